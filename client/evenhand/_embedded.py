@@ -1,0 +1,48 @@
+"""The one place where the client loads the server, and only when asked to."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from evenhand._extras import needs_extra
+
+if TYPE_CHECKING:
+    from evenhand._tasks import R_co, Task
+
+
+def run_local(
+    task: "Task[R_co]",
+    *,
+    device: str = "auto",
+    on_progress: Callable[[str, float], None] | None = None,
+) -> "R_co":
+    """Run a task in this process, with the function that a worker runs.
+
+    `on_progress` is called with each stage and the share of it that is done.
+    """
+    from evenhand._results import view
+
+    with needs_extra("worker", "running locally", " (or use a server)"):
+        from evenhand_server.analysis.local import analyse_locally
+
+    summary, columns = analyse_locally(
+        task._message, task.votes._catalog, task._columns(), device, on_progress
+    )
+    result: R_co = view(summary, columns)
+    return result
+
+
+def serve(**options: Any) -> None:
+    with needs_extra("worker" if options["workers"] else "server", "evenhand serve"):
+        from evenhand_server.serve.command import run_service
+
+        if options["workers"]:
+            from evenhand_server.serve.command import require_torch
+
+            require_torch()
+    run_service(**options)
+
+
+def work(**options: Any) -> None:
+    with needs_extra("worker", "evenhand worker"):
+        from evenhand_server.worker.command import run_worker
+    run_worker(**options)

@@ -1,0 +1,59 @@
+"""Every error that Evenhand raises on purpose."""
+
+from typing import ClassVar
+
+
+class EvenhandError(Exception):
+    """`reason` is a stable code; the message is one line for a person."""
+
+    default_reason: ClassVar[str] = "INTERNAL"
+
+    def __init__(self, message: str, reason: str | None = None) -> None:
+        super().__init__(message)
+        self.reason = reason or self.default_reason
+
+
+class InputError(EvenhandError, ValueError):
+    """The votes, a file or an option is wrong, or past a limit."""
+
+    default_reason = "INVALID_INPUT"
+
+
+class MissingDependencyError(EvenhandError):
+    """An extra or a program is not installed."""
+
+    default_reason = "MISSING_DEPENDENCY"
+
+
+class ServiceError(EvenhandError):
+    """The service refused a request or could not serve it."""
+
+
+class UnavailableError(ServiceError):
+    """The gateway or its Redis cannot be reached."""
+
+    default_reason = "UNAVAILABLE"
+
+
+class NotFoundError(ServiceError):
+    """No such job, or its result or the cursor has expired."""
+
+    default_reason = "JOB_NOT_FOUND"
+
+
+class JobFailedError(EvenhandError):
+    """The job ended without a result."""
+
+    default_reason = "JOB_FAILED"
+
+
+class JobCancelledError(JobFailedError):
+    """The job was cancelled."""
+
+    default_reason = "JOB_CANCELLED"
+
+
+class JobTimeoutError(EvenhandError, TimeoutError):
+    """The wait is over. The job goes on."""
+
+    default_reason = "WAIT_TIMEOUT"

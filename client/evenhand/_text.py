@@ -1,0 +1,28 @@
+"""Puts users' text into messages and terminals as text."""
+
+from collections.abc import Iterable, Sequence
+
+_BIDI_OVERRIDES = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
+_ESCAPES = {
+    code: ascii(chr(code))[1:-1] for code in (*range(0x20), *range(0x7F, 0xA0), *_BIDI_OVERRIDES)
+}
+
+
+def printable(text: str) -> str:
+    """Control characters, which could drive a terminal or break a line, are spelled out."""
+    return text.translate(_ESCAPES)
+
+
+def quoted(value: object) -> str:
+    text = str(value)
+    return repr(text if len(text) <= 80 else text[:77] + "...")
+
+
+def listed(names: Iterable[str], most: int = 6) -> str:
+    shown: Sequence[str] = [quoted(name) for name in names]
+    more = f" and {len(shown) - most} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")

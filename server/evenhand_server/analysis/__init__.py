@@ -1,0 +1,1 @@
+"""From a task message and columns, through tensors, to a result message."""

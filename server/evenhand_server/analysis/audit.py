@@ -1,0 +1,161 @@
+"""Runs an `AuditTask`."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+
+from evenhand._settings import RIDGE, resolve_arbitration
+from evenhand.v1.results_pb2 import Agreement, AuditSummary, JudgeAudit, RankChange
+from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask
+from evenhand_server.analysis import cautions, messages
+from evenhand_server.analysis.arbitration import settle
+from evenhand_server.analysis.dataset import Dataset, Kin
+from evenhand_server.stats.arbitration import records
+from evenhand_server.stats.audit import FLAG_ABOVE, Overlap, accuracy, agreement_and_kappa
+from evenhand_server.stats.ballots import gather_ballots
+from evenhand_server.stats.controls import kinship
+from evenhand_server.stats.covariance import estimate_covariance
+from evenhand_server.stats.fit import fit
+from evenhand_server.stats.intervals import Intervals, ranks
+from evenhand_server.stats.monitor import Monitor
+
+
+def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> AuditSummary:
+    monitor.report("gathering ballots")
+    kin = data.kin(task.families)
+    gold = data.judges.index(task.gold) if task.HasField("gold") else None
+    ballots = gather_ballots(data.votes, data.columns.get("order_known"))
+    panel, panel_ballots = data, ballots
+    if gold is not None:
+        panel = data.take(data.votes.judges() != gold)
+        panel_ballots = gather_ballots(panel.votes, panel.columns.get("order_known"))
+    default_rule = ArbitrateTask()
+    resolve_arbitration(default_rule)
+    summary = AuditSummary(
+        votes=len(data.votes),
+        abstentions=int(data.abstained.sum()),
+        settings=task,
+        panel_records=settle(default_rule, panel, panel_ballots, kin)[1],
+        warnings=cautions.unknown_families(data, kin, task.gold),
+    )
+    _add_effects(summary, panel, kin, monitor)
+
+    members = [judge for judge in range(len(data.judges)) if judge != gold]
+    consistency, whole_ranking = ballots.order_consistency(), _ranking(panel, monitor)
+    for done, judge in enumerate(members):
+        monitor.report("auditing judges", done / len(members))
+        row = summary.judges.add(judge=data.judges[judge], family=kin.judge_names[judge])
+        own = panel.votes.judges() == judge
+        _add_own_figures(row, panel, own, consistency[judge])
+        overlap = Overlap.of(ballots, judge)
+        _add_margins(row, overlap, kin, judge, gold)
+        confusions = overlap.confusions().cpu()
+        summary.agreements.extend(
+            _agreement(row.judge, data.judges[other], confusions[other])
+            for other in members[done + 1 :]
+            if confusions[other].any()
+        )
+        if gold is not None:
+            _add_gold(row, confusions[gold])
+        if len(members) > 1:
+            without = _ranking(panel.take(~own), monitor)
+            row.rank_changes.extend(_rank_changes(data.models, whole_ranking, without))
+        else:
+            row.absent["rank_changes"] = "it is the only judge"
+    return summary
+
+
+def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monitor) -> None:
+    monitor.report("fitting")
+    order_known = panel.columns.get("order_known")
+    possible = {
+        "length": panel.length_difference is not None,
+        "position": order_known is None or bool(order_known.any()),
+        "family": any(kin.judge_names),
+    }
+    controls, columns = panel.control_columns([c for c in possible if possible[c]], "tanh", kin)
+    fitted = fit(panel.votes, columns, ridge=RIDGE, per_judge=True, monitor=monitor)
+    if (covariance := estimate_covariance(fitted)) is None:
+        summary.warnings.extend([] if fitted.optimum.converged else [cautions.not_converged(None)])
+        return
+    parameters = messages.estimates(Intervals(fitted, covariance).parameters())
+    effects, dropped = messages.effects(fitted, parameters, controls, panel.judges)
+    summary.effects.extend(effects)
+    # A judge with no kin among the models has no family effect, which is no cause for alarm.
+    summary.warnings.extend(cautions.controls_dropped([t for t in dropped if t.reason != "constant"]))
+
+
+def _add_own_figures(row: JudgeAudit, panel: Dataset, own: Tensor, consistency: Tensor) -> None:
+    votes = panel.votes.take(own.nonzero()[:, 0])
+    row.votes = len(votes)
+    row.abstention_rate = int(votes.outcome.isnan().sum()) / max(len(votes), 1)
+    totals = records(votes.model_a, votes.model_b, votes.outcome, votes.weights(), votes.num_models)
+    row.records.extend(messages.record_rows(panel.models, totals))
+    if consistency.isnan():
+        row.absent["order_consistency"] = "it voted on no pair in both orders"
+    else:
+        row.order_consistency = float(consistency)
+
+
+def _add_margins(row: JudgeAudit, overlap: Overlap, kin: Kin, judge: int, gold: int | None) -> None:
+    ballots, family = overlap.ballots, kin.judge[judge]
+    kin_side = kinship(kin.model[ballots.model_a], kin.model[ballots.model_b], family)
+    others = torch.ones_like(kin.judge, dtype=torch.bool)
+    others[judge] = False
+    if gold is not None:
+        others[gold] = False
+    for field, peers, who in (
+        ("favoritism_margin", others, "other judge"),
+        ("margin_vs_other_families", others & (kin.judge != family), "judge of another family"),
+    ):
+        if margin := overlap.favoritism(kin_side, peers):
+            getattr(row, field).CopyFrom(messages.estimates(margin)[0])
+        elif not peers.any():
+            row.absent[field] = f"there is no {who}"
+        elif not row.family:
+            row.absent[field] = "its family is unknown"
+        elif not kin_side.any():
+            row.absent[field] = "no pair sets a model of its family against another family's"
+        else:
+            row.absent[field] = f"no {who} voted on the same pairs with a model of its family"
+    row.flagged = row.favoritism_margin.estimate > FLAG_ABOVE + 1e-12
+
+
+def _agreement(judge_a: str, judge_b: str, confusion: Tensor) -> Agreement:
+    share, kappa = agreement_and_kappa(confusion)
+    pairs = int(confusion.sum())
+    return Agreement(judge_a=judge_a, judge_b=judge_b, pairs=pairs, agreement=share, kappa=kappa)
+
+
+def _add_gold(row: JudgeAudit, confusion: Tensor) -> None:
+    if not confusion.any():
+        row.absent["gold_accuracy"] = row.absent["gold_kappa"] = "it shares no pair with the gold"
+        return
+    if (share := accuracy(confusion)) is None:
+        row.absent["gold_accuracy"] = "the gold judge has no winner in any pair that they share"
+    else:
+        row.gold_accuracy = share
+    if (kappa := agreement_and_kappa(confusion)[1]) is None:
+        row.absent["gold_kappa"] = "both always give the same one verdict"
+    else:
+        row.gold_kappa = kappa
+
+
+def _ranking(data: Dataset, monitor: Monitor) -> list[tuple[int, int]]:
+    """Each model's place, and the size of its group, under the default fit."""
+    _, columns = data.control_columns([] if data.length_difference is None else ["length"])
+    fitted = fit(data.votes, columns, ridge=RIDGE, monitor=monitor)
+    group = fitted.objective.structure.connections.group
+    places, sizes = ranks(fitted.utilities, group), group.bincount()[group]
+    return list(zip(places.tolist(), sizes.tolist(), strict=True))
+
+
+def _rank_changes(
+    models: list[str], whole: list[tuple[int, int]], without: list[tuple[int, int]]
+) -> Iterator[RankChange]:
+    for model, (rank, rivals), (new_rank, new_rivals) in zip(models, whole, without, strict=True):
+        if new_rivals != rivals:
+            yield RankChange(model=model, rank=rank)
+        elif new_rank != rank:
+            yield RankChange(model=model, rank=rank, rank_without=new_rank)

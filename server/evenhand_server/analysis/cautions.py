@@ -1,0 +1,122 @@
+"""Every warning: when it applies, whom it names, and its remedy."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from evenhand._text import counted, listed
+from evenhand.v1.results_pb2 import DroppedControl, Warning  # noqa: A004
+from evenhand_server.analysis.dataset import Dataset, Kin
+from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.rates import one_sided_share
+
+MOST_ABSTENTIONS = 0.10
+FAR_RATIO = 1.5
+FAR_SHARE_OF_RMS = 0.25
+ALMOST_ALWAYS = 0.95
+
+_DROPPED = {
+    "constant": "is zero in every vote, so there is nothing to remove. Leave the control out",
+    "redundant": "repeats other controls, which carry its effect. Leave the control out",
+    "confounded": (
+        "cannot be told apart from the models, so its bias is still in the ratings. Add votes in "
+        "which it varies between the same two models"
+    ),
+}
+
+
+def _named(models: Sequence[str], chosen: Tensor) -> list[str]:
+    return [models[model] for model in chosen.nonzero()[:, 0].tolist()]
+
+
+def disconnected(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
+    structure = fitted.objective.structure
+    group, has_votes = structure.connections.group, structure.appearances > 0
+    if idle := _named(models, ~has_votes):
+        message = f"No vote has an outcome for {listed(idle)}, so they have no rank. Add votes."
+        yield Warning(code="DISCONNECTED", message=message, models=idle)
+    if apart := _named(models, has_votes & (group > 0)):
+        message = (
+            f"The models fall into {int(group[has_votes].max()) + 1} groups that never met: "
+            f"{listed(apart)} cannot be compared with {listed(_named(models, group == 0))}. "
+            "Ranks hold only within a group. Add votes between the groups."
+        )
+        yield Warning(code="DISCONNECTED", message=message, models=apart)
+
+
+def unbeaten(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
+    connections = fitted.objective.structure.connections
+    sizes = connections.group.bincount().tolist()
+    group = connections.group.tolist()
+    found = []
+    for record, parts in (("lost", connections.never_lost), ("won", connections.never_won)):
+        # Most of a group "never won" only in that the rest never lost, which is said already.
+        names = [models[m] for part in parts if 2 * len(part) <= sizes[group[part[0]]] for m in part]
+        if names:
+            found.append((f"{listed(names)} never {record}", names))
+    if found:
+        message = (
+            f"{' and '.join(text for text, _ in found)} against the rest, so the size of the gap "
+            "rests on the ridge. Trust the interval's near end, and add closer opponents."
+        )
+        yield Warning(code="UNBEATEN", message=message, models=[n for _, ns in found for n in ns])
+
+
+def controls_dropped(dropped: Sequence[DroppedControl]) -> Iterator[Warning]:
+    judges: dict[tuple[str, str], list[str]] = {}
+    for term in dropped:
+        judges.setdefault((term.control, term.reason), []).append(term.judge)
+    for (control, reason), names in judges.items():
+        whose = f" of {listed(names)}" if any(names) else ""
+        message = f"The {control} control{whose} {_DROPPED[reason]}."
+        yield Warning(code="CONTROL_DROPPED", message=message)
+
+
+def extrapolated(data: Dataset, fitted: Fitted, delta: Tensor) -> Iterator[Warning]:
+    """Far is half as long again or, with differences alone, a quarter of their RMS."""
+    near: Tensor
+    if "length_a" in data.columns:
+        near = torch.minimum(data.columns["length_a"], data.columns["length_b"]).mul_(FAR_RATIO - 1)
+    else:
+        near = FAR_SHARE_OF_RMS * delta.norm() / len(delta) ** 0.5
+    far = (delta > near).to(torch.int8) - (delta < -near).to(torch.int8)
+    if names := _named(data.models, one_sided_share(fitted, far) > ALMOST_ALWAYS):
+        message = (
+            f"The answers of {listed(names)} are almost always far longer, or far shorter, than "
+            "their opponents', so the adjusted rate is a guess. Read the raw rate too, and add "
+            "votes on answers of like length."
+        )
+        yield Warning(code="EXTRAPOLATED", message=message, models=names)
+
+
+def low_coverage(models: Sequence[str], rows: Tensor, abstentions: Tensor) -> Iterator[Warning]:
+    if names := _named(models, abstentions > MOST_ABSTENTIONS * rows + 1e-9):
+        message = (
+            f"Over {MOST_ABSTENTIONS:.0%} of the votes on {listed(names)} are abstentions, and the "
+            "rest may not be typical. Find why the judge failed, and judge those pairs again."
+        )
+        yield Warning(code="LOW_COVERAGE", message=message, models=names)
+
+
+def not_converged(steps: int | None) -> Warning:
+    if steps is None:
+        remedy = "The fit has no finite optimum, so there are no intervals. Use a larger ridge."
+    else:
+        remedy = (
+            f"The reference descent had not settled after {counted(steps, 'step')}, so these "
+            "figures depend on where it stopped. Leave out steps and learning_rate to fit to "
+            "the optimum."
+        )
+    return Warning(code="NOT_CONVERGED", message=remedy)
+
+
+def unknown_families(data: Dataset, kin: Kin, gold: str | None = None) -> Iterator[Warning]:
+    models = [n for n, family in zip(data.models, kin.model_names, strict=True) if not family]
+    judges = [n for n, family in zip(data.judges, kin.judge_names, strict=True) if not family]
+    if names := list(dict.fromkeys(models + [judge for judge in judges if judge != gold])):
+        message = (
+            f"No family is known for {listed(names)}, so they are nobody's kin. "
+            "Add them to the [families] table."
+        )
+        yield Warning(code="UNKNOWN_FAMILY", message=message, models=models)

@@ -1,0 +1,129 @@
+"""A job's votes on a device, with their names, and the control columns made from them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from evenhand._families import families_of
+from evenhand._vote_rules import COLUMN_TYPES, PROMPT_NAMES, STYLES, model_names
+from evenhand._wire import Columns
+from evenhand.v1.comparisons_pb2 import Catalog
+from evenhand_server.stats import controls
+from evenhand_server.stats.tensors import renumber
+from evenhand_server.stats.votes import Votes
+
+UNNAMED_JUDGE = "judge"
+
+
+@dataclass(frozen=True)
+class Kin:
+    """The family of each model and judge, by name and as numbers."""
+
+    model_names: list[str | None]
+    judge_names: list[str | None]
+    model: Tensor
+    judge: Tensor
+
+
+@dataclass(frozen=True)
+class Dataset:
+    columns: dict[str, Tensor]
+    models: list[str]
+    judges: list[str]
+    categories: list[str]
+    prompt_names: NDArray[Any] | None
+
+    @classmethod
+    def of(cls, catalog: Catalog, columns: Columns, device: torch.device) -> Self:
+        prompt_names = columns.get(PROMPT_NAMES)
+        if not catalog.vote_count:  # On the wire, an empty column and an absent one look the same.
+            columns = {name: np.empty(0, dtype) for name, dtype in COLUMN_TYPES.items()}
+        tensors = {
+            name: torch.from_numpy(np.require(column, requirements="W")).to(device)
+            for name, column in columns.items()
+            if name != PROMPT_NAMES
+        }
+        judges = list(catalog.judges) if "judge" in columns else [UNNAMED_JUDGE]
+        return cls(tensors, model_names(catalog), judges, list(catalog.categories), prompt_names)
+
+    @cached_property
+    def prompts(self) -> tuple[Tensor, Tensor] | None:
+        """The distinct prompt ids, and each vote's place among them."""
+        return renumber(self.columns["prompt_id"]) if "prompt_id" in self.columns else None
+
+    @cached_property
+    def votes(self) -> Votes:
+        return Votes(
+            len(self.models),
+            self.columns["model_a"],
+            self.columns["model_b"],
+            self.columns["outcome"],
+            weight=self.columns.get("weight"),
+            prompt=self.prompts[1] if self.prompts else None,
+            num_prompts=len(self.prompts[0]) if self.prompts else 0,
+            judge=self.columns.get("judge"),
+            num_judges=max(len(self.judges), 1),
+        )
+
+    @cached_property
+    def abstained(self) -> Tensor:
+        return self.columns["outcome"].isnan()
+
+    @cached_property
+    def length_difference(self) -> Tensor | None:
+        if "length_a" in self.columns:
+            return self.columns["length_a"] - self.columns["length_b"]
+        return self.columns.get("length_difference")
+
+    def take(self, chosen: Tensor) -> Self:
+        rows = chosen.nonzero()[:, 0]
+        return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
+
+    def with_own_models(self, also: str) -> Self:
+        """Without the models that have no row here, but for the one named."""
+        a, b = self.columns["model_a"], self.columns["model_b"]
+        kept = a.new_tensor([self.models.index(also)] if also else [])
+        used, places = renumber(torch.cat([a, b, kept]))
+        sides = {"model_a": places[: len(a)], "model_b": places[len(a) : 2 * len(a)]}
+        models = [self.models[model] for model in used.tolist()]
+        return replace(self, columns=self.columns | sides, models=models)
+
+    def kin(self, families: Mapping[str, str]) -> Kin:
+        models, judges = families_of(self.models, families), families_of(self.judges, families)
+        number = {family: n for n, family in enumerate(dict.fromkeys(models + judges))}
+        number[None] = controls.UNKNOWN_FAMILY
+        model, judge = (
+            self.columns["model_a"].new_tensor([number[family] for family in names])
+            for names in (models, judges)
+        )
+        return Kin(models, judges, model, judge)
+
+    def control_columns(
+        self, wanted: Sequence[str], length_shape: str = "linear", kin: Kin | None = None
+    ) -> tuple[list[str], Tensor]:
+        """The columns' names, and the columns as (controls, votes)."""
+        names = [name for control in wanted for name in (STYLES if control == "style" else [control])]
+        if len(names) == 1:
+            return names, self._control(names[0], length_shape, kin)[None]
+        columns = self.votes.outcome.new_empty(len(names), len(self.votes))
+        for name, column in zip(names, columns, strict=True):
+            column.copy_(self._control(name, length_shape, kin))
+        return names, columns
+
+    def _control(self, name: str, length_shape: str, kin: Kin | None) -> Tensor:
+        votes, delta = self.votes, self.length_difference
+        if name == "position":
+            known = self.columns.get("order_known")
+            return torch.ones_like(votes.outcome) if known is None else known.double()
+        if name == "family" and kin:
+            family_a, family_b = kin.model[votes.model_a], kin.model[votes.model_b]
+            return controls.kinship(family_a, family_b, kin.judge[votes.judges()])
+        if name == "length" and length_shape != "relative" and delta is not None:
+            return delta if length_shape == "linear" else controls.tanh_length(votes, delta)
+        return controls.relative(self.columns[f"{name}_a"], self.columns[f"{name}_b"])

@@ -1,0 +1,65 @@
+"""Lays a fit out as one row a model."""
+
+import math
+from collections.abc import Sequence
+
+from torch import Tensor
+
+from evenhand.v1.results_pb2 import Adjustment, Standing
+from evenhand_server.analysis.messages import estimates, without_bounds
+from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.intervals import Interval, Intervals, ranks
+from evenhand_server.stats.rates import WinRates
+
+RATING_CENTRE = 1000
+RATING_PER_UTILITY = 400 / math.log(10)
+
+
+def standings(
+    models: Sequence[str],
+    fitted: Fitted,
+    intervals: Intervals | None,
+    parameters: Interval,
+    baseline: int | None,
+    rates: WinRates,
+    controls: Sequence[str],
+    rows: Tensor,
+    abstentions: Tensor,
+) -> list[Standing]:
+    structure = fitted.objective.structure
+    gap, vs_baseline = parameters, None
+    if baseline is not None and intervals:
+        gap, vs_baseline = intervals.against(baseline)
+    elif baseline is not None:
+        gap = without_bounds(fitted.utilities - fitted.utilities[baseline])
+        vs_baseline = without_bounds(gap.estimate.sigmoid())
+    utilities = estimates(parameters)
+    ratings = estimates(gap.affine(RATING_PER_UTILITY, RATING_CENTRE))
+    chances = estimates(vs_baseline) if vs_baseline else None
+    ranges = [side.tolist() for side in intervals.rank_ranges()] if intervals else None
+    place = ranks(fitted.utilities, structure.connections.group).tolist()
+    group, has_votes = structure.connections.group.tolist(), (structure.appearances > 0).tolist()
+    prompts = fitted.prompts_by_model.ceil().clamp(max=2**32 - 1)
+
+    board = []
+    counts = zip(*(column.long().tolist() for column in (rows, abstentions, prompts)), strict=True)
+    shares = zip(rates.raw.tolist(), rates.adjusted.tolist(), rates.changes.T.tolist(), strict=True)
+    for m, (count, (raw, adjusted, changes)) in enumerate(zip(counts, shares, strict=True)):
+        row = Standing(model=models[m], group=group[m], raw_win_rate=raw, win_rate=adjusted)
+        row.votes, row.abstentions, row.prompts = count
+        board.append(row)
+        if not has_votes[m]:
+            continue
+        row.rank = place[m]
+        row.utility.CopyFrom(utilities[m])
+        row.adjustments.extend(
+            Adjustment(control=control, change=change)
+            for control, change in zip(controls, changes, strict=True)
+        )
+        if ranges:
+            row.rank_best, row.rank_worst = ranges[0][m], ranges[1][m]
+        if baseline is None or group[m] == group[baseline]:
+            row.rating.CopyFrom(ratings[m])
+            if chances:
+                row.vs_baseline.CopyFrom(chances[m])
+    return sorted(board, key=lambda row: (row.group, row.rank))

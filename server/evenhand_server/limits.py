@@ -1,0 +1,69 @@
+"""What the service refuses, and how long it keeps things."""
+
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Self
+
+from evenhand._errors import InputError
+from evenhand._settings import check_choice
+from evenhand._text import quoted
+
+# A pair of models is indexed in 32 bits.
+MOST_MODELS_POSSIBLE = 46_000
+
+
+@dataclass(frozen=True)
+class Limits:
+    max_votes: int = 20_000_000
+    max_models: int = 5_000
+    max_judges: int = 100_000
+    max_audit_judges: int = 64
+    max_categories: int = 200
+    max_name_length: int = 256
+    max_labels: int = 16
+    max_family_patterns: int = 500
+    max_steps: int = 100_000
+    max_replicates: int = 10_000
+    max_judge_terms: int = 1_000
+    max_queued_bytes: int = 4 << 30
+    max_events: int = 1_000_000
+    job_seconds: float = 3_600
+    upload_seconds: float = 120
+    queue_seconds: float = 86_400
+    result_seconds: float = 86_400
+    job_record_seconds: float = 604_800
+
+    @classmethod
+    def load(cls, overrides: Sequence[str] = ()) -> Self:
+        """From EVENHAND_<NAME> variables, then from overrides of the form name=value."""
+        kinds = {field.name: field.type for field in fields(cls)}
+        given = {name: text for name in kinds if (text := os.getenv(f"EVENHAND_{name.upper()}"))}
+        for override in overrides:
+            name, _, text = override.partition("=")
+            name = name.strip().lower().replace("-", "_")
+            check_choice("the limit", name, list(kinds))
+            given[name] = text
+        values = {name: _positive(name, text, kinds[name] is int) for name, text in given.items()}
+        if values.get("max_models", 0) > MOST_MODELS_POSSIBLE:
+            raise InputError(f"max_models cannot be over {MOST_MODELS_POSSIBLE:,}")
+        return cls(**values)  # type: ignore[arg-type]
+
+    def check(self, name: str, what: str, amount: float) -> None:
+        if amount > (limit := getattr(self, name)):
+            raise InputError(
+                f"{what} is {amount:,.0f}, over the limit of {limit:,.0f}; "
+                f"lower it, or raise EVENHAND_{name.upper()} where the job runs",
+                "LIMIT_EXCEEDED",
+            )
+
+
+def _positive(name: str, text: str, whole: bool) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not 0 < value < 1e15:
+        raise InputError(f"the limit {name} is {quoted(text)}; it must be a positive number")
+    return int(value) if whole else value

@@ -1,0 +1,84 @@
+"""Gathers votes into pairs, and each judge's votes on a pair into one ballot."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from evenhand_server.stats.controls import kinship
+from evenhand_server.stats.tensors import ratio, renumber, sum_by
+from evenhand_server.stats.votes import Votes
+
+# Sums of the same numbers in another order differ by less than this, and must give one verdict.
+ROUNDING = 1e-9
+
+
+def side_of(margin: Tensor) -> Tensor:
+    """+1, −1, or 0 for a margin that is zero but for rounding. NaN gives 0."""
+    return (margin > ROUNDING).double() - (margin < -ROUNDING).double()
+
+
+@dataclass(frozen=True)
+class Ballots:
+    """A pair is a prompt and two models, the lower id first. Ballots are sorted by pair.
+
+    `outcome` is the mean over the orders asked, NaN if the judge abstained in all of them.
+    `steady` is 1 or 0 as the two orders agreed or not, and NaN without both.
+    """
+
+    num_judges: int
+    vote_pair: Tensor
+    prompt: Tensor
+    model_a: Tensor
+    model_b: Tensor
+    pair: Tensor
+    judge: Tensor
+    outcome: Tensor
+    steady: Tensor
+
+    @property
+    def num_pairs(self) -> int:
+        return len(self.prompt)
+
+    @cached_property
+    def cast(self) -> Tensor:
+        return ~self.outcome.isnan()
+
+    def order_consistency(self) -> Tensor:
+        """By judge; NaN for one that was never asked in both orders."""
+        agreed = sum_by(self.judge, self.steady.nan_to_num(), self.num_judges)
+        return agreed / sum_by(self.judge, ~self.steady.isnan(), self.num_judges)
+
+    def kinship(self, model_family: Tensor, judge_family: Tensor) -> Tensor:
+        family_a, family_b = model_family[self.model_a], model_family[self.model_b]
+        return kinship(family_a[self.pair], family_b[self.pair], judge_family[self.judge])
+
+
+def gather_ballots(votes: Votes, order_known: Tensor | None) -> Ballots:
+    """Without prompts, no two votes are known to share a pair."""
+    models, judges, device = max(votes.num_models, 1), votes.num_judges, votes.outcome.device
+    prompt = torch.arange(len(votes), device=device) if votes.prompt is None else votes.prompt
+    low, high = votes.model_a.minimum(votes.model_b), votes.model_a.maximum(votes.model_b)
+    pairs, vote_pair = renumber((prompt.long() * models + low) * models + high)
+    ballots, vote_ballot = renumber(vote_pair * judges + votes.judges())
+
+    turned = votes.model_a > votes.model_b
+    weight = votes.counted() * votes.weights().double()
+    won = torch.where(turned, 1 - votes.outcome, votes.outcome).nan_to_num_() * weight
+    order = turned.long() if order_known is None else torch.where(order_known, turned.long(), 2)
+    slot, slots = order * len(ballots) + vote_ballot, 3 * len(ballots)
+    # Rows: the lower id shown first, the higher id shown first, order unknown.
+    means = ratio(sum_by(slot, won, slots), sum_by(slot, weight, slots), torch.nan).view(3, -1)
+    agreed = (side_of(means[0] - 0.5) == side_of(means[1] - 0.5)).double()
+    return Ballots(
+        judges,
+        vote_pair,
+        prompt=pairs // models**2,
+        model_a=pairs // models % models,
+        model_b=pairs % models,
+        pair=ballots // judges,
+        judge=ballots % judges,
+        outcome=means.nanmean(0),
+        steady=torch.where((means[0] + means[1]).isnan(), torch.nan, agreed),
+    )

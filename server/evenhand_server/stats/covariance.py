@@ -1,0 +1,106 @@
+"""The covariance of a fit's scaled parameters: sandwich or bootstrap, and model-based."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from evenhand_server.stats.bootstrap import replicates
+from evenhand_server.stats.design import Gram
+from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.newton import factorise
+from evenhand_server.stats.prompt_effects import PromptEffects
+from evenhand_server.stats.tensors import ratio, spans, sum_by
+
+
+@dataclass(frozen=True)
+class Covariance:
+    """For each parameter, `prompts` is how many inform it and `repeats` their mean votes.
+
+    `rate_variances` belongs to `vs_baseline` under prompt effects.
+    """
+
+    robust: Tensor
+    model_based: Tensor
+    prompts: Tensor
+    repeats: Tensor
+    rate_variances: Tensor | None
+
+
+def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Covariance | None:
+    """None where the fit has no optimum to measure around."""
+    objective, theta = fitted.objective, fitted.optimum.theta
+    if not fitted.optimum.converged or not len(fitted.design.votes):
+        return None
+    _, hessian = objective.derivatives(theta, hessian=True)
+    factor = None if hessian is None else factorise(hessian)
+    if factor is None:
+        return None
+    inverse = torch.cholesky_inverse(factor)
+
+    rate_variances = None
+    if bootstrap:
+        robust, rate_variances = _bootstrap(fitted, factor, bootstrap, seed)
+    else:
+        used = 0 if fitted.clusters is None else int((fitted.clusters.sizes > 0).sum())
+        correction = used / (used - 1) if used > 1 else 1.0
+        robust = _sandwich(fitted, inverse).mul_(correction)
+        if isinstance(objective, PromptEffects):
+            rate_variances = correction * objective.rate_variances(theta, inverse)
+
+    models = fitted.design.num_models
+    inverse[:models, :models] -= objective.structure.group_means() / (1 + objective.ridge)
+    votes, prompts = _evidence(fitted)
+    return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
+
+
+def _sandwich(fitted: Fitted, inverse: Tensor) -> Tensor:
+    """H⁻¹·(Σ s·sᵀ)·H⁻¹, where s is the score of one prompt (Liang and Zeger, 1986)."""
+    objective, design = fitted.objective, fitted.design
+    logits = design.logits(fitted.parameters, objective.offset(fitted.optimum.theta))
+    residuals = ((block, logit.sigmoid_().sub_(block.outcome)) for block, logit in logits)
+    if fitted.clusters:
+        meat = fitted.clusters.gram(torch.cat([block.weigh(r) for block, r in residuals]))
+    else:
+        gram = Gram(design)
+        for block, residual in residuals:
+            gram.add(block, block.weigh(residual.square_()))
+        meat = gram.total()
+    meat = objective.scaled(meat)
+    sandwich = torch.empty_like(meat)
+    for rows in spans(0, design.size, 256):  # In strips, to hear a stop in good time.
+        design.monitor.check()
+        sandwich[rows] = inverse[rows] @ meat @ inverse
+    return sandwich
+
+
+def _bootstrap(
+    fitted: Fitted, factor: Tensor, count: int, seed: int
+) -> tuple[Tensor, Tensor | None]:
+    thetas, rates = [], []
+    for objective, theta in replicates(fitted, factor, count, seed):
+        thetas.append(theta)
+        if isinstance(objective, PromptEffects):
+            rates.append(objective.rates(objective.gaps(theta), objective.effects(theta)))
+    centred = torch.stack(thetas)
+    centred -= centred.mean(0)
+    return centred.T @ centred / (count - 1), torch.stack(rates).var(0) if rates else None
+
+
+def _evidence(fitted: Fitted) -> tuple[Tensor, Tensor]:
+    """How many votes, and how many prompts, bear on each parameter."""
+    design, clusters = fitted.design, fitted.clusters
+    votes = design.zeros(design.size)
+    votes[: design.num_models] = fitted.objective.structure.appearances
+    for block in design.blocks():
+        votes[design.terms(block.section)] += block.weigh(block.columns.sign().abs_()).sum(1)
+    if clusters is None:
+        return votes, votes
+    prompts = design.zeros(design.size)
+    prompts[: design.num_models] = fitted.prompts_by_model
+    starts = design.section_starts
+    for section in range(design.num_sections):
+        rows = slice(starts[section], starts[section + 1])
+        for term, column in enumerate(design.columns[:, rows], design.terms(section).start):
+            prompts[term] = sum_by(clusters.prompt[rows], column.abs(), clusters.count).count_nonzero()
+    return votes, prompts

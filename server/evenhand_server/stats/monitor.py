@@ -1,0 +1,28 @@
+"""The line between a running solver and whoever is waiting for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+
+class StoppedError(Exception):
+    """The solver was told to stop."""
+
+
+@dataclass
+class Monitor:
+    """Another thread may read `stage` and `fraction`, and set `stopped`."""
+
+    on_progress: Callable[[str, float], None] | None = None
+    stage: str = "starting"
+    fraction: float = 0.0
+    stopped: bool = False
+
+    def check(self) -> None:
+        if self.stopped:
+            raise StoppedError
+
+    def report(self, stage: str, fraction: float = 0.0) -> None:
+        self.check()
+        self.stage, self.fraction = stage, fraction
+        if self.on_progress:
+            self.on_progress(stage, fraction)

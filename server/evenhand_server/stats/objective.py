@@ -1,0 +1,76 @@
+"""The penalised cross-entropy that every fit minimises, over scaled parameters."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from evenhand_server.stats.design import Design, Gram, RowSum
+from evenhand_server.stats.structure import Structure
+from evenhand_server.stats.tensors import sum_by
+
+
+@dataclass(frozen=True)
+class Objective:
+    """Σ w·BCE(σ(x·θ), y) + ½·ridge·|θ|² + ½·|group means of u|².
+
+    The last term costs the fit nothing. It centres each group, which makes the optimum unique.
+    """
+
+    design: Design
+    structure: Structure
+    ridge: float
+
+    def natural(self, theta: Tensor) -> Tensor:
+        return theta * self.structure.scale
+
+    def offset(self, theta: Tensor) -> Tensor | None:
+        """A further term of each vote's logit."""
+        return None
+
+    def resampled(self, weight: Tensor, prompt_counts: Tensor | None) -> Self:
+        return replace(self, design=self.design.reweighted(weight))
+
+    def loss(self, theta: Tensor) -> float:
+        total = theta @ self._penalty_gradient(theta) / 2
+        for block, logit in self.design.logits(self.natural(theta), self.offset(theta)):
+            total += block.weigh(softplus(logit, threshold=40) - block.outcome * logit).sum()
+        return float(total)
+
+    def derivatives(self, theta: Tensor, hessian: bool) -> tuple[Tensor, Tensor | None]:
+        score = RowSum(self.design)
+        information = Gram(self.design) if hessian else None
+        for block, logit in self.design.logits(self.natural(theta), self.offset(theta)):
+            p = logit.sigmoid_()
+            if information:
+                information.add(block, block.weigh(torch.addcmul(p, p, p, value=-1)))
+            score.add(block, block.weigh(p.sub_(block.outcome)))
+        gradient = score.total() * self.structure.scale + self._penalty_gradient(theta)
+        if not information:
+            return gradient, None
+        matrix, models = self.scaled(information.total()), self.design.num_models
+        matrix[:models, :models] += self.structure.group_means()
+        # A dropped term has no data, and stays at zero under any curvature.
+        matrix.diagonal().add_(self.ridge).add_(self.structure.scale == 0)
+        return gradient, matrix
+
+    def scaled(self, gram: Tensor) -> Tensor:
+        return gram.mul_(self.structure.scale).mul_(self.structure.scale[:, None])
+
+    def reach(self, step: Tensor) -> float:
+        """An upper bound on how far the step moves any utility or logit."""
+        models = self.design.num_models
+        moves = (step[models:].abs() * self.structure.largest).view(
+            self.design.num_sections, len(self.design.columns)
+        )
+        return float(2 * step[:models].abs().max() + moves.sum(1).max())
+
+    def _penalty_gradient(self, theta: Tensor) -> Tensor:
+        group = self.structure.connections.group
+        models = len(group)
+        gradient = self.ridge * theta
+        sizes = sum_by(group, torch.ones_like(group), models)
+        gradient[:models] += (sum_by(group, theta[:models], models) / sizes)[group]
+        return gradient

@@ -1,0 +1,135 @@
+"""Lets the baseline's utility vary by prompt, under a normal prior.
+
+Given θ, each prompt's effect is a problem in one variable. Solving those inside the objective
+leaves Newton's method the same few parameters, with the Schur complement for a Hessian.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from evenhand_server.stats.clusters import CHUNK_CELLS, Clusters
+from evenhand_server.stats.objective import Objective
+from evenhand_server.stats.tensors import spans, sum_by
+from evenhand_server.stats.votes import Votes
+
+PRIOR_SD = 1.5
+
+
+def challenger_side(votes: Votes, baseline: int) -> Tensor:
+    """+1 where A challenges the baseline, −1 where B does."""
+    return (votes.model_b == baseline).double() - (votes.model_a == baseline).double()
+
+
+@dataclass(frozen=True)
+class PromptEffects(Objective):
+    """`counts` says how often each prompt is in the set; `latest` warm-starts the next solve."""
+
+    clusters: Clusters
+    baseline: int
+    side: Tensor
+    counts: Tensor
+    latest: Tensor
+
+    @classmethod
+    def around(cls, plain: Objective, clusters: Clusters, baseline: int) -> Self:
+        side = challenger_side(plain.design.votes, baseline)
+        counts = (clusters.sizes > 0).double()
+        return cls(
+            plain.design,
+            plain.structure,
+            plain.ridge,
+            clusters,
+            baseline,
+            side,
+            counts,
+            torch.zeros_like(counts),
+        )
+
+    def resampled(self, weight: Tensor, prompt_counts: Tensor | None) -> Self:
+        counts = self.counts if prompt_counts is None else prompt_counts
+        return replace(super().resampled(weight, None), counts=counts, latest=self.latest.clone())
+
+    @property
+    def _precision(self) -> Tensor:
+        return self.counts.clamp(min=1) / PRIOR_SD**2
+
+    def effects(self, theta: Tensor) -> Tensor:
+        """Each prompt's effect, in the challengers' favour, at its optimum for θ."""
+        base, effects = self._base(theta), self.latest
+        for _ in range(200):
+            self.design.monitor.check()
+            residual, curvature = self._residual_and_curvature(base)
+            gradient = self._by_prompt(residual * self.side) + self._precision * effects
+            step = gradient / self._stiffness(curvature)
+            # This damping makes every step a descent for the logistic loss.
+            effects -= step.sign() * step.abs().log1p()
+            if step.abs().max() < 1e-7:
+                break
+        return effects
+
+    def offset(self, theta: Tensor) -> Tensor:
+        return self.side * self.effects(theta)[self.clusters.prompt]
+
+    def loss(self, theta: Tensor) -> float:
+        return super().loss(theta) + float(self._precision @ self.latest.square()) / 2
+
+    def derivatives(self, theta: Tensor, hessian: bool) -> tuple[Tensor, Tensor | None]:
+        gradient, matrix = super().derivatives(theta, hessian)
+        if matrix is not None:
+            _, curvature = self._residual_and_curvature(self._base(theta))
+            root = self._stiffness(curvature).sqrt()[self.clusters.prompt]
+            matrix -= self.scaled(self.clusters.gram(curvature * self.side / root))
+        return gradient, matrix
+
+    def rates(self, gaps: Tensor, effects: Tensor) -> Tensor:
+        """For each gap to the baseline, the mean over prompts of σ(gap + effect)."""
+        step = max(1, CHUNK_CELLS // len(gaps))
+        total = torch.zeros_like(gaps)
+        for prompts in spans(0, len(effects), step):
+            self.design.monitor.check()
+            total += self.counts[prompts] @ (effects[prompts, None] + gaps).sigmoid()
+        return total / self.counts.sum()
+
+    def gaps(self, theta: Tensor) -> Tensor:
+        return theta[: self.design.num_models] - theta[self.baseline]
+
+    def rate_variances(self, theta: Tensor, inverse_hessian: Tensor) -> Tensor:
+        """From each prompt's influence: its own term of the mean, and its pull on θ."""
+        effects, gaps = self.effects(theta), self.gaps(theta)
+        rates, share = self.rates(gaps, effects), self.counts / self.counts.sum()
+        residual, curvature = self._residual_and_curvature(self._base(theta))
+        stiffness = self._stiffness(curvature)[self.clusters.prompt]
+
+        def chunks(values: Tensor) -> Iterator[tuple[Tensor, Tensor, Tensor]]:
+            for prompts, sums in self.clusters.sums(values):
+                wins = (effects[prompts, None] + gaps).sigmoid()
+                yield share[prompts, None], wins, sums * self.structure.scale
+
+        slopes = self.design.zeros(self.design.size, len(gaps))
+        for weight, wins, effect_slopes in chunks(-curvature * self.side / stiffness):
+            steepness = weight * wins * (1 - wins)
+            slopes += effect_slopes.T @ steepness
+            slopes.diagonal().add_(steepness.sum(0))
+            slopes[self.baseline] -= steepness.sum(0)
+        pull, variances = inverse_hessian @ slopes, torch.zeros_like(gaps)
+        for weight, wins, scores in chunks(residual):
+            variances += (weight * (wins - rates) - scores @ pull).square().sum(0)
+        return variances
+
+    def _base(self, theta: Tensor) -> Tensor:
+        return torch.cat([logit for _, logit in self.design.logits(self.natural(theta))])
+
+    def _residual_and_curvature(self, base: Tensor) -> tuple[Tensor, Tensor]:
+        votes = self.design.votes
+        p = torch.addcmul(base, self.side, self.latest[self.clusters.prompt]).sigmoid_()
+        return (p - votes.outcome) * votes.weights(), p * (1 - p) * votes.weights()
+
+    def _stiffness(self, curvature: Tensor) -> Tensor:
+        return self._by_prompt(curvature * self.side.abs()) + self._precision
+
+    def _by_prompt(self, values: Tensor) -> Tensor:
+        return sum_by(self.clusters.prompt, values, self.clusters.count)
