@@ -25,7 +25,7 @@ def run_local(
         from evenhand_server.analysis.local import analyse_locally
 
     summary, columns = analyse_locally(
-        task._message, task.votes._catalog, task._columns(), device, on_progress
+        task._message, *task._payload(), device, on_progress
     )
     result: R_co = view(summary, columns)
     return result
@@ -35,11 +35,7 @@ def serve(**options: Any) -> None:
     with needs_extra("worker" if options["workers"] else "server", "evenhand serve"):
         from evenhand_server.serve.command import run_service
 
-        if options["workers"]:
-            from evenhand_server.serve.command import require_torch
-
-            require_torch()
-    run_service(**options)
+        run_service(**options)
 
 
 def work(**options: Any) -> None:

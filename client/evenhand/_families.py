@@ -7,8 +7,21 @@ from evenhand._errors import InputError
 from evenhand._text import listed, quoted
 
 
-def family_of(name: str, families: Mapping[str, str]) -> str | None:
-    return families_of([name], families)[0]
+def with_judges(
+    families: Mapping[str, str], judges: Iterable[tuple[str, str, str | None]]
+) -> dict[str, str]:
+    """The table, plus each (name, model, family) judge under its name and its model's.
+
+    A judge that states no family has that of its model in the table.
+    """
+    table = dict(families)
+    for name, model, stated in judges:
+        if family := stated or families_of([model], families)[0]:
+            for key in (name, model):
+                if table.setdefault(key, str(family)).casefold() != str(family).casefold():
+                    both = listed([table[key], family])
+                    raise InputError(f"{quoted(key)} is given the families {both}; keep one")
+    return table
 
 
 def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str | None]:

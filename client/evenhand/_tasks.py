@@ -12,9 +12,10 @@ from evenhand._errors import InputError
 from evenhand._results import ArbitrationResult, AuditResult, FitResult, Result
 from evenhand._settings import resolve
 from evenhand._text import quoted
-from evenhand._vote_rules import PROMPT_NAMES
+from evenhand._vote_rules import PROMPT_NAMES, STYLE_COLUMNS
 from evenhand._wire import Columns
 from evenhand.v1 import tasks_pb2
+from evenhand.v1.comparisons_pb2 import Catalog
 
 R_co = TypeVar("R_co", bound=Result, covariant=True)
 M = TypeVar("M", bound=Message)
@@ -31,8 +32,9 @@ class Task(Generic[R_co]):
         resolve(message, votes._catalog, votes._columns)  # Refuses a bad option here and now.
         self.votes, self._message = votes, message
 
-    def _columns(self) -> Columns:
-        return self.votes._columns
+    def _payload(self) -> tuple[Catalog, Columns]:
+        """What the task needs of the votes."""
+        return self.votes._catalog, self.votes._columns
 
 
 class Fit(Task[FitResult]):
@@ -76,6 +78,19 @@ class Fit(Task[FitResult]):
         )
         super().__init__(votes, tasks_pb2.Task(fit=fit))
 
+    def _payload(self) -> tuple[Catalog, Columns]:
+        fit, catalog, unused = self._message.fit, Catalog(), set[str]()
+        catalog.CopyFrom(self.votes._catalog)
+        if not fit.per_judge and "family" not in fit.controls.names:
+            unused.add("judge")  # In a crowd's votes, the voters' names can run to megabytes.
+            catalog.ClearField("judges")
+        if not fit.by_category:
+            unused.add("category")
+            catalog.ClearField("categories")
+        if "style" not in fit.controls.names:
+            unused.update(STYLE_COLUMNS)
+        return catalog, {n: column for n, column in self.votes._columns.items() if n not in unused}
+
 
 class Audit(Task[AuditResult]):
     """Each judge's self-preference, biases and reliability; against `gold` too, if named."""
@@ -108,10 +123,11 @@ class Arbitrate(Task[ArbitrationResult]):
         )
         super().__init__(votes, tasks_pb2.Task(arbitrate=arbitrate))
 
-    def _columns(self) -> Columns:
-        if not len(self.votes._prompt_names):
-            return self.votes._columns
-        return {**self.votes._columns, PROMPT_NAMES: np.array(self.votes._prompt_names, object)}
+    def _payload(self) -> tuple[Catalog, Columns]:
+        catalog, columns = super()._payload()
+        if names := self.votes._prompt_names:
+            columns = {**columns, PROMPT_NAMES: np.array(names, object)}
+        return catalog, columns
 
 
 def _families(families: Families | None) -> Mapping[str, str] | None:

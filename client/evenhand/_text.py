@@ -1,5 +1,6 @@
 """Puts users' text into messages and terminals as text."""
 
+import re
 from collections.abc import Iterable, Sequence
 
 _BIDI_OVERRIDES = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
@@ -26,3 +27,12 @@ def listed(names: Iterable[str], most: int = 6) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def spreadsheet_safe(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    return "'" + text if re.match(r"'*[=+\-@\t\r]", text) else text
+
+
+def from_spreadsheet_safe(text: str) -> str:
+    return text[1:] if re.match(r"'+[=+\-@\t\r]", text) else text

@@ -1,0 +1,3 @@
+from evenhand._cli import main
+
+main()

@@ -1,0 +1,64 @@
+"""The `evenhand` command. Its modules import lazily, so that --help is quick."""
+
+import sys
+import traceback
+from typing import Annotated
+
+import typer
+
+from evenhand._cli import analysis, judge, service
+from evenhand._cli.console import ExitCode, say, show_log
+from evenhand._errors import EvenhandError, InputError, MissingDependencyError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"evenhand {version('evenhand')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _evenhand(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Leaderboards from LLM-judge votes, with the judges' biases measured and removed.
+
+    Exit codes: 0 done or gate passed, 1 gate failed, 2 bad input, 3 gate inconclusive,
+    4 service or job failure.
+    """
+
+
+for _command in (
+    analysis.fit,
+    analysis.gate,
+    analysis.audit,
+    analysis.arbitrate,
+    judge.judge,
+    service.serve,
+    service.worker,
+    service.jobs,
+    service.watch,
+    service.workers,
+):
+    app.command()(_command)
+
+
+def main() -> None:
+    show_log()
+    try:
+        app(prog_name="evenhand")
+    except EvenhandError as error:
+        say(f"error: {error}")
+        is_input = isinstance(error, InputError | MissingDependencyError)
+        sys.exit(ExitCode.BAD_INPUT if is_input else ExitCode.FAILURE)
+    except Exception:  # Python's own exit code, 1, would read as a failed gate.
+        traceback.print_exc()
+        sys.exit(ExitCode.FAILURE)

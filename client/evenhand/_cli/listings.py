@@ -1,0 +1,86 @@
+"""Prints jobs, events and workers."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from evenhand._cli.console import say
+from evenhand._cli.options import Format
+from evenhand._cli.running import print_csv, print_result, print_warnings
+from evenhand._client.blocking import Job
+from evenhand._client.status import Event, JobState
+from evenhand._errors import NotFoundError
+from evenhand._report.sheets import Sheet, headline
+from evenhand._report.terminal import console_for, print_sheet
+from evenhand._results import Result, to_json
+from evenhand._text import printable
+from evenhand.v1 import jobs_pb2
+from evenhand.v1.service_pb2 import ListJobsResponse, ListWorkersResponse
+
+_JOB_HEADER = ("id", "state", "kind", "votes", "created", "labels", "detail")
+
+
+def _time(moment: Timestamp) -> str:
+    return f"{moment.ToDatetime():%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _detail(job: jobs_pb2.Job) -> str:
+    if job.HasField("failure"):
+        return f"{job.failure.reason}: {job.failure.message}"
+    done = f" {job.progress.fraction:.0%}" if job.progress.fraction else ""
+    return job.progress.stage + done + f" (attempt {job.attempts})" * (job.attempts > 1)
+
+
+def _job_row(job: jobs_pb2.Job) -> list[str]:
+    labels = " ".join(f"{key}={value}" for key, value in sorted(job.labels.items()))
+    state = JobState(job.state).name.lower()
+    return [job.id, state, job.kind, str(job.votes), _time(job.create_time), labels, _detail(job)]
+
+
+def _print(whole: Message, header: Sequence[str], rows: list[list[str]], style: Format) -> None:
+    if style == Format.JSON:
+        print(to_json(whole))
+    elif style == Format.CSV:
+        print_csv({name: [row[index] for row in rows] for index, name in enumerate(header)})
+    else:
+        titles = [name.capitalize() for name in header]
+        print_sheet(console_for(), Sheet("", titles, rows, range(len(header))))
+
+
+def print_jobs(jobs: Sequence[jobs_pb2.Job], style: Format) -> None:
+    _print(ListJobsResponse(jobs=jobs), _JOB_HEADER, list(map(_job_row, jobs)), style)
+
+
+def print_workers(workers: Sequence[jobs_pb2.Worker], style: Format) -> None:
+    rows = [[worker.name, worker.device, _time(worker.start_time), worker.job_id] for worker in workers]
+    _print(ListWorkersResponse(workers=workers), ("name", "device", "started", "job"), rows, style)
+
+
+def show_job(job: Job[Any], style: Format) -> None:
+    status, result = job.status(), None
+    if status.state == JobState.SUCCEEDED:
+        try:
+            result = job.result()
+        except NotFoundError as expired:
+            say(str(expired))
+    print_job(status.message, result, style)
+
+
+def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
+    if result and style == Format.JSON:
+        print(json.dumps(json.loads(to_json(job)) | {"result": json.loads(result.to_json())}, indent=2))
+    elif not result or style == Format.TABLE:
+        _print(job, _JOB_HEADER, [_job_row(job)], style)
+    if result and style != Format.JSON:
+        print(end="\n" * (style == Format.TABLE))
+        print_result(result, style)
+        print_warnings(result)
+
+
+def event_line(event: Event) -> str:
+    job_id, state, kind, _, _, labels, detail = _job_row(event.job.message)
+    outcome = headline(event.summary) if event.summary else detail
+    return printable("  ".join(filter(None, [event.cursor, job_id, f"{state:9}", kind, labels, outcome])))

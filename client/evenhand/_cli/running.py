@@ -1,0 +1,69 @@
+"""Runs a task here or on a gateway, and prints its result."""
+
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from evenhand._cli.console import progress, say
+from evenhand._cli.options import Format, Gateway, JobFlags, pairs
+from evenhand._embedded import run_local
+from evenhand._errors import InputError, JobTimeoutError
+from evenhand._files import check_destination
+from evenhand._report.sheets import warnings
+from evenhand._report.terminal import console_for, print_summary
+from evenhand._results import Result
+from evenhand._tables import flat_columns, to_csv, to_frame
+from evenhand._tasks import R_co, Task
+
+
+def check_output(path: Path | None, inputs: Iterable[object]) -> None:
+    if path and check_destination(path).resolve() in {Path(str(given)).resolve() for given in inputs}:
+        raise InputError(f"{path} is also an input, and would be lost; write to another file")
+
+
+def run(task: Task[R_co], gateway: Gateway, flags: JobFlags) -> R_co:
+    with progress("starting") as report:
+        if gateway.server:
+            return _run_remotely(task, gateway, flags, report)
+        return run_local(task, device=flags.device, on_progress=report)
+
+
+def _run_remotely(
+    task: Task[R_co], gateway: Gateway, flags: JobFlags, report: Callable[[str, float], None]
+) -> R_co:
+    with gateway.connect() as client:
+        job = client.submit(task, request_id=flags.request_id, labels=pairs("--label", flags.label))
+        say(f"Submitted job {job.id}")
+        deadline = time.monotonic() + (float("inf") if flags.timeout is None else flags.timeout)
+        while (left := deadline - time.monotonic()) > 0:
+            with suppress(JobTimeoutError):
+                return job.result(min(1.0, left))
+            status = job.status()
+            waiting = "waiting for a worker" if client.workers() else "waiting; no worker is running"
+            stage = status.message.progress.stage or ("running" if status.message.attempts else waiting)
+            report(stage, status.message.progress.fraction)
+        with suppress(JobTimeoutError):
+            return job.result(0)
+    raise JobTimeoutError(f"job {job.id} is not done after {flags.timeout:g} s; it goes on")
+
+
+def print_csv(columns: dict[str, Any]) -> None:
+    sys.stdout.write(to_csv(to_frame(columns)))
+
+
+def print_result(result: Result, style: Format) -> None:
+    if style == Format.JSON:
+        print(result.to_json())
+    elif style == Format.CSV:
+        print_csv(flat_columns(result))
+    else:
+        print_summary(console_for(), result.summary)
+
+
+def print_warnings(result: Result) -> None:
+    sys.stdout.flush()
+    for code, message in warnings(result.summary):
+        say(f"warning: {code}: {message}")

@@ -1,0 +1,167 @@
+"""The commands that run the service and look into it."""
+
+import os
+from dataclasses import dataclass
+from enum import StrEnum
+from itertools import islice
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from evenhand import _embedded
+from evenhand._cli.options import Format, FormatFlag, Gateway, Labels, pairs, with_groups, words
+from evenhand._errors import InputError
+
+States = Annotated[
+    list[str] | None, Option("--state", help="queued, running, succeeded, failed or cancelled.")
+]
+
+
+class Action(StrEnum):
+    LIST = "list"
+    SHOW = "show"
+    CANCEL = "cancel"
+
+
+class Lines(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+@dataclass
+class ProcessFlags:
+    namespace: Annotated[
+        str, Option(envvar="EVENHAND_NAMESPACE", help="Keeps services apart in one Redis.")
+    ] = "evenhand"
+    metrics: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", envvar="EVENHAND_METRICS", help="Serve Prometheus metrics."),
+    ] = None
+    log_format: Annotated[
+        str, Option(envvar="EVENHAND_LOG_FORMAT", help="json, text, or auto: text in a terminal.")
+    ] = "auto"
+
+
+@with_groups
+def serve(
+    *,
+    listen: Annotated[str, Option(metavar="HOST:PORT", envvar="EVENHAND_LISTEN")] = "127.0.0.1:50051",
+    workers: Annotated[int, Option(help="Workers to start; 0 is the gateway alone.")] = 1,
+    redis: Annotated[
+        str | None,
+        Option(metavar="URL", envvar="EVENHAND_REDIS", help="Without it, a private Redis starts."),
+    ] = None,
+    data_dir: Annotated[
+        Path | None, Option(envvar="EVENHAND_DATA_DIR", help="Where the private Redis keeps jobs.")
+    ] = None,
+    token_file: Annotated[
+        Path | None,
+        Option(envvar="EVENHAND_TOKEN_FILE", help="Tokens to accept, a line each; or set EVENHAND_TOKEN."),
+    ] = None,
+    allow_unauthenticated: Annotated[
+        bool, Option("--allow-unauthenticated", help="Listen beyond loopback without a token.")
+    ] = False,
+    tls_cert: Annotated[Path | None, Option(envvar="EVENHAND_TLS_CERT", help="A PEM chain.")] = None,
+    tls_key: Annotated[Path | None, Option(envvar="EVENHAND_TLS_KEY", help="Its key.")] = None,
+    limit: Annotated[
+        list[str] | None, Option(metavar="NAME=VALUE", help="Change a limit: max_votes=1000000.")
+    ] = None,
+    process: ProcessFlags,
+) -> None:
+    """Run the gateway, by default with a Redis and a worker."""
+    _embedded.serve(
+        listen=listen,
+        workers=workers,
+        redis=redis,
+        data_dir=data_dir,
+        tokens=_tokens(token_file),
+        allow_unauthenticated=allow_unauthenticated,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        limits=limit or [],
+        **vars(process),
+    )
+
+
+def _tokens(file: Path | None) -> list[str]:
+    try:
+        listed = file.read_text("utf-8-sig", errors="replace").split() if file else []
+    except OSError as error:
+        raise InputError(f"--token-file {file} cannot be read: {error.strerror}") from None
+    if file and not listed:
+        raise InputError(f"--token-file {file} is empty; put a token in it")
+    own = os.getenv("EVENHAND_TOKEN", "").strip()
+    return [*listed, own] if own else listed
+
+
+@with_groups
+def worker(
+    *,
+    redis: Annotated[str, Option(metavar="URL", envvar="EVENHAND_REDIS", help="The gateway's Redis.")],
+    device: Annotated[str, Option(envvar="EVENHAND_DEVICE", help="auto, cpu or cuda:N.")] = "auto",
+    threads: Annotated[int, Option(envvar="EVENHAND_THREADS", help="CPU threads for torch.")] = 1,
+    lease: Annotated[
+        float,
+        Option(metavar="SECONDS", envvar="EVENHAND_LEASE", help="Silence before a job is redone."),
+    ] = 20,
+    process: ProcessFlags,
+) -> None:
+    """Take jobs from Redis and solve them."""
+    _embedded.work(redis=redis, device=device, threads=threads, lease=lease, **vars(process))
+
+
+@with_groups
+def jobs(
+    *,
+    action: Annotated[Action, Argument(help="list, show ID or cancel ID.")] = Action.LIST,
+    job_id: Annotated[str | None, Argument(metavar="[ID]")] = None,
+    label: Labels = None,
+    state: States = None,
+    limit: Annotated[int, Option(min=1, help="The most jobs to list.")] = 50,
+    style: FormatFlag = Format.TABLE,
+    gateway: Gateway,
+) -> None:
+    """List jobs, show one with its result, or cancel one."""
+    from evenhand._cli import listings
+
+    if (job_id is None) != (action == Action.LIST):
+        raise InputError("write `jobs list`, `jobs show ID` or `jobs cancel ID`")
+    with gateway.connect() as client:
+        if job_id is None:
+            found = client.jobs(labels=pairs("--label", label), states=words(state))
+            listings.print_jobs([job.message for job in islice(found, limit)], style)
+        elif action == Action.CANCEL:
+            listings.print_job(client.job(job_id).cancel().message, None, style)
+        else:
+            listings.show_job(client.job(job_id), style)
+
+
+@with_groups
+def watch(
+    *,
+    after: Annotated[
+        str | None, Option(metavar="CURSOR", help="A cursor, or beginning.  [default: from now]")
+    ] = None,
+    label: Labels = None,
+    state: States = None,
+    style: Annotated[Lines, Option("--format", case_sensitive=False)] = Lines.TEXT,
+    gateway: Gateway,
+) -> None:
+    """Follow job events, a line each, until Ctrl-C."""
+    from evenhand._cli.listings import event_line
+    from evenhand._results import to_json
+
+    with gateway.connect() as client:
+        for event in client.watch(after=after, labels=pairs("--label", label), states=words(state)):
+            as_json = style == Lines.JSON
+            print(to_json(event.message, None) if as_json else event_line(event), flush=True)
+
+
+@with_groups
+def workers(*, style: FormatFlag = Format.TABLE, gateway: Gateway) -> None:
+    """List the live workers and their devices."""
+    from evenhand._cli.listings import print_workers
+
+    with gateway.connect() as client:
+        print_workers(client.workers(), style)

@@ -1,0 +1,189 @@
+"""The client for ordinary, blocking code."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from os import PathLike
+from typing import Any, Generic, Self, TypeVar
+
+import grpc
+
+from evenhand._client import calls
+from evenhand._client.channel import OPTIONS, Target
+from evenhand._client.faults import Patience
+from evenhand._client.status import Event, JobStatus
+from evenhand._errors import UnavailableError
+from evenhand._tasks import R_co, Task
+from evenhand.v1 import service_pb2 as pb
+from evenhand.v1.jobs_pb2 import Worker
+from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
+
+T = TypeVar("T")
+
+
+class Client:
+    """A connection to a gateway, safe to share between threads.
+
+    The address, token, `tls` and CA file default to the EVENHAND_SERVER, _TOKEN, _TLS and
+    _CA_FILE variables. Once the gateway has answered, calls ride out `retry_for` seconds of outage.
+    """
+
+    def __init__(
+        self,
+        address: str | None = None,
+        *,
+        token: str | None = None,
+        tls: bool = False,
+        ca_file: str | PathLike[str] | None = None,
+        retry_for: float = 60.0,
+    ) -> None:
+        target = Target(address, token, tls, ca_file)
+        if target.credentials:
+            self._channel = grpc.secure_channel(target.address, target.credentials, OPTIONS)
+        else:
+            self._channel = grpc.insecure_channel(target.address, OPTIONS)
+        self._stub: Any = EvenhandServiceStub(self._channel)
+        self._metadata, self._patience = target.metadata, Patience(target.address, retry_for)
+        self._closed = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Also ends this client's watches."""
+        self._closed = True
+        self._channel.close()
+
+    def submit(
+        self,
+        task: Task[R_co],
+        *,
+        request_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        time_limit: float | None = None,
+    ) -> "Job[R_co]":
+        """Queue a task. The same `request_id` and content return the same job."""
+        submission = calls.Submission(task, request_id, labels, time_limit)
+        response = self._retrying(
+            lambda: self._stub.SubmitJob(submission.messages(), metadata=self._metadata)
+        )
+        return Job(self, response.job.id)
+
+    def run(
+        self,
+        task: Task[R_co],
+        *,
+        timeout: float | None = None,
+        request_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        time_limit: float | None = None,
+    ) -> R_co:
+        """Submit, and wait for the result."""
+        job = self.submit(task, request_id=request_id, labels=labels, time_limit=time_limit)
+        return job.result(timeout)
+
+    def job(self, job_id: str) -> "Job[Any]":
+        """A handle on a job that anyone submitted."""
+        return Job(self, job_id)
+
+    def jobs(
+        self, *, labels: Mapping[str, str] | None = None, states: calls.States = ()
+    ) -> Iterator[JobStatus]:
+        """Newest first."""
+        request = pb.ListJobsRequest(filter=calls.job_filter(labels, states))
+        while True:
+            page = self._call(self._stub.ListJobs, request)
+            yield from map(JobStatus, page.jobs)
+            if not page.next_page_token:
+                return
+            request.page_token = page.next_page_token
+
+    def workers(self) -> list[Worker]:
+        return list(self._call(self._stub.ListWorkers, pb.ListWorkersRequest()).workers)
+
+    def watch(
+        self,
+        *,
+        after: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        states: calls.States = (),
+    ) -> Iterator[Event]:
+        """Events after a cursor, from `BEGINNING`, or from this call on. It reconnects by itself."""
+        request = pb.WatchJobsRequest(filter=calls.job_filter(labels, states), after=after or "")
+        responses = self._follow(request)
+        next(responses)  # The opening heartbeat, which fixes what "now" means.
+        return (Event(response.event) for response in responses if response.HasField("event"))
+
+    def _follow(self, request: pb.WatchJobsRequest) -> Iterator[pb.WatchJobsResponse]:
+        outage = self._patience.outage()
+        while True:
+            stream = self._stub.WatchJobs(request, metadata=self._metadata)
+            try:
+                for response in stream:
+                    outage.is_over()
+                    request = pb.WatchJobsRequest(filter=request.filter, after=response.cursor)
+                    yield response
+            except grpc.RpcError as failure:
+                time.sleep(0 if self._closed else outage.pause_after(failure))
+            finally:
+                stream.cancel()
+            if self._closed:
+                return
+
+    def _call(self, method: Callable[..., T], request: object) -> T:
+        return self._retrying(lambda: method(request, calls.CALL_SECONDS, self._metadata))
+
+    def _retrying(self, call: Callable[[], T], deadline: float = float("inf")) -> T:
+        outage = self._patience.outage(deadline)
+        while True:
+            try:
+                answer = call()
+            except grpc.RpcError as failure:
+                time.sleep(outage.pause_after(failure))
+            else:
+                outage.is_over()
+                return answer
+
+
+class Job(Generic[R_co]):
+    """A handle on a job, from `Client.submit` or `Client.job`."""
+
+    def __init__(self, client: Client, job_id: str) -> None:
+        self._client, self.id = client, job_id
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id}>"
+
+    def status(self) -> JobStatus:
+        request = pb.GetJobRequest(job_id=self.id)
+        return JobStatus(self._client._call(self._client._stub.GetJob, request).job)
+
+    def cancel(self) -> JobStatus:
+        """A job that has already ended stays as it is."""
+        request = pb.CancelJobRequest(job_id=self.id)
+        return JobStatus(self._client._call(self._client._stub.CancelJob, request).job)
+
+    def result(self, timeout: float | None = None) -> R_co:
+        """Wait for the result. After `timeout` seconds it raises, and the job goes on."""
+        client, wait = self._client, calls.Wait(self.id, timeout)
+
+        def poll() -> Any:
+            request = wait.request()
+            return client._stub.WaitJob(request, request.timeout_seconds + 5, client._metadata)
+
+        def download() -> R_co:
+            parts = calls.Download(self.id)
+            for response in client._stub.ReadResult(parts.request, metadata=client._metadata):
+                parts.add(response)
+            result: R_co = parts.result()
+            return result
+
+        try:
+            while not wait.is_over(client._retrying(poll, wait.deadline).job):
+                pass
+        except UnavailableError:
+            wait.check_time("could not be reached")
+            raise
+        return client._retrying(download)

@@ -1,0 +1,99 @@
+"""The requests that both clients send, and what they make of the answers."""
+
+import math
+import time
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from evenhand._client.status import JobState
+from evenhand._errors import JobCancelledError, JobFailedError, JobTimeoutError
+from evenhand._results import view
+from evenhand._settings import check_choice
+from evenhand._tasks import Task, build
+from evenhand._wire import Columns, from_chunk, join, to_chunks
+from evenhand.v1 import service_pb2 as pb
+from evenhand.v1.comparisons_pb2 import VoteColumns
+from evenhand.v1.jobs_pb2 import Job, JobHeader
+from evenhand.v1.results_pb2 import Summary
+
+CALL_SECONDS = 15.0
+POLL_SECONDS = 10.0
+States = Iterable[JobState | str]
+
+
+class Submission:
+    """Always has a request id, so that sending it again cannot make a second job."""
+
+    def __init__(
+        self,
+        task: Task[Any],
+        request_id: str | None,
+        labels: Mapping[str, str] | None,
+        time_limit: float | None,
+    ) -> None:
+        catalog, self._columns = task._payload()
+        self._header = build(
+            JobHeader,
+            request_id=request_id or str(uuid.uuid4()),
+            labels=labels,
+            task=task._message,
+            catalog=catalog,
+            time_limit_seconds=time_limit,
+        )
+
+    def messages(self) -> Iterator[pb.SubmitJobRequest]:
+        chunks = to_chunks(VoteColumns, self._columns)
+        yield pb.SubmitJobRequest(header=self._header, votes=next(chunks, None))
+        for chunk in chunks:
+            yield pb.SubmitJobRequest(votes=chunk)
+
+
+class Wait:
+    """A wait for one job, as a series of long polls."""
+
+    def __init__(self, job_id: str, timeout: float | None) -> None:
+        self._job_id, self._timeout = job_id, timeout
+        self.deadline = math.inf if timeout is None else time.monotonic() + timeout
+
+    def request(self) -> pb.WaitJobRequest:
+        seconds = min(POLL_SECONDS, max(0.0, self.deadline - time.monotonic()))
+        return pb.WaitJobRequest(job_id=self._job_id, timeout_seconds=seconds)
+
+    def is_over(self, job: Job) -> bool:
+        """Whether the job succeeded; raises if it never will, or the time is up."""
+        state = JobState(job.state)
+        if state == JobState.FAILED:
+            raise JobFailedError(f"job {job.id} failed: {job.failure.message}", job.failure.reason)
+        if state == JobState.CANCELLED:
+            raise JobCancelledError(f"job {job.id} was cancelled")
+        if not state.is_final:
+            self.check_time(f"is still {state.name.lower()}")
+        return state.is_final
+
+    def check_time(self, situation: str) -> None:
+        if time.monotonic() >= self.deadline:
+            message = f"job {self._job_id} {situation} after {self._timeout:g} s; it goes on"
+            raise JobTimeoutError(message) from None
+
+
+class Download:
+    def __init__(self, job_id: str) -> None:
+        self.request = pb.ReadResultRequest(job_id=job_id, include_columns=True)
+        self._summary, self._chunks = Summary(), list[Columns]()
+
+    def add(self, response: pb.ReadResultResponse) -> None:
+        if response.HasField("summary"):
+            self._summary = response.summary
+        else:
+            self._chunks.append(from_chunk(response.columns))
+
+    def result(self) -> Any:
+        return view(self._summary, join(self._chunks))
+
+
+def job_filter(labels: Mapping[str, str] | None, states: States) -> pb.JobFilter:
+    names = [str(state).upper() for state in states]
+    for name in names:
+        check_choice("the state", name, list(JobState.__members__))
+    return build(pb.JobFilter, labels=labels, states=[JobState[name].value for name in names])

@@ -1,0 +1,47 @@
+"""How to reach a gateway, the same for both clients."""
+
+import os
+import re
+from os import PathLike
+from pathlib import Path
+
+import grpc
+
+from evenhand._errors import InputError
+
+DEFAULT_ADDRESS = "127.0.0.1:50051"
+OPTIONS = [
+    # A summary with thousands of models, or many categories, passes the default of 4 MiB.
+    ("grpc.max_receive_message_length", 512 << 20),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    # Pings find a gateway that vanished without closing its connections.
+    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.use_local_subchannel_pool", 1),
+]
+
+
+def check_token(token: str) -> None:
+    if not re.fullmatch(r"[!-~]{1,1024}", token):
+        raise InputError("a token must be printable ASCII with no spaces, 1,024 characters at most")
+
+
+class Target:
+    def __init__(
+        self, address: str | None, token: str | None, tls: bool, ca_file: str | PathLike[str] | None
+    ) -> None:
+        self.address = address or os.getenv("EVENHAND_SERVER") or DEFAULT_ADDRESS
+        if re.match(r"(https?|grpcs?)://", self.address):
+            raise InputError("the server's address must be HOST:PORT, with no scheme before it")
+        token = (token or os.getenv("EVENHAND_TOKEN", "")).strip()
+        if token:
+            check_token(token)
+        self.metadata = (("authorization", f"Bearer {token}"),) if token else ()
+        ca_file = ca_file or os.getenv("EVENHAND_CA_FILE")
+        tls = tls or os.getenv("EVENHAND_TLS", "").lower() in {"1", "true", "yes", "on"}
+        try:
+            roots = Path(ca_file).read_bytes() if ca_file else None
+        except OSError as error:
+            raise InputError(f"the CA file {ca_file} cannot be read: {error.strerror}") from None
+        self.credentials = grpc.ssl_channel_credentials(roots) if tls or ca_file else None

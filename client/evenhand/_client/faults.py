@@ -1,0 +1,86 @@
+"""Turns gRPC failures into Evenhand's errors, and decides which are worth another try."""
+
+import random
+import time
+from typing import Any
+
+import grpc
+from google.rpc import error_details_pb2, status_pb2
+
+from evenhand._errors import (
+    EvenhandError,
+    InputError,
+    NotFoundError,
+    ServiceError,
+    UnavailableError,
+)
+
+ERROR_DOMAIN = "evenhand"
+# A wrong address should fail fast; only a gateway that has answered before earns patience.
+FIRST_CONTACT_SECONDS = 2.0
+
+_TYPES: dict[grpc.StatusCode, type[EvenhandError]] = {
+    grpc.StatusCode.INVALID_ARGUMENT: InputError,
+    grpc.StatusCode.ALREADY_EXISTS: InputError,
+    grpc.StatusCode.NOT_FOUND: NotFoundError,
+    grpc.StatusCode.OUT_OF_RANGE: NotFoundError,
+    grpc.StatusCode.UNAVAILABLE: UnavailableError,
+}
+# What gRPC itself reports of a connection that is missing or breaks in mid-call.
+_BROKEN = {
+    grpc.StatusCode.UNAVAILABLE,
+    grpc.StatusCode.CANCELLED,
+    grpc.StatusCode.UNKNOWN,
+    grpc.StatusCode.INTERNAL,
+    grpc.StatusCode.DEADLINE_EXCEEDED,
+}
+
+
+def translate(failure: Any, address: str) -> EvenhandError:
+    code, details = failure.code(), failure.details() or ""
+    for key, value in failure.trailing_metadata() or ():
+        if key == "grpc-status-details-bin":
+            info = error_details_pb2.ErrorInfo()
+            if any(part.Unpack(info) for part in status_pb2.Status.FromString(value).details):
+                return _TYPES.get(code, ServiceError)(details, info.reason)
+    if code in _BROKEN:
+        return UnavailableError(
+            f"cannot reach a gateway at {address} ({details.rpartition('last error: ')[2]}); check "
+            "the address and TLS, or start one with `evenhand serve`"
+        )
+    if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
+        return InputError("the names in the votes come to over 4 MiB; shorten them", "LIMIT_EXCEEDED")
+    return ServiceError(f"{address} answered {code.name}: {details}", code.name)
+
+
+class Patience:
+    """A client's policy for outages. Every RPC is safe to repeat."""
+
+    def __init__(self, address: str, retry_for: float) -> None:
+        self.address, self.retry_for, self.has_answered = address, retry_for, False
+
+    def outage(self, deadline: float = float("inf")) -> "Outage":
+        return Outage(self, deadline)
+
+
+class Outage:
+    """The failures of one call, since it last heard from the gateway."""
+
+    def __init__(self, patience: Patience, deadline: float) -> None:
+        self._patience, self._deadline = patience, deadline
+        self._since: float | None = None
+
+    def is_over(self) -> None:
+        self._patience.has_answered, self._since = True, None
+
+    def pause_after(self, failure: grpc.RpcError) -> float:
+        """How long to wait before trying again; raises when that is no use."""
+        patience, now = self._patience, time.monotonic()
+        error = translate(failure, patience.address)
+        patience.has_answered |= error.reason != UnavailableError.default_reason
+        self._since = self._since or now
+        allowed = min(patience.retry_for, float("inf") if patience.has_answered else FIRST_CONTACT_SECONDS)
+        left = min(self._since + allowed, self._deadline) - now
+        if not isinstance(error, UnavailableError) or left <= 0:
+            raise error from None
+        return min(left, random.uniform(0.05, min(1.0, 0.1 + (now - self._since) / 2)))

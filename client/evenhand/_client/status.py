@@ -1,0 +1,78 @@
+"""Typed views of a job's state and of its events."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Final
+
+from evenhand.v1 import jobs_pb2
+from evenhand.v1.results_pb2 import ArbitrationSummary, AuditSummary, FitSummary
+
+# As `after`, starts a watch at the oldest event that is kept.
+BEGINNING: Final = "beginning"
+
+
+class JobState(IntEnum):
+    QUEUED = jobs_pb2.JOB_STATE_QUEUED
+    RUNNING = jobs_pb2.JOB_STATE_RUNNING
+    SUCCEEDED = jobs_pb2.JOB_STATE_SUCCEEDED
+    FAILED = jobs_pb2.JOB_STATE_FAILED
+    CANCELLED = jobs_pb2.JOB_STATE_CANCELLED
+
+    @property
+    def is_final(self) -> bool:
+        return self in FINAL_STATES
+
+    def __str__(self) -> str:
+        return self.name
+
+
+FINAL_STATES = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED})
+
+
+@dataclass(frozen=True)
+class JobStatus:
+    """A job at one moment. `message` has the rest: times, attempts, progress and failure."""
+
+    message: jobs_pb2.Job
+
+    @property
+    def id(self) -> str:
+        return self.message.id
+
+    @property
+    def state(self) -> JobState:
+        return JobState(self.message.state)
+
+    @property
+    def labels(self) -> Mapping[str, str]:
+        return dict(self.message.labels)
+
+
+@dataclass(frozen=True)
+class Event:
+    """A change of state, or progress. Resume a watch after its `cursor`."""
+
+    message: jobs_pb2.JobEvent
+
+    @property
+    def cursor(self) -> str:
+        return self.message.cursor
+
+    @property
+    def job(self) -> JobStatus:
+        return JobStatus(self.message.job)
+
+    @property
+    def job_id(self) -> str:
+        return self.job.id
+
+    @property
+    def state(self) -> JobState:
+        return self.job.state
+
+    @property
+    def summary(self) -> FitSummary | AuditSummary | ArbitrationSummary | None:
+        """The result's summary, on success, unless it is over 256 KiB."""
+        kind = self.message.summary.WhichOneof("kind")
+        return getattr(self.message.summary, kind) if kind else None

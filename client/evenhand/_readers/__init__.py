@@ -1,0 +1,1 @@
+"""From people's files and tables to votes and answers."""

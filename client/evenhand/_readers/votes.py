@@ -1,0 +1,137 @@
+"""`read`: from files and tables to `Comparisons`."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from evenhand._comparisons import Comparisons
+from evenhand._errors import InputError
+from evenhand._readers.answers import Answers, holds_answers, read_answers
+from evenhand._readers.cells import typed_votes
+from evenhand._readers.merging import SOURCE, merge
+from evenhand._readers.native import as_votes, is_arena_hard
+from evenhand._readers.sources import open_table
+from evenhand._readers.table import ROW, Headers, Table
+from evenhand._text import counted, listed, quoted
+from evenhand._vote_rules import COLUMN_TYPES, check_shape
+from evenhand.v1.comparisons_pb2 import Catalog
+
+log = logging.getLogger("evenhand")
+UNNAMED_BASELINE = "baseline"
+
+
+def read(
+    *sources: Any, columns: Mapping[str, str] | None = None, baseline: str | None = None
+) -> Comparisons:
+    """Read votes from paths ("-" is standard input) or pandas, polars or Arrow tables.
+
+    Answer files among them supply lengths and style counts. `columns` maps Evenhand's column
+    names to yours. `baseline` names the model that Arena-Hard 0.1 files leave unnamed. What was
+    read, and anything left out, is logged to the "evenhand" logger.
+    """
+    tables = open_tables(sources, columns)
+    answers = read_answers(table for table in tables if holds_answers(table))
+    tables = [table for table in tables if not holds_answers(table)]
+    if not tables:
+        raise InputError("these are answers, not votes; add a votes file, or run `evenhand judge`")
+    unnamed = _unnamed_baseline(tables, answers, baseline)
+    parts = []
+    for table in tables:
+        kind, votes = as_votes(table, unnamed)
+        frame = typed_votes(votes)
+        try:
+            check_shape({name: frame[ROW].to_numpy() for name in frame.columns})
+        except InputError as error:
+            raise InputError(f"{table.source}: {error}") from None
+        abstentions = counted(frame["outcome"].null_count(), "abstention")
+        log.info("Read %s from %s, with %s", counted(len(frame), kind), table.source, abstentions)
+        parts.append((votes, frame))
+    if answers:
+        log.info("Read %s, for lengths and style", counted(len(answers), "answer"))
+    parts = [part for part in parts if len(part[1])] or parts[:1]
+    return _encode(merge(parts, answers), [table for table, _ in parts])
+
+
+def open_tables(sources: Sequence[Any], columns: Mapping[str, str] | None) -> list[Table]:
+    headers, flat = Headers(columns or {}), list(_flatten(sources))
+    if not flat:
+        raise InputError("there is nothing to read; give at least one path or table")
+    paths = [Path(source).resolve() for source in flat if isinstance(source, str | PathLike)]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise InputError(f"{path.name} is given twice, so its rows would count double")
+    tables = [open_table(source, headers) for source in flat]
+    headers.check_mapped([name for table in tables for name in table.given])
+    return tables
+
+
+def _flatten(sources: Sequence[Any]) -> Iterator[Any]:
+    for source in sources:
+        yield from source if isinstance(source, list | tuple | Iterator) else [source]
+
+
+def _unnamed_baseline(tables: Sequence[Table], answers: Answers, given: str | None) -> str:
+    judgments = [table for table in tables if is_arena_hard(table) and not table.has("baseline")]
+    judged = {str(record.get("model")) for table in judgments for record in table.records()}
+    if given and given not in judged:
+        return given
+    if len(others := sorted({model for _, model in answers} - judged)) == 1:
+        return others[0]
+    if judgments and others:
+        raise InputError(
+            f"{judgments[0].source} does not name its baseline, and it could be {listed(others)}; "
+            "name it with --baseline"
+        )
+    if judgments:
+        log.warning(
+            "%s does not name its baseline, so it is called %s; name it with --baseline",
+            judgments[0].source,
+            quoted(UNNAMED_BASELINE),
+        )
+    return UNNAMED_BASELINE
+
+
+def _encode(frame: pl.DataFrame, tables: Sequence[Table]) -> Comparisons:
+    def where(index: int) -> str:
+        table = tables[frame[SOURCE][index]]
+        return f"{table.source}, {table.unit} {frame[ROW][index]}"
+
+    def to_ids(*names: str, case_matters: bool = False) -> list[str]:
+        table = pl.concat(frame[name].unique() for name in names).unique().sort()
+        if not case_matters:
+            _refuse_case_twins(table, [frame[name] for name in names], where)
+        for name in names:
+            columns[name] = frame[name].cast(pl.Enum(table)).to_physical().to_numpy()
+        return table.to_list()
+
+    numeric = frame.select(pl.col(pl.Float64))
+    columns = {name: numeric[name].to_numpy() for name in COLUMN_TYPES if name in numeric.columns}
+    catalog, prompt_names = Catalog(models=to_ids("model_a", "model_b")), []
+    for name, names in (("judge", catalog.judges), ("category", catalog.categories)):
+        if name in frame.columns:
+            names.extend(to_ids(name))
+    if "prompt_id" in frame.columns:
+        if frame["prompt_id"].str.contains("^(0|[1-9][0-9]{0,8})$").all():
+            columns["prompt_id"] = frame["prompt_id"].cast(pl.Int32).to_numpy()
+        else:
+            prompt_names = to_ids("prompt_id", case_matters=True)
+    return Comparisons._from_encoded(catalog, columns, prompt_names, where)
+
+
+def _refuse_case_twins(names: pl.Series, columns: Sequence[pl.Series], where: Callable[[int], str]) -> None:
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (twin := spellings.setdefault(name.casefold(), name)) != name:
+            rows = {
+                text: min(row for column in columns for row in (column == text).arg_true().head(1))
+                for text in (name, twin)
+            }
+            first, second = sorted(rows, key=rows.__getitem__)
+            raise InputError(
+                f"{where(rows[second])}: {quoted(second)} differs only in letter case from "
+                f"{quoted(first)}; spell them alike if they are the same, or rename one"
+            )

@@ -1,0 +1,53 @@
+"""Draws sheets in a terminal. Users' text is never read as markup or escape codes."""
+
+import io
+import sys
+from typing import IO
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from evenhand._report.sheets import AnySummary, Sheet, headline, sheets, warnings
+from evenhand._text import printable
+
+# A pipe has no width, and a wrapped row would break grep.
+PIPE_WIDTH = 10_000
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(printable(text), style)
+
+
+def console_for(stream: IO[str] | None = None) -> Console:
+    stream = stream or sys.stdout
+    return Console(file=stream, width=None if stream.isatty() else PIPE_WIDTH, highlight=False)
+
+
+def print_sheet(console: Console, sheet: Sheet) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, name in enumerate(sheet.header):
+        is_text = index in sheet.text_columns
+        table.add_column(plain(name), justify="left" if is_text else "right", overflow="fold")
+    for row in sheet.rows:
+        table.add_row(*map(plain, row))
+    if sheet.title:
+        console.print(plain(sheet.title, "bold"))
+    console.print(table)
+    if sheet.note:
+        console.print(plain(sheet.note, "dim"), width=min(console.width, 100))
+
+
+def print_summary(console: Console, summary: AnySummary) -> None:
+    console.print(plain(headline(summary)))
+    for sheet in sheets(summary):
+        console.print()
+        print_sheet(console, sheet)
+
+
+def as_text(summary: AnySummary) -> str:
+    with io.StringIO() as buffer:
+        print_summary(console_for(buffer), summary)
+        notes = [printable(f"{code}: {message}") for code, message in warnings(summary)]
+        return "\n".join([buffer.getvalue(), *notes]).rstrip()

@@ -1,0 +1,1 @@
+"""The gRPC gateway. It holds no state, so any number can share a Redis."""

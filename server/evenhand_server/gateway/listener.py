@@ -1,0 +1,67 @@
+"""Where the gateway listens, and who may call it."""
+
+import ssl
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import grpc
+
+from evenhand._client.channel import check_token
+from evenhand._errors import InputError, ServiceError
+from evenhand_server.gateway.auth import RequireToken
+from evenhand_server.runtime import is_loopback, split_address
+
+
+@dataclass(frozen=True)
+class Listener:
+    address: str
+    tokens: list[str] = field(repr=False)
+    allow_unauthenticated: bool
+    tls_cert: Path | None
+    tls_key: Path | None
+
+    def __post_init__(self) -> None:
+        host, _ = split_address("--listen", self.address)
+        for token in self.tokens:
+            check_token(token)
+        if not (is_loopback(host) or self.tokens or self.allow_unauthenticated):
+            raise InputError(
+                f"listening on {self.address} would let anyone who can reach it run jobs; set "
+                "EVENHAND_TOKEN, or pass --allow-unauthenticated"
+            )
+        if (self.tls_cert is None) != (self.tls_key is None):
+            raise InputError("--tls-cert and --tls-key go together; give both")
+        if self.tls_cert:
+            try:
+                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+                context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+            except OSError:
+                raise InputError(
+                    f"{self.tls_cert} and {self.tls_key} must be a PEM certificate and its "
+                    "unencrypted key"
+                ) from None
+
+    def bind(self) -> tuple[grpc.aio.Server, str]:
+        """The server, and its address with any port 0 filled in."""
+        server = grpc.aio.server(
+            interceptors=[RequireToken(self.tokens)] if self.tokens else [],
+            options=[
+                ("grpc.so_reuseport", 0),  # Or a second server binds a busy port in silence.
+                ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
+                ("grpc.keepalive_time_ms", 30_000),
+                # A fixed window bounds what a fast uploader can pile up in this process.
+                ("grpc.http2.bdp_probe", 0),
+                ("grpc.http2.lookahead_bytes", 4 << 20),
+                ("grpc.http2.max_frame_size", 1 << 20),
+            ],
+        )
+        try:
+            if self.tls_cert and self.tls_key:
+                pair = (self.tls_key.read_bytes(), self.tls_cert.read_bytes())
+                port = server.add_secure_port(self.address, grpc.ssl_server_credentials([pair]))
+            else:
+                port = server.add_insecure_port(self.address)
+        except RuntimeError:
+            message = f"cannot listen on {self.address}; if it is in use, choose another with --listen"
+            raise ServiceError(message) from None
+        return server, f"{self.address.rpartition(':')[0]}:{port}"

@@ -1,0 +1,97 @@
+"""Runs a gateway, with its health and its housekeeping."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha import reflection
+
+from evenhand._errors import ServiceError
+from evenhand.v1 import service_pb2, service_pb2_grpc
+from evenhand_server.gateway import metrics
+from evenhand_server.gateway.hub import Hub
+from evenhand_server.gateway.listener import Listener
+from evenhand_server.gateway.servicer import Servicer
+from evenhand_server.limits import Limits
+from evenhand_server.store.connection import Connection
+from evenhand_server.store.events import Events
+from evenhand_server.store.jobs import Jobs
+from evenhand_server.store.queue import Queue
+
+log = logging.getLogger(__name__)
+SERVICE = service_pb2.DESCRIPTOR.services_by_name["EvenhandService"].full_name
+SWEEP_SECONDS = 0.5
+GRACE_SECONDS = 3.0
+
+
+@asynccontextmanager
+async def run_gateway(
+    connection: Connection, listener: Listener, limits: Limits
+) -> AsyncIterator[None]:
+    server, address = listener.bind()
+    events = Events(connection)
+    hub = Hub(events, await events.newest_cursor())
+    checks = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    async with Queue.open(connection) as queue, asyncio.TaskGroup() as tasks:
+        servicer = Servicer(connection, queue, hub, limits)
+        service_pb2_grpc.add_EvenhandServiceServicer_to_server(servicer, server)
+        health_pb2_grpc.add_HealthServicer_to_server(checks, server)
+        names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        reflection.enable_server_reflection(names, server)
+        await _set_health(checks, up=True)
+        background = [
+            tasks.create_task(hub.run()),
+            tasks.create_task(_keep_house(Jobs(connection), queue, limits, checks)),
+        ]
+        await server.start()
+        log.info("Gateway listening on %s", address, extra={"address": address})
+        try:
+            yield
+        finally:
+            await checks.enter_graceful_shutdown()
+            hub.close()
+            await server.stop(GRACE_SECONDS)
+            for task in background:
+                # redis-py can swallow a cancellation that comes as a read completes.
+                while task.cancel():
+                    await asyncio.wait([task], timeout=0.1)
+
+
+async def _set_health(checks: Any, up: bool) -> None:
+    response = health_pb2.HealthCheckResponse
+    metrics.REDIS_UP.set(up)
+    for service in ("", SERVICE):
+        await checks.set(service, response.SERVING if up else response.NOT_SERVING)
+
+
+async def _keep_house(jobs: Jobs, queue: Queue, limits: Limits, checks: Any) -> None:
+    was_up = True
+    while True:
+        try:
+            await _sweep(jobs, queue, limits)
+            fault = None
+        except ServiceError as error:
+            fault = error
+        if was_up != (up := fault is None):
+            log.log(logging.INFO if up else logging.WARNING, "%s", fault or "Redis is back")
+            await _set_health(checks, up)
+        was_up = up
+        await asyncio.sleep(SWEEP_SECONDS)
+
+
+async def _sweep(jobs: Jobs, queue: Queue, limits: Limits) -> None:
+    sweep = await jobs.sweep(limits)
+    metrics.QUEUE_DEPTH.set(sweep.queued)
+    metrics.QUEUE_AGE.set(sweep.oldest_seconds)
+    metrics.RUNNING.set(sweep.running)
+    metrics.WORKERS.set(sweep.workers)
+    metrics.QUEUED_BYTES.set(sweep.held_bytes)
+    for job_id in sweep.unsent:
+        log.warning("Enqueueing a job that was left out of the queue", extra={"job_id": job_id})
+        await queue.enqueue(job_id)
+    for job_id in sweep.expired:
+        log.warning("Failed: no worker took it in time", extra={"job_id": job_id})
+        await queue.dequeue(job_id)

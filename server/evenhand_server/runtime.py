@@ -1,0 +1,45 @@
+"""What the gateway's and the worker's processes share: addresses, signals and metrics."""
+
+import asyncio
+import ipaddress
+import logging
+import signal
+from collections.abc import Callable
+
+from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
+
+from evenhand._errors import InputError, ServiceError
+from evenhand._text import quoted
+
+log = logging.getLogger(__name__)
+
+
+def split_address(option: str, address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise InputError(f"{option} is {quoted(address)}; it must be HOST:PORT")
+    return host.strip("[]"), int(port)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def on_stop_signals(handler: Callable[[signal.Signals], None]) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, handler, number)
+
+
+def serve_metrics(address: str | None, registry: CollectorRegistry) -> None:
+    if address is None:
+        return
+    host, port = split_address("--metrics", address)
+    ProcessCollector(registry=registry)
+    try:
+        server, _ = start_http_server(port, host, registry)
+    except OSError as error:
+        raise ServiceError(f"cannot serve metrics on {address}: {error.strerror}") from None
+    log.info("Serving metrics on http://%s:%d/metrics", host, server.server_port)

@@ -1,0 +1,1 @@
+"""`evenhand serve`: a gateway that can bring its own Redis and workers."""

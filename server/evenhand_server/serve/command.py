@@ -1,0 +1,84 @@
+"""Brings the service up, and takes it down in the opposite order."""
+
+import asyncio
+import gc
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from importlib.util import find_spec
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+from evenhand._settings import check_range
+from evenhand_server.gateway.listener import Listener
+from evenhand_server.gateway.metrics import REGISTRY
+from evenhand_server.gateway.server import run_gateway
+from evenhand_server.limits import Limits
+from evenhand_server.logs import configure_logs
+from evenhand_server.runtime import on_stop_signals, serve_metrics
+from evenhand_server.serve.children import Child, supervised
+from evenhand_server.serve.private_redis import private_redis
+from evenhand_server.store.connection import connect
+
+log = logging.getLogger(__name__)
+CTRL_C_GRACE_SECONDS = 3.0
+
+
+def run_service(
+    *,
+    listen: str,
+    workers: int,
+    redis: str | None,
+    namespace: str,
+    data_dir: Path | None,
+    tokens: list[str],
+    allow_unauthenticated: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
+    limits: Sequence[str],
+    metrics: str | None,
+    log_format: str,
+) -> None:
+    check_range("--workers", workers, 0, 256)
+    if workers and find_spec("torch") is None:  # Looked for, not imported: a gateway needs none.
+        raise ModuleNotFoundError(name="torch")
+    listener = Listener(listen, tokens, allow_unauthenticated, tls_cert, tls_key)
+    chosen_limits = Limits.load(limits)
+    configure_logs(log_format)
+    serve_metrics(metrics, REGISTRY)
+    gc.freeze()
+
+    async def serve() -> None:
+        stopping, hurry = asyncio.Event(), asyncio.Event()
+
+        def stop(number: signal.Signals) -> None:
+            if number == signal.SIGINT:
+                asyncio.get_running_loop().call_later(CTRL_C_GRACE_SECONDS, hurry.set)
+            (hurry if stopping.is_set() else stopping).set()
+
+        on_stop_signals(stop)
+        async with AsyncExitStack() as stack:
+            enter = stack.enter_async_context
+            url = redis or await enter(private_redis(data_dir or user_data_path("evenhand")))
+            connection = await enter(connect(url, namespace))
+            await enter(run_gateway(connection, listener, chosen_limits))
+            await enter(supervised(_workers(workers, url, namespace, log_format), hurry))
+            await stopping.wait()
+            log.info("Shutting down")
+
+    asyncio.run(serve())
+
+
+def _workers(count: int, url: str, namespace: str, log_format: str) -> list[Child]:
+    # The URL goes by environment, where `ps` does not show its password.
+    variables = {
+        "EVENHAND_REDIS": url,
+        "EVENHAND_NAMESPACE": namespace,
+        "EVENHAND_LOG_FORMAT": log_format,
+        "EVENHAND_METRICS": "",
+    }
+    command = [sys.executable, "-P", "-m", "evenhand", "worker"]
+    return [Child("A worker", command, variables) for _ in range(count)]

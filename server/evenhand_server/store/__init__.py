@@ -1,0 +1,1 @@
+"""Everything that touches Redis. The keys are listed at the top of jobs.lua."""

@@ -1,0 +1,83 @@
+"""Looks up, lists and cancels jobs, and reads their results."""
+
+import re
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from evenhand._errors import InputError, NotFoundError
+from evenhand._text import quoted
+from evenhand.v1.jobs_pb2 import Failure, Job, Worker
+from evenhand_server.limits import Limits
+from evenhand_server.store.connection import Connection
+from evenhand_server.store.records import job_from_list
+from evenhand_server.store.uploads import milliseconds
+
+WORKER_SILENCE_MS = 6_000
+
+
+@dataclass(frozen=True)
+class Sweep:
+    unsent: list[str]
+    expired: list[str]
+    queued: int
+    oldest_seconds: float
+    running: int
+    workers: int
+    held_bytes: int
+
+
+class Jobs:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    async def get(self, job_id: str) -> Job:
+        return _found(job_id, (await self._connection.call("get", job_id))[0])
+
+    async def cancel(self, job_id: str) -> Job:
+        return _found(job_id, await self._connection.call("cancel", job_id))
+
+    async def page(self, token: str, size: int) -> tuple[list[Job], str]:
+        """The jobs older than the token, newest first, and the next token."""
+        if not re.fullmatch(r"([0-9a-f]{24})?", token):
+            raise InputError("page_token is not one that ListJobs gave")
+        start = f"({token}" if token else "+"
+        ids = await self._connection.command("zrevrangebylex", "jobs", start, "-", 0, size + 1)
+        records = await self._connection.call("get", *ids[:size])
+        following = ids[size - 1].decode() if len(ids) > size else ""
+        return [job_from_list(fields) for fields in records if fields], following
+
+    async def result(self, job_id: str, include_columns: bool) -> AsyncIterator[bytes]:
+        """The summary of a job that succeeded, then its columns."""
+        key = f"result:{job_id}"
+        count = await self._connection.command("llen", key) if include_columns else 1
+        for start in range(0, max(count, 1), 2):
+            last = min(start + 1, count - 1)
+            parts = await self._connection.command("lrange", key, start, last)
+            if not parts:
+                message = f"the result of job {job_id} has expired; submit the job again"
+                raise NotFoundError(message, "RESULT_EXPIRED")
+            for part in parts:
+                yield part
+
+    async def workers(self) -> list[Worker]:
+        stored = await self._connection.call("workers", WORKER_SILENCE_MS)
+        return sorted(map(Worker.FromString, stored), key=lambda worker: worker.name)
+
+    async def sweep(self, limits: Limits) -> Sweep:
+        message = f"no worker took the job within {limits.queue_seconds:g} s; start a worker"
+        unsent, expired, queued, oldest, running, workers, held = await self._connection.call(
+            "sweep",
+            milliseconds(limits.queue_seconds),
+            Failure(reason="QUEUE_TIMEOUT", message=message).SerializeToString(),
+            milliseconds(limits.result_seconds),
+            limits.max_events,
+            WORKER_SILENCE_MS,
+        )
+        unsent, expired = ([job_id.decode() for job_id in ids] for ids in (unsent, expired))
+        return Sweep(unsent, expired, queued, oldest / 1000, running, workers, held)
+
+
+def _found(job_id: str, fields: list[bytes]) -> Job:
+    if not fields:
+        raise NotFoundError(f"there is no job {quoted(job_id)}; the id is wrong, or it has expired")
+    return job_from_list(fields)

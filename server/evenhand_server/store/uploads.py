@@ -1,0 +1,92 @@
+"""Stores a job's input a chunk at a time, and makes the job once it is whole."""
+
+import hashlib
+import secrets
+import time
+from typing import Any
+
+from evenhand._errors import InputError, ServiceError, UnavailableError
+from evenhand._text import quoted
+from evenhand.v1.jobs_pb2 import Job, JobHeader
+from evenhand_server.limits import Limits
+from evenhand_server.store.connection import Connection, redis_full
+from evenhand_server.store.records import job_from_list
+
+
+def milliseconds(seconds: float) -> int:
+    return max(1, round(seconds * 1000))
+
+
+class Upload:
+    def __init__(self, connection: Connection, header: JobHeader, limits: Limits) -> None:
+        self._connection, self._header, self._limits = connection, header, limits
+        # Ids sort by time, which is the order that jobs are listed in.
+        self._id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+        self._request = header.request_id and hashlib.sha256(header.request_id.encode()).hexdigest()
+        self._staged, self._repeat = 0, False
+
+    async def stage(self, chunk: bytes, bytes_to_follow: int) -> None:
+        if not self._staged and not self._repeat:
+            # A repeated request needs no room: its content is only compared.
+            (status, *_) = await self._connection.call("find_request", self._request, "")
+            self._repeat = status != b"new"
+        if not self._repeat:
+            self._check(await self._connection.call("stage", *self._chunk(chunk, bytes_to_follow)))
+
+    async def create(self, last_chunk: bytes, header: JobHeader, digest: str) -> tuple[Job, bool]:
+        """The job, and whether it is new. `header` has the task's defaults filled in."""
+        if self._repeat:
+            reply = await self._connection.call("find_request", self._request, digest)
+        else:
+            limits = self._limits
+            record = Job(
+                id=self._id,
+                kind=header.task.WhichOneof("kind") or "",
+                request_id=header.request_id,
+                labels=header.labels,
+                votes=header.catalog.vote_count,
+            )
+            reply = await self._connection.call(
+                "create",
+                *self._chunk(last_chunk, 0),
+                *(self._request, digest),
+                *("record", record.SerializeToString(), "header", header.SerializeToString()),
+                *("job_ms", milliseconds(header.time_limit_seconds or limits.job_seconds)),
+                *("result_ms", milliseconds(limits.result_seconds)),
+                *("record_ms", milliseconds(max(limits.job_record_seconds, limits.result_seconds))),
+            )
+        self._check(reply)
+        if created := reply[0] == b"created":
+            self._staged = 0
+        return job_from_list(reply[1]), created
+
+    async def abandon(self) -> None:
+        """Free whatever did not become a job."""
+        if self._staged:
+            await self._connection.call("abandon", self._id)
+
+    def _chunk(self, chunk: bytes, bytes_to_follow: int) -> tuple[bytes | str | int, ...]:
+        limits, coming = self._limits, len(chunk) + bytes_to_follow
+        limits.check("max_queued_bytes", "the size of the votes in bytes", coming)
+        self._staged += 1
+        upload_ms = milliseconds(limits.upload_seconds)
+        return self._id, self._staged - 1, chunk, coming, limits.max_queued_bytes, upload_ms
+
+    def _check(self, reply: Any) -> None:
+        match reply[0]:
+            case b"conflict":
+                raise InputError(
+                    f"request_id {quoted(self._header.request_id)} was used for other content; "
+                    "choose a new one",
+                    "REQUEST_ID_REUSED",
+                )
+            case b"queue_full":
+                raise ServiceError(
+                    f"the queue is full (max_queued_bytes is {self._limits.max_queued_bytes:,}); "
+                    "submit again once some jobs have ended",
+                    "QUEUE_FULL",
+                )
+            case b"redis_full":
+                raise redis_full()
+            case b"lost" | b"new":
+                raise UnavailableError("part of the upload expired; submit it again", "UPLOAD_LOST")

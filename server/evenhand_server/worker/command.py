@@ -1,0 +1,81 @@
+"""`evenhand worker`."""
+
+import asyncio
+import gc
+import logging
+import os
+import secrets
+import signal
+import socket
+from contextlib import suppress
+
+import torch
+
+from evenhand._errors import ServiceError
+from evenhand._settings import check_range
+from evenhand.v1.jobs_pb2 import Worker
+from evenhand_server.analysis.run import choose_device
+from evenhand_server.logs import configure_logs
+from evenhand_server.runtime import on_stop_signals, serve_metrics
+from evenhand_server.store.attempts import heartbeat, retire
+from evenhand_server.store.connection import Connection, connect
+from evenhand_server.store.queue import Queue
+from evenhand_server.worker.metrics import REGISTRY
+from evenhand_server.worker.runner import Runner
+
+log = logging.getLogger(__name__)
+HEARTBEAT_SECONDS = 1.5
+
+
+def run_worker(
+    *,
+    redis: str,
+    namespace: str,
+    device: str,
+    threads: int,
+    lease: float,
+    metrics: str | None,
+    log_format: str,
+) -> None:
+    check_range("--lease", lease, 1, 86_400)
+    check_range("--threads", threads, 1, 1024)
+    chosen = choose_device(device)
+    configure_logs(log_format)
+    torch.set_num_threads(threads)
+    serve_metrics(metrics, REGISTRY)
+    gc.freeze()  # Or each full collection walks all of torch, in the middle of a job.
+    asyncio.run(_work(redis, namespace, chosen, lease))
+
+
+async def _work(url: str, namespace: str, device: torch.device, lease: float) -> None:
+    # A restarted container has the same host name and process id, but must not seem the same.
+    name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
+    identity = Worker(name=name, device=str(device))
+    identity.start_time.GetCurrentTime()
+    draining, done = asyncio.Event(), asyncio.Event()
+
+    def stop(number: signal.Signals) -> None:
+        if draining.is_set():
+            os._exit(128 + number)  # The job's lease runs out, and another worker redoes it.
+        log.info("Draining: the job in hand will finish. Signal again to stop at once.")
+        draining.set()
+
+    async with connect(url, namespace) as connection, Queue.open(connection) as queue:
+        on_stop_signals(stop)
+        beating = asyncio.create_task(_beat(connection, identity, done))
+        log.info("Worker %s ready on %s", name, device, extra={"device": str(device)})
+        try:
+            await queue.work(Runner(connection, identity, device).run_job, name, lease, draining)
+        finally:
+            done.set()
+            await beating
+
+
+async def _beat(connection: Connection, identity: Worker, done: asyncio.Event) -> None:
+    while not done.is_set():
+        with suppress(ServiceError):
+            await heartbeat(connection, identity)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(done.wait(), HEARTBEAT_SECONDS)
+    with suppress(ServiceError):
+        await retire(connection, identity)
