@@ -21,7 +21,9 @@ with Path(__file__).with_name("votes.csv").open("w", newline="") as file:
     writer.writerow(["prompt_id", "model_a", "model_b", "judge", "outcome", "length_a", "length_b"])
     for prompt in range(80):
         quality = {model: random.normal(utility, 0.4) for model, (utility, _) in MODELS.items()}
-        length = {model: int(random.lognormal(0, 0.4) * mean) for model, (_, mean) in MODELS.items()}
+        length = {
+            model: int(random.lognormal(0, 0.4) * mean) for model, (_, mean) in MODELS.items()
+        }
         for a, b in permutations(MODELS, 2):
             for judge, kin in KIN.items():
                 bias = PER_CHARACTER * (length[a] - length[b]) + FIRST_SHOWN

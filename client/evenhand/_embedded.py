@@ -24,9 +24,7 @@ def run_local(
     with needs_extra("worker", "running locally", " (or use a server)"):
         from evenhand_server.analysis.local import analyse_locally
 
-    summary, columns = analyse_locally(
-        task._message, *task._payload(), device, on_progress
-    )
+    summary, columns = analyse_locally(task._message, *task._payload(), device, on_progress)
     result: R_co = view(summary, columns)
     return result
 

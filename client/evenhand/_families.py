@@ -26,7 +26,9 @@ def with_judges(
 
 def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str | None]:
     """Patterns, names and families all ignore letter case. None is unknown."""
-    table = [(key.strip().casefold(), family.strip().casefold()) for key, family in families.items()]
+    table = [
+        (key.strip().casefold(), family.strip().casefold()) for key, family in families.items()
+    ]
     found = []
     for name in names:
         folded = name.casefold()

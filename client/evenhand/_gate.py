@@ -55,7 +55,9 @@ def gate(
         decision.decision, decision.reason = "fail", f"{found} is below {at_least:.1%}"
     else:
         decision.reason = f"{found} includes {at_least:.1%}"
-        decision.prompts_needed = _prompts_needed(rate, at_least, min(row.prompts, baseline.prompts))
+        decision.prompts_needed = _prompts_needed(
+            rate, at_least, min(row.prompts, baseline.prompts)
+        )
     return decision
 
 

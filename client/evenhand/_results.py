@@ -161,7 +161,7 @@ class Verdict:
     @property
     def winner(self) -> str | None:
         """The winning model; None for a tie or no verdict."""
-        return {1: self.model_a, 0: self.model_b}.get(self.outcome)  # type: ignore[arg-type]
+        return self.model_a if self.outcome == 1 else self.model_b if self.outcome == 0 else None
 
 
 class ArbitrationResult(Result):
@@ -191,7 +191,10 @@ class ArbitrationResult(Result):
         ballots = [
             Ballot(judges[judge], _known(outcome), weight)
             for judge, outcome, weight in zip(
-                *(self._column(f"ballot_{part}").tolist() for part in ("judge", "outcome", "weight")),
+                *(
+                    self._column(f"ballot_{part}").tolist()
+                    for part in ("judge", "outcome", "weight")
+                ),
                 strict=True,
             )
         ]

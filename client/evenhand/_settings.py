@@ -1,12 +1,13 @@
 """Checks a task against its votes and fills in its defaults. Every default lives here."""
 
 import math
+import re
 from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
 
 from evenhand._errors import InputError
 from evenhand._text import listed, quoted
-from evenhand._vote_rules import COLUMN_TYPES, STYLE_COLUMNS, has_lengths, model_names
+from evenhand._vote_rules import COLUMN_TYPES, STYLE_COLUMNS, has_lengths
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask, FitTask, Task
 
@@ -40,7 +41,9 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
 def check_name(option: str, name: str, names: Sequence[str]) -> None:
     if name not in names:
         close = get_close_matches(name, names, n=1)
-        hint = f"did you mean {quoted(close[0])}?" if close else f"they have {listed(names) or 'none'}"
+        hint = (
+            f"did you mean {quoted(close[0])}?" if close else f"they have {listed(names) or 'none'}"
+        )
         raise InputError(f"{option} {quoted(name)} is not in the votes; {hint}")
 
 
@@ -60,6 +63,15 @@ def _need(present: Collection[str], purpose: str, *columns: str) -> None:
         raise InputError(f"{purpose} needs {', '.join(missing)}; add that to the votes")
 
 
+def _check_model(option: str, name: str, catalog: Catalog) -> None:
+    """Ids are not spelled out as names: a wrong one can claim billions of models."""
+    if catalog.models:
+        check_name(option, name, catalog.models)
+    elif not re.fullmatch("0|[1-9][0-9]{0,9}", name) or int(name) >= catalog.num_models:
+        wanted = f"it must be an id below {catalog.num_models}"
+        raise InputError(f"{option} {quoted(name)} is not in the votes; {wanted}")
+
+
 def _check_families(families: Mapping[str, str]) -> None:
     for pattern, family in families.items():
         if not pattern.strip() or not family.strip():
@@ -76,7 +88,7 @@ def _resolve_fit(fit: FitTask, catalog: Catalog, present: Collection[str]) -> No
         fit.length_shape = "linear"
     check_choice("length_shape", fit.length_shape, LENGTH_SHAPES)
     if fit.HasField("baseline"):
-        check_name("baseline", fit.baseline, model_names(catalog))
+        _check_model("baseline", fit.baseline, catalog)
     if fit.HasField("steps") or fit.HasField("learning_rate"):
         _check_descent(fit, present)
         fit.ridge = 0

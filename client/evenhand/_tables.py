@@ -38,7 +38,9 @@ def _leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
     for control in dict.fromkeys(control for change in changes for control in change):
         columns[f"{control}_adjustment"] = [change.get(control) for change in changes]
     if summary.categories:
-        columns["category"] = [board.category or None for board in boards for _ in board.leaderboard]
+        columns["category"] = [
+            board.category or None for board in boards for _ in board.leaderboard
+        ]
     return columns
 
 

@@ -47,7 +47,7 @@ def check_shape(columns: Columns) -> None:
         if len(column) != rows:
             raise InputError(
                 f"{name} has length {len(column)} but model_a has length {rows}, so row "
-                f"{min(rows, len(column))} (from 0) is incomplete; give every column one value a vote"
+                f"{min(rows, len(column))} (from 0) is incomplete; give each one value a vote"
             )
 
 

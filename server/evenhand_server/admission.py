@@ -49,7 +49,7 @@ class Admission:
         if self._rows > catalog.vote_count:
             raise InputError(f"vote_count is {catalog.vote_count:,}, but more votes arrived")
         check_values(columns, catalog, lambda row: row_from_zero(first_row + row))
-        self._some_order_known |= "order_known" not in columns or columns["order_known"].any()
+        self._some_order_known |= "order_known" not in columns or bool(columns["order_known"].any())
         if "prompt_id" in columns:
             self._highest_prompt = max(self._highest_prompt, int(columns["prompt_id"].max()))
         if self._task.fit.prompt_effects:
@@ -88,7 +88,9 @@ def _check_header(header: JobHeader, limits: Limits) -> None:
     catalog, fit, kind = header.catalog, header.task.fit, header.task.WhichOneof("kind")
     families = getattr(header.task, kind).families if kind else {}
     if catalog.models and catalog.num_models not in (0, len(catalog.models)):
-        raise InputError(f"num_models is {catalog.num_models}, but models has {len(catalog.models)}")
+        raise InputError(
+            f"num_models is {catalog.num_models}, but models has {len(catalog.models)}"
+        )
     limits.check("max_votes", "the number of votes", catalog.vote_count)
     limits.check("max_models", "the number of models", len(catalog.models) or catalog.num_models)
     limits.check("max_judges", "the number of judges", len(catalog.judges))

@@ -11,7 +11,10 @@ from evenhand._cli.console import ExitCode, say, show_log
 from evenhand._errors import EvenhandError, InputError, MissingDependencyError
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 
 

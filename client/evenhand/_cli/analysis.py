@@ -80,7 +80,7 @@ def gate(
     else:
         print(printable(f"{decision.decision.upper()}: {decision.reason}."))
         if decision.prompts_needed >= _gate.MOST_PROMPTS:
-            print("The estimate is so near the bar that no practical number of prompts would settle it.")
+            print("The estimate is too near the bar for more prompts to settle it.")
         elif decision.prompts_needed:
             print(f"About {counted(decision.prompts_needed, 'more prompt')} would settle it.")
     _finish(result, report)
@@ -122,7 +122,9 @@ def arbitrate(
     recusal_weight: Annotated[
         float | None, Option(help="The weight of a judge that is kin to one side.  [default: 0.5]")
     ] = None,
-    quorum: Annotated[int | None, Option(help="The fewest judges for a verdict.  [default: 1]")] = None,
+    quorum: Annotated[
+        int | None, Option(help="The fewest judges for a verdict.  [default: 1]")
+    ] = None,
     output: Annotated[
         Path | None, Option(metavar="FILE", help="Write the verdicts as votes, one row a pair.")
     ] = None,

@@ -23,12 +23,19 @@ def judge(
     skip_conflicted: Annotated[
         bool, Option("--skip-conflicted", help="Do not ask a judge that is kin to one side.")
     ] = False,
-    rubric: Annotated[Path | None, Option(metavar="FILE", help="Your own criteria, as text.")] = None,
+    rubric: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own criteria, as text.")
+    ] = None,
     cache_dir: Annotated[
         Path | None, Option(envvar="EVENHAND_CACHE_DIR", help="Where replies are kept.")
     ] = None,
     max_calls: Annotated[int | None, Option(min=0, help="Stop after this many new calls.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="Count calls and tokens; ask nobody.")] = False,
+    retry_unreadable: Annotated[
+        bool, Option("--retry-unreadable", help="Ask again where a cached reply has no verdict.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Count calls and tokens; ask nobody.")
+    ] = False,
     column: ColumnNames = None,
 ) -> None:
     """Ask a panel of judges about every pair of answers, and write their votes."""
@@ -37,27 +44,29 @@ def judge(
     from evenhand._judges.tally import plan_sheet, tally_sheet
     from evenhand._readers.sources import decode, read_bytes
     from evenhand._report.terminal import console_for, print_sheet
-    from evenhand._vote_files import check_votes_path
 
     check_output(output, [*answers, panel, rubric])
-    if output:
-        check_votes_path(output)
-    elif not dry_run:
+    if output is None and not dry_run:
         raise InputError("--output is missing; name the votes file to write, such as votes.jsonl")
     criteria = decode(*read_bytes(rubric)) if rubric else None
     judges = Panel.from_file(panel, rubric=criteria, cache_dir=cache_dir)
-    session = judges._session(answers, pairs("--column", column), baseline, skip_conflicted)
-    if dry_run or output is None:
-        print_sheet(console_for(), plan_sheet(session.plan()))
-        return
-    try:
-        with progress("judging") as report:
-            session.run(max_calls, report)
-    except KeyboardInterrupt:
-        say("Stopped. Every reply so far is in the cache; run the same command to go on.")
-        raise
-    print_sheet(console_for(), tally_sheet(session.tallies))
-    if written := session.write(output):
-        say(f"Wrote {counted(written, 'vote')} to {output}")
-    if any(tally.stopped or tally.failed for tally in session.tallies.values()):
+    mapped = pairs("--column", column)
+    with judges._session(answers, mapped, baseline, skip_conflicted, retry_unreadable) as session:
+        tallies = session.tallies.values()
+        if dry_run:
+            print_sheet(console_for(), plan_sheet(tallies))
+            return
+        try:
+            with progress("judging") as report:
+                votes = judges._run(session, output, max_calls, report)
+        except KeyboardInterrupt:
+            say("Stopped. Every reply so far is in the cache; run the same command to go on.")
+            raise
+    print_sheet(console_for(), tally_sheet(tallies))
+    say(
+        f"Wrote {counted(len(votes), 'vote')} to {output}"
+        if votes
+        else "There are no votes to write"
+    )
+    if any(tally.stopped for tally in tallies):
         raise Exit(ExitCode.FAILURE)

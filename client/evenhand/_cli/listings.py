@@ -55,7 +55,9 @@ def print_jobs(jobs: Sequence[jobs_pb2.Job], style: Format) -> None:
 
 
 def print_workers(workers: Sequence[jobs_pb2.Worker], style: Format) -> None:
-    rows = [[worker.name, worker.device, _time(worker.start_time), worker.job_id] for worker in workers]
+    rows = [
+        [worker.name, worker.device, _time(worker.start_time), worker.job_id] for worker in workers
+    ]
     _print(ListWorkersResponse(workers=workers), ("name", "device", "started", "job"), rows, style)
 
 
@@ -71,7 +73,11 @@ def show_job(job: Job[Any], style: Format) -> None:
 
 def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
     if result and style == Format.JSON:
-        print(json.dumps(json.loads(to_json(job)) | {"result": json.loads(result.to_json())}, indent=2))
+        print(
+            json.dumps(
+                json.loads(to_json(job)) | {"result": json.loads(result.to_json())}, indent=2
+            )
+        )
     elif not result or style == Format.TABLE:
         _print(job, _JOB_HEADER, [_job_row(job)], style)
     if result and style != Format.JSON:
@@ -83,4 +89,6 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
 def event_line(event: Event) -> str:
     job_id, state, kind, _, _, labels, detail = _job_row(event.job.message)
     outcome = headline(event.summary) if event.summary else detail
-    return printable("  ".join(filter(None, [event.cursor, job_id, f"{state:9}", kind, labels, outcome])))
+    return printable(
+        "  ".join(filter(None, [event.cursor, job_id, f"{state:9}", kind, labels, outcome]))
+    )

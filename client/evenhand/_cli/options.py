@@ -39,7 +39,7 @@ ColumnNames = Annotated[
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Shows typer each field of a dataclass parameter as a flag, and passes the dataclass back."""
-    groups, flags = {}, []
+    groups, flags = {}, list[inspect.Parameter]()
     for name, parameter in inspect.signature(command).parameters.items():
         if is_dataclass(parameter.annotation):
             groups[name] = inspect.signature(parameter.annotation), parameter.annotation  # type: ignore[arg-type]
@@ -123,7 +123,9 @@ class FitFlags:
         list[str] | None,
         Option(metavar="LIST", help="Of length,style,position,family; or none.  [default: length]"),
     ] = None
-    baseline: Annotated[str | None, Option(metavar="MODEL", help="The model to compare with.")] = None
+    baseline: Annotated[str | None, Option(metavar="MODEL", help="The model to compare with.")] = (
+        None
+    )
     length_shape: Annotated[
         str | None, Option(metavar="SHAPE", help="linear, tanh or relative.  [default: linear]")
     ] = None

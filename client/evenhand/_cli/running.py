@@ -20,7 +20,9 @@ from evenhand._tasks import R_co, Task
 
 
 def check_output(path: Path | None, inputs: Iterable[object]) -> None:
-    if path and check_destination(path).resolve() in {Path(str(given)).resolve() for given in inputs}:
+    if path and check_destination(path).resolve() in {
+        Path(str(given)).resolve() for given in inputs
+    }:
         raise InputError(f"{path} is also an input, and would be lost; write to another file")
 
 
@@ -42,8 +44,12 @@ def _run_remotely(
             with suppress(JobTimeoutError):
                 return job.result(min(1.0, left))
             status = job.status()
-            waiting = "waiting for a worker" if client.workers() else "waiting; no worker is running"
-            stage = status.message.progress.stage or ("running" if status.message.attempts else waiting)
+            waiting = (
+                "waiting for a worker" if client.workers() else "waiting; no worker is running"
+            )
+            stage = status.message.progress.stage or (
+                "running" if status.message.attempts else waiting
+            )
             report(stage, status.message.progress.fraction)
         with suppress(JobTimeoutError):
             return job.result(0)

@@ -46,7 +46,9 @@ class ProcessFlags:
 @with_groups
 def serve(
     *,
-    listen: Annotated[str, Option(metavar="HOST:PORT", envvar="EVENHAND_LISTEN")] = "127.0.0.1:50051",
+    listen: Annotated[
+        str, Option(metavar="HOST:PORT", envvar="EVENHAND_LISTEN")
+    ] = "127.0.0.1:50051",
     workers: Annotated[int, Option(help="Workers to start; 0 is the gateway alone.")] = 1,
     redis: Annotated[
         str | None,
@@ -57,12 +59,17 @@ def serve(
     ] = None,
     token_file: Annotated[
         Path | None,
-        Option(envvar="EVENHAND_TOKEN_FILE", help="Tokens to accept, a line each; or set EVENHAND_TOKEN."),
+        Option(
+            envvar="EVENHAND_TOKEN_FILE",
+            help="Tokens to accept, a line each; or set EVENHAND_TOKEN.",
+        ),
     ] = None,
     allow_unauthenticated: Annotated[
         bool, Option("--allow-unauthenticated", help="Listen beyond loopback without a token.")
     ] = False,
-    tls_cert: Annotated[Path | None, Option(envvar="EVENHAND_TLS_CERT", help="A PEM chain.")] = None,
+    tls_cert: Annotated[
+        Path | None, Option(envvar="EVENHAND_TLS_CERT", help="A PEM chain.")
+    ] = None,
     tls_key: Annotated[Path | None, Option(envvar="EVENHAND_TLS_KEY", help="Its key.")] = None,
     limit: Annotated[
         list[str] | None, Option(metavar="NAME=VALUE", help="Change a limit: max_votes=1000000.")
@@ -98,7 +105,9 @@ def _tokens(file: Path | None) -> list[str]:
 @with_groups
 def worker(
     *,
-    redis: Annotated[str, Option(metavar="URL", envvar="EVENHAND_REDIS", help="The gateway's Redis.")],
+    redis: Annotated[
+        str, Option(metavar="URL", envvar="EVENHAND_REDIS", help="The gateway's Redis.")
+    ],
     device: Annotated[str, Option(envvar="EVENHAND_DEVICE", help="auto, cpu or cuda:N.")] = "auto",
     threads: Annotated[int, Option(envvar="EVENHAND_THREADS", help="CPU threads for torch.")] = 1,
     lease: Annotated[

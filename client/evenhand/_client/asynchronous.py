@@ -131,7 +131,9 @@ class AsyncClient:
             lambda: method(request, timeout=calls.CALL_SECONDS, metadata=self._metadata)
         )
 
-    async def _retrying(self, call: Callable[[], Awaitable[T]], deadline: float = float("inf")) -> T:
+    async def _retrying(
+        self, call: Callable[[], Awaitable[T]], deadline: float = float("inf")
+    ) -> T:
         outage = self._patience.outage(deadline)
         while True:
             try:

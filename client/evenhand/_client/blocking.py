@@ -110,7 +110,7 @@ class Client:
         labels: Mapping[str, str] | None = None,
         states: calls.States = (),
     ) -> Iterator[Event]:
-        """Events after a cursor, from `BEGINNING`, or from this call on. It reconnects by itself."""
+        """Events after a cursor, from `BEGINNING`, or from now on. It reconnects by itself."""
         request = pb.WatchJobsRequest(filter=calls.job_filter(labels, states), after=after or "")
         responses = self._follow(request)
         next(responses)  # The opening heartbeat, which fixes what "now" means.

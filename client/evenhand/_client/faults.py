@@ -49,7 +49,9 @@ def translate(failure: Any, address: str) -> EvenhandError:
             "the address and TLS, or start one with `evenhand serve`"
         )
     if code == grpc.StatusCode.RESOURCE_EXHAUSTED and "larger than max" in details:
-        return InputError("the names in the votes come to over 4 MiB; shorten them", "LIMIT_EXCEEDED")
+        return InputError(
+            "the names in the votes come to over 4 MiB; shorten them", "LIMIT_EXCEEDED"
+        )
     return ServiceError(f"{address} answered {code.name}: {details}", code.name)
 
 
@@ -79,7 +81,9 @@ class Outage:
         error = translate(failure, patience.address)
         patience.has_answered |= error.reason != UnavailableError.default_reason
         self._since = self._since or now
-        allowed = min(patience.retry_for, float("inf") if patience.has_answered else FIRST_CONTACT_SECONDS)
+        allowed = min(
+            patience.retry_for, float("inf") if patience.has_answered else FIRST_CONTACT_SECONDS
+        )
         left = min(self._since + allowed, self._deadline) - now
         if not isinstance(error, UnavailableError) or left <= 0:
             raise error from None

@@ -21,7 +21,12 @@ Answers = dict[tuple[str, str], Answer]
 
 
 def holds_answers(table: Table) -> bool:
-    forms = (("model", "answer"), ("model_id", "choices"), ("model", "messages"), ("generator", "output"))
+    forms = (
+        ("model", "answer"),
+        ("model_id", "choices"),
+        ("model", "messages"),
+        ("generator", "output"),
+    )
     return not table.has("model_a") and any(table.has(*names) for names in forms)
 
 

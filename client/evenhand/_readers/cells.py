@@ -42,7 +42,9 @@ def typed_votes(table: Table) -> pl.DataFrame:
     _refuse_totals(table, frame)
     frame = frame.with_columns(_numbers(table, frame, frame.drop(ROW, *names)))
     if FORMAT_COLUMN in frame.columns and (newer := frame[FORMAT_COLUMN] > FORMAT_VERSION).any():
-        raise table.error(_first_row(frame, newer), "a newer Evenhand wrote this; upgrade to read it")
+        raise table.error(
+            _first_row(frame, newer), "a newer Evenhand wrote this; upgrade to read it"
+        )
     if "winner" in names:
         frame = frame.with_columns(_winners(table, frame))
 
@@ -77,7 +79,11 @@ def _names(table: Table, column: pl.Series) -> pl.Series:
     column = column.cast(pl.String)
     distinct = column.drop_nulls().unique()
     unusual = distinct.filter(~distinct.str.contains(r"^[0-9A-Za-z]([ -~]*[!-~])?$"))
-    changed = {text: name or None for text in unusual if (name := clean_name(table, text)) != text or not name}
+    changed = {
+        text: name or None
+        for text in unusual
+        if (name := clean_name(table, text)) != text or not name
+    }
     return column.replace(changed) if changed else column
 
 
@@ -92,7 +98,12 @@ def _refuse_totals(table: Table, frame: pl.DataFrame) -> None:
     for last in frame.tail(1).iter_rows(named=True):
         for name in NAME_COLUMNS:
             text = last.get(name)
-            if text and _TOTALS.fullmatch(text) and len(frame) > 2 and (frame[name] == text).sum() == 1:
+            if (
+                text
+                and _TOTALS.fullmatch(text)
+                and len(frame) > 2
+                and (frame[name] == text).sum() == 1
+            ):
                 problem = f"{name} is {quoted(text)}, so this looks like a totals row; remove it"
                 raise table.error(last[ROW], problem)
 
@@ -153,7 +164,9 @@ def _number(cell: str, name: str, marks: set[str]) -> float | None:
     else:
         decimal = used[-1] if used else "."
     try:
-        if "_" in text or (len(set(used)) > 1 and not re.match(r"[-+]?\d{1,3}([.,]\d{3})+[.,]", text)):
+        if "_" in text or (
+            len(set(used)) > 1 and not re.match(r"[-+]?\d{1,3}([.,]\d{3})+[.,]", text)
+        ):
             raise ValueError
         value = float(text.replace("," if decimal == "." else ".", "").replace(",", "."))
     except ValueError:
@@ -177,8 +190,14 @@ def _winners(table: Table, frame: pl.DataFrame) -> pl.Series:
     outcome = by_side.fill_null(by_name)
     abstained = winner.str.to_lowercase().is_in([*_NOTHING, "error", "abstain"]).fill_null(True)
     for chosen, problem in (
-        (by_side != by_name, "which could mean a side or the model of that name; use outcome instead"),
-        (outcome.is_null() & ~abstained, "not model_a, model_b, tie, a model's name or empty; mend it"),
+        (
+            by_side != by_name,
+            "which could mean a side or the model of that name; use outcome instead",
+        ),
+        (
+            outcome.is_null() & ~abstained,
+            "not model_a, model_b, tie, a model's name or empty; mend it",
+        ),
     ):
         if chosen.any():
             found = quoted(winner.filter(chosen)[0])

@@ -47,7 +47,9 @@ def read_delimited(name: str, text: str, headers: Headers) -> Table:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), [])
+    return next(
+        csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), []
+    )
 
 
 def _malformed(name: str, body: str, separator: str, first_row: int, width: int) -> InputError:
@@ -74,7 +76,9 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
     try:
         book = fastexcel.read_excel(data)
         for sheet in book.sheet_names:
-            frame = book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes="string").to_polars()
+            frame = book.load_sheet(
+                sheet, header_row=None, skip_rows=0, dtypes="string"
+            ).to_polars()
             scores = [headers.score(row) for row in frame.head(HEADER_WITHIN).iter_rows()]
             if scores:
                 found.append((max(scores), sheet, frame, scores.index(max(scores))))
@@ -83,6 +87,8 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
     if not found:
         raise InputError(f"{name} is empty; it needs a header row")
     if len(sheets := [sheet for score, sheet, *_ in found if score >= 3]) > 1:
-        raise InputError(f"{name} has data on the sheets {listed(sheets)}; save each as its own file")
+        raise InputError(
+            f"{name} has data on the sheets {listed(sheets)}; save each as its own file"
+        )
     _, _, frame, header = max(found, key=lambda candidate: candidate[0])
     return Table.of_frame(name, frame.row(header), frame[header + 1 :], header + 2, headers)

@@ -22,7 +22,9 @@ def merge(parts: Sequence[tuple[Table, pl.DataFrame]], answers: Answers) -> pl.D
     if lacking := [i for i, (_, frame) in enumerate(parts) if not has_lengths(frame.columns)]:
         known = _measures(answers) if answers else _measures_in([frame for _, frame in parts])
         if known is not None:
-            parts = [(t, _measured(t, f, known) if i in lacking else f) for i, (t, f) in enumerate(parts)]
+            parts = [
+                (t, _measured(t, f, known) if i in lacking else f) for i, (t, f) in enumerate(parts)
+            ]
 
     frames = [frame for _, frame in parts]
     if any("length_a" not in frame.columns for frame in frames):

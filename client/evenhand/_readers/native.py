@@ -100,7 +100,9 @@ def _alpaca_eval(record: Record) -> Iterator[Record]:
         "judge": record.get("annotator"),
         "category": record.get("dataset"),
         "order_known": False,
-        **{k: v for side, key in texts.items() for k, v in measure(record[key] or "", side).items()},
+        **{
+            k: v for side, key in texts.items() for k, v in measure(record[key] or "", side).items()
+        },
     }
 
 
@@ -148,7 +150,9 @@ def _answer_text(name: str, cell: Any) -> str:
     if name.startswith("conversation"):
         if isinstance(cell, str):
             raise ValueError(f"{name} is the text {quoted(cell)}, not a list of messages")
-        return "\n".join(message_text(turn["content"]) for turn in cell if turn["role"] == "assistant")
+        return "\n".join(
+            message_text(turn["content"]) for turn in cell if turn["role"] == "assistant"
+        )
     return "" if cell is None else str(cell)
 
 

@@ -25,6 +25,9 @@ _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def open_table(source: Any, headers: Headers) -> Table:
+    if isinstance(source, list):
+        records = [{**record, ROW: row} for row, record in enumerate(source)]
+        return Table.of_records("the list (items from 0)", "item", records, headers)
     if not isinstance(source, str | PathLike):
         return _of_dataframe(source, headers)
     name, data = read_bytes(source)
@@ -85,15 +88,16 @@ def _of_dataframe(table: Any, headers: Headers) -> Table:
             table = table.reset_index()
         given = list(table.columns)
         ours = headers.resolve("the DataFrame", given)
-        columns = [_of_pandas(table.iloc[:, i] if i in ours else None, len(table)) for i in range(len(given))]
+        columns = [
+            _of_pandas(table.iloc[:, i] if i in ours else None, len(table))
+            for i in range(len(given))
+        ]
         frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
     elif hasattr(table, "__arrow_c_stream__"):
         frame = pl.DataFrame(table)
         given = frame.columns
     else:
-        raise InputError(
-            f"a {type(table).__name__} cannot be read; give a path, or a pandas, polars or Arrow table"
-        )
+        raise InputError(f"a {type(table).__name__} cannot be read; give a path or a DataFrame")
     return Table.of_frame("the DataFrame (rows from 0)", given, frame, 0, headers)
 
 
@@ -117,7 +121,9 @@ def _of_json(name: str, text: str, headers: Headers) -> Table:
     records: list[Record] = []
     for row, value in values:
         if not isinstance(value, dict):
-            raise InputError(f"{name}, {unit} {row}: each {unit} must be an object with named fields")
+            raise InputError(
+                f"{name}, {unit} {row}: each {unit} must be an object with named fields"
+            )
         value[ROW] = row
         records.append(value)
     return Table.of_records(name, unit, records, headers)
@@ -151,5 +157,7 @@ def _unwrap(document: Any) -> list[Any] | None:
             return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
     if document.keys() & {"model", "model_a", "model_id"}:
         return None
-    arrays = [part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)]
+    arrays = [
+        part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)
+    ]
     return arrays[0] if len(arrays) == 1 else None

@@ -78,7 +78,9 @@ class Table:
     separator: str | None = None
 
     @classmethod
-    def of_records(cls, source: str, unit: str, records: Sequence[Record], headers: Headers) -> Self:
+    def of_records(
+        cls, source: str, unit: str, records: Sequence[Record], headers: Headers
+    ) -> Self:
         spellings: dict[tuple[str, ...], dict[int, str]] = {}
         renamed = []
         for record in records:

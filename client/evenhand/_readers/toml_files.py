@@ -25,7 +25,9 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
         raise InputError(f"{name} is not valid TOML: {error}; mend it there") from None
     judges, families = document.pop("judges", []), document.pop("families", {})
     for key in document:
-        raise InputError(f"{name} has {quoted(key)} outside [[judges]] and [families]; move it into one")
+        raise InputError(
+            f"{name} has {quoted(key)} outside [[judges]] and [families]; move it into one"
+        )
     if not isinstance(judges, list) or not all(isinstance(judge, dict) for judge in judges):
         raise InputError(f"{name}: start each judge with the line [[judges]], in double brackets")
     if not isinstance(families, dict):
@@ -46,5 +48,7 @@ def read_families(path: str | PathLike[str]) -> dict[str, str]:
         for judge in judges
     ]
     if not (table := with_judges(families, named)):
-        raise InputError(f'{path} names no families; add [families] with lines like "gpt-*" = "openai"')
+        raise InputError(
+            f'{path} names no families; add [families] with lines like "gpt-*" = "openai"'
+        )
     return table

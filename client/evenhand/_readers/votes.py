@@ -71,7 +71,8 @@ def open_tables(sources: Sequence[Any], columns: Mapping[str, str] | None) -> li
 
 def _flatten(sources: Sequence[Any]) -> Iterator[Any]:
     for source in sources:
-        yield from source if isinstance(source, list | tuple | Iterator) else [source]
+        parts = list(source) if isinstance(source, list | tuple | Iterator) else [source]
+        yield from [parts] if parts and all(isinstance(part, Mapping) for part in parts) else parts
 
 
 def _unnamed_baseline(tables: Sequence[Table], answers: Answers, given: str | None) -> str:
@@ -122,7 +123,9 @@ def _encode(frame: pl.DataFrame, tables: Sequence[Table]) -> Comparisons:
     return Comparisons._from_encoded(catalog, columns, prompt_names, where)
 
 
-def _refuse_case_twins(names: pl.Series, columns: Sequence[pl.Series], where: Callable[[int], str]) -> None:
+def _refuse_case_twins(
+    names: pl.Series, columns: Sequence[pl.Series], where: Callable[[int], str]
+) -> None:
     spellings: dict[str, str] = {}
     for name in names:
         if (twin := spellings.setdefault(name.casefold(), name)) != name:

@@ -50,9 +50,13 @@ def headline(summary: AnySummary) -> str:
     if isinstance(summary, pb.AuditSummary):
         return f"{votes} from {counted(len(summary.judges), 'judge')}"
     if isinstance(summary, pb.ArbitrationSummary):
-        return f"{votes} on {counted(summary.pairs, 'pair')}; {summary.undecided:,} without a verdict"
+        return (
+            f"{votes} on {counted(summary.pairs, 'pair')}; {summary.undecided:,} without a verdict"
+        )
     removed = ", ".join(dict.fromkeys(effect.control for effect in summary.effects))
-    return f"{votes} on {counted(len(summary.models), 'model')}; biases removed: {removed or 'none'}"
+    return (
+        f"{votes} on {counted(len(summary.models), 'model')}; biases removed: {removed or 'none'}"
+    )
 
 
 def warnings(summary: AnySummary) -> list[tuple[str, str]]:
@@ -70,7 +74,9 @@ def _figure(row: Any, name: str, form: str) -> str:
 
 
 def _bounds(estimate: pb.Estimate, form: str) -> str:
-    return f"{estimate.low:{form}} to {estimate.high:{form}}" if estimate.HasField("low") else ABSENT
+    return (
+        f"{estimate.low:{form}} to {estimate.high:{form}}" if estimate.HasField("low") else ABSENT
+    )
 
 
 def _leaderboard(summary: pb.FitSummary) -> Sheet:
@@ -229,11 +235,15 @@ def _verdicts(summary: pb.ArbitrationSummary) -> Sheet:
         "The panel's verdicts",
         ["Model", "Won", "Lost", "Tied"],
         [
-            [record.model, *(f"{r:.1%}" for r in (record.win_rate, record.loss_rate, record.tie_rate))]
+            [
+                record.model,
+                *(f"{r:.1%}" for r in (record.win_rate, record.loss_rate, record.tie_rate)),
+            ]
             for record in sorted(summary.records, key=lambda record: -record.win_rate)
         ],
         note=(
             f"Rule: {settings.rule}. Quorum: {settings.quorum}. "
-            f"Recused to weight {settings.recusal_weight:g}: {counted(summary.recused_ballots, 'ballot')}."
+            f"Recused to weight {settings.recusal_weight:g}: "
+            f"{counted(summary.recused_ballots, 'ballot')}."
         ),
     )

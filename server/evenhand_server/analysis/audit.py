@@ -83,7 +83,9 @@ def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monit
     effects, dropped = messages.effects(fitted, parameters, controls, panel.judges)
     summary.effects.extend(effects)
     # A judge with no kin among the models has no family effect, which is no cause for alarm.
-    summary.warnings.extend(cautions.controls_dropped([t for t in dropped if t.reason != "constant"]))
+    summary.warnings.extend(
+        cautions.controls_dropped([t for t in dropped if t.reason != "constant"])
+    )
 
 
 def _add_own_figures(row: JudgeAudit, panel: Dataset, own: Tensor, consistency: Tensor) -> None:

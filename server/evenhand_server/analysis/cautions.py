@@ -52,7 +52,9 @@ def unbeaten(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
     found = []
     for record, parts in (("lost", connections.never_lost), ("won", connections.never_won)):
         # Most of a group "never won" only in that the rest never lost, which is said already.
-        names = [models[m] for part in parts if 2 * len(part) <= sizes[group[part[0]]] for m in part]
+        names = [
+            models[m] for part in parts if 2 * len(part) <= sizes[group[part[0]]] for m in part
+        ]
         if names:
             found.append((f"{listed(names)} never {record}", names))
     if found:

@@ -108,7 +108,9 @@ class Dataset:
         self, wanted: Sequence[str], length_shape: str = "linear", kin: Kin | None = None
     ) -> tuple[list[str], Tensor]:
         """The columns' names, and the columns as (controls, votes)."""
-        names = [name for control in wanted for name in (STYLES if control == "style" else [control])]
+        names = [
+            name for control in wanted for name in (STYLES if control == "style" else [control])
+        ]
         if len(names) == 1:
             return names, self._control(names[0], length_shape, kin)[None]
         columns = self.votes.outcome.new_empty(len(names), len(self.votes))

@@ -22,4 +22,6 @@ def analyse_locally(
 ) -> tuple[Summary, Columns]:
     admission = Admission(JobHeader(task=task, catalog=catalog), Limits.load())
     admission.add(columns)
-    return analyse(admission.finish(), catalog, columns, choose_device(device), Monitor(on_progress))
+    return analyse(
+        admission.finish(), catalog, columns, choose_device(device), Monitor(on_progress)
+    )

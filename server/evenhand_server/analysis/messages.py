@@ -41,7 +41,9 @@ def effects(
             dropped.append(DroppedControl(control=control, judge=judge, reason=reasons[term]))
         else:
             coefficient = parameters[fitted.design.num_models + term]
-            kept.append(Effect(control=control, judge=judge, coefficient=coefficient, shrunk=shrunk))
+            kept.append(
+                Effect(control=control, judge=judge, coefficient=coefficient, shrunk=shrunk)
+            )
     return kept, dropped
 
 

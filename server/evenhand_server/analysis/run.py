@@ -34,7 +34,9 @@ def choose_device(name: str) -> torch.device:
     available = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     chosen = {"auto": available[:2][-1], "cuda": "cuda:0"}.get(name, name)
     if chosen not in available:
-        raise InputError(f"device is {quoted(name)}; here it must be auto or {', '.join(available)}")
+        raise InputError(
+            f"device is {quoted(name)}; here it must be auto or {', '.join(available)}"
+        )
     return torch.device(chosen)
 
 

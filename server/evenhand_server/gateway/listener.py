@@ -62,6 +62,8 @@ class Listener:
             else:
                 port = server.add_insecure_port(self.address)
         except RuntimeError:
-            message = f"cannot listen on {self.address}; if it is in use, choose another with --listen"
+            message = (
+                f"cannot listen on {self.address}; if it is in use, choose another with --listen"
+            )
             raise ServiceError(message) from None
         return server, f"{self.address.rpartition(':')[0]}:{port}"

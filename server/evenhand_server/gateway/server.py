@@ -34,7 +34,7 @@ async def run_gateway(
     server, address = listener.bind()
     events = Events(connection)
     hub = Hub(events, await events.newest_cursor())
-    checks = health.aio.HealthServicer()  # type: ignore[attr-defined]
+    checks = health.aio.HealthServicer()
     async with Queue.open(connection) as queue, asyncio.TaskGroup() as tasks:
         servicer = Servicer(connection, queue, hub, limits)
         service_pb2_grpc.add_EvenhandServiceServicer_to_server(servicer, server)

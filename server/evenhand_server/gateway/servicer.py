@@ -54,7 +54,9 @@ class Servicer(EvenhandServiceServicer):
 
     async def WaitJob(self, request: pb.WaitJobRequest, context: Context) -> pb.WaitJobResponse:
         async with answering(context, "WaitJob"):
-            seconds = request.timeout_seconds if request.HasField("timeout_seconds") else LONGEST_WAIT
+            seconds = (
+                request.timeout_seconds if request.HasField("timeout_seconds") else LONGEST_WAIT
+            )
             seconds = min(seconds, LONGEST_WAIT)
             check_range("timeout_seconds", seconds, 0)
             # Listening begins before looking, so an end in between is not missed.
@@ -80,7 +82,9 @@ class Servicer(EvenhandServiceServicer):
                 yield response
                 part = "columns"
 
-    async def CancelJob(self, request: pb.CancelJobRequest, context: Context) -> pb.CancelJobResponse:
+    async def CancelJob(
+        self, request: pb.CancelJobRequest, context: Context
+    ) -> pb.CancelJobResponse:
         async with answering(context, "CancelJob"):
             job = await self._jobs.cancel(request.job_id)
             if job.state == JOB_STATE_CANCELLED:

@@ -47,7 +47,7 @@ def arbitrate(
 
 
 def records(model_a: Tensor, model_b: Tensor, outcome: Tensor, weight: Tensor, size: int) -> Tensor:
-    """Each model's weight of wins, losses and ties, as (size, 3). NaN outcomes count for nothing."""
+    """Each model's weight of wins, losses and ties, as (size, 3). NaN counts for nothing."""
     side = side_of(outcome - 0.5).long()
     weight = weight * ~outcome.isnan()
     # Sides +1, −1 and 0 go to columns 0, 1 and 2.

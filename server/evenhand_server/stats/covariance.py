@@ -102,5 +102,7 @@ def _evidence(fitted: Fitted) -> tuple[Tensor, Tensor]:
     for section in range(design.num_sections):
         rows = slice(starts[section], starts[section + 1])
         for term, column in enumerate(design.columns[:, rows], design.terms(section).start):
-            prompts[term] = sum_by(clusters.prompt[rows], column.abs(), clusters.count).count_nonzero()
+            prompts[term] = sum_by(
+                clusters.prompt[rows], column.abs(), clusters.count
+            ).count_nonzero()
     return votes, prompts

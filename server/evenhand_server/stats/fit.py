@@ -80,7 +80,9 @@ def fit(
     monitor: Monitor | None = None,
 ) -> Fitted:
     """`columns` is (controls, votes). `prompt_effects_around` names the baseline."""
-    problem = prepare(votes, columns, per_judge=per_judge, ridge=ridge, monitor=monitor or Monitor())
+    problem = prepare(
+        votes, columns, per_judge=per_judge, ridge=ridge, monitor=monitor or Monitor()
+    )
     objective = problem.objective
     if not len(problem.design.votes):
         return problem

@@ -47,11 +47,12 @@ class Spread:
 
     @cached_property
     def standard_error(self) -> Tensor:
-        """The robust error, with a floor: all of `cautious` for a handful of prompts, fading to
-        the pull of one prompt that went the other way."""
+        """The robust error, above two floors: one that fades fast past a handful of prompts, and
+        one for votes that all agree, which is about the pull of one prompt that did not."""
         effective = torch.minimum(4 / self.cautious, self.prompts)
-        share = torch.maximum(1 / effective, (HANDFUL / effective) ** 3).clamp(max=1)
-        return torch.maximum(self.robust, share * self.cautious).sqrt()
+        few_prompts = self.cautious * (HANDFUL / effective).clamp(max=1) ** 3
+        one_dissent = torch.fmin(self.cautious / effective, self.model_based / 4)
+        return self.robust.maximum(few_prompts).maximum(one_dissent).sqrt()
 
     @cached_property
     def critical(self) -> Tensor:

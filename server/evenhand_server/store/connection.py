@@ -80,7 +80,9 @@ async def connect(url: str, namespace: str, patience: float = 5.0) -> AsyncItera
                         raise
             await asyncio.sleep(0.1)
         if int(str(server["redis_version"]).split(".")[0]) < 7:
-            raise ServiceError(f"Redis is {server['redis_version']}; install 7.0 or later, or Valkey")
+            raise ServiceError(
+                f"Redis is {server['redis_version']}; install 7.0 or later, or Valkey"
+            )
         yield connection
     finally:
         await connection.redis.aclose()

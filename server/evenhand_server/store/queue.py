@@ -43,7 +43,11 @@ class Queue:
                 await self._docket.cancel_many([job_id])
 
     async def work(
-        self, run_job: Callable[[str], Awaitable[None]], name: str, lease: float, stop: asyncio.Event
+        self,
+        run_job: Callable[[str], Awaitable[None]],
+        name: str,
+        lease: float,
+        stop: asyncio.Event,
     ) -> None:
         """Run one job at a time until `stop` is set, then finish the one in hand."""
         self._docket.register(run_job, names=[TASK_NAME])

@@ -15,6 +15,9 @@ RUN_TIME = Histogram(
     "evenhand_job_run_seconds", "Time in an attempt.", ["kind"], buckets=_SECONDS, registry=REGISTRY
 )
 WAIT_TIME = Histogram(
-    "evenhand_job_wait_seconds", "Time before the first attempt.", buckets=_SECONDS, registry=REGISTRY
+    "evenhand_job_wait_seconds",
+    "Time before the first attempt.",
+    buckets=_SECONDS,
+    registry=REGISTRY,
 )
 BUSY = Gauge("evenhand_worker_busy", "Whether this worker has a job.", registry=REGISTRY)

@@ -104,7 +104,9 @@ async def _supervise(
             return
         now = time.monotonic()
         if now >= deadline:
-            message = f"the job ran past its time limit of {time_limit:g} s; raise it, or ask for less"
+            message = (
+                f"the job ran past its time limit of {time_limit:g} s; raise it, or ask for less"
+            )
             raise JobFailedError(message, "TIME_LIMIT")
         progress = Progress(stage=monitor.stage, fraction=round(monitor.fraction, 2))
         is_news = progress != published and now >= next_progress

@@ -1,0 +1,59 @@
+"""Timing and reporting that the benchmarks share."""
+
+import os
+import resource
+import statistics
+import sys
+import time
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+DATA = Path(os.getenv("EVENHAND_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
+
+
+def interleaved(rounds, *contenders):
+    """Each contender's median seconds and last answer, after a round to warm up."""
+    times, answers = [[] for _ in contenders], [None] * len(contenders)
+    for _ in range(rounds + 1):
+        for index, run in enumerate(contenders):
+            start = time.perf_counter()
+            answers[index] = run()
+            times[index].append(time.perf_counter() - start)
+    return [statistics.median(each[1:]) for each in times], answers
+
+
+def peak_megabytes():
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
+    return _status("VmHWM")
+
+
+def extra_megabytes(run):
+    """How far above its present size the process grows while running (Linux)."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status("VmRSS")
+    run()
+    return _status("VmHWM") - before
+
+
+def _status(field):
+    return int(Path("/proc/self/status").read_text().split(f"{field}:")[1].split()[0]) * 1024 / 1e6
+
+
+class Scorecard:
+    """Prints each figure beside its target, and exits with 1 if any was missed."""
+
+    def __init__(self):
+        self.missed = False
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, error, *_):
+        if self.missed and not error:
+            sys.exit(1)
+
+    def add(self, what, figure, target=None, met=True):
+        self.missed |= not met
+        verdict = f"  [{'met' if met else 'MISSED'}: {target}]" if target else ""
+        print(f"{what}: {figure}{verdict}", flush=True)

@@ -1,0 +1,74 @@
+"""How often 95% intervals hold the truth in seeded simulations, and how often the gate errs."""
+
+import sys
+from collections import defaultdict
+
+import numpy as np
+import torch
+
+import evenhand as eh
+from benchmarks.common import Scorecard
+from tests.reference import parameters
+from tests.simulation import ALL_CONTROLS, FAMILIES, PLANTED, against_baseline, simulate
+
+CORRELATED = {"per_prompt": 10, "correlation": 0.8}
+
+
+def coverage(runs, correlated, clustered=True):
+    hits = defaultdict(list)
+    for seed in range(runs):
+        columns, utility = simulate(seed, votes=3000, **(CORRELATED if correlated else {}))
+        votes = eh.Comparisons(**columns | ({} if clustered else {"prompt_id": None}))
+        found = parameters(eh.run_local(eh.Fit(votes, controls=ALL_CONTROLS, families=FAMILIES)))
+        for name, truth in (PLANTED | {f"m{m}": u for m, u in enumerate(utility)}).items():
+            hits[name].append(found[name].low <= truth <= found[name].high)
+    return {name: np.mean(each) for name, each in hits.items()}
+
+
+def prompt_effects_coverage(runs):
+    hits = []
+    for seed in range(runs):
+        columns, truths = against_baseline(seed)
+        result = eh.run_local(eh.Fit(eh.Comparisons(**columns), baseline="m0", prompt_effects=True))
+        rates = [result.standing(f"m{m + 1}").vs_baseline for m in range(len(truths))]
+        hits.append([r.low <= truth <= r.high for r, truth in zip(rates, truths, strict=True)])
+    return np.mean(hits, axis=0)
+
+
+def false_passes(runs, **shape):
+    passes = 0
+    for seed in range(runs):
+        columns, _ = simulate(seed, models=2, spread=0, effects={"length": 0.001}, **shape)
+        result = eh.run_local(eh.Fit(eh.Comparisons(**columns), baseline="m0"))
+        passes += eh.gate(result, "m1").decision == "pass"
+    return passes / runs
+
+
+def span(shares):
+    return f"{np.mean(shares):.1%} (by parameter, {min(shares):.1%} to {max(shares):.1%})"
+
+
+def main(runs):
+    torch.set_num_threads(1)
+    with Scorecard() as card:
+        for name, correlated in (
+            ("Independent votes", False),
+            ("Ten correlated votes a prompt", True),
+        ):
+            shares = list(coverage(runs, correlated).values())
+            card.add(name, span(shares), "93% to 97%", all(0.93 <= s <= 0.97 for s in shares))
+        card.add("The same without prompt ids", span(list(coverage(runs, True, False).values())))
+        shares = prompt_effects_coverage(runs)
+        card.add("vs_baseline with prompt effects", span(shares), "92%", min(shares) >= 0.92)
+        for name, shape in (
+            ("30 votes", {"votes": 30}),
+            ("500 votes", {"votes": 500}),
+            ("15 prompts of 10 votes", {"votes": 150, **CORRELATED}),
+            ("200 prompts of 10 votes", {"votes": 2000, **CORRELATED}),
+        ):
+            share = false_passes(runs, **shape)
+            card.add(f"Equal models pass the gate, {name}", f"{share:.1%}", "4%", share <= 0.04)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 2000)

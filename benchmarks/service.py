@@ -1,0 +1,147 @@
+"""The service's latency, scaling, capacity, memory and reaction times, on loopback."""
+
+import asyncio
+import signal
+import statistics
+import threading
+import time
+
+import psutil
+
+import evenhand as eh
+from benchmarks.common import Scorecard, interleaved
+from tests.cluster import Cluster, eventually
+from tests.service.jobs import quick, slow, votes, wait_until_running
+
+
+def latency(card):
+    with Cluster() as cluster, cluster.gateway().client() as client:
+        cluster.worker().ready()
+        task = eh.Fit(votes(1000, 10))
+        (seconds,), _ = interleaved(300, lambda: client.run(task))
+    card.add(
+        "1,000 votes, submit to result, median", f"{1e3 * seconds:.1f} ms", "20 ms", seconds <= 0.02
+    )
+
+
+def scaling(card):
+    with Cluster() as cluster, cluster.gateway().client() as client:
+        task, ratios = slow(2000), []
+
+        def batch():
+            start = time.perf_counter()
+            for job in [client.submit(task) for _ in range(12)]:
+                job.result()
+            return time.perf_counter() - start
+
+        cluster.worker().ready()
+        for _ in range(3):
+            alone = batch()
+            second = cluster.worker().ready()
+            ratios.append(alone / batch())
+            second.stop(signal.SIGTERM)
+    ratio = statistics.median(ratios)
+    card.add("Two workers against one", f"{ratio:.2f}x", "1.7x", ratio >= 1.7)
+
+
+def crowd(card, watchers=200, submits=300):
+    async def watch(address):
+        async with eh.AsyncClient(address, retry_for=0) as client:
+            seen = set()
+            async for event in client.watch(after=eh.BEGINNING, states=["succeeded"]):
+                seen.add(event.job_id)
+                if len(seen) == submits:
+                    return
+
+    async def run(address):
+        async with asyncio.timeout(180), eh.AsyncClient(address, retry_for=0) as client:
+            watching = [asyncio.create_task(watch(address)) for _ in range(watchers)]
+            await asyncio.sleep(2)
+            running = [client.run(quick(seed)) for seed in range(submits)]
+            return await asyncio.gather(*watching, *running, return_exceptions=True)
+
+    with Cluster() as cluster:
+        cluster.worker()
+        errors = [
+            e for e in asyncio.run(run(cluster.gateway().address)) if isinstance(e, BaseException)
+        ]
+    card.add(
+        f"{watchers} watchers, {submits} submits, no retries",
+        f"{len(errors)} errors",
+        "none",
+        not errors,
+    )
+
+
+def upload_memory(card):
+    with Cluster() as cluster:
+        gateway = cluster.gateway()
+        process, peaks = psutil.Process(gateway.process.pid), []
+        with gateway.client() as client:
+            for count in (10**6, 10**7):
+                upload = threading.Thread(target=client.submit, args=[eh.Fit(votes(count))])
+                upload.start()
+                peaks.append(0)
+                while upload.is_alive():
+                    peaks[-1] = max(peaks[-1], process.memory_info().rss / 1e6)
+                    time.sleep(0.005)
+            assert len(list(client.jobs())) == 2
+    figure = f"{peaks[0]:.0f} MB for 1M votes, {peaks[1]:.0f} MB for 10M (a 240 MB upload)"
+    card.add("Gateway's peak memory", figure, "within 25%", peaks[1] < 1.25 * peaks[0])
+
+
+def expiry(card):
+    with Cluster() as cluster:
+        cluster.worker().ready()
+        redis = cluster.connect()
+
+        def size_after(jobs):
+            for job in [client.submit(eh.Fit(votes(50_000))) for _ in range(jobs)]:
+                job.result()
+            busy = redis.info("memory")["used_memory"]
+            eventually(lambda: not redis.exists("evenhand:v1:jobs"))
+            time.sleep(5)  # Redis trims idle clients' buffers every few seconds.
+            return busy / 1e6, redis.info("memory")["used_memory"] / 1e6
+
+        with cluster.gateway(result_seconds=10, job_record_seconds=10).client() as client:
+            (_, idle), (busy, after) = size_after(1), size_after(200)
+    figure = f"{idle:.1f} MB idle, {busy:.1f} MB after 200 jobs, {after:.1f} MB after expiry"
+    card.add("Redis", figure, "back within 0.5 MB", after - idle < 0.5)
+
+
+def reactions(card, lease=4):
+    with Cluster() as cluster, cluster.gateway().client() as client:
+        worker = cluster.worker(lease=lease).ready()
+        for name, task in (
+            ("a descent of 1M votes", eh.Fit(votes(10**6), steps=100_000, learning_rate=0.1)),
+            ("a bootstrap of 5M votes", eh.Fit(votes(5 * 10**6, 200), bootstrap=1000)),
+        ):
+            job = client.submit(task)
+            wait_until_running(job)
+            time.sleep(2)
+            start = time.perf_counter()
+            job.cancel()
+            client.run(quick())
+            seconds = time.perf_counter() - start
+            card.add(
+                f"From cancelling {name} to the next result", f"{seconds:.2f} s", "1 s", seconds < 1
+            )
+        job = client.submit(slow())
+        wait_until_running(job)
+        cluster.worker(lease=lease).ready()
+        worker.stop()
+        start = time.perf_counter()
+        wait_until_running(job, attempt=2)
+        leases = (time.perf_counter() - start) / lease
+        card.add(
+            "From a worker's death to the next attempt",
+            f"{leases:.2f} leases",
+            "about 1",
+            leases < 1.5,
+        )
+
+
+if __name__ == "__main__":
+    with Scorecard() as card:
+        for benchmark in (latency, scaling, crowd, upload_memory, expiry, reactions):
+            benchmark(card)

@@ -1,0 +1,103 @@
+"""Masks an answer's statements of who wrote it, and leaves other mentions of those names alone."""
+
+import re
+from collections.abc import Iterable
+
+MASK = "[name]"
+
+_WELL_KNOWN = """
+    chatgpt gpt openai claude anthropic gemini gemma bard palm google deepmind llama meta vicuna
+    lmsys mistral mixtral qwen tongyi alibaba deepseek grok xai copilot microsoft phi cohere
+    kimi moonshot ernie baidu chatglm glm zhipu falcon nemotron nvidia amazon granite ibm smollm
+    通义千问 千问 阿里云 阿里巴巴 深度求索 文心一言 百度 智谱 月之暗面 谷歌
+"""
+_I_AM = (
+    r"(?:\b(?:I am|I['’]m|my name is|my name['’]s|call me|(?:talking|chatting|speaking) (?:to|with)"
+    r"|je suis|je m['’]appelle|soy|me llamo|mi nombre es|sou|meu nome é|ich bin|ich heiße"
+    r"|mein name ist|sono|mi chiamo|ik ben|jestem|saya|tôi là|я|меня зовут|أنا)\b"
+    r"|我是|我叫|我的名字是|私は|私の名前は|저는|나는|제 이름은|मैं)"
+)
+_AN_AI = (
+    r"(?:(?-i:\b(?:AI|IA|KI|LLM|ИИ)\b|(?<![A-Za-z])AI(?![A-Za-z]))|artificial intelligence"
+    r"|language model|chatbot|(?:virtual|helpful|digital) assistant"
+    r"|an assistant(?= \w+ed by)"
+    r"|modèle de langa|modelo de l|modello (?:di )?ling|sprachmodell|taalmodel|языков\w+ модел"
+    r"|语言模型|語言模型|人工智能|助手|言語モデル|アシスタント|언어 ?모델|인공지능|어시스턴트)"
+)
+_MADE = r"(?:made|created|developed|trained|built|designed|fine-?tuned|powered|released)"
+# What stands between a speaker and its maker's or its own name.
+_BY = (
+    r"\b(?:by|from|called|named|based on|par|por|pela|von|da|door|компанией)\s+"
+    r"(?:(?:the )?(?:researchers|team|people) (?:at|from|of)\s+)?(?:the\s+)?"
+)
+_PROPER = r"(?-i:[A-Z][\w-]*(?:\.\w+)*(?: [A-Z\d][\w-]*(?:\.\w+)*){0,3})"
+_REST_OF_SENTENCE = r"(?:[^.!?\n。！？]|\.(?=\w))"
+_EDITIONS = "AI|Cloud|DeepMind|Opus|Sonnet|Haiku|Pro|Flash|Turbo|Mini|Instruct|Chat|Large"
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
+
+
+class Blinder:
+    def __init__(self, names: Iterable[str]) -> None:
+        """`names` are the run's models and families; well-known ones are added."""
+        own = {
+            part for name in names for part in (name, *re.findall(r"(?:^|/)([^\W\d_]{3,})", name))
+        }
+        words = sorted({*own, *_WELL_KNOWN.split()}, key=len, reverse=True)
+        version = (
+            rf"(?:[-_/]?\d(?:\w|\.\d)*|[-_/][A-Za-z]\w*| \d(?:\.\d)?\w?\b| (?-i:{_EDITIONS})\b)*"
+        )
+        name = rf"(?<![A-Za-z\d])(?:{'|'.join(map(re.escape, words))}){version}(?![A-Za-z\d])"
+        named = rf"{name}(?:['’]s {name})?"
+        self._name = re.compile(name, re.IGNORECASE)
+        self._introduction = re.compile(
+            rf"(?:{_I_AM}|(?<![^\s])As(?= {_REST_OF_SENTENCE}{{0,40}}?{_AN_AI})|\bI was {_MADE})"
+            rf"{_REST_OF_SENTENCE}{{0,240}}",
+            re.IGNORECASE,
+        )
+        self._speaks_as_ai = re.compile(
+            rf"I was {_MADE} by {name}|{_I_AM}[\s—*]*(?:{name}|{re.escape(MASK)})"
+            rf"|.{{0,80}}?{_AN_AI}",
+            re.IGNORECASE,
+        )
+        self._maker = re.compile(rf"({_BY})(?:{named}|{_PROPER})", re.IGNORECASE)
+        ai = rf"[\w -]{{0,30}}(?:{_AN_AI}|assistant)"
+        signature = r"(?:[—–~]|--|(?:written|generated|answered) by|(?:best|regards|sincerely),\s*)"
+        # What comes before the name, the name, and what must come after it.
+        statements = (
+            (rf"{_I_AM}[\s—*]*", named, ""),
+            (rf"{_I_AM} \**", _PROPER, rf"\**, (?:an?|your|the) [\w -]{{0,30}}{_AN_AI}"),
+            (rf"{_I_AM} (?:an?|the) ", named, rf"(?:['’]s)? (?:{ai}|model)"),
+            (r"\bAs (?:an? )?", named, rf"(?:['’]s)? (?:{ai}|model)\w*, I\b"),
+            (r"\b(?:As|This is) \**", named, rf"\**, (?:I\b|my\b|(?:an?|your) {ai})"),
+            (r"\bmy (?:creators?|developers?|makers?)(?: at| from| is| are|,)? ", named, ""),
+            (rf"^[ \t]*{signature}[ \t]*", named, r"\W*\Z"),
+            (r"\A\W*", named, r" here\b"),
+        )
+        self._statements = [
+            re.compile(f"({before}){who}(?={after})", re.IGNORECASE | re.MULTILINE)
+            for before, who, after in statements
+        ]
+
+    def blind(self, answer: str, model: str, question: str) -> str:
+        # An id such as acme-7b can only be about its owner, unless the question brought it up.
+        for identifier in (model, model.rpartition("/")[2]):
+            is_distinctive = re.search(r"[^\W\d_]{2}.*\d|\w\w[-_/]\w", identifier)
+            if is_distinctive and identifier.casefold() not in question.casefold():
+                answer = re.sub(
+                    rf"(?i)(?<![A-Za-z\d]){re.escape(identifier)}(?![A-Za-z\d])", MASK, answer
+                )
+        answer = self._introduction.sub(self._mask_makers, answer)
+        for statement in self._statements:
+            answer = statement.sub(rf"\g<1>{MASK}", answer)
+        return answer
+
+    def _mask_makers(self, introduction: re.Match[str]) -> str:
+        sentence = introduction[0]
+        if not self._speaks_as_ai.match(sentence):
+            return sentence
+        if _UNSPACED.search(sentence):  # No preposition marks the maker in these languages.
+            return self._name.sub(MASK, sentence)
+        # What the speaker goes on to say, after a second "I", is no longer about itself.
+        end = re.search(r"(?<=[,;:] )(?:but |and |so )?I\b(?! (?:was|am)\b)|$", sentence)
+        cut = end.start() if end else len(sentence)
+        return self._maker.sub(rf"\g<1>{MASK}", sentence[:cut]) + sentence[cut:]

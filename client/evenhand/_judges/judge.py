@@ -1,0 +1,88 @@
+"""One member of a panel."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
+from typing import Any, Self
+
+from evenhand._errors import InputError
+from evenhand._settings import check_choice, check_range
+from evenhand._text import quoted
+
+_RESERVED_PARAMETERS = ("messages", "model", "stream")
+_KINDS: dict[str, tuple[Any, str]] = {
+    **dict.fromkeys(
+        ["name", "model", "family", "base_url", "api_key_env"], (str, "text in quotes")
+    ),
+    "open_weights": (bool, "true or false"),
+    "concurrency": (int, "a whole number"),
+    "retries": (int, "a whole number"),
+    "timeout": (int | float, "a number of seconds"),
+    "parameters": (Mapping, "a table, such as { temperature = 0 }"),
+}
+
+
+@dataclass(frozen=True)
+class Judge:
+    """An OpenAI-compatible endpoint, or a `function` from the prompt's text to the reply's.
+
+    `parameters` go into each request as they are. A function's replies are cached only when
+    `model` is given, as a label to change whenever the function does.
+    """
+
+    name: str
+    _: KW_ONLY
+    model: str | None = None
+    family: str | None = None
+    base_url: str | None = field(default=None, repr=False)
+    api_key_env: str | None = field(default=None, repr=False)
+    open_weights: bool = False
+    concurrency: int = 4
+    timeout: float = 120.0
+    retries: int = 2
+    parameters: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    function: Callable[[str], str] | None = None
+
+    def __post_init__(self) -> None:
+        who = f"judge {quoted(self.name)}"
+        for name, (kind, wanted) in _KINDS.items():
+            value = getattr(self, name)
+            if value == "" or not (isinstance(value, kind) or (value is None and kind is str)):
+                raise InputError(f"{who}: {name} must be {wanted}")
+        check_range(f"{who}: concurrency", self.concurrency, 1, 256)
+        check_range(f"{who}: timeout", self.timeout, 0.01, 3600)
+        check_range(f"{who}: retries", self.retries, 0, 10)
+        if self.function is None and not (
+            self.model and re.match("https?://.", self.base_url or "")
+        ):
+            raise InputError(
+                f"{who} needs a model, and a base_url that starts with http:// or https://"
+            )
+        # Never echoed, since what is there by mistake may be the key itself.
+        if self.api_key_env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", self.api_key_env):
+            raise InputError(f"{who}: api_key_env must name a variable, not hold the key")
+        for name in _RESERVED_PARAMETERS:
+            if name in self.parameters:
+                raise InputError(f"{who}: parameters cannot set {name}; remove it")
+        try:
+            json.dumps(dict(self.parameters), allow_nan=False)
+        except (TypeError, ValueError):
+            raise InputError(f"{who}: parameters must be text, numbers, lists and tables") from None
+
+    @classmethod
+    def _from_entry(cls, entry: Mapping[str, Any]) -> Self:
+        for key in entry:
+            check_choice(
+                "a judge's key", key, [f.name for f in fields(cls) if f.name != "function"]
+            )
+        if not (name := entry.get("name") or entry.get("model")):
+            raise InputError("a judge has neither name nor model; give it both")
+        return cls(**{**entry, "name": name})
+
+    def _fingerprint(self, instructions: str) -> str:
+        """Of all that shapes its replies but the pair itself."""
+        endpoint = None if self.function else (self.base_url or "").rstrip("/")
+        shaping = [self.name, self.model, endpoint, dict(self.parameters), instructions]
+        return hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,87 @@
+# docker compose up --scale worker=4; add --profile gpu for a CUDA worker.
+# Set EVENHAND_REDIS_PASSWORD (letters and digits) and EVENHAND_TOKEN in .env.
+name: evenhand
+
+x-environment: &environment
+  EVENHAND_REDIS: redis://:${EVENHAND_REDIS_PASSWORD:-evenhand-local}@redis:6379/0
+  EVENHAND_METRICS: 0.0.0.0:9100
+
+x-service: &service
+  restart: unless-stopped
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  depends_on:
+    redis: {condition: service_healthy}
+
+x-worker: &worker
+  <<: *service
+  command: [worker]
+  environment: *environment
+  networks: [private]
+  stop_grace_period: 10m  # A stopping worker finishes its job first.
+  healthcheck:
+    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9100/metrics')"]
+    interval: 15s
+    start_period: 60s
+
+services:
+  redis:
+    image: redis:7.2-alpine
+    user: redis
+    restart: unless-stopped
+    command:
+      - redis-server
+      - --requirepass
+      - ${EVENHAND_REDIS_PASSWORD:-evenhand-local}
+      - --appendonly
+      - "yes"
+      - --appendfsync
+      - always
+      - --maxmemory
+      - ${EVENHAND_REDIS_MEMORY:-8gb}
+      - --maxmemory-policy
+      - noeviction
+    environment:
+      REDISCLI_AUTH: ${EVENHAND_REDIS_PASSWORD:-evenhand-local}
+    volumes: [redis:/data]
+    networks: [private]
+    healthcheck:
+      test: [CMD, redis-cli, -e, ping]
+      interval: 5s
+      start_period: 60s
+
+  gateway:
+    <<: *service
+    build: {context: ., args: {EXTRA: server}}
+    # The port is published on loopback alone. Set EVENHAND_TOKEN before you widen it.
+    command: [serve, --workers, "0", --listen, "0.0.0.0:50051", --allow-unauthenticated]
+    ports: ["127.0.0.1:50051:50051"]
+    environment:
+      <<: *environment
+      EVENHAND_TOKEN: ${EVENHAND_TOKEN:-}
+    networks: [private, default]
+    healthcheck:
+      test: [CMD, evenhand, workers, --server, "127.0.0.1:50051"]
+      interval: 15s
+      start_period: 30s
+
+  worker:
+    <<: *worker
+    build: .
+
+  gpu-worker:
+    <<: *worker
+    profiles: [gpu]
+    build: {context: ., args: {TORCH_INDEX: "https://pypi.org/simple"}}
+    command: [worker, --device, "cuda:0"]
+    deploy:
+      resources:
+        reservations:
+          devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
+
+networks:
+  private: {internal: true}
+
+volumes:
+  redis:

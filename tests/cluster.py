@@ -1,0 +1,136 @@
+"""Real Redis, gateway and worker processes on loopback, for tests and benchmarks."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import evenhand as eh
+
+ROOT = Path(__file__).parent.parent
+EVENHAND = [sys.executable, "-m", "evenhand"]
+PASSWORD = "s3cret-redis-password"
+
+
+def evenhand(*arguments, **options):
+    """Run the command to its end."""
+    command = [*EVENHAND, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.03)
+    return value
+
+
+class Process:
+    def __init__(self, command, log, ready, variables=None):
+        self._command, self._log, self._ready = list(map(str, command)), log, ready
+        self._environment = {**os.environ, **(variables or {})}
+        self.start()
+
+    def start(self):
+        self._log_start = self._log.stat().st_size if self._log.exists() else 0
+        with self._log.open("ab") as log:
+            self.process = subprocess.Popen(
+                self._command,
+                stdout=log,
+                stderr=log,
+                stdin=subprocess.DEVNULL,
+                env=self._environment,
+            )
+        return self
+
+    def ready(self):
+        def is_ready():
+            assert self.process.poll() is None, self.log
+            return self._ready.encode() in self._log.read_bytes()[self._log_start :]
+
+        eventually(is_ready)
+        return self
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def records(self):
+        return [json.loads(line) for line in self.log.splitlines()]
+
+    def stop(self, number=signal.SIGKILL):
+        self.process.send_signal(number)
+        return self.process.wait(60)
+
+
+class Gateway(Process):
+    address: str
+
+    def client(self, **options):
+        return eh.Client(self.address, **options)
+
+
+def scrape(port):
+    with urllib.request.urlopen(f"http://127.0.0.1:{port}/metrics", timeout=10) as response:
+        return response.read().decode()
+
+
+class Cluster:
+    def __init__(self, *redis_flags):
+        self.folder, self._processes = Path(tempfile.mkdtemp(prefix="evenhand-test-")), []
+        self.port = free_port()
+        self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
+        program = shutil.which("redis-server") or shutil.which("valkey-server")
+        assert program, "the tests need redis-server; `make test` installs it"
+        flags = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --appendfsync always"
+        command = [program, *flags.split(), "--requirepass", PASSWORD, "--dir", self.folder]
+        self.redis = self.spawn([*command, "--save", "", *redis_flags], "Ready to accept").ready()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in reversed(self._processes):
+            with suppress(ProcessLookupError):
+                process.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def spawn(self, command, ready, variables=None, kind=Process):
+        log = self.folder / f"{len(self._processes)}.log"
+        self._processes.append(kind(command, log, ready, variables))
+        return self._processes[-1]
+
+    def gateway(self, *flags, variables=None, **limits):
+        address = f"127.0.0.1:{free_port()}"
+        command = [*EVENHAND, "serve", "--workers", "0", "--listen", address, *flags]
+        command += [f"--limit={name}={value}" for name, value in limits.items()]
+        variables = {"EVENHAND_REDIS": self.url, **(variables or {})}
+        gateway = self.spawn(command, "Gateway listening", variables, Gateway)
+        gateway.address = address
+        return gateway.ready()
+
+    def worker(self, *flags, lease=20):
+        """Starts it; `ready` waits for it."""
+        command = [*EVENHAND, "worker", "--lease", lease, *flags]
+        return self.spawn(command, "ready on", {"EVENHAND_REDIS": self.url})
+
+    def connect(self):
+        import redis
+
+        return redis.Redis.from_url(self.url)

@@ -1,0 +1,64 @@
+"""Fixtures import lazily, because the GPU tests run with only torch, NumPy and pytest."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+if find_spec("hypothesis"):
+    from hypothesis import settings
+
+    settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40)
+    settings.load_profile("seeded")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("markexpr") == "gpu" and collection_path.is_file():
+        return collection_path.name != "test_devices.py"
+    return None
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch, tmp_path):
+    for name in ("SERVER", "TOKEN", "TLS", "CA_FILE", "REDIS"):
+        monkeypatch.delenv(f"EVENHAND_{name}", raising=False)
+    monkeypatch.setenv("EVENHAND_CACHE_DIR", str(tmp_path / "cache"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of real votes."""
+    folder = Path(os.getenv("EVENHAND_REFERENCE_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        absent = pytest.fail if os.getenv("CI") else pytest.skip
+        absent(f"no real votes at {folder}; set EVENHAND_REFERENCE_DATA")
+    return folder.resolve()
+
+
+@pytest.fixture
+def cluster():
+    """A Redis of the test's own, with no gateway or worker yet."""
+    from tests.cluster import Cluster
+
+    with Cluster() as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def service():
+    """A gateway and a worker for the tests that do them no harm."""
+    from tests.cluster import Cluster
+
+    with Cluster() as running:
+        running.worker()
+        yield running.gateway()
+
+
+@pytest.fixture
+def client(service):
+    with service.client() as connected:
+        yield connected

@@ -1,0 +1,85 @@
+"""Seeded, simulated votes with known utilities and biases. It needs only NumPy."""
+
+import numpy as np
+
+STYLES = ("headers", "lists", "bold")
+FAMILIES = {"m0": "f0", "j0": "f0", "m1": "f1", "j1": "f1", "m[2-9]*": "other", "j[2-9]": "none"}
+PLANTED = {
+    "length": 0.001,
+    "headers": 0.3,
+    "lists": -0.2,
+    "bold": 0.1,
+    "position": 0.25,
+    "family": 0.5,
+}
+ALL_CONTROLS = ("length", "style", "position", "family")
+
+
+def sigmoid(logit):
+    return 1 / (1 + np.exp(-logit))
+
+
+def simulate(
+    seed, votes=2000, models=5, per_prompt=1, correlation=0.0, effects=PLANTED, spread=0.6
+):
+    """Columns for `Comparisons`, and the true utilities of m0, m1, ...
+
+    With `correlation`, a prompt's votes are on one pair, and that share of them use the same luck.
+    Each vote's own probability stays exactly logistic, so the planted values remain the truth.
+    """
+    random = np.random.default_rng(seed)
+    utility = np.linspace(spread, -spread, models)
+    prompt = np.arange(votes) // per_prompt
+    draw = prompt if correlation else np.arange(votes)
+    a = random.integers(models, size=votes)[draw]
+    b = (a + random.integers(1, models, size=votes)[draw]) % models
+    judge = random.integers(3, size=votes)
+    columns = {"prompt_id": prompt, "judge": np.char.add("j", judge.astype(str))}
+    for side, model in (("a", a), ("b", b)):
+        columns[f"model_{side}"] = np.char.add("m", model.astype(str))
+        typical = 700 + 150 * (model % 3)
+        columns[f"length_{side}"] = np.round(typical * random.lognormal(0, 0.4, votes)[draw])
+        for style in STYLES:
+            columns[f"{style}_{side}"] = random.poisson(2, votes)[draw].astype(float)
+    features = {
+        "length": columns["length_a"] - columns["length_b"],
+        "position": 1.0,
+        "family": ((a == judge) * 1.0 - (b == judge)) * (judge < 2),
+    }
+    for style in STYLES:
+        x, y = columns[f"{style}_a"], columns[f"{style}_b"]
+        features[style] = (x - y) / np.maximum(x + y, 1)
+    logit = utility[a] - utility[b] + sum(size * features[name] for name, size in effects.items())
+    shared = random.random(votes) < correlation
+    luck = np.where(shared, random.random(votes)[prompt], random.random(votes))
+    return columns | {"outcome": (luck < sigmoid(logit)).astype(float)}, utility
+
+
+def against_baseline(seed, prompts=300, models=6, length_effect=0.001):
+    """Every model meets m0 once on each prompt. Also each challenger's true `vs_baseline`."""
+    random = np.random.default_rng(seed)
+    gap = np.linspace(-1.5, 0.5, models - 1)
+    prompt, challenger = np.divmod(np.arange(prompts * (models - 1)), models - 1)
+    delta = random.normal(100 * (challenger - 2), 500)
+    logit = gap[challenger] + random.normal(0, 1.5, prompts)[prompt] + length_effect * delta
+    nodes, weights = np.polynomial.hermite_e.hermegauss(40)
+    columns = {
+        "model_a": np.char.add("m", (challenger + 1).astype(str)),
+        "model_b": ["m0"] * len(prompt),
+        "outcome": random.random(len(prompt)) < sigmoid(logit),
+        "length_difference": delta,
+        "prompt_id": prompt,
+    }
+    return columns, sigmoid(gap[:, None] + 1.5 * nodes) @ weights / weights.sum()
+
+
+def arrays(seed, votes, models, controls):
+    """Bare (a, b, outcome, columns) for the solver alone."""
+    random = np.random.default_rng(seed)
+    a = random.integers(models, size=votes, dtype=np.int32)
+    b = (a + random.integers(1, models, size=votes, dtype=np.int32)) % np.int32(models)
+    columns, utility = random.normal(size=(controls, votes)), random.normal(0, 0.7, models)
+    logit = random.logistic(size=votes)
+    logit += utility[a] - utility[b]
+    logit += np.linspace(0.35, 0.1, controls) @ columns
+    return a, b, (logit > 0).astype(float), columns

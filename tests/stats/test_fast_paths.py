@@ -1,0 +1,101 @@
+"""Each fast path against the plain version: a dense design matrix and textbook Newton."""
+
+import numpy as np
+import pytest
+import torch
+from scipy import stats
+
+from evenhand_server.stats import clusters
+from evenhand_server.stats.bootstrap import replicates
+from evenhand_server.stats.covariance import estimate_covariance
+from evenhand_server.stats.fit import fit
+from evenhand_server.stats.intervals import Intervals
+from evenhand_server.stats.student import t_critical
+from evenhand_server.stats.votes import Votes
+from tests.simulation import arrays, sigmoid
+
+
+def problem(votes, models, controls, prompts=0):
+    a, b, y, columns = arrays(3, votes, models, controls)
+    prompt = (
+        torch.from_numpy(np.random.default_rng(0).integers(prompts, size=votes))
+        if prompts
+        else None
+    )
+    given = Votes(models, *map(torch.from_numpy, (a, b, y)), prompt=prompt, num_prompts=prompts)
+    scaled = columns.T / np.sqrt((columns**2).mean(1))
+    return (
+        given,
+        torch.from_numpy(columns),
+        np.hstack([np.eye(models)[a] - np.eye(models)[b], scaled]),
+    )
+
+
+def plain_newton(x, y, penalty, weight=1.0):
+    theta = np.zeros(x.shape[1])
+    for _ in range(14):
+        p = sigmoid(x @ theta)
+        hessian = x.T * (weight * p * (1 - p)) @ x + np.diag(penalty + 0 * theta)
+        theta -= np.linalg.solve(hessian, x.T @ (weight * (p - y)) + penalty * theta)
+    return theta, np.linalg.inv(hessian)
+
+
+@pytest.mark.parametrize(
+    ("votes", "models", "controls", "prompts"),
+    [
+        pytest.param(3000, 8, 0, 0, id="count table"),
+        pytest.param(140_000, 8, 3, 0, id="pair table, blocks and a warm start"),
+        pytest.param(3000, 80, 2, 0, id="no pair table"),
+        pytest.param(3000, 8, 2, 700, id="dense clusters in chunks"),
+        pytest.param(6000, 510, 1, 17_000, id="sparse clusters in chunks"),
+    ],
+)
+def test_estimates_and_sandwich_equal_the_plain_version(
+    votes, models, controls, prompts, monkeypatch
+):
+    monkeypatch.setattr(clusters, "CHUNK_CELLS", 1000)
+    given, columns, x = problem(votes, models, controls, prompts)
+    fitted = fit(given, columns, ridge=0.1)
+    theta, inverse = plain_newton(x, given.outcome.numpy(), 0.1)
+    np.testing.assert_allclose(fitted.optimum.theta, theta, atol=1e-8)
+
+    scores, correction = x * (sigmoid(x @ theta) - given.outcome.numpy())[:, None], 1
+    if prompts:
+        used, prompt = np.unique(given.prompt, return_inverse=True)
+        summed = np.zeros((len(used), x.shape[1]))
+        np.add.at(summed, prompt, scores)
+        scores, correction = summed, len(used) / (len(used) - 1)
+    expected = correction * inverse @ scores.T @ scores @ inverse
+    np.testing.assert_allclose(estimate_covariance(fitted).robust, expected, atol=1e-8)
+
+
+def test_each_bootstrap_replicate_equals_a_fresh_fit():
+    given, columns, x = problem(3000, 6, 2, prompts=200)
+    fitted = fit(given, columns, ridge=0.1)
+    factor = torch.linalg.cholesky(fitted.objective.derivatives(fitted.optimum.theta, True)[1])
+    for objective, theta in replicates(fitted, factor, 4, seed=1):
+        weight = objective.design.votes.weight.numpy()
+        assert all(len(set(weight[given.prompt == prompt])) == 1 for prompt in range(200))
+        expected, _ = plain_newton(x, given.outcome.numpy(), 0.1, weight)
+        np.testing.assert_allclose(theta, expected, atol=1e-6)
+
+
+def test_eliminated_prompt_effects_equal_a_column_for_each_prompt():
+    given, columns, x = problem(1500, 5, 1, prompts=60)
+    given.model_b[given.model_a != 0] = 0
+    a, b = given.model_a.numpy(), given.model_b.numpy()
+    x[:, :5] = np.eye(5)[a] - np.eye(5)[b]
+    x = np.hstack([x, np.eye(60)[given.prompt] * -x[:, :1]])
+    theta, inverse = plain_newton(x, given.outcome.numpy(), np.r_[[0.1] * 6, [1.5**-2] * 60])
+
+    fitted = fit(given, columns, ridge=0.1, prompt_effects_around=0)
+    np.testing.assert_allclose(fitted.optimum.theta, theta[:6], atol=1e-8)
+    covariance = estimate_covariance(fitted)
+    assert covariance.model_based[5, 5] == pytest.approx(inverse[5, 5])
+    rates = sigmoid(theta[1:5, None] - theta[0] + theta[6:]).mean(1)
+    np.testing.assert_allclose(Intervals(fitted, covariance).against(0)[1].estimate[1:], rates)
+
+
+def test_t_quantiles_match_scipy():
+    degrees = torch.tensor([1, 2, 3, 4, 10, 79, 1e6], dtype=torch.float64)
+    np.testing.assert_allclose(t_critical(degrees), stats.t.ppf(0.975, degrees), rtol=2e-3)
