@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format stubs redis
+.PHONY: demo test benchmark lint format stubs redis
 
 demo: .venv/.demo
 	$(BIN)/evenhand fit examples/votes.csv --baseline steady
@@ -41,4 +41,14 @@ $(BIN)/pip:
 .venv-protos/.ready:
 	$(PYTHON) -m venv .venv-protos
 	.venv-protos/bin/pip install -q grpcio-tools==1.66.2 mypy-protobuf==3.6.0 buf-bin==1.75.0
+	touch $@
+
+# The peers are no dependencies of Evenhand, and arena-rank's pins need an environment of their own.
+benchmark: .venv/.dev .venv-arena/.ready redis
+	$(BIN)/pip install -q scikit-learn evalica
+	$(BIN)/python -m benchmarks.solver
+
+.venv-arena/.ready:
+	$(PYTHON) -m venv .venv-arena
+	.venv-arena/bin/pip install -q arena-rank==0.1.1
 	touch $@

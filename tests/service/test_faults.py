@@ -222,12 +222,12 @@ def test_a_full_queue_refuses_new_jobs_but_not_a_repeated_request(cluster):
 
 
 def test_a_full_redis_refuses_new_jobs_and_finishes_those_it_has():
-    with Cluster("--maxmemory", "12mb") as cluster, cluster.gateway().client() as client:
-        job = client.submit(eh.Fit(votes(200_000)))
+    with Cluster("--maxmemory", "40mb") as cluster, cluster.gateway().client() as client:
+        job = client.submit(eh.Fit(votes(700_000)))
         with pytest.raises(eh.ServiceError, match="Redis is full"):
-            client.submit(eh.Fit(votes(200_000)))
+            client.submit(eh.Fit(votes(700_000)))
         cluster.worker()
-        assert job.result(60).votes == 200_000
+        assert job.result(60).votes == 700_000
 
 
 def test_a_short_run_of_chaos():

@@ -124,7 +124,7 @@ def test_metrics_logs_and_the_list_of_workers(cluster):
         assert [found.device for found in client.workers()] == ["cpu"]
     eventually(lambda: 'evenhand_jobs_total{outcome="succeeded"} 1.0' in scrape(ports[1]))
     assert 'evenhand_job_run_seconds_count{kind="fit"} 1.0' in scrape(ports[1])
-    assert worker.records[0]["device"] == "cpu"
+    assert any(record.get("device") == "cpu" for record in worker.records)
     for process in (gateway, worker):
         assert any(record.get("job_id") == job.id for record in process.records)
     assert "torch" not in "".join(

@@ -1,0 +1,196 @@
+"""The solver beside its peers, interleaved on seeded votes. `make benchmark` sets the peers up.
+
+With --device cuda it sets the GPU beside one CPU core instead, and needs only torch and NumPy.
+"""
+
+import argparse
+import multiprocessing
+import subprocess
+import sys
+
+import numpy as np
+import torch
+
+from benchmarks import solvers
+from benchmarks.common import Scorecard, extra_megabytes, interleaved, peak_megabytes
+from tests.simulation import arrays
+
+MILLION, MODELS = 1_000_000, 200
+
+
+def race(card, work, peer, ours, theirs, target=None, tolerance=1e-5, rounds=3):
+    (our_time, their_time), answers = interleaved(rounds, ours, theirs)
+    gap = np.abs(answers[0] - answers[1]).max()
+    assert gap <= tolerance, f"{work}: {peer} disagrees by {gap:.1e}"
+    ratio = their_time / our_time
+    figure = f"{1e3 * our_time:,.1f} ms; {peer} {1e3 * their_time:,.1f} ms; {ratio:.1f}x; agree to {gap:.0e}"
+    card.add(work, figure, target and f"{target}x", ratio >= (target or 0))
+
+
+def _memory(contender, votes, models):
+    torch.set_num_threads(1)
+    contender(arrays(0, 20_000, 20, 4), 20)()
+    run = contender(arrays(0, votes, models, 4), models)
+    return extra_megabytes(run), peak_megabytes()
+
+
+def memory(contender, votes=MILLION, models=MODELS):
+    """In a fresh process: the megabytes that a solve adds, and the process's peak with its input."""
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        return pool.apply(_memory, (contender, votes, models))
+
+
+def controls(card, options):
+    data, work = arrays(0, MILLION, MODELS, 4), "1M votes, 4 controls, intervals"
+    ours, our_memory = solvers.ours(data, MODELS), memory(solvers.ours)[0]
+    race(card, work, "scikit-learn", ours, solvers.scikit_learn(data, MODELS), 12)
+    card.add(
+        "  extra memory",
+        f"{our_memory:.0f} MB; scikit-learn {memory(solvers.scikit_learn)[0]:.0f} MB",
+    )
+    with solvers.arena_rank(options.arena_python, MILLION, MODELS, 4) as (arena, its_memory):
+        race(card, work, "arena-rank", ours, arena, 30, tolerance=1e-2)
+    ratio = its_memory / our_memory
+    card.add(
+        "  extra memory", f"arena-rank {its_memory:.0f} MB; 1/{ratio:.0f} of it", "1/8", ratio >= 8
+    )
+
+
+def end_to_end(card, _):
+    import evenhand as eh
+    from tests.cluster import Cluster
+
+    data = a, b, y, (delta,) = arrays(0, MILLION, MODELS, 1)
+
+    def through(run):
+        result = run(eh.Fit(eh.Comparisons(a, b, y, length_difference=delta)))
+        utility = {int(row.model): row.utility.estimate for row in result.leaderboard}
+        return np.array([*map(utility.get, range(MODELS)), result.length_coefficient])
+
+    peer = solvers.scikit_learn(data, MODELS)
+    race(
+        card, "1M votes, length, run_local", "scikit-learn", lambda: through(eh.run_local), peer, 6
+    )
+    with Cluster() as cluster, cluster.gateway().client() as client:
+        cluster.worker("--device", "cpu").ready()
+        race(
+            card,
+            "1M votes, length, client.run",
+            "scikit-learn",
+            lambda: through(client.run),
+            peer,
+            2,
+        )
+
+
+def bootstrap(card, _):
+    data = arrays(0, 100_000, MODELS, 4)
+    ours, peer = solvers.ours(data, MODELS, bootstrap=100), solvers.scikit_learn(data, MODELS, 100)
+    race(card, "100 bootstrap fits of 100k votes", "scikit-learn", ours, peer, 15, 1e-4, rounds=2)
+
+
+def descent(card, _):
+    data = arrays(0, MILLION, MODELS, 1)
+    ours, plain = solvers.our_descent(data, MODELS, 200), solvers.plain_descent(data, MODELS, 200)
+    race(card, "Reference descent, 1M votes, 200 steps", "plain loop", ours, plain, 3.5, 1e-10)
+
+
+def no_controls(card, _):
+    for votes, models, target in ((MILLION, MODELS, 10), (1000, 10, None), (100_000, 2000, None)):
+        data = arrays(0, votes, models, 0)
+        ours, peer = (
+            solvers.ours(data, models, intervals=False),
+            solvers.evalica_bradley_terry(data, models),
+        )
+        race(
+            card,
+            f"{votes:,} votes, {models:,} models, no controls",
+            "evalica",
+            ours,
+            peer,
+            target,
+            1e-3,
+        )
+
+
+def scale(card, _):
+    runs = [solvers.ours(arrays(0, votes, MODELS, 4), MODELS) for votes in (MILLION, 10 * MILLION)]
+    (small, large), _ = interleaved(3, *runs)
+    card.add(
+        "10M votes",
+        f"{large:.2f} s; {large / small:.1f}x the time of 1M",
+        "12x at most",
+        large <= 12 * small,
+    )
+    peak = memory(solvers.ours, 10 * MILLION)[1]
+    card.add("  whole process", f"{peak:,.0f} MB", "1,500 MB", peak < 1500)
+    data = arrays(0, 100_000, 2000, 4)
+    race(
+        card,
+        "100k votes, 2,000 models, 4 controls, intervals",
+        "scikit-learn",
+        solvers.ours(data, 2000),
+        solvers.scikit_learn(data, 2000),
+        tolerance=1e-4,
+        rounds=1,
+    )
+    card.add("  extra memory", f"{memory(solvers.ours, 100_000, 2000)[0]:.0f} MB")
+
+
+def start_up(card, _):
+    def python(*arguments):
+        return lambda: subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
+
+    commands = {
+        "evenhand --help": (["-m", "evenhand", "--help"], 3),
+        "import evenhand": (["-c", "import evenhand"], 5),
+        "from evenhand import Client, Fit": (["-c", "from evenhand import Client, Fit"], None),
+    }
+    (torch_time, *times), _ = interleaved(
+        5, python("-c", "import torch"), *(python(*command) for command, _ in commands.values())
+    )
+    for (name, (_, target)), seconds in zip(commands.items(), times, strict=True):
+        figure = f"{1e3 * seconds:.0f} ms; import torch {1e3 * torch_time:.0f} ms; {torch_time / seconds:.1f}x"
+        card.add(name, figure, target and f"{target}x", torch_time >= (target or 0) * seconds)
+
+
+def on_gpu(card, device):
+    data = arrays(0, 10 * MILLION, MODELS, 4)
+    race(
+        card,
+        "10M votes, 4 controls, intervals",
+        "one core",
+        solvers.ours(data, MODELS, device),
+        solvers.ours(data, MODELS),
+        20,
+        1e-9,
+    )
+    data = arrays(0, 10 * MILLION, MODELS, 1)
+    race(
+        card,
+        "Reference descent, 10M votes, 200 steps",
+        "one core",
+        solvers.our_descent(data, MODELS, 200, device),
+        solvers.our_descent(data, MODELS, 200),
+        20,
+        1e-9,
+        rounds=1,
+    )
+
+
+if __name__ == "__main__":
+    parts = {
+        part.__name__: part
+        for part in (controls, end_to_end, bootstrap, descent, no_controls, scale, start_up)
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--arena-python", default=".venv-arena/bin/python")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    with Scorecard() as card:
+        if options.device != "cpu":
+            on_gpu(card, options.device)
+        for name in options.only if options.device == "cpu" else ():
+            parts[name](card, options)
