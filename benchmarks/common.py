@@ -5,6 +5,7 @@ import resource
 import statistics
 import sys
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -20,6 +21,25 @@ def interleaved(rounds, *contenders):
             answers[index] = run()
             times[index].append(time.perf_counter() - start)
     return [statistics.median(each[1:]) for each in times], answers
+
+
+@contextmanager
+def one_core():
+    """For every thread of this process, and for the processes that it starts (Linux)."""
+    cores = os.sched_getaffinity(0)
+
+    def allow(chosen):
+        for thread in os.listdir("/proc/self/task"):
+            os.sched_setaffinity(int(thread), chosen)
+
+    from threadpoolctl import threadpool_limits
+
+    allow({min(cores)})
+    try:
+        with threadpool_limits(1):
+            yield
+    finally:
+        allow(cores)
 
 
 def peak_megabytes():

@@ -12,13 +12,13 @@ import numpy as np
 import torch
 
 from benchmarks import solvers
-from benchmarks.common import Scorecard, extra_megabytes, interleaved, peak_megabytes
+from benchmarks.common import Scorecard, extra_megabytes, interleaved, one_core, peak_megabytes
 from tests.simulation import arrays
 
 MILLION, MODELS = 1_000_000, 200
 
 
-def race(card, work, peer, ours, theirs, target=None, tolerance=1e-5, rounds=3):
+def race(card, work, peer, ours, theirs, target=None, tolerance=1e-5, rounds=5):
     (our_time, their_time), answers = interleaved(rounds, ours, theirs)
     gap = np.abs(answers[0] - answers[1]).max()
     assert gap <= tolerance, f"{work}: {peer} disagrees by {gap:.1e}"
@@ -40,6 +40,7 @@ def memory(contender, votes=MILLION, models=MODELS):
         return pool.apply(_memory, (contender, votes, models))
 
 
+@one_core()
 def controls(card, options):
     data, work = arrays(0, MILLION, MODELS, 4), "1M votes, 4 controls, intervals"
     ours, our_memory = solvers.ours(data, MODELS), memory(solvers.ours)[0]
@@ -54,6 +55,14 @@ def controls(card, options):
     card.add(
         "  extra memory", f"arena-rank {its_memory:.0f} MB; 1/{ratio:.0f} of it", "1/8", ratio >= 8
     )
+
+
+def peers_on_all_cores(card, options):
+    data, work = arrays(0, MILLION, MODELS, 4), "The same, ours on one core and the peer on all"
+    ours = solvers.ours(data, MODELS)
+    race(card, work, "scikit-learn", ours, solvers.scikit_learn(data, MODELS))
+    with solvers.arena_rank(options.arena_python, MILLION, MODELS, 4) as (arena, _):
+        race(card, work, "arena-rank", ours, arena, tolerance=1e-2)
 
 
 def end_to_end(card, _):
@@ -83,6 +92,7 @@ def end_to_end(card, _):
         )
 
 
+@one_core()
 def bootstrap(card, _):
     data = arrays(0, 100_000, MODELS, 4)
     ours, peer = solvers.ours(data, MODELS, bootstrap=100), solvers.scikit_learn(data, MODELS, 100)
@@ -113,6 +123,7 @@ def no_controls(card, _):
         )
 
 
+@one_core()
 def scale(card, _):
     runs = [solvers.ours(arrays(0, votes, MODELS, 4), MODELS) for votes in (MILLION, 10 * MILLION)]
     (small, large), _ = interleaved(3, *runs)
@@ -181,7 +192,16 @@ def on_gpu(card, device):
 if __name__ == "__main__":
     parts = {
         part.__name__: part
-        for part in (controls, end_to_end, bootstrap, descent, no_controls, scale, start_up)
+        for part in (
+            controls,
+            peers_on_all_cores,
+            end_to_end,
+            bootstrap,
+            descent,
+            no_controls,
+            scale,
+            start_up,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)

@@ -10,7 +10,7 @@ from evenhand._errors import InputError
 from evenhand._settings import check_choice
 from evenhand._text import quoted
 
-# A pair of models is indexed in 32 bits.
+# The reference descent indexes a pair of models in 32 bits.
 MOST_MODELS_POSSIBLE = 46_000
 
 

@@ -84,7 +84,7 @@ def test_arena_hard_takes_lengths_and_its_baseline_from_answer_files(native):
         same = [
             frame[ours][r["question_id"]] == sum(r["conv_metadata"][theirs].values()) for r in rows
         ]
-        assert mean(same) >= 0.9
+        assert sum(same) / len(same) >= 0.9
     with pytest.raises(eh.InputError, match=r"line 1: .*'baseline'.*add that model's answer file"):
         eh.read(
             native / "arenahard_v01_ko_judgment.jsonl",

@@ -73,10 +73,10 @@ def test_each_bootstrap_replicate_equals_a_fresh_fit():
     given, columns, x = problem(3000, 6, 2, prompts=200)
     fitted = fit(given, columns, ridge=0.1)
     factor = torch.linalg.cholesky(fitted.objective.derivatives(fitted.optimum.theta, True)[1])
-    for objective, theta in replicates(fitted, factor, 4, seed=1):
-        weight = objective.design.votes.weight.numpy()
-        assert all(len(set(weight[given.prompt == prompt])) == 1 for prompt in range(200))
-        expected, _ = plain_newton(x, given.outcome.numpy(), 0.1, weight)
+    generator = torch.Generator().manual_seed(1)
+    for _, theta in replicates(fitted, factor, 4, seed=1):
+        drawn = torch.randint(200, (200,), generator=generator).bincount(minlength=200)
+        expected, _ = plain_newton(x, given.outcome.numpy(), 0.1, drawn[given.prompt].numpy())
         np.testing.assert_allclose(theta, expected, atol=1e-6)
 
 

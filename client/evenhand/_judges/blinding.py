@@ -56,7 +56,8 @@ class Blinder:
         )
         self._speaks_as_ai = re.compile(
             rf"I was {_MADE} by {name}|{_I_AM}[\s—*]*(?:{name}|{re.escape(MASK)})"
-            rf"|.{{0,80}}?{_AN_AI}",
+            rf"|{_I_AM}(?:(?! that | is | are ).){{0,60}}?{_AN_AI}"
+            rf"|As .{{0,40}}?{_AN_AI}.*\b(?:I|my)\b",
             re.IGNORECASE,
         )
         self._maker = re.compile(rf"({_BY})(?:{named}|{_PROPER})", re.IGNORECASE)

@@ -9,10 +9,9 @@ from torch import Tensor
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.newton import minimise
 from evenhand_server.stats.objective import Objective
-from evenhand_server.stats.tensors import sum_by
 
-# Far below the replicates' own spread, and the step that meets it is still taken.
-TOLERANCE = 1e-5
+# On the furthest logit, and so thousands of times finer than the replicates' own spread.
+TOLERANCE = 5e-6
 # A replicate can lose a model's only defeat, or all its votes, so it always needs some ridge.
 LEAST_RIDGE = 1e-6
 
@@ -37,8 +36,8 @@ def _draw(fitted: Fitted, generator: torch.Generator) -> tuple[Tensor, Tensor | 
     device = votes.outcome.device
 
     def counts(size: int) -> Tensor:
-        drawn = torch.randint(size, (size,), generator=generator, device="cpu").to(device)
-        return sum_by(drawn, votes.outcome.new_ones(size), size)
+        drawn = torch.randint(size, (size,), generator=generator, device="cpu")
+        return drawn.to(device).bincount(minlength=size).double()
 
     if clusters:
         used = clusters.sizes > 0

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.bootstrap import replicates
-from evenhand_server.stats.design import Gram
+from evenhand_server.stats.design import Block, Gram
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.newton import factorise
 from evenhand_server.stats.prompt_effects import PromptEffects
@@ -32,19 +32,20 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     objective, theta = fitted.objective, fitted.optimum.theta
     if not fitted.optimum.converged or not len(fitted.design.votes):
         return None
-    _, hessian = objective.derivatives(theta, hessian=True)
+    meat = None if bootstrap else _Meat(fitted)
+    _, hessian = objective.derivatives(theta, hessian=True, on_residuals=meat.add if meat else None)
     factor = None if hessian is None else factorise(hessian)
     if factor is None:
         return None
     inverse = torch.cholesky_inverse(factor)
 
     rate_variances = None
-    if bootstrap:
+    if meat is None:
         robust, rate_variances = _bootstrap(fitted, factor, bootstrap, seed)
     else:
         used = 0 if fitted.clusters is None else int((fitted.clusters.sizes > 0).sum())
         correction = used / (used - 1) if used > 1 else 1.0
-        robust = _sandwich(fitted, inverse).mul_(correction)
+        robust = _sandwich(fitted, inverse, meat.total()).mul_(correction)
         if isinstance(objective, PromptEffects):
             rate_variances = correction * objective.rate_variances(theta, inverse)
 
@@ -54,23 +55,33 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
 
 
-def _sandwich(fitted: Fitted, inverse: Tensor) -> Tensor:
-    """H⁻¹·(Σ s·sᵀ)·H⁻¹, where s is the score of one prompt (Liang and Zeger, 1986)."""
-    objective, design = fitted.objective, fitted.design
-    logits = design.logits(fitted.parameters, objective.offset(fitted.optimum.theta))
-    residuals = ((block, logit.sigmoid_().sub_(block.outcome)) for block, logit in logits)
-    if fitted.clusters:
-        meat = fitted.clusters.gram(torch.cat([block.weigh(r) for block, r in residuals]))
-    else:
-        gram = Gram(design)
-        for block, residual in residuals:
-            gram.add(block, block.weigh(residual.square_()))
-        meat = gram.total()
-    meat = objective.scaled(meat)
+class _Meat:
+    """Σ s·sᵀ, where s is the score of one prompt or, without prompts, of one vote."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._residuals = fitted, list[Tensor]()
+        self._by_vote = None if fitted.clusters else Gram(fitted.design)
+
+    def add(self, block: Block, residual: Tensor) -> None:
+        if self._by_vote:
+            self._by_vote.add(block, block.weigh(residual.square()))
+        else:
+            self._residuals.append(block.weigh(residual))
+
+    def total(self) -> Tensor:
+        if clusters := self._fitted.clusters:
+            return self._fitted.objective.scaled(clusters.gram(torch.cat(self._residuals)))
+        assert self._by_vote
+        return self._fitted.objective.scaled(self._by_vote.total())
+
+
+def _sandwich(fitted: Fitted, inverse: Tensor, meat: Tensor) -> Tensor:
+    """H⁻¹·meat·H⁻¹ (Liang and Zeger, 1986), in strips so as to hear a stop in good time."""
     sandwich = torch.empty_like(meat)
-    for rows in spans(0, design.size, 256):  # In strips, to hear a stop in good time.
-        design.monitor.check()
-        sandwich[rows] = inverse[rows] @ meat @ inverse
+    for rows in spans(0, len(meat), 256):
+        fitted.design.monitor.check()
+        strip = inverse[rows] @ meat @ inverse[:, : rows.stop]
+        sandwich[rows, : rows.stop], sandwich[: rows.stop, rows] = strip, strip.T
     return sandwich
 
 

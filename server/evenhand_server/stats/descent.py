@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.monitor import Monitor
-from evenhand_server.stats.tensors import block_rows, ratio, renumber, spans, sum_by
+from evenhand_server.stats.tensors import block_rows, ratio, spans, sum_by
 from evenhand_server.stats.votes import Votes
 
 TILE = 16
@@ -89,8 +89,11 @@ def descend(
 
 
 class _TileBlock(NamedTuple):
-    tiles: slice
     delta: Tensor
+    gaps: Tensor
+    p: Tensor
+    expected: Tensor
+    length_expected: Tensor
 
 
 class _Tiles:
@@ -110,25 +113,40 @@ class _Tiles:
             self.a, self.b = torch.minimum(self.a, self.b), torch.maximum(self.a, self.b)
         # The outcomes' share of the gradient never changes.
         self.won, self.length_won = self._net(outcome), outcome @ delta
-        self.padding: Tensor | None = None
+        self.tile_pair: Tensor | None = None
         grid = self._tile(delta) if tiled else delta[:, None]
-        step = block_rows(delta.device) // grid.shape[1]
-        self.blocks = [_TileBlock(s, grid[s].T.contiguous()) for s in spans(0, len(grid), step)]
+
+        # Every step reuses these. With only Δ and p in play, a block can be twice as long.
+        width = grid.shape[1]
+        parts = list(spans(0, len(grid), 2 * block_rows(delta.device) // width))
+        self.gaps, self.expected = delta.new_empty(2, len(grid))
+        self.length_expected, p = (
+            delta.new_empty(len(parts)),
+            delta.new_empty(grid[parts[0]].numel()),
+        )
+        self.blocks = [
+            _TileBlock(
+                grid[part].T.contiguous(),
+                self.gaps[part],
+                p[: grid[part].numel()].view(width, -1),
+                self.expected[part],
+                self.length_expected[number],
+            )
+            for number, part in enumerate(parts)
+        ]
 
     def _tile(self, delta: Tensor) -> Tensor:
-        pairs, pair = renumber(self.a * self.size + self.b)
-        counts = torch.bincount(pair)
+        """From here on `a` and `b` list the pairs that met, and `tile_pair` points into them."""
+        pair, order = (self.a * self.size + self.b).int().sort()
+        pairs, pair, counts = pair.unique_consecutive(return_inverse=True, return_counts=True)
+        self.a, self.b = pairs // self.size, pairs % self.size
         tiles = (counts + TILE - 1) // TILE
         spare = tiles * TILE - counts
-        pair, order = pair.int().sort()
-        slots = torch.arange(len(pair), device=pair.device) + (spare.cumsum(0) - spare)[pair]
-        grid = delta.new_zeros(int(tiles.sum()), TILE)
-        grid.view(-1)[slots] = delta[order]
-        self.padding = delta.new_zeros(len(grid))
-        self.padding[tiles.cumsum(0) - 1] = spare.double()
-        pairs = pairs.repeat_interleave(tiles)
-        self.a, self.b = pairs // self.size, pairs % self.size
-        return grid
+        self.tile_pair, self.padding = torch.repeat_interleave(tiles), spare.double()
+        slots = (spare.cumsum(0) - spare).index_select(0, pair)
+        slots += torch.arange(len(pair), device=pair.device)
+        grid = delta.new_zeros(len(self.tile_pair) * TILE)
+        return grid.scatter_(0, slots, delta.index_select(0, order)).view(-1, TILE)
 
     def _net(self, values: Tensor) -> Tensor:
         return sum_by(self.a, values, self.size) - sum_by(self.b, values, self.size)
@@ -136,12 +154,16 @@ class _Tiles:
     def gradient(self, utility: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
         """Of the summed loss: Σ (p − y)·(1[a] − 1[b]) and Σ (p − y)·Δ."""
         gap = utility.index_select(0, self.a) - utility.index_select(0, self.b)
-        expected = torch.empty_like(gap)
-        length_expected = torch.zeros_like(beta)
-        for tiles, delta in self.blocks:
-            p = torch.addcmul(gap[tiles], delta, beta).sigmoid_()
-            torch.sum(p, 0, out=expected[tiles])
-            length_expected += p.view(-1) @ delta.view(-1)
-        if self.padding is not None:
-            expected -= self.padding * gap.sigmoid()  # An empty slot has Δ = 0.
-        return self._net(expected) - self.won, length_expected - self.length_won
+        if self.tile_pair is None:
+            self.gaps.copy_(gap)
+        else:
+            torch.index_select(gap, 0, self.tile_pair, out=self.gaps)
+        for block in self.blocks:
+            torch.addcmul(block.gaps, block.delta, beta, out=block.p).sigmoid_()
+            torch.sum(block.p, 0, out=block.expected)
+            torch.dot(block.p.view(-1), block.delta.view(-1), out=block.length_expected)
+        expected = self.expected
+        if self.tile_pair is not None:
+            # An empty slot has Δ = 0, and so has added σ(gap).
+            expected = (-self.padding * gap.sigmoid_()).scatter_add_(0, self.tile_pair, expected)
+        return self._net(expected) - self.won, self.length_expected.sum() - self.length_won

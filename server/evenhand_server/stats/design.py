@@ -15,8 +15,11 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.monitor import Monitor
-from evenhand_server.stats.tensors import block_rows, spans
+from evenhand_server.stats.tensors import block_rows, places_of, spans
 from evenhand_server.stats.votes import Votes
+
+# A prime, so that a sample does not fall in step with a regular layout of judges or pairs.
+SAMPLE_STRIDE = 17
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,7 @@ class Design:
         starts = [0, len(votes)]
         if per_judge:
             starts[1:] = votes.judges().bincount(minlength=votes.num_judges).cumsum(0).tolist()
-        pair = torch.add(votes.model_b, votes.model_a, alpha=votes.num_models).int()
+        pair = votes.model_a.to(torch.long, copy=True).mul_(votes.num_models).add_(votes.model_b)
         return cls(votes, columns, pair, tuple(starts), monitor)
 
     @property
@@ -60,7 +63,7 @@ class Design:
     def num_sections(self) -> int:
         return len(self.section_starts) - 1
 
-    @property
+    @cached_property
     def size(self) -> int:
         """How many parameters there are."""
         return self.num_models + self.num_sections * len(self.columns)
@@ -118,17 +121,32 @@ class Design:
                 logit += offset[block.rows]
             yield block, logit
 
-    def every(self, stride: int) -> Self:
-        return replace(
-            self,
-            votes=self.votes.take(slice(None, None, stride)),
-            columns=self.columns[:, ::stride].contiguous(),
-            pair=self.pair[::stride].contiguous(),
-            section_starts=tuple(-(-start // stride) for start in self.section_starts),
-        )
+    @cached_property
+    def sample(self) -> Self | None:
+        """Every `SAMPLE_STRIDE`th vote, where that still leaves plenty for each parameter."""
+        if len(self.votes) <= max(1 << 16, 40 * SAMPLE_STRIDE * self.size):
+            return None
+        starts = tuple(-(-start // SAMPLE_STRIDE) for start in self.section_starts)
+        rows = torch.arange(0, len(self.votes), SAMPLE_STRIDE, device=self.pair.device)
+        return self._take(rows, self.votes, starts)
 
-    def reweighted(self, weight: Tensor) -> Self:
-        return replace(self, votes=replace(self.votes, weight=weight))
+    def reweighted(self, weight: Tensor, keep_rows: bool) -> Self:
+        """Unless told to keep them, it leaves out the rows that now weigh nothing."""
+        votes = replace(self.votes, weight=weight)
+        if keep_rows:
+            return replace(self, votes=votes)
+        rows = places_of(weight > 0)
+        starts = torch.searchsorted(rows, rows.new_tensor(self.section_starts)).tolist()
+        return self._take(rows, replace(votes, prompt=None, judge=None), tuple(starts))
+
+    def _take(self, rows: Tensor, votes: Votes, starts: tuple[int, ...]) -> Self:
+        columns = self.columns.new_empty(len(self.columns), len(rows))
+        for column, taken in zip(self.columns, columns, strict=True):
+            torch.index_select(column, 0, rows, out=taken)
+        pair = self.pair.index_select(0, rows)
+        return replace(
+            self, votes=votes.take(rows), columns=columns, pair=pair, section_starts=starts
+        )
 
 
 class SideTotals:
@@ -142,7 +160,7 @@ class SideTotals:
     def add(self, block: Block, values: Tensor) -> None:
         totals = self._totals[block.section]
         if self._design.tabled:
-            totals.view(-1).index_add_(0, block.pair, values)
+            totals.view(-1).scatter_add_(0, block.pair, values)
         else:
             totals[0].index_add_(0, block.model_a, values)
             totals[1].index_add_(0, block.model_b, values)
@@ -180,31 +198,30 @@ class RowSum:
 
 
 class Gram:
-    """Σ v·x·xᵀ over the votes. `pairs` holds Σ v by ordered pair."""
+    """Σ v·x·xᵀ over the votes."""
 
     def __init__(self, design: Design) -> None:
         self._design = design
-        self.pairs = design.zeros(design.num_models, design.num_models)
+        self._pairs = design.zeros(design.num_models, design.num_models)
         self._crossed = [SideTotals(design) for _ in range(len(design.columns))]
         self._controls = design.zeros(design.num_sections, len(self._crossed), len(self._crossed))
 
     def add(self, block: Block, values: Tensor) -> None:
-        self.pairs.view(-1).index_add_(0, block.pair, values)
-        if self._crossed:
-            weighted = block.columns * values
-            self._controls[block.section].addmm_(weighted, block.columns.T)
-            for totals, column in zip(self._crossed, weighted, strict=True):
-                totals.add(block, column)
+        self._pairs.view(-1).scatter_add_(0, block.pair, values)
+        for control, totals in enumerate(self._crossed):
+            weighted, so_far = block.columns[control] * values, slice(control + 1)
+            totals.add(block, weighted)
+            self._controls[block.section, control, so_far].addmv_(block.columns[so_far], weighted)
 
     def total(self) -> Tensor:
         design, models = self._design, self._design.num_models
         gram = design.zeros(design.size, design.size)
-        laplacian = gram[:models, :models].sub_(self.pairs).sub_(self.pairs.T)
+        laplacian = gram[:models, :models].sub_(self._pairs).sub_(self._pairs.T)
         laplacian.diagonal().zero_().sub_(laplacian.sum(1))
         for control, totals in enumerate(self._crossed):
             as_a, as_b = totals.by_section()
             gram[models + control :: len(self._crossed), :models] = as_a - as_b
         gram[:models, models:] = gram[models:, :models].T
-        for section, controls in enumerate(self._controls):
+        for section, controls in enumerate(self._controls + self._controls.tril(-1).mT):
             gram[design.terms(section), design.terms(section)] = controls
         return gram

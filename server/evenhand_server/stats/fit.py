@@ -7,17 +7,13 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.clusters import Clusters
-from evenhand_server.stats.design import Design
+from evenhand_server.stats.design import SAMPLE_STRIDE, Design
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.newton import Optimum, minimise
 from evenhand_server.stats.objective import Objective
 from evenhand_server.stats.prompt_effects import PromptEffects
 from evenhand_server.stats.structure import find_structure
 from evenhand_server.stats.votes import Votes
-
-# A prime, so that the sample does not fall in step with a regular layout of judges or pairs.
-WARM_STRIDE = 17
-WARM_ABOVE = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -92,7 +88,7 @@ def fit(
         optimum = minimise(objective, optimum.theta)
     if ridge == 0 and objective.structure.connections.never_lost:
         optimum = replace(optimum, converged=False)
-    return replace(problem, objective=objective, optimum=optimum)
+    return replace(problem, objective=objective, optimum=replace(optimum, factor=None))
 
 
 def _solve(objective: Objective) -> Optimum:
@@ -111,9 +107,11 @@ def _as_count_table(objective: Objective) -> Objective:
 
 
 def _warm_start(objective: Objective) -> Tensor:
-    design = objective.design
-    if len(design.votes) <= max(WARM_ABOVE, 20 * WARM_STRIDE * design.size):
+    """The optimum of a sample, then one step on all the votes with the sample's Hessian."""
+    if (sample := objective.design.sample) is None:
         return torch.zeros_like(objective.structure.scale)
     # The firmer ridge keeps a model that is unbeaten only in the sample from flying off.
-    sample = replace(objective, design=design.every(WARM_STRIDE), ridge=max(objective.ridge, 1.0))
-    return minimise(sample, _warm_start(sample), tolerance=0.3).theta
+    sampled = replace(objective, design=sample, ridge=max(objective.ridge, 1.0))
+    rough = minimise(sampled, _warm_start(sampled), tolerance=0.5)
+    factor = None if rough.factor is None else rough.factor * SAMPLE_STRIDE**0.5
+    return minimise(objective, rough.theta, factor=factor, most_iterations=1).theta

@@ -1,5 +1,6 @@
 """The penalised cross-entropy that every fit minimises, over scaled parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -7,9 +8,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from evenhand_server.stats.design import Design, Gram, RowSum
+from evenhand_server.stats.design import Block, Design, Gram, RowSum
 from evenhand_server.stats.structure import Structure
 from evenhand_server.stats.tensors import sum_by
+
+OnResiduals = Callable[[Block, Tensor], None]
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Objective:
         return None
 
     def resampled(self, weight: Tensor, prompt_counts: Tensor | None) -> Self:
-        return replace(self, design=self.design.reweighted(weight))
+        return replace(self, design=self.design.reweighted(weight, keep_rows=False))
 
     def loss(self, theta: Tensor) -> float:
         total = theta @ self._penalty_gradient(theta) / 2
@@ -39,14 +42,20 @@ class Objective:
             total += block.weigh(softplus(logit, threshold=40) - block.outcome * logit).sum()
         return float(total)
 
-    def derivatives(self, theta: Tensor, hessian: bool) -> tuple[Tensor, Tensor | None]:
+    def derivatives(
+        self, theta: Tensor, hessian: bool, on_residuals: OnResiduals | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """`on_residuals` is shown each block's p − y on the way."""
         score = RowSum(self.design)
         information = Gram(self.design) if hessian else None
         for block, logit in self.design.logits(self.natural(theta), self.offset(theta)):
             p = logit.sigmoid_()
             if information:
                 information.add(block, block.weigh(torch.addcmul(p, p, p, value=-1)))
-            score.add(block, block.weigh(p.sub_(block.outcome)))
+            residual = p.sub_(block.outcome)
+            score.add(block, block.weigh(residual))
+            if on_residuals:
+                on_residuals(block, residual)
         gradient = score.total() * self.structure.scale + self._penalty_gradient(theta)
         if not information:
             return gradient, None
@@ -71,6 +80,6 @@ class Objective:
         group = self.structure.connections.group
         models = len(group)
         gradient = self.ridge * theta
-        sizes = sum_by(group, torch.ones_like(group), models)
-        gradient[:models] += (sum_by(group, theta[:models], models) / sizes)[group]
+        sums = sum_by(group, theta[:models], models).index_select(0, group)
+        gradient[:models].addcdiv_(sums, self.structure.group_sizes)
         return gradient

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.clusters import CHUNK_CELLS, Clusters
-from evenhand_server.stats.objective import Objective
+from evenhand_server.stats.objective import Objective, OnResiduals
 from evenhand_server.stats.tensors import spans, sum_by
 from evenhand_server.stats.votes import Votes
 
@@ -51,7 +51,8 @@ class PromptEffects(Objective):
 
     def resampled(self, weight: Tensor, prompt_counts: Tensor | None) -> Self:
         counts = self.counts if prompt_counts is None else prompt_counts
-        return replace(super().resampled(weight, None), counts=counts, latest=self.latest.clone())
+        design = self.design.reweighted(weight, keep_rows=True)
+        return replace(self, design=design, counts=counts, latest=self.latest.clone())
 
     @property
     def _precision(self) -> Tensor:
@@ -77,8 +78,10 @@ class PromptEffects(Objective):
     def loss(self, theta: Tensor) -> float:
         return super().loss(theta) + float(self._precision @ self.latest.square()) / 2
 
-    def derivatives(self, theta: Tensor, hessian: bool) -> tuple[Tensor, Tensor | None]:
-        gradient, matrix = super().derivatives(theta, hessian)
+    def derivatives(
+        self, theta: Tensor, hessian: bool, on_residuals: OnResiduals | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        gradient, matrix = super().derivatives(theta, hessian, on_residuals)
         if matrix is not None:
             _, curvature = self._residual_and_curvature(self._base(theta))
             root = self._stiffness(curvature).sqrt()[self.clusters.prompt]

@@ -1,6 +1,7 @@
 """What a set of votes can identify, found in one pass before any fitting."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -11,6 +12,7 @@ from evenhand_server.stats.tensors import ratio, sum_by
 
 # A column with less than this share of its variance to itself is taken to have none.
 ALIASED = 1e-9
+CLEARLY_ITS_OWN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,12 @@ class Structure:
     largest: Tensor
     dropped: dict[int, str]
 
-    @property
+    @cached_property
+    def group_sizes(self) -> Tensor:
+        """By model."""
+        return self.connections.group.bincount()[self.connections.group]
+
+    @cached_property
     def appearances(self) -> Tensor:
         return self.met.sum(0) + self.met.sum(1)
 
@@ -40,47 +47,56 @@ def _group_means(group: Tensor) -> Tensor:
 
 def find_structure(design: Design) -> Structure:
     models = design.num_models
-    gram, won = Gram(design), design.zeros(models, models)
-    section_weight = design.zeros(design.num_sections)
-    largest = design.zeros(design.size)
+    met, won = design.zeros(2, models, models)
+    weights, squares, largest = design.zeros(3, design.size)
     for block in design.blocks():
         weight = torch.ones_like(block.outcome) if block.weight is None else block.weight
-        gram.add(block, weight)
-        won.view(-1).index_add_(0, block.pair, block.weigh(block.outcome))
-        section_weight[block.section] += weight.sum()
-        if len(block.columns):
-            largest[design.terms(block.section)].clamp_(min=block.columns.abs().amax(1))
-    met = gram.pairs
+        met.view(-1).scatter_add_(0, block.pair, weight)
+        won.view(-1).scatter_add_(0, block.pair, block.weigh(block.outcome))
+        terms = design.terms(block.section)
+        weights[terms] += weight.sum()
+        for term, column in enumerate(block.columns, terms.start):
+            squares[term] += block.weigh(column) @ column
+            least, most = column.aminmax()
+            largest[term].clamp_(min=most.maximum(-least))
     connections = find_connections((won > 0) | (met - won > 1e-15 * met).T)
 
-    scale = design.zeros(design.size) + 1
     dropped: dict[int, str] = {}
-    if len(design.columns):
-        products = gram.total()
-        dropped = _unidentified(products, connections.group)
-        weight = section_weight.repeat_interleave(len(design.columns))
-        scale[models:] = ratio(weight, products.diagonal()[models:]).sqrt()
-        for term in dropped:
-            scale[models + term] = 0
+    # What a sample clearly identifies, the whole does too, which spares most sets a dear pass.
+    if len(design.columns) and (
+        design.sample is None or _unidentified(design.sample, connections.group, CLEARLY_ITS_OWN)
+    ):
+        dropped = _unidentified(design, connections.group, ALIASED)
+    scale = ratio(weights, squares).sqrt()
+    scale[:models] = 1
+    for term in dropped:
+        scale[models + term] = 0
     return Structure(connections, met, won, scale, (largest * scale)[models:], dropped)
 
 
-def _unidentified(gram: Tensor, group: Tensor) -> dict[int, str]:
+def _unidentified(design: Design, group: Tensor, least_share: float) -> dict[int, str]:
     """The terms to drop and why, by Gram-Schmidt against the models and then earlier terms."""
-    models = len(group)
+    products, models = Gram(design), design.num_models
+    for block in design.blocks():
+        products.add(block, block.weigh(torch.ones_like(block.outcome)))
+    gram = products.total()
     laplacian, crossed = gram[:models, :models], gram[:models, models:]
-    # Any positive weight on a group's mean makes the system solvable; its own size is the safest.
+    # Any weight on each group's mean, and a trace on the diagonal, make the system solvable.
     strength = sum_by(group, laplacian.diagonal(), models)[group]
-    anchor = _group_means(group).mul_(torch.where(strength > 0, strength, 1.0))
+    anchored = _group_means(group).mul_(torch.where(strength > 0, strength, 1.0)).add_(laplacian)
+    anchored.diagonal().mul_(1 + 1e-13)
+    factor, _ = torch.linalg.cholesky_ex(anchored)
+    explained = torch.linalg.solve_triangular(factor, crossed, upper=False)
     among_terms = gram[models:, models:].clone()
-    beyond_models = among_terms - crossed.T @ torch.linalg.solve(anchor.add_(laplacian), crossed)
+    beyond_models = among_terms - explained.T @ explained
     dropped = {}
     for term, whole in enumerate(among_terms.diagonal().tolist()):
+        design.monitor.check()
         if whole == 0:
             dropped[term] = "constant"
-        elif among_terms[term, term] < ALIASED * whole:
+        elif among_terms[term, term] < least_share * whole:
             dropped[term] = "redundant"
-        elif beyond_models[term, term] < ALIASED * whole:
+        elif not beyond_models[term, term] >= least_share * whole:
             dropped[term] = "confounded"
         else:
             for rest in (among_terms, beyond_models):

@@ -21,11 +21,11 @@ class Votes:
     num_judges: int = 1
 
     def __len__(self) -> int:
-        return len(self.outcome)
+        return self.outcome.shape[0]
 
-    def take(self, rows: Tensor | slice) -> Self:
+    def take(self, rows: Tensor) -> Self:
         taken = {
-            name: column[rows].contiguous()
+            name: column.index_select(0, rows)
             for name, column in vars(self).items()
             if isinstance(column, Tensor)
         }
