@@ -1,5 +1,6 @@
 """Timing and reporting that the benchmarks share."""
 
+import ctypes
 import os
 import resource
 import statistics
@@ -50,6 +51,7 @@ def peak_megabytes():
 
 def extra_megabytes(run):
     """How far above its present size the process grows while running (Linux)."""
+    ctypes.CDLL(None).malloc_trim(0)  # Or memory freed earlier would be reused unseen.
     Path("/proc/self/clear_refs").write_text("5")
     before = _status("VmRSS")
     run()

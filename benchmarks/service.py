@@ -15,27 +15,27 @@ from tests.service.jobs import quick, slow, votes, wait_until_running
 
 
 def latency(card):
-    with Cluster() as cluster, cluster.gateway().client() as client:
-        cluster.worker().ready()
-        task = eh.Fit(votes(1000, 10))
-        (seconds,), _ = interleaved(300, lambda: client.run(task))
-    card.add(
-        "1,000 votes, submit to result, median", f"{1e3 * seconds:.1f} ms", "20 ms", seconds <= 0.02
-    )
+    task = eh.Fit(votes(1000, 10))
+    for fsync in ("always", "everysec"):
+        with Cluster("--appendfsync", fsync) as cluster, cluster.gateway().client() as client:
+            cluster.worker().ready()
+            (seconds,), _ = interleaved(1000, lambda: client.run(task))
+        what = f"1,000 votes, submit to result, median, appendfsync {fsync}"
+        card.add(what, f"{1e3 * seconds:.1f} ms", "20 ms", seconds <= 0.02)
 
 
 def scaling(card):
     with Cluster() as cluster, cluster.gateway().client() as client:
-        task, ratios = slow(2000), []
+        task, ratios = slow(8000), []
 
         def batch():
             start = time.perf_counter()
-            for job in [client.submit(task) for _ in range(12)]:
+            for job in [client.submit(task) for _ in range(4)]:
                 job.result()
             return time.perf_counter() - start
 
         cluster.worker().ready()
-        for _ in range(3):
+        for _ in range(5):
             alone = batch()
             second = cluster.worker().ready()
             ratios.append(alone / batch())

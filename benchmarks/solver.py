@@ -23,7 +23,8 @@ def race(card, work, peer, ours, theirs, target=None, tolerance=1e-5, rounds=5):
     gap = np.abs(answers[0] - answers[1]).max()
     assert gap <= tolerance, f"{work}: {peer} disagrees by {gap:.1e}"
     ratio = their_time / our_time
-    figure = f"{1e3 * our_time:,.1f} ms; {peer} {1e3 * their_time:,.1f} ms; {ratio:.1f}x; agree to {gap:.0e}"
+    figure = f"{1e3 * our_time:,.1f} ms; {peer} {1e3 * their_time:,.1f} ms"
+    figure += f"; {ratio:.1f}x; agree to {gap:.0e}"
     card.add(work, figure, target and f"{target}x", ratio >= (target or 0))
 
 
@@ -35,7 +36,7 @@ def _memory(contender, votes, models):
 
 
 def memory(contender, votes=MILLION, models=MODELS):
-    """In a fresh process: the megabytes that a solve adds, and the process's peak with its input."""
+    """In a fresh process: the megabytes that a solve adds, and the peak with its input."""
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         return pool.apply(_memory, (contender, votes, models))
 
@@ -161,7 +162,8 @@ def start_up(card, _):
         5, python("-c", "import torch"), *(python(*command) for command, _ in commands.values())
     )
     for (name, (_, target)), seconds in zip(commands.items(), times, strict=True):
-        figure = f"{1e3 * seconds:.0f} ms; import torch {1e3 * torch_time:.0f} ms; {torch_time / seconds:.1f}x"
+        figure = f"{1e3 * seconds:.0f} ms; import torch {1e3 * torch_time:.0f} ms"
+        figure += f"; {torch_time / seconds:.1f}x"
         card.add(name, figure, target and f"{target}x", torch_time >= (target or 0) * seconds)
 
 

@@ -16,7 +16,8 @@ from tests.judges.endpoint import A, answers, prefers_longer
 @pytest.fixture
 def command(endpoint, tmp_path):
     (tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, answers())))
-    panel = f'[[judges]]\nname = "j"\nmodel = "m"\nfamily = "f"\nbase_url = "{endpoint.url}"\nconcurrency = 3'
+    panel = '[[judges]]\nname = "j"\nmodel = "m"\nfamily = "f"\n'
+    panel += f'base_url = "{endpoint.url}"\nconcurrency = 3'
     (tmp_path / "panel.toml").write_text(panel)
     return [
         "judge",

@@ -183,7 +183,9 @@ def test_everything_expires_and_says_so(cluster):
             client.run(quick(), timeout=30)
         lasting = {"held", "last-event", "events", "queue:stream"}
         eventually(
-            lambda: {key.decode().removeprefix("evenhand:v1:") for key in redis.keys()} <= lasting
+            lambda: (
+                {key.decode().removeprefix("evenhand:v1:") for key in redis.keys("*")} <= lasting
+            )
         )
         assert redis.xlen("evenhand:v1:queue:stream") == 0
 

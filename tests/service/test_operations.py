@@ -143,7 +143,7 @@ def test_namespaces_keep_services_apart(cluster):
     ):
         one.submit(quick())
         assert (len(list(one.jobs())), len(list(two.jobs()))) == (1, 0)
-    assert all(key.startswith(b"one:v1:") for key in cluster.connect().keys())
+    assert all(key.startswith(b"one:v1:") for key in cluster.connect().keys("*"))
 
 
 def test_serve_alone_brings_everything_up_and_down_and_keeps_its_jobs(cluster, tmp_path):

@@ -5,7 +5,7 @@ import pytest
 import torch
 from scipy import stats
 
-from evenhand_server.stats import clusters
+from evenhand_server.stats import clusters, design
 from evenhand_server.stats.bootstrap import replicates
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import fit
@@ -43,6 +43,7 @@ def plain_newton(x, y, penalty, weight=1.0):
 @pytest.mark.parametrize(
     ("votes", "models", "controls", "prompts"),
     [
+        pytest.param(300, 8, 2, 0, id="small enough to build"),
         pytest.param(3000, 8, 0, 0, id="count table"),
         pytest.param(140_000, 8, 3, 0, id="pair table, blocks and a warm start"),
         pytest.param(3000, 80, 2, 0, id="no pair table"),
@@ -54,6 +55,7 @@ def test_estimates_and_sandwich_equal_the_plain_version(
     votes, models, controls, prompts, monkeypatch
 ):
     monkeypatch.setattr(clusters, "CHUNK_CELLS", 1000)
+    monkeypatch.setattr(design, "MOST_DENSE_WORK", 100_000)
     given, columns, x = problem(votes, models, controls, prompts)
     fitted = fit(given, columns, ridge=0.1)
     theta, inverse = plain_newton(x, given.outcome.numpy(), 0.1)

@@ -83,6 +83,7 @@ async def _keep_house(jobs: Jobs, queue: Queue, limits: Limits, checks: Any) -> 
 
 
 async def _sweep(jobs: Jobs, queue: Queue, limits: Limits) -> None:
+    await queue.confirm_sent()
     sweep = await jobs.sweep(limits)
     metrics.QUEUE_DEPTH.set(sweep.queued)
     metrics.QUEUE_AGE.set(sweep.oldest_seconds)

@@ -6,11 +6,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from evenhand._client.status import FINAL_STATES, JobState
+from evenhand._client.status import FINAL_STATES
 from evenhand._errors import ServiceError
 from evenhand._settings import check_range
 from evenhand.v1 import service_pb2 as pb
-from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_SUCCEEDED, Job
+from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, Job
 from evenhand.v1.service_pb2_grpc import EvenhandServiceServicer
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.hub import HEARTBEAT_SECONDS, Hub
@@ -71,12 +71,8 @@ class Servicer(EvenhandServiceServicer):
         self, request: pb.ReadResultRequest, context: Context
     ) -> AsyncIterator[pb.ReadResultResponse]:
         async with answering(context, "ReadResult"):
-            job = await self._jobs.get(request.job_id)
-            if job.state != JOB_STATE_SUCCEEDED:
-                state = JobState(job.state).name.lower()
-                raise ServiceError(f"job {job.id} has no result: it is {state}", "NO_RESULT")
             part = "summary"
-            async for stored in self._jobs.result(job.id, request.include_columns):
+            async for stored in self._jobs.result(request.job_id, request.include_columns):
                 response = pb.ReadResultResponse()
                 getattr(response, part).MergeFromString(stored)
                 yield response

@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
+import uvloop
 from platformdirs import user_data_path
 
 from evenhand._settings import check_range
@@ -69,7 +70,7 @@ def run_service(
             await stopping.wait()
             log.info("Shutting down")
 
-    asyncio.run(serve())
+    uvloop.run(serve())
 
 
 def _workers(count: int, url: str, namespace: str, log_format: str) -> list[Child]:

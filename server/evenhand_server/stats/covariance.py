@@ -6,10 +6,11 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.bootstrap import replicates
-from evenhand_server.stats.design import Block, Gram
+from evenhand_server.stats.design import Block
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.newton import factorise
 from evenhand_server.stats.prompt_effects import PromptEffects
+from evenhand_server.stats.sums import gram_sum
 from evenhand_server.stats.tensors import ratio, spans, sum_by
 
 
@@ -50,7 +51,7 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
             rate_variances = correction * objective.rate_variances(theta, inverse)
 
     models = fitted.design.num_models
-    inverse[:models, :models] -= objective.structure.group_means() / (1 + objective.ridge)
+    inverse[:models, :models] -= objective.structure.group_means / (1 + objective.ridge)
     votes, prompts = _evidence(fitted)
     return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
 
@@ -60,7 +61,7 @@ class _Meat:
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._residuals = fitted, list[Tensor]()
-        self._by_vote = None if fitted.clusters else Gram(fitted.design)
+        self._by_vote = None if fitted.clusters else gram_sum(fitted.design)
 
     def add(self, block: Block, residual: Tensor) -> None:
         if self._by_vote:

@@ -1,8 +1,9 @@
-"""The model's design matrix, never built, and the three products that every fit needs.
+"""The model's design matrix, and its product with the parameters.
 
 Vote n has the row x = (1[a] − 1[b], its control columns), and the parameters are
 θ = (utilities, coefficients). With per-judge coefficients the votes are sorted by judge, and each
-judge's section has its own run of coefficients. Work goes a cache-sized block at a time.
+judge's section has its own run of coefficients. Only a small matrix is ever built; otherwise work
+goes by index, a cache-sized block at a time.
 """
 
 from collections.abc import Iterator
@@ -20,6 +21,7 @@ from evenhand_server.stats.votes import Votes
 
 # A prime, so that a sample does not fall in step with a regular layout of judges or pairs.
 SAMPLE_STRIDE = 17
+MOST_DENSE_WORK = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -74,6 +76,20 @@ class Design:
         cells = self.num_sections * self.num_models**2
         return cells <= len(self.votes) and self.num_models <= 512
 
+    @cached_property
+    def matrix(self) -> Tensor | None:
+        """The rows themselves, where there are so few that a call into torch costs more."""
+        if len(self.votes) * (self.size**2 + 100) > MOST_DENSE_WORK:
+            return None
+        identity = torch.eye(
+            self.num_models, self.size, dtype=torch.float64, device=self.pair.device
+        )
+        matrix = identity.index_select(0, self.votes.model_a)
+        matrix -= identity.index_select(0, self.votes.model_b)
+        for block in self.blocks():
+            matrix[block.rows, self.terms(block.section)] = block.columns.T
+        return matrix
+
     def zeros(self, *shape: int) -> Tensor:
         return self.columns.new_zeros(shape)
 
@@ -107,15 +123,17 @@ class Design:
 
     def logits(self, theta: Tensor, offset: Tensor | None = None) -> Iterator[tuple[Block, Tensor]]:
         """The model: u[a] − u[b] + coefficients·columns, plus any offset, block by block."""
-        utility = theta[: self.num_models]
-        gaps = (utility[:, None] - utility).view(-1) if self.tabled else None
+        matrix, utility = self.matrix, theta[: self.num_models]
+        gaps = (utility[:, None] - utility).view(-1) if self.tabled and matrix is None else None
         for block in self.blocks():
-            if gaps is not None:
+            if matrix is not None:
+                logit = matrix[block.rows] @ theta
+            elif gaps is not None:
                 logit = gaps.index_select(0, block.pair)
             else:
                 logit = utility.index_select(0, block.model_a)
                 logit -= utility.index_select(0, block.model_b)
-            if len(self.columns):
+            if matrix is None and len(block.columns):
                 logit.addmv_(block.columns.T, theta[self.terms(block.section)])
             if offset is not None:
                 logit += offset[block.rows]
@@ -147,81 +165,3 @@ class Design:
         return replace(
             self, votes=votes.take(rows), columns=columns, pair=pair, section_starts=starts
         )
-
-
-class SideTotals:
-    """Sums a value of each vote by section and model, apart for the A and the B side."""
-
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        width = design.num_models if design.tabled else 2
-        self._totals = design.zeros(design.num_sections, width, design.num_models)
-
-    def add(self, block: Block, values: Tensor) -> None:
-        totals = self._totals[block.section]
-        if self._design.tabled:
-            totals.view(-1).scatter_add_(0, block.pair, values)
-        else:
-            totals[0].index_add_(0, block.model_a, values)
-            totals[1].index_add_(0, block.model_b, values)
-
-    def by_section(self) -> tuple[Tensor, Tensor]:
-        if self._design.tabled:
-            return self._totals.sum(2), self._totals.sum(1)
-        return self._totals[:, 0], self._totals[:, 1]
-
-    def sides(self) -> tuple[Tensor, Tensor]:
-        as_a, as_b = self.by_section()
-        return as_a.sum(0), as_b.sum(0)
-
-    def net(self) -> Tensor:
-        as_a, as_b = self.sides()
-        return as_a - as_b
-
-
-class RowSum:
-    """Σ v·x over the votes."""
-
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        self._models = SideTotals(design)
-        self._sum = design.zeros(design.size)
-
-    def add(self, block: Block, values: Tensor) -> None:
-        self._models.add(block, values)
-        if len(block.columns):
-            self._sum[self._design.terms(block.section)].addmv_(block.columns, values)
-
-    def total(self) -> Tensor:
-        self._sum[: self._design.num_models] = self._models.net()
-        return self._sum
-
-
-class Gram:
-    """Σ v·x·xᵀ over the votes."""
-
-    def __init__(self, design: Design) -> None:
-        self._design = design
-        self._pairs = design.zeros(design.num_models, design.num_models)
-        self._crossed = [SideTotals(design) for _ in range(len(design.columns))]
-        self._controls = design.zeros(design.num_sections, len(self._crossed), len(self._crossed))
-
-    def add(self, block: Block, values: Tensor) -> None:
-        self._pairs.view(-1).scatter_add_(0, block.pair, values)
-        for control, totals in enumerate(self._crossed):
-            weighted, so_far = block.columns[control] * values, slice(control + 1)
-            totals.add(block, weighted)
-            self._controls[block.section, control, so_far].addmv_(block.columns[so_far], weighted)
-
-    def total(self) -> Tensor:
-        design, models = self._design, self._design.num_models
-        gram = design.zeros(design.size, design.size)
-        laplacian = gram[:models, :models].sub_(self._pairs).sub_(self._pairs.T)
-        laplacian.diagonal().zero_().sub_(laplacian.sum(1))
-        for control, totals in enumerate(self._crossed):
-            as_a, as_b = totals.by_section()
-            gram[models + control :: len(self._crossed), :models] = as_a - as_b
-        gram[:models, models:] = gram[models:, :models].T
-        for section, controls in enumerate(self._controls + self._controls.tril(-1).mT):
-            gram[design.terms(section), design.terms(section)] = controls
-        return gram

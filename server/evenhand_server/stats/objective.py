@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from evenhand_server.stats.design import Block, Design, Gram, RowSum
+from evenhand_server.stats.design import Block, Design
 from evenhand_server.stats.structure import Structure
+from evenhand_server.stats.sums import gram_sum, row_sum
 from evenhand_server.stats.tensors import sum_by
 
 OnResiduals = Callable[[Block, Tensor], None]
@@ -46,8 +47,8 @@ class Objective:
         self, theta: Tensor, hessian: bool, on_residuals: OnResiduals | None = None
     ) -> tuple[Tensor, Tensor | None]:
         """`on_residuals` is shown each block's p − y on the way."""
-        score = RowSum(self.design)
-        information = Gram(self.design) if hessian else None
+        score = row_sum(self.design)
+        information = gram_sum(self.design) if hessian else None
         for block, logit in self.design.logits(self.natural(theta), self.offset(theta)):
             p = logit.sigmoid_()
             if information:
@@ -60,7 +61,7 @@ class Objective:
         if not information:
             return gradient, None
         matrix, models = self.scaled(information.total()), self.design.num_models
-        matrix[:models, :models] += self.structure.group_means()
+        matrix[:models, :models] += self.structure.group_means
         # A dropped term has no data, and stays at zero under any curvature.
         matrix.diagonal().add_(self.ridge).add_(self.structure.scale == 0)
         return gradient, matrix

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from evenhand_server.stats.design import SideTotals
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.prompt_effects import PromptEffects, challenger_side
+from evenhand_server.stats.sums import SideTotals
 from evenhand_server.stats.tensors import ratio
 from evenhand_server.stats.votes import Votes
 

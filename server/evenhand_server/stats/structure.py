@@ -6,8 +6,9 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from evenhand_server.stats.design import Design, Gram
+from evenhand_server.stats.design import Design
 from evenhand_server.stats.graph import Connections, find_connections
+from evenhand_server.stats.sums import gram_sum
 from evenhand_server.stats.tensors import ratio, sum_by
 
 # A column with less than this share of its variance to itself is taken to have none.
@@ -35,6 +36,7 @@ class Structure:
     def appearances(self) -> Tensor:
         return self.met.sum(0) + self.met.sum(1)
 
+    @cached_property
     def group_means(self) -> Tensor:
         """The matrix that replaces each utility by its group's mean."""
         return _group_means(self.connections.group)
@@ -76,7 +78,7 @@ def find_structure(design: Design) -> Structure:
 
 def _unidentified(design: Design, group: Tensor, least_share: float) -> dict[int, str]:
     """The terms to drop and why, by Gram-Schmidt against the models and then earlier terms."""
-    products, models = Gram(design), design.num_models
+    products, models = gram_sum(design), design.num_models
     for block in design.blocks():
         products.add(block, block.weigh(torch.ones_like(block.outcome)))
     gram = products.total()

@@ -146,6 +146,11 @@ function ops.get(...)
   return jobs
 end
 
+function ops.result(id, last)
+  local result = key('result:' .. id)
+  return {shown(id), redis.call('LLEN', result), redis.call('LRANGE', result, 0, last)}
+end
+
 function ops.begin(id, claim, worker, most_attempts, failure)
   if not is_open(id) then return {'ended'} end
   if field(id, 'claim') ~= claim then

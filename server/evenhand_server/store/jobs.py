@@ -4,7 +4,8 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from evenhand._errors import InputError, NotFoundError
+from evenhand._client.status import JobState
+from evenhand._errors import InputError, NotFoundError, ServiceError
 from evenhand._text import quoted
 from evenhand.v1.jobs_pb2 import Failure, Job, Worker
 from evenhand_server.limits import Limits
@@ -47,17 +48,21 @@ class Jobs:
         return [job_from_list(fields) for fields in records if fields], following
 
     async def result(self, job_id: str, include_columns: bool) -> AsyncIterator[bytes]:
-        """The summary of a job that succeeded, then its columns."""
-        key = f"result:{job_id}"
-        count = await self._connection.command("llen", key) if include_columns else 1
-        for start in range(0, max(count, 1), 2):
-            last = min(start + 1, count - 1)
-            parts = await self._connection.command("lrange", key, start, last)
-            if not parts:
-                message = f"the result of job {job_id} has expired; submit the job again"
-                raise NotFoundError(message, "RESULT_EXPIRED")
+        """The summary, then the columns."""
+        fields, count, parts = await self._connection.call("result", job_id, int(include_columns))
+        if (state := JobState(_found(job_id, fields).state)) != JobState.SUCCEEDED:
+            raise ServiceError(f"job {job_id} has no result: it is {state}", "NO_RESULT")
+        sent = 0
+        while parts:
             for part in parts:
                 yield part
+            sent += len(parts)
+            if sent == count or not include_columns:
+                return
+            parts = await self._connection.command("lrange", f"result:{job_id}", sent, sent + 1)
+        raise NotFoundError(
+            f"the result of job {job_id} has expired; submit it again", "RESULT_EXPIRED"
+        )
 
     async def workers(self) -> list[Worker]:
         stored = await self._connection.call("workers", WORKER_SILENCE_MS)

@@ -21,6 +21,7 @@ class Queue:
     def __init__(self, connection: Connection, docket: Docket) -> None:
         self._connection, self._docket = connection, docket
         self._pool_share = asyncio.Semaphore(32)  # pydocket's pool raises when it runs out.
+        self._sent: list[str] = []
 
     @classmethod
     @asynccontextmanager
@@ -35,7 +36,13 @@ class Queue:
         with redis_faults():
             async with self._pool_share, asyncio.timeout(READ_TIMEOUT):
                 await self._docket.add(TASK_NAME, key=job_id)(job_id)
-        await self._connection.command("zrem", "unsent", job_id)
+        self._sent.append(job_id)
+
+    async def confirm_sent(self) -> None:
+        """Tell the sweep which jobs need no help. Batching this spares each submit a write."""
+        if count := len(self._sent):
+            await self._connection.command("zrem", "unsent", *self._sent)
+            del self._sent[:count]
 
     async def dequeue(self, job_id: str) -> None:
         with redis_faults():

@@ -10,6 +10,7 @@ import socket
 from contextlib import suppress
 
 import torch
+import uvloop
 
 from evenhand._errors import ServiceError
 from evenhand._settings import check_range
@@ -44,7 +45,7 @@ def run_worker(
     torch.set_num_threads(threads)
     serve_metrics(metrics, REGISTRY)
     gc.freeze()  # Or each full collection walks all of torch, in the middle of a job.
-    asyncio.run(_work(redis, namespace, chosen, lease))
+    uvloop.run(_work(redis, namespace, chosen, lease))
 
 
 async def _work(url: str, namespace: str, device: torch.device, lease: float) -> None:
