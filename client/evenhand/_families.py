@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from fnmatch import fnmatchcase
 
 from evenhand._errors import InputError
-from evenhand._text import listed, quoted
+from evenhand._text import gist, listed, quoted
 
 
 def with_judges(
@@ -18,7 +18,7 @@ def with_judges(
     for name, model, stated in judges:
         if family := stated or families_of([model], families)[0]:
             for key in (name, model):
-                if table.setdefault(key, str(family)).casefold() != str(family).casefold():
+                if gist(table.setdefault(key, str(family))) != gist(str(family)):
                     both = listed([table[key], family])
                     raise InputError(f"{quoted(key)} is given the families {both}; keep one")
     return table
@@ -26,9 +26,7 @@ def with_judges(
 
 def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str | None]:
     """Patterns, names and families all ignore letter case. None is unknown."""
-    table = [
-        (key.strip().casefold(), family.strip().casefold()) for key, family in families.items()
-    ]
+    table = [(key.strip().casefold(), gist(family)) for key, family in families.items()]
     found = []
     for name in names:
         folded = name.casefold()

@@ -1,6 +1,7 @@
 """Puts users' text into messages and terminals as text."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 _BIDI_OVERRIDES = (*range(0x202A, 0x202F), *range(0x2066, 0x206A))
@@ -12,6 +13,11 @@ _ESCAPES = {
 def printable(text: str) -> str:
     """Control characters, which could drive a terminal or break a line, are spelled out."""
     return text.translate(_ESCAPES)
+
+
+def gist(name: str) -> str:
+    """What two spellings of one name share: no letter case, wide letters or closing full stop."""
+    return unicodedata.normalize("NFKC", name).casefold().strip(" .\0")
 
 
 def quoted(value: object) -> str:

@@ -48,6 +48,9 @@ SAME_VOTES = {
     "semicolons and decimal commas": EUROPEAN,
     "thousands with a point": EUROPEAN.replace("1200", "1.200"),
     "thousands with a comma": CSV.replace("1200", '"1,200"'),
+    "a workbook of European text": workbook(
+        [row.split(";") for row in EUROPEAN.replace("1200", "1.200").split()]
+    ),
     "percent": CSV.replace("0.5", "50%"),
     "NA for an abstention": CSV.replace(",,", ",N/A,"),
     "byte-order mark": CSV.encode("utf-8-sig"),
@@ -96,6 +99,11 @@ def test_tables_are_read_like_files(table):
     assert_expected(eh.read(table))
 
 
+def test_prompt_ids_that_became_floats_are_the_same_ids(tmp_path):
+    votes = read(tmp_path, "prompt_id,model_a,model_b,outcome\n7.0,x,y,1\n8.0,x,y,0")
+    assert votes.to_pandas().prompt_id.tolist() == [7, 8]
+
+
 def test_standard_input(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CSV.encode())))
     assert_expected(eh.read("-"))
@@ -125,6 +133,7 @@ REFUSALS = {
     "row 5: .*totals row": CSV + "Total,,1.5,1212,98\n",
     "row 5: model_b is empty": CSV + "Exported on Monday\n",
     "row 5: 'Café' differs only in letter case": CSV + "Café,NA,1,1,1\n",
+    r"row 5: '007\.' differs only": CSV + "007.,NA,1,1,1\n",
     "row 2: winner is '1'": "model_a,model_b,winner\nx,y,1\n",
     "row 2: winner is 'A'.*a side or the model": "model_a,model_b,winner\nB,A,A\n",
     "row 2: a newer Evenhand": "model_a,model_b,outcome,evenhand_format\nx,y,1,2\n",

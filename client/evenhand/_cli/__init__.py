@@ -1,5 +1,6 @@
 """The `evenhand` command. Its modules import lazily, so that --help is quick."""
 
+import io
 import sys
 import traceback
 from typing import Annotated
@@ -56,6 +57,8 @@ for _command in (
 
 def main() -> None:
     show_log()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # For a terminal that cannot show every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="evenhand")
     except EvenhandError as error:

@@ -74,10 +74,10 @@ def clean_name(table: Table, text: str) -> str:
 
 
 def _names(table: Table, column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        column = column.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    column = column.cast(pl.String)
+    column = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     distinct = column.drop_nulls().unique()
+    if len(distinct) and distinct.str.contains(r"^\d+\.0$").all() and column.name == "prompt_id":
+        return column.str.strip_suffix(".0")  # Ids that have been through a column of floats.
     unusual = distinct.filter(~distinct.str.contains(r"^[0-9A-Za-z]([ -~]*[!-~])?$"))
     changed = {
         text: name or None
@@ -111,16 +111,16 @@ def _refuse_totals(table: Table, frame: pl.DataFrame) -> None:
 def _numbers(table: Table, frame: pl.DataFrame, given: pl.DataFrame) -> Iterable[pl.Series]:
     plain = given.select(pl.all().cast(pl.Float64, strict=False).fill_nan(None))
     texts = [column for column in given if column.dtype == pl.String]
-    unusual = [
-        column
-        for column in texts
-        if plain[column.name].null_count() > column.null_count()
-        # Between semicolons, 1.234 may well be a thousand and more.
-        or (table.separator in (";", "\t") and column.str.contains(f"^{_GROUPED.pattern}$").any())
-    ]
-    marks = _decimal_marks(texts) if unusual else set()
-    if table.separator in (",", None):
-        marks = marks or {"."}
+    unusual = [column for column in texts if plain[column.name].null_count() > column.null_count()]
+    # Between semicolons, or beside decimal commas, 1.234 may well be a thousand and more.
+    is_european = table.separator in (";", "\t")
+    marks = _decimal_marks(texts) if unusual or is_european else set()
+    if is_european or "," in marks:
+        unusual += [
+            column for column in texts if column.str.contains(f"^{_GROUPED.pattern}$").any()
+        ]
+    elif not marks:
+        marks = {"."}
     for column in unusual:
         values = {}
         for text in column.drop_nulls().unique(maintain_order=True):
@@ -147,7 +147,11 @@ def _decimal_marks(columns: Iterable[pl.Series]) -> set[str]:
 
 
 def _number(cell: str, name: str, marks: set[str]) -> float | None:
-    text = re.sub(r"[\s'’\"\u200b]", "", cell).replace("−", "-").casefold()
+    text = (
+        re.sub(r"[\s'’\"\u200b]", "", unicodedata.normalize("NFKC", cell))
+        .replace("−", "-")
+        .casefold()
+    )
     if text in _NOTHING:
         return None
     if name in ("outcome", "order_known") and text in _TRUTH:

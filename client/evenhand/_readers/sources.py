@@ -42,8 +42,9 @@ def open_table(source: Any, headers: Headers) -> Table:
     text = decode(name, data)
     if not text or text.isspace():
         raise InputError(f"{name} is empty; it needs a header, or at least one record")
-    suffixes = Path(name.lower()).suffixes
-    if re.match(r"\s*[\[{]", text) and ".csv" not in suffixes and ".tsv" not in suffixes:
+    suffixes = set(Path(name.lower()).suffixes)
+    looks_like_json = re.match(r"\s*[\[{]", text) and not suffixes & {".csv", ".tsv"}
+    if looks_like_json or suffixes & {".json", ".jsonl"}:
         return _of_json(name, text, headers)
     return read_delimited(name, text, headers)
 
