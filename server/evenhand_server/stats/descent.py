@@ -138,7 +138,7 @@ class _Tiles:
     def _tile(self, delta: Tensor) -> Tensor:
         """From here on `a` and `b` list the pairs that met, and `tile_pair` points into them."""
         pair, order = (self.a * self.size + self.b).int().sort()
-        pairs, pair, counts = pair.unique_consecutive(return_inverse=True, return_counts=True)
+        pairs, pair, counts = torch.unique_consecutive(pair, True, True)  # With inverse and counts.
         self.a, self.b = pairs // self.size, pairs % self.size
         tiles = (counts + TILE - 1) // TILE
         spare = tiles * TILE - counts
