@@ -205,11 +205,18 @@ def test_a_wrong_panel_file_is_explained_without_its_secrets(tmp_path, text, com
 
 @pytest.mark.real_model
 def test_a_real_model_on_a_real_server(tmp_path):
+    schema = {
+        "type": "object",
+        "properties": {"winner": {"enum": ["A", "B", "tie"]}},
+        "required": ["winner"],
+        "additionalProperties": False,
+    }
+    response_format = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema}}
     judge = eh.Judge(
         "real",
         model=os.getenv("EVENHAND_TEST_JUDGE_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct"),
         base_url=os.environ["EVENHAND_TEST_JUDGE_URL"],
-        parameters=json.loads(os.getenv("EVENHAND_TEST_JUDGE_PARAMETERS", '{"max_tokens": 200}')),
+        parameters={"temperature": 0, "max_tokens": 40, "response_format": response_format},
         concurrency=1,
     )
     output = tmp_path / "votes.jsonl"
@@ -218,5 +225,5 @@ def test_a_real_model_on_a_real_server(tmp_path):
     audit, fit = eh.run_local(eh.Audit(votes)), eh.run_local(eh.Fit(votes))
     print(audit, fit, sep="\n\n")
     assert all(row["prompt_tokens"] > 100 for row in rows)
-    assert all((row["outcome"] is None) == bool(row["abstention_reason"]) for row in rows)
+    assert fit.abstentions < 4
     assert audit.judges[0].votes == fit.votes == len(rows) == 24

@@ -26,6 +26,8 @@ def analyse(
         if task.HasField("arbitrate"):
             totals, verdicts = run_arbitration(task.arbitrate, data, monitor)
             return Summary(arbitration=totals), verdicts
+        if not task.HasField("fit"):
+            raise InputError("this worker is too old for the task; upgrade it")
         board, probabilities = run_fit(task.fit, data, monitor)
         return Summary(fit=board), {"debiased_probabilities": probabilities.cpu().numpy()}
 
