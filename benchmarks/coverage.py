@@ -14,10 +14,10 @@ from tests.simulation import ALL_CONTROLS, FAMILIES, PLANTED, against_baseline, 
 CORRELATED = {"per_prompt": 10, "correlation": 0.8}
 
 
-def coverage(runs, correlated, clustered=True):
+def coverage(runs, correlated, clustered=True, count=3000):
     hits = defaultdict(list)
     for seed in range(runs):
-        columns, utility = simulate(seed, votes=3000, **(CORRELATED if correlated else {}))
+        columns, utility = simulate(seed, votes=count, **(CORRELATED if correlated else {}))
         votes = eh.Comparisons(**columns | ({} if clustered else {"prompt_id": None}))
         found = parameters(eh.run_local(eh.Fit(votes, controls=ALL_CONTROLS, families=FAMILIES)))
         for name, truth in (PLANTED | {f"m{m}": u for m, u in enumerate(utility)}).items():
@@ -58,11 +58,13 @@ def main(runs):
             shares = list(coverage(runs, correlated).values())
             card.add(name, span(shares), "93% to 97%", all(0.93 <= s <= 0.97 for s in shares))
         card.add("The same without prompt ids", span(list(coverage(runs, True, False).values())))
+        card.add("The same on 50 prompts", span(list(coverage(runs, True, count=500).values())))
         shares = prompt_effects_coverage(runs)
         card.add("vs_baseline with prompt effects", span(shares), "92%", min(shares) >= 0.92)
         for name, shape in (
             ("30 votes", {"votes": 30}),
             ("500 votes", {"votes": 500}),
+            ("5 prompts of 10 votes", {"votes": 50, **CORRELATED}),
             ("15 prompts of 10 votes", {"votes": 150, **CORRELATED}),
             ("200 prompts of 10 votes", {"votes": 2000, **CORRELATED}),
         ):

@@ -38,13 +38,13 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
     return resolved
 
 
-def check_name(option: str, name: str, names: Sequence[str]) -> None:
+def check_name(option: str, name: str, names: Sequence[str], of: str = "votes") -> None:
     if name not in names:
         close = get_close_matches(name, names, n=1)
         hint = (
             f"did you mean {quoted(close[0])}?" if close else f"they have {listed(names) or 'none'}"
         )
-        raise InputError(f"{option} {quoted(name)} is not in the votes; {hint}")
+        raise InputError(f"{option} {quoted(name)} is not in the {of}; {hint}")
 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:

@@ -100,8 +100,33 @@ def test_tables_are_read_like_files(table):
 
 
 def test_prompt_ids_that_became_floats_are_the_same_ids(tmp_path):
-    votes = read(tmp_path, "prompt_id,model_a,model_b,outcome\n7.0,x,y,1\n8.0,x,y,0")
+    votes = read(tmp_path, "prompt_id,model_a,model_b,outcome\n7.0,x,y,1\n8,x,y,0")
     assert votes.to_pandas().prompt_id.tolist() == [7, 8]
+
+
+def test_files_without_judges_are_judges_of_their_own(tmp_path):
+    paths = [tmp_path / "one" / "votes.csv", tmp_path / "two" / "votes.csv", tmp_path / "gpt.csv"]
+    for path in paths:
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("model_a,model_b,outcome\nx,y,1")
+    assert eh.read(paths).to_pandas().judge.tolist() == ["votes-1", "votes-2", "gpt"]
+
+
+def test_turns_winners_beside_outcomes_and_wrapped_answers():
+    vote = {
+        "question_id": 81,
+        "model_a": "x",
+        "model_b": "y",
+        "answer_a": {"text": "hi"},
+        "answer_b": ["hello"],
+    }
+    frame = eh.read(
+        [vote | {"turn": 1, "outcome": 1}, vote | {"turn": 2, "winner": "B"}]
+    ).to_pandas()
+    assert frame[["prompt_id", "outcome", "length_a", "length_b"]].values.tolist() == [
+        ["81", 1, 2, 5],
+        ["81#2", 0, 2, 5],
+    ]
 
 
 def test_standard_input(monkeypatch):

@@ -143,6 +143,14 @@ def test_a_control_that_decides_every_vote_is_bounded_on_one_side():
     assert 0 < coefficient.low < coefficient.estimate < coefficient.high
 
 
+@pytest.mark.parametrize("losses", [0, 1, 2, 4, 12])
+def test_a_lopsided_record_on_twenty_prompts_passes(losses):
+    outcome = np.ones(200)
+    outcome[np.arange(losses) * 13] = 0
+    votes = eh.Comparisons(["new"] * 200, ["old"] * 200, outcome, prompt_id=np.arange(200) // 10)
+    assert eh.gate(fit(votes, baseline="old"), "new", at_least=0.8).decision == "pass"
+
+
 def test_near_equal_models_could_hold_any_rank():
     result = fit(record(("A", "B", 11, 9), ("B", "C", 11, 9), ("A", "C", 12, 8)))
     assert [(row.rank, row.rank_best, row.rank_worst) for row in result.leaderboard] == [

@@ -6,6 +6,7 @@ import pytest
 import evenhand as eh
 from benchmarks.alpacaeval import compare_with_published
 from tests import reference
+from tests.cluster import ROOT
 
 VICUNA_FAMILY = {"gpt4": "o", "gpt35": "o", "claude": "a", "bard": "g", "vicuna-13b": "l"}
 ALPACA, VICUNA = "alpacaeval2.parquet", "vicuna80_judges.csv"
@@ -88,6 +89,13 @@ def test_unclustered_errors_and_differences_match_statsmodels(data):
     rating = result.standing("gpt4").rating
     assert rating.estimate == pytest.approx(1000 + 173.7178 * (estimates.gpt4 - estimates.bard))
     assert rating.high - rating.low == pytest.approx(173.7178 * 3.92 * variance**0.5, rel=0.01)
+
+
+@pytest.mark.parametrize("prompts", [20, 30])
+def test_a_few_dozen_prompts_get_the_plain_sandwich(prompts):
+    frame = pd.read_csv(ROOT / "examples" / "votes.csv").query("prompt_id < @prompts")
+    expected = reference.logistic_fit(frame, reference.control_columns(frame, ["length"]))
+    assert_agrees(eh.run_local(eh.Fit(eh.read(frame), ridge=0)), *expected)
 
 
 def test_prompt_effects_come_close_to_alpacaevals_published_rates(data):

@@ -2,8 +2,10 @@
 
 import os
 import re
+import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from evenhand._errors import InputError
@@ -59,7 +61,9 @@ def _call_function(function: Callable[[str], str], prompt: str) -> Reply:
     try:
         text = function(prompt)
     except Exception as error:  # Its message is left out: it could hold a key.
-        raise CallFailedError(f"the function raised {type(error).__name__}") from None
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(frame.filename).name}, line {frame.lineno}"
+        raise CallFailedError(f"the function raised {type(error).__name__} in {where}") from None
     return Reply(text if isinstance(text, str) else "")
 
 

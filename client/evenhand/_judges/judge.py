@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
+from inspect import iscoroutinefunction
 from typing import Any, Self
 
 from evenhand._errors import InputError
@@ -60,6 +61,8 @@ class Judge:
             raise InputError(
                 f"{who} needs a model, and a base_url that starts with http:// or https://"
             )
+        if self.function and (not callable(self.function) or iscoroutinefunction(self.function)):
+            raise InputError(f"{who}: function must be a plain function, not an async one")
         # Never echoed, since what is there by mistake may be the key itself.
         if self.api_key_env and not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", self.api_key_env):
             raise InputError(f"{who}: api_key_env must name a variable, not hold the key")

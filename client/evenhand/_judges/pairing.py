@@ -48,7 +48,7 @@ def make_pairs(answers: Answers, baseline: str | None, blinder: Blinder, judges:
                 "spell them alike, or rename one"
             )
     if baseline is not None:
-        check_name("baseline", baseline, models)
+        check_name("baseline", baseline, models, "answers")
     _check_matches(by_prompt, baseline)
     sizes = map(len, by_prompt.values())
     calls = 2 * judges * sum(n - 1 if baseline else n * (n - 1) // 2 for n in sizes)

@@ -188,7 +188,8 @@ class Panel:
         models = sorted({model for _, model in answers})
         family = dict(zip(models, families_of(models, self.families), strict=True))
         unknown = [model for model in models if not family[model]]
-        if unknown := unknown + [judge.name for judge in self.judges if not self._family(judge)]:
+        unknown += [judge.name for judge in self.judges if not self._family(judge)]
+        if unknown and self.families:
             log.warning(
                 "UNKNOWN_FAMILY: No family is known for %s, so they are nobody's kin. "
                 "Add them to the [families] table.",

@@ -32,7 +32,7 @@ def typed_votes(table: Table) -> pl.DataFrame:
             raise table.missing(name)
     if not table.has("outcome") and not table.has("winner"):
         raise table.missing("outcome")
-    frame = table.frame([*COLUMN_TYPES, FORMAT_COLUMN, *["winner"] * (not table.has("outcome"))])
+    frame = table.frame([*COLUMN_TYPES, FORMAT_COLUMN, "winner"])
     for column in frame:
         if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
             raise table.error(frame[ROW][0], f"{column.name} must hold one name or number a row")
@@ -46,7 +46,9 @@ def typed_votes(table: Table) -> pl.DataFrame:
             _first_row(frame, newer), "a newer Evenhand wrote this; upgrade to read it"
         )
     if "winner" in names:
-        frame = frame.with_columns(_winners(table, frame))
+        given = pl.col("outcome") if table.has("outcome") else pl.lit(None, pl.Float64)
+        needed = frame.with_columns(winner=pl.when(given.is_null()).then("winner"))
+        frame = frame.with_columns(outcome=given.fill_null(_winners(table, needed)))
 
     optional = [name for name in COLUMN_TYPES if name not in ("model_a", "model_b", "outcome")]
     unused = [n for n in optional if n in frame.columns and 0 < len(frame) == frame[n].null_count()]
@@ -76,7 +78,7 @@ def clean_name(table: Table, text: str) -> str:
 def _names(table: Table, column: pl.Series) -> pl.Series:
     column = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     distinct = column.drop_nulls().unique()
-    if len(distinct) and distinct.str.contains(r"^\d+\.0$").all() and column.name == "prompt_id":
+    if column.name == "prompt_id" and distinct.str.contains(r"^\d+(\.0)?$").all():
         return column.str.strip_suffix(".0")  # Ids that have been through a column of floats.
     unusual = distinct.filter(~distinct.str.contains(r"^[0-9A-Za-z]([ -~]*[!-~])?$"))
     changed = {

@@ -39,12 +39,14 @@ def merge(parts: Sequence[tuple[Table, pl.DataFrame]], answers: Answers) -> pl.D
     partial = (present - in_all) & {"length_difference", *STYLE_COLUMNS}
     if partial & {*STYLE_COLUMNS}:
         log.warning("Style counts were left out, because not every file has them")
+    if len(frames) > 1:
+        frames = _with_judges([table.source for table, _ in parts], frames)
     return pl.concat(
         [
-            _with_defaults(table, frame, present)
+            _with_defaults(frame, present)
             .drop(partial, strict=False)
             .with_columns(pl.lit(number).alias(SOURCE))
-            for number, ((table, _), frame) in enumerate(zip(parts, frames, strict=True))
+            for number, frame in enumerate(frames)
         ],
         how="diagonal",
     )
@@ -57,11 +59,19 @@ def _as_difference(frame: pl.DataFrame) -> pl.DataFrame:
     return frame.with_columns(difference).drop("length_a", "length_b")
 
 
-def _with_defaults(table: Table, frame: pl.DataFrame, present: set[str]) -> pl.DataFrame:
-    if "judge" in present and "judge" not in frame.columns:
-        judge = Path(table.source).stem
-        log.warning("%s names no judge, so its judge is called %s", table.source, quoted(judge))
-        frame = frame.with_columns(judge=pl.lit(judge))
+def _with_judges(sources: Sequence[str], frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
+    """A source that names no judge is a judge of its own."""
+    stems, named = [Path(source).stem for source in sources], []
+    for number, (source, stem, frame) in enumerate(zip(sources, stems, frames, strict=True), 1):
+        if "judge" not in frame.columns:
+            judge = stem if stems.count(stem) == 1 else f"{stem}-{number}"
+            log.info("%s names no judge, so its judge is called %s", source, quoted(judge))
+            frame = frame.with_columns(judge=pl.lit(judge))
+        named.append(frame)
+    return named
+
+
+def _with_defaults(frame: pl.DataFrame, present: set[str]) -> pl.DataFrame:
     if "weight" in present and "weight" not in frame.columns:
         frame = frame.with_columns(weight=pl.lit(1.0))
     for name, default in (("order_known", 1.0), ("category", NO_CATEGORY)):

@@ -53,6 +53,8 @@ def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
             break
     if table.has("question_id") and not table.has("prompt_id"):
         table = _renamed(table, "question_id", "prompt_id")
+        if table.has("turn"):
+            table = rewritten(table, "votes with turns", partial(_with_turn, table))
     return "vote", table
 
 
@@ -136,6 +138,11 @@ def _mt_bench(record: Record) -> Iterator[Record]:
     yield shared | {"model_a": second, "model_b": first, "outcome": outcome}
 
 
+def _with_turn(table: Table, record: Record) -> Iterator[Record]:
+    question, turn = table.text(record, "prompt_id"), table.text(record, "turn") or "1"
+    yield record | {"prompt_id": question and turn_id(question.strip(), int(float(turn)))}
+
+
 def _with_texts(stem: str, record: Record) -> Iterator[Record]:
     """Lengths and counts that the row gives itself win over computed ones."""
     computed: Record = {}
@@ -153,7 +160,7 @@ def _answer_text(name: str, cell: Any) -> str:
         return "\n".join(
             message_text(turn["content"]) for turn in cell if turn["role"] == "assistant"
         )
-    return "" if cell is None else str(cell)
+    return message_text(cell) if cell is None or isinstance(cell, list | dict) else str(cell)
 
 
 def message_text(content: Any) -> str:

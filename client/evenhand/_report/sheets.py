@@ -94,7 +94,9 @@ def _leaderboard(summary: pb.FitSummary) -> Sheet:
     note = "Win is with the biases removed and Raw without; both depend on whom a model met."
     if summary.settings.HasField("baseline"):
         columns["Vs base"] = [_figure(row, "vs_baseline", ".1%") for row in board]
-        columns["95% interval"] = [_bounds(row.vs_baseline, ".1%") for row in board]
+        columns["95% interval"] = [
+            _bounds(row.vs_baseline, ".1%").replace("% to ", "–") for row in board
+        ]
         note = f"Vs base is the debiased chance of beating {summary.settings.baseline}. {note}"
     else:
         columns["95% interval"] = [_bounds(row.rating, ".0f") for row in board]

@@ -5,7 +5,7 @@ import sys
 from typing import IO
 
 from rich import box
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
@@ -29,7 +29,11 @@ def print_sheet(console: Console, sheet: Sheet) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, name in enumerate(sheet.header):
         is_text = index in sheet.text_columns
-        table.add_column(plain(name), justify="left" if is_text else "right", overflow="fold")
+        is_short = all(len(row[index]) <= 12 for row in sheet.rows)
+        side: JustifyMethod = "left" if is_text else "right"
+        table.add_column(
+            plain(name), justify=side, overflow="fold", no_wrap=is_short or not is_text
+        )
     for row in sheet.rows:
         table.add_row(*map(plain, row))
     if sheet.title:

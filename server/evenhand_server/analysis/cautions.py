@@ -17,8 +17,8 @@ FAR_SHARE_OF_RMS = 0.25
 ALMOST_ALWAYS = 0.95
 
 _DROPPED = {
-    "constant": "is zero in every vote, so there is nothing to remove. Leave the control out",
-    "redundant": "repeats other controls, which carry its effect. Leave the control out",
+    "constant": "is zero in every vote, so there is nothing to remove. No action is needed",
+    "redundant": "repeats other controls, which carry its effect. Read them together",
     "confounded": (
         "cannot be told apart from the models, so its bias is still in the ratings. Add votes in "
         "which it varies between the same two models"

@@ -16,7 +16,7 @@ from evenhand_server.stats.tensors import spans
 
 # A log-odds variance this high is less than half a vote's worth of information.
 SEPARATED = 8.0
-HANDFUL = 6
+FEW_VOTES, FEW_PROMPTS = 6, 4
 REFITS_PER_INTERVAL = 16
 
 
@@ -41,18 +41,18 @@ class Spread:
     repeats: Tensor
 
     @cached_property
-    def cautious(self) -> Tensor:
-        """The variance if each prompt's votes were worth a single vote."""
-        return (self.model_based * self.repeats).clamp(min=0)
-
-    @cached_property
     def standard_error(self) -> Tensor:
-        """The robust error, above two floors: one that fades fast past a handful of prompts, and
-        one for votes that all agree, which is about the pull of one prompt that did not."""
-        effective = torch.minimum(4 / self.cautious, self.prompts)
-        few_prompts = self.cautious * (HANDFUL / effective).clamp(max=1) ** 3
-        one_dissent = torch.fmin(self.cautious / effective, self.model_based / 4)
-        return self.robust.maximum(few_prompts).maximum(one_dissent).sqrt()
+        """The robust error, unless there is so little evidence that it could be small by chance."""
+        independent = self.model_based.clamp(min=0)
+        # As if each prompt's votes were worth a single vote.
+        by_prompt = independent * self.repeats
+        # A vote at even odds gives a variance of 4, so this is what the evidence is worth in votes.
+        worth = 4 / independent
+        few_votes = independent * (FEW_VOTES / worth).clamp(max=1) ** 3
+        few_prompts = by_prompt * (FEW_PROMPTS / self.prompts).clamp(max=1) ** 3
+        # For outcomes that all agree: about the pull of one prompt that did not.
+        one_dissent = torch.fmin(by_prompt / self.prompts, independent / 4)
+        return self.robust.maximum(few_votes).maximum(few_prompts).maximum(one_dissent).sqrt()
 
     @cached_property
     def critical(self) -> Tensor:
@@ -60,7 +60,7 @@ class Spread:
 
     @property
     def separated(self) -> Tensor:
-        return self.cautious > SEPARATED
+        return self.model_based > SEPARATED
 
     @cached_property
     def telling_rise(self) -> Tensor:
