@@ -245,6 +245,7 @@ def test_the_async_client_mirrors_the_blocking_one(service):
         labels = {"test": str(uuid.uuid4())}
         async with eh.AsyncClient(service.address) as client:
             results = await asyncio.gather(*(client.run(quick(seed)) for seed in range(3)))
+            assert len((await client.run(eh.Fit(votes(300_000)))).debiased_probabilities) == 300_000
             job = await client.submit(slow(), labels=labels)
             with pytest.raises(eh.JobTimeoutError):
                 await client.job(job.id).result(0.05)

@@ -170,17 +170,21 @@ class AsyncJob(Generic[R_co]):
             seconds = request.timeout_seconds + 5
             return client._stub.WaitJob(request, timeout=seconds, metadata=client._metadata)
 
-        async def download() -> R_co:
-            parts = calls.Download(self.id)
-            async for response in client._stub.ReadResult(parts.request, metadata=client._metadata):
-                parts.add(response)
-            result: R_co = parts.result()
-            return result
+        async def download() -> calls.Download:
+            parts, request = (
+                calls.Download(),
+                pb.ReadResultRequest(job_id=self.id, include_columns=True),
+            )
+            async for part in client._stub.ReadResult(request, metadata=client._metadata):
+                parts.add(part)
+            return parts
 
         try:
-            while not wait.is_over((await client._retrying(poll, wait.deadline)).job):
+            while not wait.is_over((answer := await client._retrying(poll, wait.deadline)).job):
                 pass
         except UnavailableError:
             wait.check_time("could not be reached")
             raise
-        return await client._retrying(download)
+        parts = calls.Download(answer.result) if answer.result else await client._retrying(download)
+        result: R_co = parts.result()
+        return result

@@ -173,17 +173,16 @@ class Job(Generic[R_co]):
             request = wait.request()
             return client._stub.WaitJob(request, request.timeout_seconds + 5, client._metadata)
 
-        def download() -> R_co:
-            parts = calls.Download(self.id)
-            for response in client._stub.ReadResult(parts.request, metadata=client._metadata):
-                parts.add(response)
-            result: R_co = parts.result()
-            return result
+        def download() -> calls.Download:
+            request = pb.ReadResultRequest(job_id=self.id, include_columns=True)
+            return calls.Download(client._stub.ReadResult(request, metadata=client._metadata))
 
         try:
-            while not wait.is_over(client._retrying(poll, wait.deadline).job):
+            while not wait.is_over((answer := client._retrying(poll, wait.deadline)).job):
                 pass
         except UnavailableError:
             wait.check_time("could not be reached")
             raise
-        return client._retrying(download)
+        parts = calls.Download(answer.result) if answer.result else client._retrying(download)
+        result: R_co = parts.result()
+        return result

@@ -58,7 +58,9 @@ class Wait:
 
     def request(self) -> pb.WaitJobRequest:
         seconds = min(POLL_SECONDS, max(0.0, self.deadline - time.monotonic()))
-        return pb.WaitJobRequest(job_id=self._job_id, timeout_seconds=seconds)
+        return pb.WaitJobRequest(
+            job_id=self._job_id, timeout_seconds=seconds, include_small_result=True
+        )
 
     def is_over(self, job: Job) -> bool:
         """Whether the job succeeded; raises if it never will, or the time is up."""
@@ -78,15 +80,16 @@ class Wait:
 
 
 class Download:
-    def __init__(self, job_id: str) -> None:
-        self.request = pb.ReadResultRequest(job_id=job_id, include_columns=True)
+    def __init__(self, parts: Iterable[pb.ReadResultResponse] = ()) -> None:
         self._summary, self._chunks = Summary(), list[Columns]()
+        for part in parts:
+            self.add(part)
 
-    def add(self, response: pb.ReadResultResponse) -> None:
-        if response.HasField("summary"):
-            self._summary = response.summary
+    def add(self, part: pb.ReadResultResponse) -> None:
+        if part.HasField("summary"):
+            self._summary = part.summary
         else:
-            self._chunks.append(from_chunk(response.columns))
+            self._chunks.append(from_chunk(part.columns))
 
     def result(self) -> Any:
         return view(self._summary, join(self._chunks))

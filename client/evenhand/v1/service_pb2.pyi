@@ -110,18 +110,22 @@ class WaitJobRequest(google.protobuf.message.Message):
 
     JOB_ID_FIELD_NUMBER: builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
+    INCLUDE_SMALL_RESULT_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     """The job's id."""
     timeout_seconds: builtins.float
     """How long to wait; 30 is the default and the most."""
+    include_small_result: builtins.bool
+    """Asks for a small result to come with the answer, which spares a call to ReadResult."""
     def __init__(
         self,
         *,
         job_id: builtins.str = ...,
         timeout_seconds: builtins.float | None = ...,
+        include_small_result: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_timeout_seconds", b"_timeout_seconds", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_timeout_seconds", b"_timeout_seconds", "job_id", b"job_id", "timeout_seconds", b"timeout_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_timeout_seconds", b"_timeout_seconds", "include_small_result", b"include_small_result", "job_id", b"job_id", "timeout_seconds", b"timeout_seconds"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
 
 global___WaitJobRequest = WaitJobRequest
@@ -133,17 +137,23 @@ class WaitJobResponse(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     JOB_FIELD_NUMBER: builtins.int
+    RESULT_FIELD_NUMBER: builtins.int
     @property
     def job(self) -> evenhand.v1.jobs_pb2.Job:
         """The job, final or not."""
+
+    @property
+    def result(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ReadResultResponse]:
+        """If asked for, all that ReadResult would send. Empty when the result is large or absent."""
 
     def __init__(
         self,
         *,
         job: evenhand.v1.jobs_pb2.Job | None = ...,
+        result: collections.abc.Iterable[global___ReadResultResponse] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["job", b"job"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["job", b"job"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["job", b"job", "result", b"result"]) -> None: ...
 
 global___WaitJobResponse = WaitJobResponse
 

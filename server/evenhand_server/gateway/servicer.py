@@ -10,7 +10,7 @@ from evenhand._client.status import FINAL_STATES
 from evenhand._errors import ServiceError
 from evenhand._settings import check_range
 from evenhand.v1 import service_pb2 as pb
-from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, Job
+from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_SUCCEEDED, Job
 from evenhand.v1.service_pb2_grpc import EvenhandServiceServicer
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.hub import HEARTBEAT_SECONDS, Hub
@@ -29,6 +29,12 @@ PAGE_SIZE, LARGEST_PAGE = 100, 1000
 def _selected(job: Job, by: pb.JobFilter) -> bool:
     labelled = all(job.labels.get(name) == value for name, value in by.labels.items())
     return labelled and (not by.states or job.state in by.states)
+
+
+def _result_part(stored: bytes, is_first: bool) -> pb.ReadResultResponse:
+    part = pb.ReadResultResponse()
+    (part.summary if is_first else part.columns).MergeFromString(stored)
+    return part
 
 
 class Servicer(EvenhandServiceServicer):
@@ -65,18 +71,19 @@ class Servicer(EvenhandServiceServicer):
                 if job.state not in FINAL_STATES:
                     await asyncio.wait([end], timeout=seconds)
                     job = end.result() if end.done() else await self._jobs.get(request.job_id)
-        return pb.WaitJobResponse(job=job)
+            wanted = request.include_small_result and job.state == JOB_STATE_SUCCEEDED
+            parts = await self._jobs.small_result(job.id) if wanted else []
+        result = [_result_part(stored, is_first=not n) for n, stored in enumerate(parts)]
+        return pb.WaitJobResponse(job=job, result=result)
 
     async def ReadResult(
         self, request: pb.ReadResultRequest, context: Context
     ) -> AsyncIterator[pb.ReadResultResponse]:
         async with answering(context, "ReadResult"):
-            part = "summary"
+            is_first = True
             async for stored in self._jobs.result(request.job_id, request.include_columns):
-                response = pb.ReadResultResponse()
-                getattr(response, part).MergeFromString(stored)
-                yield response
-                part = "columns"
+                yield _result_part(stored, is_first)
+                is_first = False
 
     async def CancelJob(
         self, request: pb.CancelJobRequest, context: Context

@@ -151,6 +151,11 @@ function ops.result(id, last)
   return {shown(id), redis.call('LLEN', result), redis.call('LRANGE', result, 0, last)}
 end
 
+function ops.small_result(id)
+  local result = key('result:' .. id)
+  return redis.call('LLEN', result) <= 2 and redis.call('LRANGE', result, 0, -1) or {}
+end
+
 function ops.begin(id, claim, worker, most_attempts, failure)
   if not is_open(id) then return {'ended'} end
   if field(id, 'claim') ~= claim then

@@ -14,6 +14,7 @@ from evenhand_server.store.records import job_from_list
 from evenhand_server.store.uploads import milliseconds
 
 WORKER_SILENCE_MS = 6_000
+SMALL_RESULT_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,11 @@ class Jobs:
         raise NotFoundError(
             f"the result of job {job_id} has expired; submit it again", "RESULT_EXPIRED"
         )
+
+    async def small_result(self, job_id: str) -> list[bytes]:
+        """The whole of a result that fits in a small message, or else nothing."""
+        parts: list[bytes] = await self._connection.call("small_result", job_id)
+        return parts if sum(map(len, parts)) <= SMALL_RESULT_BYTES else []
 
     async def workers(self) -> list[Worker]:
         stored = await self._connection.call("workers", WORKER_SILENCE_MS)
