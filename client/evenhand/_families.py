@@ -42,3 +42,10 @@ def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str |
             )
         found.append(next(iter(matches), None))
     return found
+
+
+def unknown_family_message(names: Iterable[str]) -> str:
+    return (
+        f"No family is known for {listed(names)}, so they are nobody's kin. "
+        "Add them to the [families] table."
+    )

@@ -16,6 +16,8 @@ LENGTH_SHAPES = ("linear", "tanh", "relative")
 RULES = ("plurality", "borda", "consistent")
 RIDGE = 1e-4
 FEWEST_REPLICATES = 20
+# The favouritism margin past which a judge is flagged.
+FLAG_ABOVE = 0.10
 
 
 def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:

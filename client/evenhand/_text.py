@@ -20,6 +20,15 @@ def gist(name: str) -> str:
     return unicodedata.normalize("NFKC", name).casefold().strip(" .\0")
 
 
+def first_twins(names: Iterable[str]) -> tuple[str, str] | None:
+    """The first two of these distinct names that have the same gist."""
+    spellings: dict[str, str] = {}
+    for name in names:
+        if (earlier := spellings.setdefault(gist(name), name)) != name:
+            return earlier, name
+    return None
+
+
 def quoted(value: object) -> str:
     text = str(value)
     return repr(text if len(text) <= 80 else text[:77] + "...")

@@ -11,7 +11,7 @@ from evenhand._judges.blinding import Blinder
 from evenhand._readers.answers import Answer, Answers
 from evenhand._settings import check_name
 from evenhand._style import measure
-from evenhand._text import counted, gist, quoted
+from evenhand._text import counted, first_twins, quoted
 
 log = logging.getLogger("evenhand")
 MOST_CALLS = 2_000_000
@@ -40,13 +40,11 @@ def make_pairs(answers: Answers, baseline: str | None, blinder: Blinder, judges:
     models = sorted({model for _, model in answers})
     if len(models) < 2:
         raise InputError(f"the answers are by {counted(len(models), 'model')}; judging needs two")
-    spellings: dict[str, str] = {}
-    for model in models:
-        if (twin := spellings.setdefault(gist(model), model)) != model:
-            raise InputError(
-                f"{quoted(twin)} and {quoted(model)} differ only in letter case or form; "
-                "spell them alike, or rename one"
-            )
+    if twins := first_twins(models):
+        raise InputError(
+            f"{quoted(twins[0])} and {quoted(twins[1])} differ only in letter case or form; "
+            "spell them alike, or rename one"
+        )
     if baseline is not None:
         check_name("baseline", baseline, models, "answers")
     _check_matches(by_prompt, baseline)

@@ -14,7 +14,7 @@ from platformdirs import user_cache_path
 from evenhand._comparisons import Comparisons
 from evenhand._embedded import run_local
 from evenhand._errors import InputError, ServiceError
-from evenhand._families import families_of, with_judges
+from evenhand._families import families_of, unknown_family_message, with_judges
 from evenhand._judges.blinding import Blinder
 from evenhand._judges.cache import ReplyCache
 from evenhand._judges.judge import Judge
@@ -28,7 +28,6 @@ from evenhand._readers.votes import open_tables
 from evenhand._results import Ballot, Verdict
 from evenhand._settings import check_range
 from evenhand._tasks import Arbitrate
-from evenhand._text import listed
 from evenhand._vote_files import check_votes_path, write_votes
 from evenhand._vote_rules import COLUMN_TYPES
 from evenhand.v1 import results_pb2
@@ -190,11 +189,7 @@ class Panel:
         unknown = [model for model in models if not family[model]]
         unknown += [judge.name for judge in self.judges if not self._family(judge)]
         if unknown and self.families:
-            log.warning(
-                "UNKNOWN_FAMILY: No family is known for %s, so they are nobody's kin. "
-                "Add them to the [families] table.",
-                listed(unknown),
-            )
+            log.warning("UNKNOWN_FAMILY: %s", unknown_family_message(unknown))
 
         def skips(judge: Judge, pair: Pair) -> bool:
             own = self._family(judge)

@@ -16,7 +16,7 @@ from evenhand._readers.merging import SOURCE, merge
 from evenhand._readers.native import as_votes, is_arena_hard
 from evenhand._readers.sources import open_table
 from evenhand._readers.table import ROW, Headers, Table
-from evenhand._text import counted, gist, listed, quoted
+from evenhand._text import counted, first_twins, listed, quoted
 from evenhand._vote_rules import COLUMN_TYPES, check_shape
 from evenhand.v1.comparisons_pb2 import Catalog
 
@@ -126,15 +126,13 @@ def _encode(frame: pl.DataFrame, tables: Sequence[Table]) -> Comparisons:
 def _refuse_case_twins(
     names: pl.Series, columns: Sequence[pl.Series], where: Callable[[int], str]
 ) -> None:
-    spellings: dict[str, str] = {}
-    for name in names:
-        if (twin := spellings.setdefault(gist(name), name)) != name:
-            rows = {
-                text: min(row for column in columns for row in (column == text).arg_true().head(1))
-                for text in (name, twin)
-            }
-            first, second = sorted(rows, key=rows.__getitem__)
-            raise InputError(
-                f"{where(rows[second])}: {quoted(second)} differs only in letter case or form "
-                f"from {quoted(first)}; spell them alike if they are the same, or rename one"
-            )
+    if twins := first_twins(names):
+        rows = {
+            text: min(row for column in columns for row in (column == text).arg_true().head(1))
+            for text in reversed(twins)
+        }
+        first, second = sorted(rows, key=rows.__getitem__)
+        raise InputError(
+            f"{where(rows[second])}: {quoted(second)} differs only in letter case or form "
+            f"from {quoted(first)}; spell them alike if they are the same, or rename one"
+        )

@@ -7,13 +7,13 @@ from typing import Any
 
 import plotly.graph_objects as go
 
+from evenhand._settings import FLAG_ABOVE
 from evenhand._text import printable
 from evenhand.v1 import results_pb2 as pb
 
 BLUE, ORANGE, GREY = "#1f63b5", "#d9730d", "#8a919c"
 ROW_PIXELS = 24
 LONGEST_LABEL = 42
-FLAG_ABOVE = 0.10
 # A bound that rests on the ridge can be thousands of points away; it may run off the chart.
 WIDEST_RATING_MARGIN = 400
 

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from evenhand._settings import RIDGE, resolve_arbitration
+from evenhand._settings import FLAG_ABOVE, RIDGE, resolve_arbitration
 from evenhand.v1.results_pb2 import Agreement, AuditSummary, JudgeAudit, RankChange
 from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask
 from evenhand_server.analysis import cautions, messages
 from evenhand_server.analysis.arbitration import settle
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.stats.arbitration import records
-from evenhand_server.stats.audit import FLAG_ABOVE, Overlap, accuracy, agreement_and_kappa
+from evenhand_server.stats.audit import Overlap, accuracy, agreement_and_kappa
 from evenhand_server.stats.ballots import gather_ballots
 from evenhand_server.stats.controls import kinship
 from evenhand_server.stats.covariance import estimate_covariance
@@ -148,9 +148,9 @@ def _ranking(data: Dataset, monitor: Monitor) -> list[tuple[int, int]]:
     """Each model's place, and the size of its group, under the default fit."""
     _, columns = data.control_columns([] if data.length_difference is None else ["length"])
     fitted = fit(data.votes, columns, ridge=RIDGE, monitor=monitor)
-    group = fitted.objective.structure.connections.group
-    places, sizes = ranks(fitted.utilities, group), group.bincount()[group]
-    return list(zip(places.tolist(), sizes.tolist(), strict=True))
+    structure = fitted.objective.structure
+    places = ranks(fitted.utilities, structure.connections.group)
+    return list(zip(places.tolist(), structure.group_sizes.tolist(), strict=True))
 
 
 def _rank_changes(

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from evenhand._families import unknown_family_message
 from evenhand._text import counted, listed
 from evenhand.v1.results_pb2 import DroppedControl, Warning  # noqa: A004
 from evenhand_server.analysis.dataset import Dataset, Kin
@@ -47,14 +48,11 @@ def disconnected(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
 
 def unbeaten(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
     connections = fitted.objective.structure.connections
-    sizes = connections.group.bincount().tolist()
-    group = connections.group.tolist()
+    sizes = fitted.objective.structure.group_sizes.tolist()
     found = []
     for record, parts in (("lost", connections.never_lost), ("won", connections.never_won)):
         # Most of a group "never won" only in that the rest never lost, which is said already.
-        names = [
-            models[m] for part in parts if 2 * len(part) <= sizes[group[part[0]]] for m in part
-        ]
+        names = [models[m] for part in parts if 2 * len(part) <= sizes[part[0]] for m in part]
         if names:
             found.append((f"{listed(names)} never {record}", names))
     if found:
@@ -117,8 +115,4 @@ def unknown_families(data: Dataset, kin: Kin, gold: str | None = None) -> Iterat
     models = [n for n, family in zip(data.models, kin.model_names, strict=True) if not family]
     judges = [n for n, family in zip(data.judges, kin.judge_names, strict=True) if not family]
     if names := list(dict.fromkeys(models + [judge for judge in judges if judge != gold])):
-        message = (
-            f"No family is known for {listed(names)}, so they are nobody's kin. "
-            "Add them to the [families] table."
-        )
-        yield Warning(code="UNKNOWN_FAMILY", message=message, models=models)
+        yield Warning(code="UNKNOWN_FAMILY", message=unknown_family_message(names), models=models)

@@ -9,8 +9,6 @@ from evenhand_server.stats.ballots import Ballots, side_of
 from evenhand_server.stats.intervals import Interval, Spread
 from evenhand_server.stats.tensors import ratio, sum_by
 
-FLAG_ABOVE = 0.10
-
 
 @dataclass(frozen=True)
 class Overlap:

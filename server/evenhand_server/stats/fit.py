@@ -54,10 +54,12 @@ def prepare(
 ) -> Fitted:
     """The problem, with its parameters still at zero."""
     counted = votes.counted()
-    rows = None if counted.all() else counted.nonzero()[:, 0]
+    rows: Tensor | None
     if per_judge and votes.judge is not None:
-        rows = counted.nonzero()[:, 0]
-        rows = rows[votes.judge[rows].argsort(stable=True)]
+        kept = counted.nonzero()[:, 0]
+        rows = kept[votes.judge[kept].argsort(stable=True)]
+    else:
+        rows = None if counted.all() else counted.nonzero()[:, 0]
     if rows is not None:
         votes, columns = votes.take(rows), columns[:, rows].contiguous()
     design = Design.of(votes, columns, per_judge, monitor)
