@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test benchmark lint format stubs redis
+.PHONY: demo test quick benchmark lint format stubs redis
 
 demo: .venv/.demo
 	$(BIN)/evenhand fit examples/votes.csv --baseline steady
 
 test: lint redis
 	$(BIN)/pytest -n 2 --dist loadfile --timeout 240
+
+quick: .venv/.dev redis
+	$(BIN)/pytest -q -n 2 --dist loadfile --timeout 240 -m 'not slow and not real_model'
 
 lint: .venv/.dev .venv-protos/.ready
 	$(BIN)/ruff check .

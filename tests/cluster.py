@@ -125,10 +125,10 @@ class Cluster:
         gateway.address = address
         return gateway.ready()
 
-    def worker(self, *flags, lease=20):
+    def worker(self, *flags, lease=20, variables=None):
         """Starts it; `ready` waits for it."""
         command = [*EVENHAND, "worker", "--lease", lease, *flags]
-        return self.spawn(command, "ready on", {"EVENHAND_REDIS": self.url})
+        return self.spawn(command, "ready on", {"EVENHAND_REDIS": self.url, **(variables or {})})
 
     def connect(self):
         import redis

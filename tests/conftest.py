@@ -1,12 +1,14 @@
 """Fixtures import lazily, because the GPU tests run with only torch, NumPy and pytest."""
 
 import os
+import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 ROOT = Path(__file__).parent.parent
+FIRST_RELEASE = "76fb07b"
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if find_spec("hypothesis"):
@@ -37,6 +39,19 @@ def data():
         absent = pytest.fail if os.getenv("CI") else pytest.skip
         absent(f"no real votes at {folder}; set EVENHAND_REFERENCE_DATA")
     return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def first_release(tmp_path_factory):
+    """The variables under which a new Python process runs the first release's code."""
+    folder = tmp_path_factory.mktemp("first-release")
+    command = ["git", "-C", ROOT, "archive", FIRST_RELEASE, "client", "server"]
+    archive = subprocess.run(command, capture_output=True)
+    if archive.returncode:
+        absent = pytest.fail if os.getenv("CI") else pytest.skip
+        absent(f"this checkout's history lacks {FIRST_RELEASE}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return {"PYTHONPATH": f"{folder / 'client'}{os.pathsep}{folder / 'server'}"}
 
 
 @pytest.fixture

@@ -28,6 +28,7 @@ SNIPPETS = [
 
 
 @pytest.mark.parametrize(("language", "code"), SNIPPETS)
+@pytest.mark.slow
 def test_a_snippet_runs(service, tmp_path, language, code):
     if "grpcurl" in code:
         tool("grpcurl")
@@ -47,7 +48,7 @@ def test_a_snippet_runs(service, tmp_path, language, code):
 
 def test_every_link_leads_somewhere():
     links = [
-        page.parent / target
+        page.parent / target.partition("#")[0]
         for page in PAGES
         for target in re.findall(r"\]\(([^)]+)\)", page.read_text())
     ]

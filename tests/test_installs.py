@@ -12,6 +12,8 @@ import pytest
 
 from tests.cluster import ROOT, free_port
 
+pytestmark = pytest.mark.slow
+
 VOTES = ROOT / "examples" / "votes.csv"
 PIP = [sys.executable, "-m", "pip"]
 

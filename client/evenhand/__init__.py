@@ -6,10 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from evenhand._client.asynchronous import AsyncClient, AsyncJob
     from evenhand._client.blocking import Client, Job
-    from evenhand._client.status import BEGINNING, Event, JobState, JobStatus
-    from evenhand._comparisons import Comparisons
-    from evenhand._embedded import run_local
-    from evenhand._errors import (
+    from evenhand._client.status import Event, JobStatus
+    from evenhand._core.errors import (
         EvenhandError,
         InputError,
         JobCancelledError,
@@ -20,13 +18,17 @@ if TYPE_CHECKING:
         ServiceError,
         UnavailableError,
     )
-    from evenhand._gate import gate
+    from evenhand._core.protocol import BEGINNING, JobState
+    from evenhand._embedded import run_local
     from evenhand._judges.judge import Judge
     from evenhand._judges.panel import Panel
-    from evenhand._readers.votes import read
-    from evenhand._report.page import write_report
-    from evenhand._results import ArbitrationResult, AuditResult, Ballot, FitResult, Verdict
-    from evenhand._tasks import Arbitrate, Audit, Fit
+    from evenhand._model.comparisons import Comparisons
+    from evenhand._model.gate import gate
+    from evenhand._model.reading import read
+    from evenhand._model.reporting import write_report
+    from evenhand._model.results import ArbitrationResult, AuditResult, FitResult
+    from evenhand._model.tasks import Arbitrate, Audit, Fit
+    from evenhand._model.verdicts import Ballot, Verdict
 
 __all__ = [
     "BEGINNING",
@@ -65,19 +67,21 @@ __all__ = [
 
 # Loaded on first use, so that a name costs only the imports that it needs.
 _MODULES = {
-    "_errors": [name for name in __all__ if name.endswith("Error")],
     "_client.asynchronous": ["AsyncClient", "AsyncJob"],
     "_client.blocking": ["Client", "Job"],
-    "_client.status": ["BEGINNING", "Event", "JobState", "JobStatus"],
-    "_comparisons": ["Comparisons"],
+    "_client.status": ["Event", "JobStatus"],
+    "_core.errors": [name for name in __all__ if name.endswith("Error")],
+    "_core.protocol": ["BEGINNING", "JobState"],
     "_embedded": ["run_local"],
-    "_gate": ["gate"],
     "_judges.judge": ["Judge"],
     "_judges.panel": ["Panel"],
-    "_readers.votes": ["read"],
-    "_report.page": ["write_report"],
-    "_results": ["ArbitrationResult", "AuditResult", "Ballot", "FitResult", "Verdict"],
-    "_tasks": ["Arbitrate", "Audit", "Fit"],
+    "_model.comparisons": ["Comparisons"],
+    "_model.gate": ["gate"],
+    "_model.reading": ["read"],
+    "_model.reporting": ["write_report"],
+    "_model.results": ["ArbitrationResult", "AuditResult", "FitResult"],
+    "_model.tasks": ["Arbitrate", "Audit", "Fit"],
+    "_model.verdicts": ["Ballot", "Verdict"],
 }
 
 if not TYPE_CHECKING:  # Hidden, or a type checker would accept any misspelt name.

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from evenhand._extras import needs_extra
+from evenhand._core.extras import needs_extra
 
 if TYPE_CHECKING:
-    from evenhand._tasks import R_co, Task
+    from evenhand._model.tasks import R_co, Task
 
 
 def run_local(
@@ -19,12 +19,12 @@ def run_local(
 
     `on_progress` is called with each stage and the share of it that is done.
     """
-    from evenhand._results import view
+    from evenhand._model.results import view
 
     with needs_extra("worker", "running locally", " (or use a server)"):
         from evenhand_server.analysis.local import analyse_locally
 
-    summary, columns = analyse_locally(task._message, *task._payload(), device, on_progress)
+    summary, columns = analyse_locally(*task._payload(), device, on_progress)
     result: R_co = view(summary, columns)
     return result
 

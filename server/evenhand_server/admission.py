@@ -2,32 +2,39 @@
 
 from collections import Counter
 
-from evenhand._errors import InputError
-from evenhand._families import families_of
-from evenhand._settings import check_range, resolve
-from evenhand._text import quoted
-from evenhand._vote_rules import (
+from evenhand._core.checks import check_range
+from evenhand._core.columns import (
+    NAME_TABLES,
     PROMPT_NAMES,
-    STYLES,
     check_shape,
     check_values,
     model_names,
     row_from_zero,
 )
-from evenhand._wire import Columns
+from evenhand._core.controls import FEATURE, features_in, terms_of
+from evenhand._core.errors import InputError
+from evenhand._core.families import families_of
+from evenhand._core.kinds import AUDIT, kind_of
+from evenhand._core.resolving import controls_in, families_in, given, resolve
+from evenhand._core.text import quoted
+from evenhand._core.wire import Columns
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.limits import Limits
 
 
 class Admission:
+    """Give it the header, `add` each batch, then `finish`. Any step may raise an `InputError`."""
+
     def __init__(self, header: JobHeader, limits: Limits) -> None:
         _check_header(header, limits)
         self._header, self._limits = header, limits
         self._task: Task | None = None
-        self._present: set[str] = set()
+        self.present: set[str] = set()
         self._rows = self._prompt_names = self._highest_prompt = 0
         self._some_order_known = False
+        # For each feature, its values so far, for as long as there is only one.
+        self._feature_values: dict[str, set[float]] = {}
 
     def add(self, batch: Columns) -> None:
         catalog, first_row = self._header.catalog, self._rows
@@ -38,9 +45,9 @@ class Admission:
             return
         check_shape(columns)
         if self._task is None:
-            self._present = set(columns)
-            self._task = resolve(self._header.task, catalog, self._present)
-        elif changed := sorted(self._present ^ columns.keys()):
+            self.present = set(columns)
+            self._task = resolve(self._header.task, catalog, self.present)
+        elif changed := sorted(self.present ^ columns.keys()):
             raise InputError(
                 f"{row_from_zero(first_row)}: {changed[0]} is in some batches and not in others; "
                 "fill the same columns in all"
@@ -52,6 +59,9 @@ class Admission:
         self._some_order_known |= "order_known" not in columns or bool(columns["order_known"].any())
         if "prompt_id" in columns:
             self._highest_prompt = max(self._highest_prompt, int(columns["prompt_id"].max()))
+        for name in features_in(columns):
+            if len(seen := self._feature_values.setdefault(name, set())) < 2:
+                seen.update([columns[FEATURE + name].min(), columns[FEATURE + name].max()])
         if self._task.fit.prompt_effects:
             self._check_baseline_in_all(columns, first_row)
 
@@ -66,12 +76,23 @@ class Admission:
         if 0 < self._prompt_names <= self._highest_prompt:
             raise InputError(f"prompt_names has no entry for prompt_id {self._highest_prompt}")
         task = self._task or resolve(self._header.task, catalog, ())
-        if self._rows and "position" in task.fit.controls.names and not self._some_order_known:
+        for name in controls_in(kind_of(task)[1]) if self._rows else ():
+            self._check_control(name)
+        return task
+
+    def _check_control(self, name: str) -> None:
+        """Refuse a control that the whole of the votes cannot measure."""
+        if name == "position" and not self._some_order_known:
             raise InputError(
                 "the position control needs the order in which answers were shown, and these "
                 "votes do not record it; leave position out of the controls"
             )
-        return task
+        # One that is always zero is harmless, and the fit drops it with a warning.
+        if len(values := self._feature_values.get(name, ())) == 1 and any(values):
+            raise InputError(
+                f"{name} is the constant {min(values):g}, so it cannot be told apart from being "
+                "side A; give A's value minus B's in each vote, or leave it out of the controls"
+            )
 
     def _check_baseline_in_all(self, columns: Columns, first_row: int) -> None:
         name = self._header.task.fit.baseline
@@ -85,8 +106,10 @@ class Admission:
 
 
 def _check_header(header: JobHeader, limits: Limits) -> None:
-    catalog, fit, kind = header.catalog, header.task.fit, header.task.WhichOneof("kind")
-    families = getattr(header.task, kind).families if kind else {}
+    catalog, fit = header.catalog, header.task.fit
+    kind, settings = kind_of(header.task)
+    families, controls = families_in(settings), set(controls_in(settings))
+    values = {name: getattr(settings, name) for name in given(settings, kind.options)}
     if catalog.models and catalog.num_models not in (0, len(catalog.models)):
         raise InputError(
             f"num_models is {catalog.num_models}, but models has {len(catalog.models)}"
@@ -96,30 +119,31 @@ def _check_header(header: JobHeader, limits: Limits) -> None:
     limits.check("max_judges", "the number of judges", len(catalog.judges))
     limits.check("max_labels", "the number of labels", len(header.labels))
     limits.check("max_family_patterns", "the number of family patterns", len(families))
-    limits.check("max_steps", "steps", fit.steps)
-    limits.check("max_replicates", "bootstrap", fit.bootstrap)
-    if kind == "audit":
+    limits.check("max_controls", "the number of controls", len(controls))
+    for name, option in given(settings, kind.options).items():
+        if option.limit:
+            limits.check(option.limit, name, values[name])
+    if kind is AUDIT:
         limits.check("max_audit_judges", "the number of judges to audit", len(catalog.judges))
     if fit.by_category:
         limits.check("max_categories", "the number of categories", len(catalog.categories))
-    if fit.per_judge:
-        columns = sum(len(STYLES) if name == "style" else 1 for name in set(fit.controls.names))
-        terms = len(catalog.judges) * max(columns, 1)
+    if fit.per_judge or kind is AUDIT:
+        terms = len(catalog.judges) * max(len(terms_of(controls)), 1)
         limits.check("max_judge_terms", "the number of per-judge coefficients", terms)
     if header.HasField("time_limit_seconds"):
         check_range("time_limit_seconds", header.time_limit_seconds, 0.001)
         limits.check("job_seconds", "time_limit_seconds", header.time_limit_seconds)
 
-    tables = {"models": catalog.models, "judges": catalog.judges, "categories": catalog.categories}
+    tables = {table: getattr(catalog, table) for table in ("models", *NAME_TABLES.values())}
     texts = {
         **tables,
         "request_id": [header.request_id],
         "labels": [*header.labels, *header.labels.values()],
         "families": [*families, *families.values()],
-        "the task": [fit.baseline, header.task.audit.gold],
+        "the task": [*controls, *(value for value in values.values() if isinstance(value, str))],
     }
-    for field, values in texts.items():
-        longest = max(values, key=len, default="")
+    for field, entries in texts.items():
+        longest = max(entries, key=len, default="")
         limits.check("max_name_length", f"the length of {quoted(longest)} in {field}", len(longest))
     for field, names in tables.items():
         for name, count in Counter(names).items():

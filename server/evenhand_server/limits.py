@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
-from evenhand._errors import InputError
-from evenhand._settings import check_choice
-from evenhand._text import quoted
+from evenhand._core.checks import check_choice
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
 
 # The reference descent indexes a pair of models in 32 bits.
 MOST_MODELS_POSSIBLE = 46_000
@@ -24,6 +24,7 @@ class Limits:
     max_name_length: int = 256
     max_labels: int = 16
     max_family_patterns: int = 500
+    max_controls: int = 64
     max_steps: int = 100_000
     max_replicates: int = 10_000
     max_judge_terms: int = 1_000

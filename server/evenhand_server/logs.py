@@ -5,8 +5,8 @@ import sys
 
 from pythonjsonlogger.json import JsonFormatter
 
-from evenhand._settings import check_choice
-from evenhand._text import printable
+from evenhand._core.checks import check_choice
+from evenhand._core.text import printable
 
 
 class _TextFormatter(logging.Formatter):

@@ -8,8 +8,8 @@ from collections.abc import Callable
 
 from prometheus_client import CollectorRegistry, ProcessCollector, start_http_server
 
-from evenhand._errors import InputError, ServiceError
-from evenhand._text import quoted
+from evenhand._core.errors import InputError, ServiceError
+from evenhand._core.text import quoted
 
 log = logging.getLogger(__name__)
 

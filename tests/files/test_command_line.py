@@ -20,6 +20,7 @@ def test_the_wordy_model_loses_its_false_lead():
     ("candidate", "code", "decision"),
     [("sharp", 0, "pass"), ("terse", 1, "fail"), ("wordy", 3, "inconclusive")],
 )
+@pytest.mark.slow
 def test_the_gate_speaks_through_its_exit_code(candidate, code, decision):
     done = evenhand(
         "gate", VOTES, "--candidate", candidate, "--baseline", "steady", "--format", "json"
@@ -51,6 +52,7 @@ def test_a_mistake_gets_one_line_and_no_traceback(arguments, code, complaint):
     assert complaint in done.stderr.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_names_stay_text_in_the_terminal_and_in_csv():
     votes = 'model_a,model_b,outcome\n"=cmd()","[red]x\x1b[2J",1\n"=cmd()","[red]x\x1b[2J",0\n'
     table = evenhand("fit", "-", input=votes).stdout
@@ -62,6 +64,7 @@ def test_names_stay_text_in_the_terminal_and_in_csv():
     assert (rows[0]["model"], rows[0]["win_rate"], rows[0]["vs_baseline"]) == ("'=cmd()", "0.5", "")
 
 
+@pytest.mark.slow
 def test_audit_and_arbitrate(tmp_path):
     audit = evenhand("audit", VOTES, *FAMILIES, "--gold", "bolt-judge")
     assert "there is no other judge" in audit.stdout

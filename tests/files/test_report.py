@@ -7,6 +7,8 @@ import evenhand as eh
 from tests.service.jobs import votes
 from tests.tools import tool
 
+pytestmark = pytest.mark.slow
+
 HOSTILE = ["</script><img src=x onerror=alert(1)>", "<b>bold</b> & co", "007"]
 
 

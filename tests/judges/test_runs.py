@@ -75,6 +75,7 @@ def test_the_cache_misses_when_what_shapes_a_reply_changes(endpoint, judge, rubr
 
 
 @pytest.mark.parametrize(("number", "repeated"), [(signal.SIGKILL, 3), (signal.SIGINT, 0)])
+@pytest.mark.slow
 def test_a_run_stopped_halfway_repeats_only_the_calls_in_flight(
     endpoint, command, tmp_path, number, repeated
 ):

@@ -15,6 +15,7 @@ HERE = Path(__file__).parent
 CENTURY = 3e9
 
 
+@pytest.mark.slow
 def test_redis_version_1(cluster):
     """A finished job and a queued one, each on three votes: `new` wins two, `old` one."""
     for key, dump in json.loads((HERE / "redis-1.json").read_text()).items():

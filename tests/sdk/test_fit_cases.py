@@ -208,7 +208,8 @@ def test_a_model_without_votes_has_even_odds_and_no_rank():
         ("2", True),
         ("1", False),
     ]
-    assert sum(row.utility.estimate for row in result.leaderboard) == pytest.approx(0, abs=1e-9)
+    assert sum(row.utility.estimate for row in result.leaderboard[:2]) == pytest.approx(0, abs=1e-9)
+    assert result.leaderboard[2].utility.estimate is None
 
 
 def test_a_model_meeting_itself_informs_only_the_length_effect():

@@ -120,6 +120,7 @@ def test_planted_effects_are_recovered():
 
 
 @pytest.mark.parametrize("correlated", [False, True])
+@pytest.mark.slow
 def test_intervals_cover_the_truth(correlated):
     assert 0.93 <= np.mean(list(coverage(150, correlated).values())) <= 0.97
 

@@ -41,6 +41,7 @@ def assert_agrees(result, estimates, covariance):
         (VICUNA, ["length", "style", "position", "family"], "tanh"),
     ],
 )
+@pytest.mark.slow
 def test_matches_statsmodels(data, file, controls, shape):
     frame = load(data / file)
     columns = reference.control_columns(frame, controls, shape, VICUNA_FAMILY)

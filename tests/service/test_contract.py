@@ -52,6 +52,7 @@ def test_the_known_answers_hold_locally_and_through_the_service(client, argument
             np.testing.assert_allclose(got, wanted, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_alpacaeval_through_the_command_line(service, data):
     command = ["fit", data / "alpacaeval2.parquet", "--ridge", 0, "--format", "json"]
     remote, local = evenhand(*command, "--server", service.address), evenhand(*command)

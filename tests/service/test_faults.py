@@ -20,6 +20,8 @@ from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 from tests.cluster import Cluster, eventually, free_port, scrape
 from tests.service.jobs import assert_same_fit, quick, slow, votes, wait_until_running
 
+pytestmark = pytest.mark.slow
+
 
 def is_serving(gateway):
     with grpc.insecure_channel(gateway.address) as channel:

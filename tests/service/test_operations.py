@@ -24,6 +24,8 @@ from tests.cluster import EVENHAND, PASSWORD, ROOT, Cluster, evenhand, eventuall
 from tests.service.jobs import quick
 from tests.tools import tool
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "a-token-that-must-stay-secret"
 
 

@@ -9,7 +9,7 @@ import typer
 
 from evenhand._cli import analysis, judge, service
 from evenhand._cli.console import ExitCode, say, show_log
-from evenhand._errors import EvenhandError, InputError, MissingDependencyError
+from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
 
 app = typer.Typer(
     no_args_is_help=True,

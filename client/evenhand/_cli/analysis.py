@@ -6,31 +6,30 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Exit, Option
 
 from evenhand._cli.console import ExitCode, say
+from evenhand._cli.groups import with_groups
 from evenhand._cli.options import (
-    Families,
-    FitFlags,
     Format,
     FormatFlag,
     Gateway,
     JobFlags,
     Report,
     VoteFiles,
-    with_groups,
     words,
 )
-from evenhand._errors import InputError
-from evenhand._text import counted, printable
+from evenhand._core.errors import InputError
+from evenhand._core.options import ArbitrateOptions, AuditOptions, FitOptions
+from evenhand._core.text import counted, printable
 
 if TYPE_CHECKING:
-    from evenhand._results import AuditResult, FitResult
-    from evenhand._tasks import Fit
+    from evenhand._model.results import AuditResult, FitResult
+    from evenhand._model.tasks import Fit
 
 
 @with_groups
 def fit(
     *,
     source: VoteFiles,
-    flags: FitFlags,
+    options: FitOptions,
     style: FormatFlag = Format.TABLE,
     report: Report = None,
     gateway: Gateway,
@@ -39,8 +38,8 @@ def fit(
     """Rank the models, with the judges' biases removed."""
     from evenhand._cli import running
 
-    running.check_output(report, [*source.files, flags.families])
-    result = running.run(_fit_task(source, flags), gateway, job)
+    running.check_output(report, [*source.files, options.families])
+    result = running.run(_fit_task(source, options), gateway, job)
     running.print_result(result, style)
     _finish(result, report)
 
@@ -52,7 +51,7 @@ def gate(
     candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")],
     at_least: Annotated[float, Option(help="The bar for its chance against the baseline.")] = 0.5,
     allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive a warning.")] = None,
-    flags: FitFlags,
+    options: FitOptions,
     style: FormatFlag = Format.TABLE,
     report: Report = None,
     gateway: Gateway,
@@ -62,21 +61,24 @@ def gate(
 
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
-    from evenhand import _gate, _results, _settings, _tables
     from evenhand._cli import running
+    from evenhand._core.checks import check_name
+    from evenhand._core.json_form import to_json
+    from evenhand._model import gate as _gate
+    from evenhand._model.tables import message_columns
 
-    if flags.baseline is None:
+    if options.baseline is None:
         raise InputError("a gate needs --baseline, the model to beat")
-    _gate.check_gate(candidate, flags.baseline, at_least, words(allow))
-    running.check_output(report, [*source.files, flags.families])
-    task = _fit_task(source, flags)
-    _settings.check_name("candidate", candidate, task.votes.models)
+    _gate.check_gate(candidate, str(options.baseline), at_least, words(allow))
+    running.check_output(report, [*source.files, options.families])
+    task = _fit_task(source, options)
+    check_name("candidate", candidate, task.votes.models)
     result = running.run(task, gateway, job)
     decision = _gate.gate(result, candidate, at_least=at_least, allow=words(allow))
     if style == Format.JSON:
-        print(_results.to_json(decision))
+        print(to_json(decision))
     elif style == Format.CSV:
-        running.print_csv(_tables.message_columns(decision.DESCRIPTOR, [decision]))
+        running.print_csv(message_columns(decision.DESCRIPTOR, [decision]))
     else:
         print(printable(f"{decision.decision.upper()}: {decision.reason}."))
         if decision.prompts_needed >= _gate.MOST_PROMPTS:
@@ -92,10 +94,7 @@ def gate(
 def audit(
     *,
     source: VoteFiles,
-    families: Families = None,
-    gold: Annotated[
-        str | None, Option(metavar="JUDGE", help="Score the other judges against this one.")
-    ] = None,
+    options: AuditOptions,
     style: FormatFlag = Format.TABLE,
     report: Report = None,
     gateway: Gateway,
@@ -103,10 +102,10 @@ def audit(
 ) -> None:
     """Measure each judge's self-preference, biases and reliability."""
     from evenhand._cli import running
-    from evenhand._tasks import Audit
+    from evenhand._model.tasks import Audit
 
-    running.check_output(report, [*source.files, families])
-    result = running.run(Audit(source.read(), families=families, gold=gold), gateway, job)
+    running.check_output(report, [*source.files, options.families])
+    result = running.run(Audit(source.read(), **vars(options)), gateway, job)
     running.print_result(result, style)
     _finish(result, report)
 
@@ -115,16 +114,7 @@ def audit(
 def arbitrate(
     *,
     source: VoteFiles,
-    families: Families = None,
-    rule: Annotated[
-        str | None, Option(help="plurality, borda or consistent.  [default: consistent]")
-    ] = None,
-    recusal_weight: Annotated[
-        float | None, Option(help="The weight of a judge that is kin to one side.  [default: 0.5]")
-    ] = None,
-    quorum: Annotated[
-        int | None, Option(help="The fewest judges for a verdict.  [default: 1]")
-    ] = None,
+    options: ArbitrateOptions,
     output: Annotated[
         Path | None, Option(metavar="FILE", help="Write the verdicts as votes, one row a pair.")
     ] = None,
@@ -137,15 +127,13 @@ def arbitrate(
     from dataclasses import asdict
 
     from evenhand._cli import running
-    from evenhand._tasks import Arbitrate
-    from evenhand._vote_files import check_votes_path
+    from evenhand._files.writing import check_votes_path
+    from evenhand._model.tasks import Arbitrate
 
     running.check_output(output, source.files)
     if output:
         check_votes_path(output)
-    task = Arbitrate(
-        source.read(), families=families, rule=rule, recusal_weight=recusal_weight, quorum=quorum
-    )
+    task = Arbitrate(source.read(), **vars(options))
     result = running.run(task, gateway, job)
     if style == Format.JSON:
         verdicts = [asdict(verdict) for verdict in result.verdicts]
@@ -158,14 +146,15 @@ def arbitrate(
         say(f"Wrote {counted(result.summary.pairs, 'verdict')} to {output}")
 
 
-def _fit_task(source: VoteFiles, flags: FitFlags) -> "Fit":
-    from evenhand._vote_rules import has_lengths
+def _fit_task(source: VoteFiles, options: FitOptions) -> "Fit":
+    from evenhand._core.columns import has_lengths
+    from evenhand._model.tasks import Fit
 
-    votes = source.read(flags.baseline)
-    task = flags.task(votes)
-    if len(votes) and flags.control is None and not has_lengths(votes._columns):
+    votes = source.read(options.baseline)
+    task = Fit(votes, **vars(options))
+    if len(votes) and options.controls is None and not has_lengths(votes._set.columns):
         say("The votes have no lengths, so length bias stays in; add lengths or answer files")
-    if len(votes) and "prompt_id" not in votes._columns:
+    if len(votes) and "prompt_id" not in votes._set.columns:
         say("The votes have no prompt_id, so the intervals take them to be independent")
     return task
 
@@ -175,7 +164,7 @@ def _finish(result: "FitResult | AuditResult", report: Path | None) -> None:
 
     print_warnings(result)
     if report:
-        from evenhand._report.page import write_report
+        from evenhand._model.reporting import write_report
 
         write_report(result, report)
         say(f"Wrote the report to {report}")

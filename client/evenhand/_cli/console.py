@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 
-from evenhand._text import printable
+from evenhand._core.text import printable
 
 QUIET_SECONDS = 5.0
 
@@ -26,7 +26,8 @@ def say(text: str) -> None:
 
 class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        say("warning: " * (record.levelno >= logging.WARNING) + record.getMessage())
+        label = "warning: " if record.levelno >= logging.WARNING else ""
+        say(label + record.getMessage())
 
 
 def show_log() -> None:

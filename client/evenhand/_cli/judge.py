@@ -7,8 +7,8 @@ from typer import Argument, Exit, Option
 
 from evenhand._cli.console import ExitCode, progress, say
 from evenhand._cli.options import ColumnNames, pairs
-from evenhand._errors import InputError
-from evenhand._text import counted
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted
 
 
 def judge(
@@ -40,9 +40,10 @@ def judge(
 ) -> None:
     """Ask a panel of judges about every pair of answers, and write their votes."""
     from evenhand._cli.running import check_output
+    from evenhand._files.sources import decode, read_bytes
+    from evenhand._judges.collecting import collect
     from evenhand._judges.panel import Panel
     from evenhand._judges.tally import plan_sheet, tally_sheet
-    from evenhand._readers.sources import decode, read_bytes
     from evenhand._report.terminal import console_for, print_sheet
 
     check_output(output, [*answers, panel, rubric])
@@ -58,7 +59,7 @@ def judge(
             return
         try:
             with progress("judging") as report:
-                votes = judges._run(session, output, max_calls, report)
+                votes = collect(session, output, max_calls, report)
         except KeyboardInterrupt:
             say("Stopped. Every reply so far is in the cache; run the same command to go on.")
             raise

@@ -11,12 +11,15 @@ from evenhand._cli.console import say
 from evenhand._cli.options import Format
 from evenhand._cli.running import print_csv, print_result, print_warnings
 from evenhand._client.blocking import Job
-from evenhand._client.status import Event, JobState
-from evenhand._errors import NotFoundError
-from evenhand._report.sheets import Sheet, headline
+from evenhand._client.status import Event
+from evenhand._core.errors import NotFoundError
+from evenhand._core.json_form import to_json
+from evenhand._core.protocol import JobState
+from evenhand._core.text import printable
+from evenhand._model.results import Result
+from evenhand._report.sheet import Sheet
+from evenhand._report.sheets import headline
 from evenhand._report.terminal import console_for, print_sheet
-from evenhand._results import Result, to_json
-from evenhand._text import printable
 from evenhand.v1 import jobs_pb2
 from evenhand.v1.service_pb2 import ListJobsResponse, ListWorkersResponse
 
@@ -31,7 +34,8 @@ def _detail(job: jobs_pb2.Job) -> str:
     if job.HasField("failure"):
         return f"{job.failure.reason}: {job.failure.message}"
     done = f" {job.progress.fraction:.0%}" if job.progress.fraction else ""
-    return job.progress.stage + done + f" (attempt {job.attempts})" * (job.attempts > 1)
+    attempt = f" (attempt {job.attempts})" if job.attempts > 1 else ""
+    return job.progress.stage + done + attempt
 
 
 def _job_row(job: jobs_pb2.Job) -> list[str]:
@@ -81,7 +85,8 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
     elif not result or style == Format.TABLE:
         _print(job, _JOB_HEADER, [_job_row(job)], style)
     if result and style != Format.JSON:
-        print(end="\n" * (style == Format.TABLE))
+        if style == Format.TABLE:
+            print()
         print_result(result, style)
         print_warnings(result)
 

@@ -1,22 +1,19 @@
 """Flags that several commands share."""
 
-import inspect
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, is_dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass
 from enum import StrEnum
-from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from evenhand._errors import InputError
-from evenhand._text import quoted
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
 
 if TYPE_CHECKING:
     from evenhand._client.blocking import Client
-    from evenhand._comparisons import Comparisons
-    from evenhand._tasks import Fit
+    from evenhand._model.comparisons import Comparisons
 
 
 class Format(StrEnum):
@@ -26,37 +23,12 @@ class Format(StrEnum):
 
 
 FormatFlag = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
-Families = Annotated[
-    Path | None, Option(metavar="FILE.toml", help="A [families] table, or a panel file.")
-]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report page.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A job's label.")]
 ColumnNames = Annotated[
     list[str] | None,
     Option("--column", metavar="OURS=THEIRS", help="Use a column of another name: outcome=score."),
 ]
-
-
-def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer each field of a dataclass parameter as a flag, and passes the dataclass back."""
-    groups, flags = {}, list[inspect.Parameter]()
-    for name, parameter in inspect.signature(command).parameters.items():
-        if is_dataclass(parameter.annotation):
-            groups[name] = inspect.signature(parameter.annotation), parameter.annotation  # type: ignore[arg-type]
-            flags += groups[name][0].parameters.values()
-        else:
-            flags.append(parameter)
-
-    @wraps(command)
-    def flat(**given: Any) -> None:
-        for name, (signature, group) in groups.items():
-            given[name] = group(**{field: given.pop(field) for field in signature.parameters})  # type: ignore[operator]
-        command(**given)
-
-    flags = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags]
-    flat.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
-    flat.__annotations__ = {flag.name: flag.annotation for flag in flags}
-    return flat
 
 
 def pairs(flag: str, entries: Iterable[str] | None) -> dict[str, str]:
@@ -82,10 +54,11 @@ class VoteFiles:
     ]
     column: ColumnNames = None
 
-    def read(self, baseline: str | None = None) -> "Comparisons":
-        from evenhand._readers.votes import read
+    def read(self, baseline: str | int | None = None) -> "Comparisons":
+        from evenhand._model.reading import read
 
-        return read(self.files, columns=pairs("--column", self.column), baseline=baseline)
+        name = None if baseline is None else str(baseline)
+        return read(self.files, columns=pairs("--column", self.column), baseline=name)
 
 
 @dataclass
@@ -115,38 +88,3 @@ class JobFlags:
         float | None, Option(min=0, metavar="SECONDS", help="How long to wait for a gateway's job.")
     ] = None
     device: Annotated[str, Option(help="For a local run: auto, cpu or cuda:N.")] = "auto"
-
-
-@dataclass
-class FitFlags:
-    control: Annotated[
-        list[str] | None,
-        Option(metavar="LIST", help="Of length,style,position,family; or none.  [default: length]"),
-    ] = None
-    baseline: Annotated[str | None, Option(metavar="MODEL", help="The model to compare with.")] = (
-        None
-    )
-    length_shape: Annotated[
-        str | None, Option(metavar="SHAPE", help="linear, tanh or relative.  [default: linear]")
-    ] = None
-    per_judge: Annotated[bool, Option("--per-judge", help="Fit each judge's own biases.")] = False
-    families: Families = None
-    prompt_effects: Annotated[
-        bool, Option("--prompt-effects", help="Let the baseline's strength vary by prompt.")
-    ] = False
-    by_category: Annotated[bool, Option("--by-category", help="Add a board a category.")] = False
-    ridge: Annotated[float | None, Option(help="The penalty.  [default: 0.0001]")] = None
-    bootstrap: Annotated[
-        int | None, Option(metavar="N", help="Take intervals from N resamples of the prompts.")
-    ] = None
-    seed: Annotated[int | None, Option(help="Seeds the bootstrap.  [default: 0]")] = None
-    steps: Annotated[int | None, Option(help="Run the reference descent for this long.")] = None
-    learning_rate: Annotated[float | None, Option(help="The reference descent's rate.")] = None
-
-    def task(self, votes: "Comparisons") -> "Fit":
-        from evenhand._tasks import Fit
-
-        options = vars(self).copy()
-        controls = [word.lower() for word in words(options.pop("control"))]
-        chosen = None if self.control is None else [] if controls == ["none"] else controls
-        return Fit(votes, controls=chosen, **options)

@@ -9,14 +9,14 @@ from typing import Any
 
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, Gateway, JobFlags, pairs
+from evenhand._core.errors import InputError, JobTimeoutError
 from evenhand._embedded import run_local
-from evenhand._errors import InputError, JobTimeoutError
-from evenhand._files import check_destination
+from evenhand._files.destinations import check_destination
+from evenhand._files.frames import to_csv, to_frame
+from evenhand._model.results import Result
+from evenhand._model.tasks import R_co, Task
 from evenhand._report.sheets import warnings
 from evenhand._report.terminal import console_for, print_summary
-from evenhand._results import Result
-from evenhand._tables import flat_columns, to_csv, to_frame
-from evenhand._tasks import R_co, Task
 
 
 def check_output(path: Path | None, inputs: Iterable[object]) -> None:
@@ -64,7 +64,7 @@ def print_result(result: Result, style: Format) -> None:
     if style == Format.JSON:
         print(result.to_json())
     elif style == Format.CSV:
-        print_csv(flat_columns(result))
+        print_csv(result._table())
     else:
         print_summary(console_for(), result.summary)
 

@@ -10,8 +10,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 from evenhand import _embedded
-from evenhand._cli.options import Format, FormatFlag, Gateway, Labels, pairs, with_groups, words
-from evenhand._errors import InputError
+from evenhand._cli.groups import with_groups
+from evenhand._cli.options import Format, FormatFlag, Gateway, Labels, pairs, words
+from evenhand._core.errors import InputError
 
 States = Annotated[
     list[str] | None, Option("--state", help="queued, running, succeeded, failed or cancelled.")
@@ -159,7 +160,7 @@ def watch(
 ) -> None:
     """Follow job events, a line each, until Ctrl-C."""
     from evenhand._cli.listings import event_line
-    from evenhand._results import to_json
+    from evenhand._core.json_form import to_json
 
     with gateway.connect() as client:
         for event in client.watch(after=after, labels=pairs("--label", label), states=words(state)):

@@ -12,8 +12,8 @@ from evenhand._client import calls
 from evenhand._client.channel import OPTIONS, Target
 from evenhand._client.faults import Patience
 from evenhand._client.status import Event, JobStatus
-from evenhand._errors import UnavailableError
-from evenhand._tasks import R_co, Task
+from evenhand._core.errors import UnavailableError
+from evenhand._model.tasks import R_co, Task
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Worker
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub

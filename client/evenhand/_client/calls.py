@@ -6,12 +6,13 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from evenhand._client.status import JobState
-from evenhand._errors import JobCancelledError, JobFailedError, JobTimeoutError
-from evenhand._results import view
-from evenhand._settings import check_choice
-from evenhand._tasks import Task, build
-from evenhand._wire import Columns, from_chunk, join, to_chunks
+from evenhand._core import versions
+from evenhand._core.checks import check_choice
+from evenhand._core.errors import JobCancelledError, JobFailedError, JobTimeoutError
+from evenhand._core.protocol import JobState
+from evenhand._core.wire import Columns, build, from_chunk, join, to_chunks
+from evenhand._model.results import view
+from evenhand._model.tasks import Task
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Job, JobHeader
@@ -32,12 +33,12 @@ class Submission:
         labels: Mapping[str, str] | None,
         time_limit: float | None,
     ) -> None:
-        catalog, self._columns = task._payload()
+        message, catalog, self._columns = task._payload()
         self._header = build(
             JobHeader,
             request_id=request_id or str(uuid.uuid4()),
             labels=labels,
-            task=task._message,
+            task=versions.wrapped(message, self._columns),
             catalog=catalog,
             time_limit_seconds=time_limit,
         )
@@ -66,7 +67,10 @@ class Wait:
         """Whether the job succeeded; raises if it never will, or the time is up."""
         state = JobState(job.state)
         if state == JobState.FAILED:
-            raise JobFailedError(f"job {job.id} failed: {job.failure.message}", job.failure.reason)
+            message, reason = job.failure.message, job.failure.reason
+            if message == versions.FIRST_WORKERS_REFUSAL:
+                message, reason = str(versions.upgrade_needed("worker")), versions.UPGRADE_NEEDED
+            raise JobFailedError(f"job {job.id} failed: {message}", reason)
         if state == JobState.CANCELLED:
             raise JobCancelledError(f"job {job.id} was cancelled")
         if not state.is_final:

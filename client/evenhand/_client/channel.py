@@ -7,7 +7,8 @@ from pathlib import Path
 
 import grpc
 
-from evenhand._errors import InputError
+from evenhand._core.errors import InputError
+from evenhand._core.protocol import check_token
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 OPTIONS = [
@@ -20,11 +21,6 @@ OPTIONS = [
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.use_local_subchannel_pool", 1),
 ]
-
-
-def check_token(token: str) -> None:
-    if not re.fullmatch(r"[!-~]{1,1024}", token):
-        raise InputError("a token must be printable ASCII with no spaces, 1,024 characters at most")
 
 
 class Target:

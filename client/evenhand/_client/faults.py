@@ -5,9 +5,11 @@ import time
 from typing import Any
 
 import grpc
-from google.rpc import error_details_pb2, status_pb2
+from google.rpc import error_details_pb2
+from grpc_status import rpc_status
 
-from evenhand._errors import (
+from evenhand._core import versions
+from evenhand._core.errors import (
     EvenhandError,
     InputError,
     NotFoundError,
@@ -15,7 +17,6 @@ from evenhand._errors import (
     UnavailableError,
 )
 
-ERROR_DOMAIN = "evenhand"
 # A wrong address should fail fast; only a gateway that has answered before earns patience.
 FIRST_CONTACT_SECONDS = 2.0
 
@@ -37,12 +38,12 @@ _BROKEN = {
 
 
 def translate(failure: Any, address: str) -> EvenhandError:
+    """The error that a failed call to the gateway at `address` stands for."""
     code, details = failure.code(), failure.details() or ""
-    for key, value in failure.trailing_metadata() or ():
-        if key == "grpc-status-details-bin":
-            info = error_details_pb2.ErrorInfo()
-            if any(part.Unpack(info) for part in status_pb2.Status.FromString(value).details):
-                return _TYPES.get(code, ServiceError)(details, info.reason)
+    if details == versions.FIRST_GATEWAYS_REFUSAL:
+        return versions.upgrade_needed("gateway")
+    if reason := _reason(failure):
+        return _TYPES.get(code, ServiceError)(details, reason)
     if code in _BROKEN:
         return UnavailableError(
             f"cannot reach a gateway at {address} ({details.rpartition('last error: ')[2]}); check "
@@ -53,6 +54,16 @@ def translate(failure: Any, address: str) -> EvenhandError:
             "the names in the votes come to over 4 MiB; shorten them", "LIMIT_EXCEEDED"
         )
     return ServiceError(f"{address} answered {code.name}: {details}", code.name)
+
+
+def _reason(failure: Any) -> str | None:
+    """The reason that the gateway gave, if the failure is its own and not the network's."""
+    try:
+        status = rpc_status.from_call(failure)
+    except ValueError:  # A proxy changed the status and left its details.
+        return None
+    info = error_details_pb2.ErrorInfo()
+    return str(info.reason) if status and any(p.Unpack(info) for p in status.details) else None
 
 
 class Patience:

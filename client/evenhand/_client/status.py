@@ -2,32 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import IntEnum
-from typing import Final
 
+from evenhand._core.protocol import JobState
 from evenhand.v1 import jobs_pb2
 from evenhand.v1.results_pb2 import ArbitrationSummary, AuditSummary, FitSummary
-
-# As `after`, starts a watch at the oldest event that is kept.
-BEGINNING: Final = "beginning"
-
-
-class JobState(IntEnum):
-    QUEUED = jobs_pb2.JOB_STATE_QUEUED
-    RUNNING = jobs_pb2.JOB_STATE_RUNNING
-    SUCCEEDED = jobs_pb2.JOB_STATE_SUCCEEDED
-    FAILED = jobs_pb2.JOB_STATE_FAILED
-    CANCELLED = jobs_pb2.JOB_STATE_CANCELLED
-
-    @property
-    def is_final(self) -> bool:
-        return self in FINAL_STATES
-
-    def __str__(self) -> str:
-        return self.name
-
-
-FINAL_STATES: frozenset[int] = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED})
 
 
 @dataclass(frozen=True)

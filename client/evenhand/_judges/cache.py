@@ -6,7 +6,7 @@ import threading
 from dataclasses import asdict
 from pathlib import Path
 
-from evenhand._errors import InputError
+from evenhand._core.errors import InputError
 from evenhand._judges.verdicts import Reply
 
 FORMAT_VERSION = 1

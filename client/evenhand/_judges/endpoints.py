@@ -8,11 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from evenhand._errors import InputError
-from evenhand._extras import needs_extra
+from evenhand._core.errors import InputError
+from evenhand._core.extras import needs_extra
+from evenhand._core.text import quoted
 from evenhand._judges.judge import Judge
 from evenhand._judges.verdicts import Reply
-from evenhand._text import quoted
 
 Ask = Callable[[str], Reply]
 _ABOUT_THE_PAIR = re.compile(

@@ -8,9 +8,9 @@ from dataclasses import KW_ONLY, dataclass, field, fields
 from inspect import iscoroutinefunction
 from typing import Any, Self
 
-from evenhand._errors import InputError
-from evenhand._settings import check_choice, check_range
-from evenhand._text import quoted
+from evenhand._core.checks import check_choice, check_range
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
 
 _RESERVED_PARAMETERS = ("messages", "model", "stream")
 _KINDS: dict[str, tuple[Any, str]] = {

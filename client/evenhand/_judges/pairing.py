@@ -6,12 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import combinations
 
-from evenhand._errors import InputError
+from evenhand._core.checks import check_name
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted, first_twins, quoted
+from evenhand._files.answers import Answer, Answers
+from evenhand._files.measures import measure
 from evenhand._judges.blinding import Blinder
-from evenhand._readers.answers import Answer, Answers
-from evenhand._settings import check_name
-from evenhand._style import measure
-from evenhand._text import counted, first_twins, quoted
 
 log = logging.getLogger("evenhand")
 MOST_CALLS = 2_000_000

@@ -8,6 +8,7 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from evenhand._core.text import counted, quoted
 from evenhand._judges.cache import ReplyCache
 from evenhand._judges.endpoints import Ask, CallFailedError, connect
 from evenhand._judges.judge import Judge
@@ -16,7 +17,6 @@ from evenhand._judges.pairing import Pair, Side
 from evenhand._judges.prompt import build_prompt, digest, instructions
 from evenhand._judges.tally import Tally
 from evenhand._judges.verdicts import Reading, Reply, estimate_tokens, read_verdict
-from evenhand._text import counted, quoted
 
 log = logging.getLogger("evenhand")
 

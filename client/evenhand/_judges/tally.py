@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from evenhand._report.sheets import Sheet
+from evenhand._report.sheet import Sheet
 
 
 @dataclass
@@ -49,3 +49,12 @@ def tally_sheet(tallies: Iterable[Tally]) -> Sheet:
 
     header = ["Judge", "Votes", "Abstained", "Calls", "Cached", "Not asked", "New tokens"]
     return Sheet("Judges", header, [row(tally) for tally in tallies])
+
+
+def planned(tally: Tally) -> dict[str, int]:
+    return {
+        "calls": tally.new_calls,
+        "estimated_tokens": tally.estimated_tokens,
+        "cached": tally.cached,
+        "skipped": tally.skipped,
+    }

@@ -7,8 +7,8 @@ from typing import Any
 
 import plotly.graph_objects as go
 
-from evenhand._settings import FLAG_ABOVE
-from evenhand._text import printable
+from evenhand._core.task_rules import FLAG_ABOVE
+from evenhand._core.text import printable
 from evenhand.v1 import results_pb2 as pb
 
 BLUE, ORANGE, GREY = "#1f63b5", "#d9730d", "#8a919c"
@@ -30,7 +30,7 @@ def charts(summary: pb.FitSummary | pb.AuditSummary) -> Iterator[Chart]:
         yield from _ratings(summary.leaderboard)
         yield from _raw_and_adjusted([row for row in summary.leaderboard if row.HasField("rank")])
         yield from _length_curve(summary.length_curve)
-    else:
+    if isinstance(summary, pb.AuditSummary):
         yield from _margins([row for row in summary.judges if row.HasField("favoritism_margin")])
     yield from _effects(summary)
 
@@ -105,7 +105,7 @@ def _ratings(board: Sequence[pb.Standing]) -> Iterator[Chart]:
         high = min(max(ends), ratings[0].estimate + WIDEST_RATING_MARGIN)
         figure = _row_figure(names, "Rating", range=[low - 15, high + 15])
         _add_estimates(figure, names, ratings, ".0f")
-        title = "Ratings" + f", group {group + 1}" * (len(groups) > 1)
+        title = f"Ratings, group {group + 1}" if len(groups) > 1 else "Ratings"
         yield Chart(title, "With the biases removed, and 95% intervals.", figure)
 
 

@@ -6,11 +6,11 @@ from os import PathLike
 
 from jinja2 import Environment, PackageLoader
 
-from evenhand._errors import InputError
-from evenhand._files import replacing
-from evenhand._report.sheets import AnySummary, headline, sheets, warnings
-from evenhand._results import AuditResult, FitResult, to_json
-from evenhand._text import printable
+from evenhand._core.json_form import to_json
+from evenhand._core.text import printable
+from evenhand._files.destinations import replacing
+from evenhand._report.sheets import AnySummary, headline, sheets, title, warnings
+from evenhand.v1.results_pb2 import AuditSummary, FitSummary
 
 
 @cache
@@ -20,21 +20,19 @@ def _templates() -> Environment:
     return templates
 
 
-def write_report(result: FitResult | AuditResult, path: str | PathLike[str]) -> None:
+def write_page(summary: FitSummary | AuditSummary, path: str | PathLike[str]) -> None:
     """Write one self-contained HTML page."""
     from plotly.offline import get_plotlyjs
 
     from evenhand._report.charts import charts
 
-    if not isinstance(result, FitResult | AuditResult):
-        raise InputError("a report needs the result of a Fit or an Audit")
-    summary, drawn = result.summary, list(charts(result.summary))
+    drawn = list(charts(summary))
     settings = json.loads(to_json(summary.settings))
     page = (
         _templates()
         .get_template("page.html")
         .render(
-            title="Leaderboard" if isinstance(result, FitResult) else "Audit of the judges",
+            title=title(summary),
             headline=headline(summary),
             warnings=warnings(summary),
             sheets=sheets(summary),

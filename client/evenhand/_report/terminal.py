@@ -9,8 +9,9 @@ from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text
 
-from evenhand._report.sheets import AnySummary, Sheet, headline, sheets, warnings
-from evenhand._text import printable
+from evenhand._core.text import printable
+from evenhand._report.sheet import Sheet
+from evenhand._report.sheets import AnySummary, headline, sheets, warnings
 
 # A pipe has no width, and a wrapped row would break grep.
 PIPE_WIDTH = 10_000

@@ -60,6 +60,24 @@ class VoteColumns(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class FeaturesEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        @property
+        def value(self) -> global___FeatureColumn: ...
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: global___FeatureColumn | None = ...,
+        ) -> None: ...
+        def HasField(self, field_name: typing.Literal["value", b"value"]) -> builtins.bool: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     MODEL_A_FIELD_NUMBER: builtins.int
     MODEL_B_FIELD_NUMBER: builtins.int
     OUTCOME_FIELD_NUMBER: builtins.int
@@ -78,6 +96,7 @@ class VoteColumns(google.protobuf.message.Message):
     BOLD_B_FIELD_NUMBER: builtins.int
     ORDER_KNOWN_FIELD_NUMBER: builtins.int
     PROMPT_NAMES_FIELD_NUMBER: builtins.int
+    FEATURES_FIELD_NUMBER: builtins.int
     @property
     def model_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The model whose answer was shown first."""
@@ -152,6 +171,10 @@ class VoteColumns(google.protobuf.message.Message):
         Arbitration hands the table back; other tasks have no use for it.
         """
 
+    @property
+    def features(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___FeatureColumn]:
+        """Controls of the user's own, by name. A task uses those that its `controls` name."""
+
     def __init__(
         self,
         *,
@@ -173,7 +196,28 @@ class VoteColumns(google.protobuf.message.Message):
         bold_b: collections.abc.Iterable[builtins.float] | None = ...,
         order_known: collections.abc.Iterable[builtins.bool] | None = ...,
         prompt_names: collections.abc.Iterable[builtins.str] | None = ...,
+        features: collections.abc.Mapping[builtins.str, global___FeatureColumn] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "weight", b"weight"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "features", b"features", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "weight", b"weight"]) -> None: ...
 
 global___VoteColumns = VoteColumns
+
+@typing.final
+class FeatureColumn(google.protobuf.message.Message):
+    """One control of the user's own, for a run of votes."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VALUES_FIELD_NUMBER: builtins.int
+    @property
+    def values(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """A's value minus B's."""
+
+    def __init__(
+        self,
+        *,
+        values: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["values", b"values"]) -> None: ...
+
+global___FeatureColumn = FeatureColumn

@@ -124,7 +124,7 @@ class Effect(google.protobuf.message.Message):
     COEFFICIENT_FIELD_NUMBER: builtins.int
     SHRUNK_FIELD_NUMBER: builtins.int
     control: builtins.str
-    """"length", "headers", "lists", "bold", "position" or "family"."""
+    """"length", "headers", "lists", "bold", "position", "family" or the name of a feature."""
     judge: builtins.str
     """The judge it belongs to; empty when all judges share it."""
     shrunk: builtins.bool
@@ -673,7 +673,7 @@ class AuditSummary(google.protobuf.message.Message):
 
     @property
     def effects(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Effect]:
-        """Each judge's length (tanh), position and family effects, from one joint fit."""
+        """Each judge's biases, from one joint fit with tanh lengths."""
 
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Warning]:

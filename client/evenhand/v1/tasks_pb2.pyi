@@ -21,6 +21,7 @@ class Task(google.protobuf.message.Message):
     FIT_FIELD_NUMBER: builtins.int
     AUDIT_FIELD_NUMBER: builtins.int
     ARBITRATE_FIELD_NUMBER: builtins.int
+    VERSIONED_FIELD_NUMBER: builtins.int
     @property
     def fit(self) -> global___FitTask:
         """Rank the models."""
@@ -33,18 +34,52 @@ class Task(google.protobuf.message.Message):
     def arbitrate(self) -> global___ArbitrateTask:
         """Settle each pair from its judges' votes."""
 
+    @property
+    def versioned(self) -> global___VersionedTask:
+        """One of the above, in a form that a service too old for it refuses."""
+
     def __init__(
         self,
         *,
         fit: global___FitTask | None = ...,
         audit: global___AuditTask | None = ...,
         arbitrate: global___ArbitrateTask | None = ...,
+        versioned: global___VersionedTask | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["arbitrate", b"arbitrate", "audit", b"audit", "fit", b"fit", "kind", b"kind"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["arbitrate", b"arbitrate", "audit", b"audit", "fit", b"fit", "kind", b"kind"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fit", "audit", "arbitrate"] | None: ...
+    def HasField(self, field_name: typing.Literal["arbitrate", b"arbitrate", "audit", b"audit", "fit", b"fit", "kind", b"kind", "versioned", b"versioned"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["arbitrate", b"arbitrate", "audit", b"audit", "fit", b"fit", "kind", b"kind", "versioned", b"versioned"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["fit", "audit", "arbitrate", "versioned"] | None: ...
 
 global___Task = Task
+
+@typing.final
+class VersionedTask(google.protobuf.message.Message):
+    """A task that uses something which the first release lacks. That release would skip the fields
+    that it does not know, and answer another question; it refuses this message instead.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NEEDS_FIELD_NUMBER: builtins.int
+    TASK_FIELD_NUMBER: builtins.int
+    @property
+    def needs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """What the task uses, for an error to name: "control.own" or "audit.controls". May be empty."""
+
+    @property
+    def task(self) -> global___Task:
+        """The task."""
+
+    def __init__(
+        self,
+        *,
+        needs: collections.abc.Iterable[builtins.str] | None = ...,
+        task: global___Task | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["task", b"task"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["needs", b"needs", "task", b"task"]) -> None: ...
+
+global___VersionedTask = VersionedTask
 
 @typing.final
 class Controls(google.protobuf.message.Message):
@@ -55,7 +90,7 @@ class Controls(google.protobuf.message.Message):
     NAMES_FIELD_NUMBER: builtins.int
     @property
     def names(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Any of "length", "style", "position" and "family"."""
+        """Any of "length", "style", "position", "family" and the keys of `VoteColumns.features`."""
 
     def __init__(
         self,
@@ -187,20 +222,26 @@ class AuditTask(google.protobuf.message.Message):
 
     FAMILIES_FIELD_NUMBER: builtins.int
     GOLD_FIELD_NUMBER: builtins.int
+    CONTROLS_FIELD_NUMBER: builtins.int
     gold: builtins.str
     """A judge to score the others against. It is no member of the panel."""
     @property
     def families(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Name or glob, in any letter case, to family."""
 
+    @property
+    def controls(self) -> global___Controls:
+        """The biases to measure. Default: length, position and family, where the votes allow."""
+
     def __init__(
         self,
         *,
         families: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
         gold: builtins.str | None = ...,
+        controls: global___Controls | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_gold", b"_gold", "gold", b"gold"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gold", b"_gold", "families", b"families", "gold", b"gold"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_gold", b"_gold", "controls", b"controls", "gold", b"gold"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_gold", b"_gold", "controls", b"controls", "families", b"families", "gold", b"gold"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_gold", b"_gold"]) -> typing.Literal["gold"] | None: ...
 
 global___AuditTask = AuditTask

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor
 
-from evenhand._vote_rules import PROMPT_NAMES, STYLES
-from evenhand._wire import Columns
+from evenhand._core.columns import PROMPT_NAMES
+from evenhand._core.controls import FEATURE, STYLES
+from evenhand._core.wire import Columns
 from evenhand.v1.results_pb2 import ArbitrationSummary, Record
 from evenhand.v1.tasks_pb2 import ArbitrateTask
 from evenhand_server.analysis import cautions
@@ -83,8 +84,9 @@ def _as_votes(data: Dataset, ballots: Ballots, verdicts: Verdicts) -> dict[str, 
         if a in given:
             votes[a] = mean(torch.where(turned, given[b], given[a]))
             votes[b] = mean(torch.where(turned, given[a], given[b]))
-    if (delta := given.get("length_difference")) is not None and "length_a" not in given:
-        votes["length_difference"] = mean(torch.where(turned, -delta, delta))
+    for name, delta in given.items():
+        if name.startswith(FEATURE) or (name == "length_difference" and "length_a" not in given):
+            votes[name] = mean(torch.where(turned, -delta, delta))
     if "category" in given:
         votes["category"] = given["category"].new_zeros(ballots.num_pairs)
         votes["category"].scatter_reduce_(0, ballots.vote_pair, given["category"], "amax")

@@ -1,15 +1,20 @@
 """Runs an `AuditTask`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
-from evenhand._settings import FLAG_ABOVE, RIDGE, resolve_arbitration
+from evenhand._core.controls import CONTROLS
+from evenhand._core.options import RIDGE, ArbitrateOptions
+from evenhand._core.resolving import fill_defaults
+from evenhand._core.task_rules import FLAG_ABOVE, audited_by_default
+from evenhand._core.wire import Columns
 from evenhand.v1.results_pb2 import Agreement, AuditSummary, JudgeAudit, RankChange
 from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask
 from evenhand_server.analysis import cautions, messages
 from evenhand_server.analysis.arbitration import settle
+from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.stats.arbitration import records
 from evenhand_server.stats.audit import Overlap, accuracy, agreement_and_kappa
@@ -21,7 +26,8 @@ from evenhand_server.stats.intervals import Intervals, ranks
 from evenhand_server.stats.monitor import Monitor
 
 
-def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> AuditSummary:
+def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSummary, Columns]:
+    """The audit, which has no long columns."""
     monitor.report("gathering ballots")
     kin = data.kin(task.families)
     gold = data.judges.index(task.gold) if task.HasField("gold") else None
@@ -31,7 +37,7 @@ def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> AuditSummary:
         panel = data.take(data.votes.judges() != gold)
         panel_ballots = gather_ballots(panel.votes, panel.columns.get("order_known"))
     default_rule = ArbitrateTask()
-    resolve_arbitration(default_rule)
+    fill_defaults(default_rule, ArbitrateOptions)
     summary = AuditSummary(
         votes=len(data.votes),
         abstentions=int(data.abstained.sum()),
@@ -63,18 +69,15 @@ def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> AuditSummary:
             row.rank_changes.extend(_rank_changes(data.models, whole_ranking, without))
         else:
             row.absent["rank_changes"] = "it is the only judge"
-    return summary
+    return summary, {}
 
 
 def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monitor) -> None:
     monitor.report("fitting")
-    order_known = panel.columns.get("order_known")
-    possible = {
-        "length": panel.length_difference is not None,
-        "position": order_known is None or bool(order_known.any()),
-        "family": any(kin.judge_names),
-    }
-    controls, columns = panel.control_columns([c for c in possible if possible[c]], "tanh", kin)
+    wanted: Sequence[str] = summary.settings.controls.names
+    if not summary.settings.HasField("controls"):
+        wanted = audited_by_default(panel.columns, knows_families=any(kin.judge_names))
+    controls, columns = control_columns(panel, wanted, "tanh", kin)
     fitted = fit(panel.votes, columns, ridge=RIDGE, per_judge=True, monitor=monitor)
     if (covariance := estimate_covariance(fitted)) is None:
         summary.warnings.extend([] if fitted.optimum.converged else [cautions.not_converged(None)])
@@ -83,9 +86,8 @@ def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monit
     effects, dropped = messages.effects(fitted, parameters, controls, panel.judges)
     summary.effects.extend(effects)
     # A judge with no kin among the models has no family effect, which is no cause for alarm.
-    summary.warnings.extend(
-        cautions.controls_dropped([t for t in dropped if t.reason != "constant"])
-    )
+    alarming = [t for t in dropped if t.reason != "constant" or t.control not in CONTROLS]
+    summary.warnings.extend(cautions.controls_dropped(alarming))
 
 
 def _add_own_figures(row: JudgeAudit, panel: Dataset, own: Tensor, consistency: Tensor) -> None:
@@ -146,7 +148,7 @@ def _add_gold(row: JudgeAudit, confusion: Tensor) -> None:
 
 def _ranking(data: Dataset, monitor: Monitor) -> list[tuple[int, int]]:
     """Each model's place, and the size of its group, under the default fit."""
-    _, columns = data.control_columns([] if data.length_difference is None else ["length"])
+    _, columns = control_columns(data, [] if data.length_difference is None else ["length"])
     fitted = fit(data.votes, columns, ridge=RIDGE, monitor=monitor)
     structure = fitted.objective.structure
     places = ranks(fitted.utilities, structure.connections.group)

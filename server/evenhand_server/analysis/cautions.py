@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from evenhand._families import unknown_family_message
-from evenhand._text import counted, listed
+from evenhand._core.controls import FEATURE
+from evenhand._core.families import unknown_family_message
+from evenhand._core.text import counted, listed
 from evenhand.v1.results_pb2 import DroppedControl, Warning  # noqa: A004
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.stats.fit import Fitted
@@ -73,19 +74,27 @@ def controls_dropped(dropped: Sequence[DroppedControl]) -> Iterator[Warning]:
         yield Warning(code="CONTROL_DROPPED", message=message)
 
 
-def extrapolated(data: Dataset, fitted: Fitted, delta: Tensor) -> Iterator[Warning]:
-    """Far is half as long again or, with differences alone, a quarter of their RMS."""
+def extrapolated(data: Dataset, fitted: Fitted, control: str) -> Iterator[Warning]:
+    """For length and for users' own controls: the models that are nearly always far to one side.
+
+    Far is half as long again or, with differences alone, a quarter of their RMS.
+    """
+    is_length = control == "length"
+    delta = data.length_difference if is_length else data.columns.get(FEATURE + control)
+    if delta is None:
+        return
     near: Tensor
-    if "length_a" in data.columns:
+    if is_length and "length_a" in data.columns:
         near = torch.minimum(data.columns["length_a"], data.columns["length_b"]).mul_(FAR_RATIO - 1)
     else:
         near = FAR_SHARE_OF_RMS * delta.norm() / len(delta) ** 0.5
     far = (delta > near).to(torch.int8) - (delta < -near).to(torch.int8)
     if names := _named(data.models, one_sided_share(fitted, far) > ALMOST_ALWAYS):
+        sides = "longer, or far shorter," if is_length else f"higher in {control}, or far lower,"
         message = (
-            f"The answers of {listed(names)} are almost always far longer, or far shorter, than "
-            "their opponents', so the adjusted rate is a guess. Read the raw rate too, and add "
-            "votes on answers of like length."
+            f"The answers of {listed(names)} are almost always far {sides} than their opponents', "
+            "so the adjusted rate is a guess. Read the raw rate too, and add votes on answers "
+            f"{'of like length' if is_length else f'that are alike in {control}'}."
         )
         yield Warning(code="EXTRAPOLATED", message=message, models=names)
 

@@ -1,6 +1,6 @@
-"""A job's votes on a device, with their names, and the control columns made from them."""
+"""A job's votes on a device, with their names."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,9 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evenhand._families import families_of
-from evenhand._vote_rules import COLUMN_TYPES, PROMPT_NAMES, STYLES, model_names
-from evenhand._wire import Columns
+from evenhand._core.columns import COLUMN_TYPES, PROMPT_NAMES, model_names
+from evenhand._core.families import families_of
+from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.stats import controls
 from evenhand_server.stats.tensors import renumber
@@ -103,29 +103,3 @@ class Dataset:
             for names in (models, judges)
         )
         return Kin(models, judges, model, judge)
-
-    def control_columns(
-        self, wanted: Sequence[str], length_shape: str = "linear", kin: Kin | None = None
-    ) -> tuple[list[str], Tensor]:
-        """The columns' names, and the columns as (controls, votes)."""
-        names = [
-            name for control in wanted for name in (STYLES if control == "style" else [control])
-        ]
-        if len(names) == 1:
-            return names, self._control(names[0], length_shape, kin)[None]
-        columns = self.votes.outcome.new_empty(len(names), len(self.votes))
-        for name, column in zip(names, columns, strict=True):
-            column.copy_(self._control(name, length_shape, kin))
-        return names, columns
-
-    def _control(self, name: str, length_shape: str, kin: Kin | None) -> Tensor:
-        votes, delta = self.votes, self.length_difference
-        if name == "position":
-            known = self.columns.get("order_known")
-            return torch.ones_like(votes.outcome) if known is None else known.double()
-        if name == "family" and kin:
-            family_a, family_b = kin.model[votes.model_a], kin.model[votes.model_b]
-            return controls.kinship(family_a, family_b, kin.judge[votes.judges()])
-        if name == "length" and length_shape != "relative" and delta is not None:
-            return delta if length_shape == "linear" else controls.tanh_length(votes, delta)
-        return controls.relative(self.columns[f"{name}_a"], self.columns[f"{name}_b"])

@@ -6,9 +6,11 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from evenhand._core.wire import Columns
 from evenhand.v1.results_pb2 import FitSummary, LengthBin
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis import cautions, messages
+from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.leaderboard import standings
 from evenhand_server.stats.covariance import estimate_covariance
@@ -21,20 +23,21 @@ from evenhand_server.stats.rates import debiased_probabilities, win_rates
 from evenhand_server.stats.tensors import sum_by
 
 
-def run_fit(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, Tensor]:
+def run_fit(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, Columns]:
     """The leaderboard, and each vote's debiased probability."""
     summary, fitted = _board(task, data, monitor)
     for number, category in enumerate(data.categories if task.by_category else ()):
         part = data.take(data.columns["category"] == number).with_own_models(also=task.baseline)
         summary.categories.append(_board(task, part, monitor)[0])
         summary.categories[-1].category = category
-    return summary, debiased_probabilities(fitted, data.votes)
+    probabilities = debiased_probabilities(fitted, data.votes)
+    return summary, {"debiased_probabilities": probabilities.cpu().numpy()}
 
 
 def _board(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, Fitted]:
     monitor.report("fitting")
     kin = data.kin(task.families) if "family" in task.controls.names else None
-    controls, columns = data.control_columns(task.controls.names, task.length_shape, kin)
+    controls, columns = control_columns(data, task.controls.names, task.length_shape, kin)
     baseline = data.models.index(task.baseline) if task.HasField("baseline") else None
     by_descent, intervals = task.HasField("steps"), None
     if by_descent:
@@ -88,8 +91,8 @@ def _board(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, 
     if len(fitted.design.votes) and not by_descent:
         warnings.extend(cautions.unbeaten(data.models, fitted))
         warnings.extend(cautions.controls_dropped(dropped))
-        if length_effects and data.length_difference is not None:
-            warnings.extend(cautions.extrapolated(data, fitted, data.length_difference))
+        for control in dict.fromkeys(effect.control for effect in effects):
+            warnings.extend(cautions.extrapolated(data, fitted, control))
     warnings.extend(cautions.low_coverage(data.models, rows, abstentions))
     if kin:
         warnings.extend(cautions.unknown_families(data, kin))

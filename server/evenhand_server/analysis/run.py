@@ -1,10 +1,14 @@
 """The function that workers and `run_local` both call."""
 
+from collections.abc import Callable
+from typing import Any
+
 import torch
 
-from evenhand._errors import InputError
-from evenhand._text import quoted
-from evenhand._wire import Columns
+from evenhand._core import kinds
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.results_pb2 import Summary
 from evenhand.v1.tasks_pb2 import Task
@@ -14,22 +18,23 @@ from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.fit import run_fit
 from evenhand_server.stats.monitor import Monitor
 
+# For each kind of task: from its options and the votes to its summary and its long columns.
+_RUNNERS: dict[str, Callable[[Any, Dataset, Monitor], tuple[Any, Columns]]] = {
+    kinds.FIT.name: run_fit,
+    kinds.AUDIT.name: run_audit,
+    kinds.ARBITRATE.name: run_arbitration,
+}
+
 
 def analyse(
     task: Task, catalog: Catalog, columns: Columns, device: torch.device, monitor: Monitor
 ) -> tuple[Summary, Columns]:
-    """`task` has its defaults filled in, and the columns have passed admission."""
+    """The task's summary and long columns. It has its defaults, and has passed admission."""
+    kind, settings = kinds.kind_of(task)
     with torch.inference_mode():
         data = Dataset.of(catalog, columns, device)
-        if task.HasField("audit"):
-            return Summary(audit=run_audit(task.audit, data, monitor)), {}
-        if task.HasField("arbitrate"):
-            totals, verdicts = run_arbitration(task.arbitrate, data, monitor)
-            return Summary(arbitration=totals), verdicts
-        if not task.HasField("fit"):
-            raise InputError("this worker is too old for the task; upgrade it")
-        board, probabilities = run_fit(task.fit, data, monitor)
-        return Summary(fit=board), {"debiased_probabilities": probabilities.cpu().numpy()}
+        summary, long_columns = _RUNNERS[kind.name](settings, data, monitor)
+    return Summary(**{kind.result: summary}), long_columns
 
 
 def choose_device(name: str) -> torch.device:

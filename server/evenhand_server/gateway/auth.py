@@ -7,7 +7,7 @@ from typing import Any
 
 import grpc
 
-from evenhand._errors import ServiceError
+from evenhand._core.errors import ServiceError
 from evenhand_server.gateway.statuses import Context, abort
 
 OPEN_SERVICE = "/grpc.health.v1.Health/"

@@ -5,8 +5,8 @@ from collections import OrderedDict, defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 
-from evenhand._client.status import BEGINNING, FINAL_STATES
-from evenhand._errors import NotFoundError, ServiceError, UnavailableError
+from evenhand._core.errors import NotFoundError, ServiceError, UnavailableError
+from evenhand._core.protocol import BEGINNING, FINAL_STATES
 from evenhand.v1.jobs_pb2 import Job, JobEvent
 from evenhand_server.store.events import Events
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import grpc
 
-from evenhand._client.channel import check_token
-from evenhand._errors import InputError, ServiceError
+from evenhand._core.errors import InputError, ServiceError
+from evenhand._core.protocol import check_token
 from evenhand_server.gateway.auth import RequireToken
 from evenhand_server.runtime import is_loopback, split_address
 

@@ -9,7 +9,7 @@ from typing import Any
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from evenhand._errors import ServiceError
+from evenhand._core.errors import ServiceError
 from evenhand.v1 import service_pb2, service_pb2_grpc
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.hub import Hub

@@ -6,9 +6,9 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
-from evenhand._client.status import FINAL_STATES
-from evenhand._errors import ServiceError
-from evenhand._settings import check_range
+from evenhand._core.checks import check_range
+from evenhand._core.errors import ServiceError
+from evenhand._core.protocol import FINAL_STATES
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_SUCCEEDED, Job
 from evenhand.v1.service_pb2_grpc import EvenhandServiceServicer

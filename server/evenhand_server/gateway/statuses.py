@@ -9,8 +9,8 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from evenhand._client.faults import ERROR_DOMAIN
-from evenhand._errors import EvenhandError, InputError, NotFoundError, UnavailableError
+from evenhand._core.errors import EvenhandError, InputError, NotFoundError, UnavailableError
+from evenhand._core.protocol import ERROR_DOMAIN
 from evenhand_server.gateway import metrics
 
 log = logging.getLogger(__name__)
@@ -22,6 +22,7 @@ _BY_REASON = {
     "QUEUE_FULL": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "STORE_FULL": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "NO_RESULT": grpc.StatusCode.FAILED_PRECONDITION,
+    "UPGRADE_NEEDED": grpc.StatusCode.UNIMPLEMENTED,
     "UNAUTHENTICATED": grpc.StatusCode.UNAUTHENTICATED,
 }
 _BY_TYPE = {

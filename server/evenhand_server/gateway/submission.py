@@ -8,8 +8,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from evenhand._errors import InputError, ServiceError, UnavailableError
-from evenhand._wire import Columns, from_chunk
+from evenhand._core import versions
+from evenhand._core.errors import InputError, ServiceError, UnavailableError
+from evenhand._core.kinds import kind_of
+from evenhand._core.wire import Columns, from_chunk
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand_server.admission import Admission
@@ -50,6 +52,7 @@ async def receive(
         raise InputError("header is missing from the upload's first message")
     header = JobHeader()
     header.CopyFrom(request.header)
+    header.task.CopyFrom(versions.unwrapped(request.header.task, "gateway"))
     if header.ByteSize() > LARGE_HEADER_BYTES:
         admission = await asyncio.to_thread(Admission, header, limits)
     else:
@@ -60,6 +63,7 @@ async def receive(
     chunk, rows_left, row_bytes = b"", header.catalog.vote_count, 0
     try:
         while request is not None:
+            versions.check_all_known(request, "gateway")
             columns = from_chunk(request.votes)
             admission.add(columns)
             fingerprint.add(columns)
@@ -73,8 +77,10 @@ async def receive(
             if request is not None and request.HasField("header"):
                 raise InputError("header belongs in the upload's first message only")
         digest = fingerprint.finish(header)
-        header.task.CopyFrom(admission.finish())
-        return await upload.create(chunk, header, digest)
+        task = admission.finish()
+        # Wrapped here too, so that an old worker refuses it whatever client sent it.
+        header.task.CopyFrom(versions.wrapped(task, admission.present))
+        return await upload.create(chunk, header, kind_of(task)[0].name, digest)
     finally:
         with suppress(ServiceError):  # The sweep frees what cannot be freed now.
             await asyncio.shield(upload.abandon())

@@ -13,7 +13,7 @@ from pathlib import Path
 import uvloop
 from platformdirs import user_data_path
 
-from evenhand._settings import check_range
+from evenhand._core.checks import check_range
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.gateway.metrics import REGISTRY
 from evenhand_server.gateway.server import run_gateway

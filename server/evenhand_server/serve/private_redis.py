@@ -9,7 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from urllib.parse import quote
 
-from evenhand._errors import InputError, MissingDependencyError, ServiceError
+from evenhand._core.errors import InputError, MissingDependencyError, ServiceError
 from evenhand_server.serve.children import Child, supervised
 
 log = logging.getLogger(__name__)

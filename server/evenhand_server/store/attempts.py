@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from evenhand._errors import UnavailableError
+from evenhand._core.errors import UnavailableError
 from evenhand.v1.jobs_pb2 import Failure, Job, JobHeader, Progress, Worker
 from evenhand_server.store.connection import Connection, redis_faults
 from evenhand_server.store.records import job_from_list

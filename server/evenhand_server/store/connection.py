@@ -11,7 +11,7 @@ from typing import Any
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
 
-from evenhand._errors import InputError, ServiceError, UnavailableError
+from evenhand._core.errors import InputError, ServiceError, UnavailableError
 
 FORMAT_VERSION = "v1"
 READ_TIMEOUT = 5.0

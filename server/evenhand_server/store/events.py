@@ -4,8 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand._errors import InputError
-from evenhand._text import quoted
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import JobEvent
 from evenhand_server.store.connection import READ_TIMEOUT, Connection, redis_faults
 from evenhand_server.store.records import job_from_fields

@@ -4,9 +4,9 @@ import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
-from evenhand._client.status import JobState
-from evenhand._errors import InputError, NotFoundError, ServiceError
-from evenhand._text import quoted
+from evenhand._core.errors import InputError, NotFoundError, ServiceError
+from evenhand._core.protocol import JobState
+from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Failure, Job, Worker
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection

@@ -5,8 +5,8 @@ import secrets
 import time
 from typing import Any
 
-from evenhand._errors import InputError, ServiceError, UnavailableError
-from evenhand._text import quoted
+from evenhand._core.errors import InputError, ServiceError, UnavailableError
+from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection, redis_full
@@ -33,7 +33,9 @@ class Upload:
         if not self._repeat:
             self._check(await self._connection.call("stage", *self._chunk(chunk, bytes_to_follow)))
 
-    async def create(self, last_chunk: bytes, header: JobHeader, digest: str) -> tuple[Job, bool]:
+    async def create(
+        self, last_chunk: bytes, header: JobHeader, kind: str, digest: str
+    ) -> tuple[Job, bool]:
         """The job, and whether it is new. `header` has the task's defaults filled in."""
         if self._repeat:
             reply = await self._connection.call("find_request", self._request, digest)
@@ -41,7 +43,7 @@ class Upload:
             limits = self._limits
             record = Job(
                 id=self._id,
-                kind=header.task.WhichOneof("kind") or "",
+                kind=kind,
                 request_id=header.request_id,
                 labels=header.labels,
                 votes=header.catalog.vote_count,

@@ -12,8 +12,8 @@ from contextlib import suppress
 import torch
 import uvloop
 
-from evenhand._errors import ServiceError
-from evenhand._settings import check_range
+from evenhand._core.checks import check_range
+from evenhand._core.errors import ServiceError
 from evenhand.v1.jobs_pb2 import Worker
 from evenhand_server.analysis.run import choose_device
 from evenhand_server.logs import configure_logs

@@ -10,8 +10,10 @@ from typing import TypeVar
 
 import torch
 
-from evenhand._errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
-from evenhand._wire import Columns, from_chunk, join, to_chunks
+from evenhand._core import versions
+from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
+from evenhand._core.resolving import resolve
+from evenhand._core.wire import Columns, from_chunk, join, to_chunks
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Failure, Progress, Worker
 from evenhand.v1.results_pb2 import ResultColumns
@@ -82,13 +84,20 @@ class Runner:
         def decoded() -> Iterator[Columns]:
             while assignment.chunks:  # Each is let go once it is read.
                 monitor.report("reading")
-                yield from_chunk(VoteColumns.FromString(assignment.chunks.pop(0)))
+                chunk = VoteColumns.FromString(assignment.chunks.pop(0))
+                versions.check_all_known(chunk, "worker")
+                yield from_chunk(chunk)
 
-        header, columns = assignment.header, join(decoded())
+        header = assignment.header
+        task = versions.unwrapped(header.task, "worker")
+        versions.check_all_known(header, "worker")
+        columns = join(decoded())
         if len(columns.get("outcome", ())) != header.catalog.vote_count:
             message = "Redis lost part of the job's votes; set its maxmemory-policy to noeviction"
             raise JobFailedError(message, "INPUT_LOST")
-        summary, columns = analyse(header.task, header.catalog, columns, self._device, monitor)
+        # An older gateway has not filled in the defaults of the options that it lacks.
+        task = resolve(task, header.catalog, columns)
+        summary, columns = analyse(task, header.catalog, columns, self._device, monitor)
         chunks = [chunk.SerializeToString() for chunk in to_chunks(ResultColumns, columns)]
         return summary.SerializeToString(), chunks
 

@@ -1,0 +1,69 @@
+"""Lets a command take a whole dataclass of flags, or a task's options, as one parameter."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
+from functools import wraps
+from os import PathLike
+from pathlib import Path
+from typing import Annotated, Any, get_args
+
+import typer
+
+from evenhand._cli.options import words
+from evenhand._core.options import Option
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Shows typer each field of a dataclass parameter as a flag, and passes the dataclass back."""
+    groups: dict[str, Any] = {}
+    flags: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            flags += map(_as_flag, inspect.signature(groups[name]).parameters.values())
+        else:
+            flags.append(parameter)
+
+    @wraps(command)
+    def flat(**given: Any) -> None:
+        if given.get("controls") is not None:
+            names = [word.lower() for word in words(given["controls"])]
+            given["controls"] = [] if names == ["none"] else names
+        for name, group in groups.items():
+            fields = inspect.signature(group).parameters
+            given[name] = group(**{field: given.pop(field) for field in fields})
+        command(**given)
+
+    flags = [flag.replace(kind=flag.KEYWORD_ONLY) for flag in flags]
+    flat.__signature__ = inspect.Signature(flags)  # type: ignore[attr-defined]
+    flat.__annotations__ = {flag.name: flag.annotation for flag in flags}
+    return flat
+
+
+def _as_flag(field: inspect.Parameter) -> inspect.Parameter:
+    """A task's option as typer wants it. Any other field is a flag already."""
+    kind, option = get_args(field.annotation)
+    if not isinstance(option, Option):
+        return field
+    # It may be repeated, so the flag for controls is in the singular.
+    flag = "--control" if field.name == "controls" else f"--{field.name.replace('_', '-')}"
+    text = option.help
+    if option.choices:
+        text += f" One of {', '.join(option.choices)}."
+    if option.default is not None:
+        text += f"  [default: {option.default}]"
+    declaration = typer.Option(flag, help=text, metavar=option.metavar)
+    return field.replace(annotation=Annotated[_typed_as(kind), declaration])
+
+
+def _typed_as(kind: Any) -> Any:
+    """The one form in which a value of this type is typed at a command line."""
+    forms = get_args(kind)
+    if not forms:
+        return kind
+    if PathLike[str] in forms:
+        return Path | None
+    if Sequence[str] in forms:
+        return list[str] | None
+    return forms[0] | None

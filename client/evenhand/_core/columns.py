@@ -1,0 +1,103 @@
+"""What makes columns valid votes. The SDK and the gateway both check with this."""
+
+from collections.abc import Callable, Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand._core.controls import FEATURE, STYLES, check_feature_names, features_in
+from evenhand._core.errors import InputError
+from evenhand._core.wire import DTYPES, Columns
+from evenhand.v1.comparisons_pb2 import Catalog, VoteColumns
+
+PROMPT_NAMES = "prompt_names"
+# Every column but users' own controls, which `controls.FEATURE` marks.
+COLUMN_TYPES = {
+    field.name: DTYPES[field.type]
+    for field in VoteColumns.DESCRIPTOR.fields
+    if field.name not in (PROMPT_NAMES, "features")
+}
+REQUIRED = ("model_a", "model_b", "outcome")
+# The columns of ids other than the models', each with its table of names in the `Catalog`.
+NAME_TABLES = {"judge": "judges", "category": "categories"}
+# What a vote has when it joins others that have a column which it lacks.
+WHEN_ABSENT: dict[str, float | str] = {
+    "weight": 1.0,
+    "order_known": 1.0,
+    "category": "(none)",
+    "judge": "(none)",
+}
+# Far above any real length or count, and low enough that sums of squares stay exact enough.
+LARGEST = 1e12
+
+
+def row_from_zero(row: int) -> str:
+    return f"row {row} (from 0)"
+
+
+def model_names(catalog: Catalog) -> list[str]:
+    return list(catalog.models) or [str(model) for model in range(catalog.num_models)]
+
+
+def has_lengths(present: Collection[str]) -> bool:
+    return "length_a" in present or "length_difference" in present
+
+
+def check_shape(columns: Columns) -> None:
+    """Refuse columns that are missing, lack their twin, or differ in length."""
+    check_feature_names(features_in(columns))
+    for name in REQUIRED:
+        if name not in columns:
+            raise InputError(f"the column {name} is missing; votes need {', '.join(REQUIRED)}")
+    for stem in ("length", *STYLES):
+        if (f"{stem}_a" in columns) != (f"{stem}_b" in columns):
+            raise InputError(f"{stem}_a and {stem}_b go together; give both or neither")
+    rows = len(columns["model_a"])
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise InputError(
+                f"{name.removeprefix(FEATURE)} has length {len(column)} but model_a has length "
+                f"{rows}, so row {min(rows, len(column))} (from 0) is incomplete; give each "
+                "one value a vote"
+            )
+
+
+def check_values(
+    columns: Columns, catalog: Catalog, where: Callable[[int], str] = row_from_zero
+) -> None:
+    """Refuse the first value that is out of range, naming its column and, by `where`, its row."""
+
+    def refuse(name: str, bad: NDArray[np.bool_], wanted: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            value = columns[name][row]
+            found = "empty" if np.isnan(value) else f"{value:.12g}"
+            title = name.removeprefix(FEATURE)
+            raise InputError(f"{where(row)}: {title} is {found}; it must be {wanted}")
+
+    def keep_within(name: str, least: float, most: float, wanted: str) -> None:
+        column = columns[name]
+        # The extremes are far quicker to find than the row, and a NaN spoils them both.
+        if len(column) and not least <= column.min() <= column.max() <= most:
+            refuse(name, ~((column >= least) & (column <= most)), wanted)
+
+    models = len(catalog.models) or catalog.num_models
+    id_counts = {"model_a": models, "model_b": models, "prompt_id": 2**31}
+    id_counts |= {name: len(getattr(catalog, table)) for name, table in NAME_TABLES.items()}
+    for name, column in columns.items():
+        if name == "outcome":
+            refuse(name, (column < 0) | (column > 1), "from 0 to 1, or empty for an abstention")
+        elif name in id_counts:
+            count = id_counts[name]
+            wanted = f"an id from 0 to {count - 1}" if count else "an id, but none is declared"
+            keep_within(name, 0, count - 1, wanted)
+        elif name == "order_known":
+            refuse(name, (column != 0) & (column != 1), "true or false")
+        else:
+            is_difference = name == "length_difference" or name.startswith(FEATURE)
+            least = -LARGEST if is_difference else 0
+            keep_within(name, least, LARGEST, f"a finite number from {least:g} to {LARGEST:g}")
+    if "length_a" in columns and "length_difference" in columns:
+        computed = np.subtract(columns["length_a"], columns["length_b"], dtype=np.float64)
+        agree = np.isclose(columns["length_difference"], computed)
+        refuse("length_difference", ~agree, "length_a minus length_b, or be left out")

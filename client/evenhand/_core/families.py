@@ -1,0 +1,51 @@
+"""Which vendor's family a model or a judge belongs to."""
+
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import gist, listed, quoted
+
+
+def with_judges(
+    families: Mapping[str, str], judges: Iterable[tuple[str, str, str | None]]
+) -> dict[str, str]:
+    """The table, plus each (name, model, family) judge under its name and its model's.
+
+    A judge that states no family has that of its model in the table.
+    """
+    table = dict(families)
+    for name, model, stated in judges:
+        if family := stated or families_of([model], families)[0]:
+            for key in (name, model):
+                if gist(table.setdefault(key, str(family))) != gist(str(family)):
+                    both = listed([table[key], family])
+                    raise InputError(f"{quoted(key)} is given the families {both}; keep one")
+    return table
+
+
+def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str | None]:
+    """Patterns, names and families all ignore letter case. None is unknown."""
+    table = [(key.strip().casefold(), gist(family)) for key, family in families.items()]
+    found = []
+    for name in names:
+        folded = name.casefold()
+        matches = {
+            family: pattern
+            for pattern, family in table
+            if pattern == folded or fnmatchcase(folded, pattern)
+        }
+        if len(matches) > 1:
+            raise InputError(
+                f"{quoted(name)} matches the families {listed(sorted(matches))} through "
+                f"{listed(sorted(matches.values()))}; narrow one of those patterns"
+            )
+        found.append(next(iter(matches), None))
+    return found
+
+
+def unknown_family_message(names: Iterable[str]) -> str:
+    return (
+        f"No family is known for {listed(names)}, so they are nobody's kin. "
+        "Add them to the [families] table."
+    )

@@ -1,0 +1,36 @@
+"""The parts of the gRPC contract that the protos cannot state."""
+
+import re
+from enum import IntEnum
+from typing import Final
+
+from evenhand._core.errors import InputError
+from evenhand.v1 import jobs_pb2
+
+# As `after`, starts a watch at the oldest event that is kept.
+BEGINNING: Final = "beginning"
+# Of the google.rpc.ErrorInfo that carries an error's reason.
+ERROR_DOMAIN = "evenhand"
+
+
+class JobState(IntEnum):
+    QUEUED = jobs_pb2.JOB_STATE_QUEUED
+    RUNNING = jobs_pb2.JOB_STATE_RUNNING
+    SUCCEEDED = jobs_pb2.JOB_STATE_SUCCEEDED
+    FAILED = jobs_pb2.JOB_STATE_FAILED
+    CANCELLED = jobs_pb2.JOB_STATE_CANCELLED
+
+    @property
+    def is_final(self) -> bool:
+        return self in FINAL_STATES
+
+    def __str__(self) -> str:
+        return self.name
+
+
+FINAL_STATES: frozenset[int] = frozenset({JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELLED})
+
+
+def check_token(token: str) -> None:
+    if not re.fullmatch(r"[!-~]{1,1024}", token):
+        raise InputError("a token must be printable ASCII with no spaces, 1,024 characters at most")

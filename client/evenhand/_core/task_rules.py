@@ -1,0 +1,84 @@
+"""What each kind of task demands beyond its options' own checks: the rules between options.
+
+A check takes the kind's own message, and the names of the votes' columns.
+"""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from evenhand._core.checks import check_columns, check_range
+from evenhand._core.columns import COLUMN_TYPES, has_lengths
+from evenhand._core.controls import control, features_in, find_controls
+from evenhand._core.errors import InputError
+from evenhand.v1.tasks_pb2 import AuditTask, FitTask
+
+# Fewer replicates cannot give a usable variance.
+FEWEST_REPLICATES = 20
+# The favouritism margin past which a judge is flagged.
+FLAG_ABOVE = 0.10
+
+
+def default_fit(fit: FitTask, present: Collection[str]) -> None:
+    """Fill in the defaults that depend on the votes or on another option."""
+    if not fit.HasField("controls"):
+        fit.controls.names.extend(["length"] if has_lengths(present) else [])
+    if fit.HasField("steps") and not fit.HasField("ridge"):
+        fit.ridge = 0
+
+
+def check_fit(fit: FitTask, present: Collection[str]) -> None:
+    if "length" in fit.controls.names and fit.length_shape == "relative":
+        check_columns("the relative length shape", ["length_a", "length_b"], present)
+    if fit.HasField("steps") or fit.HasField("learning_rate"):
+        _check_descent(fit, present)
+    check_controls(fit, present)
+    if fit.bootstrap:
+        check_range("bootstrap", fit.bootstrap, FEWEST_REPLICATES)
+    if fit.prompt_effects and not fit.HasField("baseline"):
+        raise InputError("prompt_effects needs a baseline; name the model that every vote has")
+
+
+def check_controls(task: FitTask | AuditTask, present: Collection[str]) -> None:
+    """Also puts the controls in their usual spelling and order."""
+    if not task.HasField("controls"):
+        return
+    names = task.controls.names
+    # On the wire, a set with no votes has no features either.
+    features = names if present is COLUMN_TYPES else features_in(present)
+    names[:] = find_controls(names, features)
+    for name in names if present is not COLUMN_TYPES else ():
+        check_columns(f"the {name} control", control(name).needs, present)
+    if "length" in names and not has_lengths(present):
+        check_columns("the length control", ["length_a", "length_b"], present)
+    if "family" in names and not task.families:
+        raise InputError("the family control needs families; give a table of names to families")
+
+
+def audited_by_default(columns: Mapping[str, Any], knows_families: bool) -> list[str]:
+    """The built-in controls that an audit of these columns, as arrays or tensors, can measure."""
+    possible = {
+        "length": has_lengths(columns),
+        "position": "order_known" not in columns or bool(columns["order_known"].any()),
+        "family": knows_families,
+    }
+    return [name for name in possible if possible[name]]
+
+
+def _check_descent(fit: FitTask, present: Collection[str]) -> None:
+    if not (fit.HasField("steps") and fit.HasField("learning_rate")):
+        raise InputError("steps and learning_rate go together; give both, or neither")
+    unsupported = {
+        "a control other than length": set(fit.controls.names) - {"length"},
+        "a length shape other than linear": fit.length_shape != "linear",
+        "per_judge": fit.per_judge,
+        "prompt_effects": fit.prompt_effects,
+        "ridge": fit.ridge,
+        "bootstrap": fit.bootstrap,
+        "a weight column": "weight" in present and present is not COLUMN_TYPES,
+    }
+    for option, used in unsupported.items():
+        if used:
+            raise InputError(
+                f"the reference descent does not take {option}; leave out steps and "
+                "learning_rate to use the default solver"
+            )

@@ -1,0 +1,66 @@
+"""A set of votes in the form that the wire carries: numbers, and tables of names."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from evenhand._core.columns import (
+    COLUMN_TYPES,
+    NAME_TABLES,
+    check_shape,
+    check_values,
+    model_names,
+    row_from_zero,
+)
+from evenhand._core.controls import FEATURE
+from evenhand._core.wire import Columns
+from evenhand.v1.comparisons_pb2 import Catalog
+
+
+@dataclass(frozen=True)
+class VoteSet:
+    catalog: Catalog
+    columns: Columns
+    # By prompt id; empty where the ids are the prompts' only names.
+    prompt_names: Sequence[str] = ()
+    # Controls whose columns are there in part, each with the error for a task that asks for it.
+    unusable: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def checked(
+        cls,
+        catalog: Catalog,
+        columns: Columns,
+        prompt_names: Sequence[str] = (),
+        unusable: Mapping[str, str] | None = None,
+        where: Callable[[int], str] = row_from_zero,
+    ) -> Self:
+        """A valid set with its own copy of each column. `where` names a row in an error."""
+        check_shape(columns)
+        catalog.vote_count = len(columns["outcome"])
+        catalog.num_models = len(catalog.models) or catalog.num_models
+        check_values(columns, catalog, where)
+        names = [name for name in COLUMN_TYPES if name in columns]
+        names += [name for name in columns if name.startswith(FEATURE)]
+        own = {name: np.array(columns[name], COLUMN_TYPES.get(name, float)) for name in names}
+        return cls(catalog, own, prompt_names, unusable or {})
+
+    def table(self, column: str) -> Sequence[str]:
+        """The names that a column's ids stand for; empty for a column of plain numbers."""
+        if column in ("model_a", "model_b"):
+            return model_names(self.catalog)
+        if column == "prompt_id":
+            return self.prompt_names
+        return list(getattr(self.catalog, NAME_TABLES[column])) if column in NAME_TABLES else ()
+
+    def named_columns(self) -> Columns:
+        """The columns as a file has them, with names in place of ids."""
+        named = {}
+        for name, column in self.columns.items():
+            title = f"{name.removeprefix(FEATURE)}_difference" if name.startswith(FEATURE) else name
+            named[title] = (
+                np.array(table, object)[column] if (table := self.table(name)) else column
+            )
+        return named

@@ -1,0 +1,103 @@
+"""Moves NumPy columns into and out of messages made of packed, fixed-width fields."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, TypeVar
+
+import numpy as np
+from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.message import Message
+from numpy.typing import NDArray
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+
+# By field name. "outer.inner" is a field of a nested message, or the entry of a map of columns.
+Columns = dict[str, NDArray[Any]]
+M = TypeVar("M", bound=Message)
+
+CHUNK_BYTES = 1 << 20
+DTYPES: dict[int, np.dtype[Any]] = {
+    FieldDescriptor.TYPE_DOUBLE: np.dtype("<f8"),
+    FieldDescriptor.TYPE_FLOAT: np.dtype("<f4"),
+    FieldDescriptor.TYPE_SFIXED32: np.dtype("<i4"),
+    FieldDescriptor.TYPE_BOOL: np.dtype(bool),
+    FieldDescriptor.TYPE_STRING: np.dtype(object),
+}
+
+
+def build(kind: type[M], **options: Any) -> M:
+    """A message, one option at a time so that a refusal can name the option."""
+    message = kind()
+    for name, value in options.items():
+        try:
+            if value is not None:
+                message.MergeFrom(kind(**{name: value}))
+        except (TypeError, ValueError, OverflowError):
+            raise InputError(f"{name} cannot be {quoted(value)}; check its type and size") from None
+    return message
+
+
+def to_chunks(kind: type[M], columns: Columns) -> Iterator[M]:
+    """Messages of about `CHUNK_BYTES` that join up to the columns. Text follows the numbers."""
+    numbers = {name: column for name, column in columns.items() if column.dtype != object}
+    rows = CHUNK_BYTES // max(1, sum(column.itemsize for column in numbers.values()))
+    for start in range(0, max(map(len, numbers.values()), default=0), rows):
+        message = kind()
+        for name, column in numbers.items():
+            _fill(*_owner(message, name), column[start : start + rows])
+        yield message
+    for name in sorted(columns.keys() - numbers.keys()):
+        ends = np.cumsum([len(text.encode()) + 4 for text in columns[name]])
+        for texts in np.split(columns[name], np.flatnonzero(np.diff(ends // CHUNK_BYTES)) + 1):
+            message = kind()
+            getattr(*_owner(message, name)).extend(texts)
+            yield message
+
+
+def from_chunk(message: Message, prefix: str = "") -> Columns:
+    columns: Columns = {}
+    for field, values in message.ListFields():
+        if _is_map(field):
+            for key in sorted(values):
+                columns[f"{prefix}{field.name}.{key}"] = np.asarray(values[key].values, np.float64)
+        elif field.type == FieldDescriptor.TYPE_MESSAGE:
+            columns |= from_chunk(values, f"{prefix}{field.name}.")
+        else:
+            columns[prefix + field.name] = np.asarray(values, dtype=DTYPES[field.type])
+    return columns
+
+
+def join(chunks: Iterable[Columns]) -> Columns:
+    parts = defaultdict(list)
+    for chunk in chunks:
+        for name, column in chunk.items():
+            parts[name].append(column)
+    # Each column's parts are let go as soon as it is whole.
+    return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
+
+
+def _owner(message: Message, path: str) -> tuple[Message, str]:
+    """The message that holds the column at this path, and the column's field in it."""
+    outer, _, rest = path.partition(".")
+    if not rest:
+        return message, path
+    if _is_map(message.DESCRIPTOR.fields_by_name[outer]):
+        return getattr(message, outer)[rest], "values"
+    return _owner(getattr(message, outer), rest)
+
+
+def _is_map(field: Any) -> bool:
+    return field.message_type is not None and field.message_type.GetOptions().map_entry
+
+
+def _fill(message: Message, name: str, column: NDArray[Any]) -> None:
+    """Parsing the array's own bytes is ten times as quick as `extend`."""
+    field = message.DESCRIPTOR.fields_by_name[name]
+    payload = column.astype(DTYPES[field.type], copy=False).tobytes()
+    message.MergeFromString(_varint(field.number << 3 | 2) + _varint(len(payload)) + payload)
+
+
+def _varint(number: int) -> bytes:
+    low, rest = number & 0x7F, number >> 7
+    return bytes([low | 0x80]) + _varint(rest) if rest else bytes([low])

@@ -1,0 +1,40 @@
+"""Columns as a polars frame, as CSV and as a pandas DataFrame."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from evenhand._core.errors import MissingDependencyError
+from evenhand._core.text import spreadsheet_safe
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def to_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
+    return pl.DataFrame(
+        [
+            pl.Series(name, values.tolist(), pl.String)
+            if isinstance(values, np.ndarray) and values.dtype == object
+            else pl.Series(name, values, nan_to_null=True)
+            for name, values in columns.items()
+        ]
+    )
+
+
+def to_csv(frame: pl.DataFrame, separator: str = ",") -> str:
+    for column in frame.select(pl.col(pl.String)):
+        texts = column.drop_nulls().unique()
+        if risky := {text: safe for text in texts if (safe := spreadsheet_safe(text)) != text}:
+            frame = frame.with_columns(column.replace(risky))
+    return frame.write_csv(separator=separator)
+
+
+def to_pandas(columns: Mapping[str, Any]) -> "pd.DataFrame":
+    try:
+        import pandas as pd
+    except ModuleNotFoundError:
+        raise MissingDependencyError("to_pandas needs pandas; run: pip install pandas") from None
+    return pd.DataFrame(dict(columns))

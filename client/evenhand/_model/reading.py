@@ -1,0 +1,19 @@
+"""`read`: from files and tables to `Comparisons`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from evenhand._files.votes import read_votes
+from evenhand._model.comparisons import Comparisons
+
+
+def read(
+    *sources: Any, columns: Mapping[str, str] | None = None, baseline: str | None = None
+) -> Comparisons:
+    """Read votes from paths ("-" is standard input) or pandas, polars or Arrow tables.
+
+    Answer files among them supply lengths and style counts. `columns` maps Evenhand's column
+    names to yours. `baseline` names the model that Arena-Hard 0.1 files leave unnamed. What was
+    read, and anything left out, is logged to the "evenhand" logger.
+    """
+    return Comparisons._of(read_votes(sources, columns, baseline))

@@ -1,0 +1,47 @@
+"""Results as flat columns, for CSV and DataFrames."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.descriptor import Descriptor
+from google.protobuf.message import Message
+
+from evenhand.v1 import results_pb2 as pb
+
+_ESTIMATE_PARTS = ("standard_error", "low", "high")
+
+
+def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
+    """With categories, their boards follow the overall one, whose category is empty."""
+    boards = [summary, *summary.categories]
+    rows = [row for board in boards for row in board.leaderboard]
+    columns = message_columns(pb.Standing.DESCRIPTOR, rows)
+    changes = [{move.control: move.change for move in row.adjustments} for row in rows]
+    for control in dict.fromkeys(control for change in changes for control in change):
+        columns[f"{control}_adjustment"] = [change.get(control) for change in changes]
+    if summary.categories:
+        columns["category"] = [
+            board.category or None for board in boards for _ in board.leaderboard
+        ]
+    return columns
+
+
+def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str, list[Any]]:
+    """A column for each single field, and four for an estimate. Unset fields are None."""
+
+    def value(message: Any, name: str) -> Any:
+        if message is None:
+            return None
+        unset = message.DESCRIPTOR.fields_by_name[name].has_presence and not message.HasField(name)
+        return None if unset else getattr(message, name)
+
+    columns = {}
+    for field in kind.fields:
+        if field.message_type is None:
+            columns[field.name] = [value(row, field.name) for row in rows]
+        elif field.message_type is pb.Estimate.DESCRIPTOR:
+            estimates = [value(row, field.name) for row in rows]
+            columns[field.name] = [value(estimate, "estimate") for estimate in estimates]
+            for part in _ESTIMATE_PARTS:
+                columns[f"{field.name}_{part}"] = [value(estimate, part) for estimate in estimates]
+    return columns

@@ -1,0 +1,126 @@
+"""What can be computed from votes. Each task's options are declared in `_core/options.py`."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from evenhand._core import kinds
+from evenhand._core.columns import NAME_TABLES, PROMPT_NAMES
+from evenhand._core.errors import InputError
+from evenhand._core.options import ArbitrateOptions, AuditOptions, FitOptions, declared
+from evenhand._core.resolving import columns_used, resolve
+from evenhand._core.task_rules import audited_by_default
+from evenhand._core.text import letters
+from evenhand._core.wire import Columns, build
+from evenhand._model.comparisons import Comparisons
+from evenhand._model.results import ArbitrationResult, AuditResult, FitResult, Result
+from evenhand.v1 import tasks_pb2
+from evenhand.v1.comparisons_pb2 import Catalog
+
+R_co = TypeVar("R_co", bound=Result, covariant=True)
+
+
+@dataclass(eq=False, repr=False)
+class Task(Generic[R_co]):
+    """A `Fit`, an `Audit` or an `Arbitrate`, generic over its result.
+
+    An option left at None takes its default, and a bad one is refused here and now.
+    """
+
+    votes: Comparisons
+    _kind: ClassVar[kinds.Kind]
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.votes, Comparisons):
+            raise InputError("votes must be a Comparisons; use evenhand.read for a file or table")
+        # The task keeps its own copy of what the caller could change or use up.
+        vars(self).update(self._options())
+        self._payload()
+
+    def _payload(self) -> tuple[tasks_pb2.Task, Catalog, Columns]:
+        """The task as a message, and what it needs of the votes."""
+        votes, task, options = self.votes._set, tasks_pb2.Task(), self._options()
+        self._check_usable(options)
+        if options.get("controls") is not None:
+            options["controls"] = {"names": options["controls"]}
+        settings = getattr(task, self._kind.name)
+        settings.CopyFrom(build(type(settings), **options))
+
+        resolved = resolve(task, votes.catalog, votes.columns)
+        used = columns_used(resolved, [*votes.columns, PROMPT_NAMES])
+        columns = {name: votes.columns[name] for name in used if name != PROMPT_NAMES}
+        if votes.prompt_names and PROMPT_NAMES in used:
+            columns[PROMPT_NAMES] = np.array(votes.prompt_names, object)
+        catalog = Catalog()
+        catalog.CopyFrom(votes.catalog)
+        for name, table in NAME_TABLES.items():
+            if name not in columns:
+                catalog.ClearField(table)  # type: ignore[arg-type]
+        return task, catalog, columns
+
+    def _options(self) -> dict[str, Any]:
+        """The options in their plain forms: a list of controls, a table, a model's name."""
+        options = {}
+        for name, option in declared(self._kind.options).items():
+            value = getattr(self, name)
+            if name == "controls" and isinstance(value, Iterable):
+                value = value.split(",") if isinstance(value, str) else list(value)
+            elif name == "families" and isinstance(value, str | PathLike):
+                from evenhand._files.toml_files import read_families
+
+                value = read_families(value)
+            elif isinstance(value, Mapping):
+                value = dict(value)
+            elif option.one_of == "models" and value is not None:
+                value = str(value)
+            options[name] = value
+        return options
+
+    def _check_usable(self, options: Mapping[str, Any]) -> None:
+        """Refuse a control, named or by default, whose columns the votes have only in part."""
+        named = options.get("controls", [])
+        wanted = map(letters, named) if isinstance(named, list) else ["length"]
+        unusable = {letters(name): why for name, why in self.votes._set.unusable.items()}
+        for name in wanted:
+            if name in unusable:
+                raise InputError(unusable[name])
+
+
+@dataclass(eq=False, repr=False)
+class Fit(FitOptions, Task[FitResult]):
+    """A leaderboard with the `controls` removed.
+
+    They are any of "length", "style", "position", "family" and the names of the votes' features.
+    `steps` with `learning_rate` selects the reference descent in place of the converged fit.
+    """
+
+    _kind = kinds.FIT
+
+
+@dataclass(eq=False, repr=False)
+class Audit(AuditOptions, Task[AuditResult]):
+    """Each judge's self-preference, biases and reliability; against `gold` too, if named.
+
+    By default the biases are length, position and family, where the votes allow, and the
+    `features=` that the votes were built with. A file's own columns count once `controls` has them.
+    """
+
+    _kind = kinds.AUDIT
+
+    def _options(self) -> dict[str, Any]:
+        options = super()._options()
+        if options["controls"] is None and (own := self.votes._declared_features):
+            votes = self.votes._set
+            usual = audited_by_default(votes.columns, bool(options["families"]))
+            options["controls"] = [*usual, *own]
+        return options
+
+
+@dataclass(eq=False, repr=False)
+class Arbitrate(ArbitrateOptions, Task[ArbitrationResult]):
+    """One verdict for each prompt and pair of models. Without `families`, nobody is recused."""
+
+    _kind = kinds.ARBITRATE

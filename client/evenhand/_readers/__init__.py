@@ -1,1 +1,0 @@
-"""From people's files and tables to votes and answers."""

@@ -1,0 +1,32 @@
+"""What to show of an arbitration."""
+
+from collections.abc import Iterator
+
+from evenhand._core.text import counted
+from evenhand._report.sheet import Sheet, votes_phrase
+from evenhand.v1 import results_pb2 as pb
+
+
+def headline(summary: pb.ArbitrationSummary) -> str:
+    pairs = counted(summary.pairs, "pair")
+    return f"{votes_phrase(summary)} on {pairs}; {summary.undecided:,} without a verdict"
+
+
+def sheets(summary: pb.ArbitrationSummary) -> Iterator[Sheet]:
+    settings = summary.settings
+    yield Sheet(
+        "The panel's verdicts",
+        ["Model", "Won", "Lost", "Tied"],
+        [
+            [
+                record.model,
+                *(f"{r:.1%}" for r in (record.win_rate, record.loss_rate, record.tie_rate)),
+            ]
+            for record in sorted(summary.records, key=lambda record: -record.win_rate)
+        ],
+        note=(
+            f"Rule: {settings.rule}. Quorum: {settings.quorum}. "
+            f"Recused to weight {settings.recusal_weight:g}: "
+            f"{counted(summary.recused_ballots, 'ballot')}."
+        ),
+    )

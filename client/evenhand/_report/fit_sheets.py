@@ -1,0 +1,87 @@
+"""What to show of a fit."""
+
+from collections.abc import Iterator, Sequence
+
+from evenhand._core.controls import LENGTH_SHAPES, control
+from evenhand._core.text import counted
+from evenhand._report.sheet import Sheet, bounds, figure, votes_phrase
+from evenhand.v1 import results_pb2 as pb
+
+
+def headline(summary: pb.FitSummary) -> str:
+    removed = ", ".join(dict.fromkeys(effect.control for effect in summary.effects))
+    models = counted(len(summary.models), "model")
+    return f"{votes_phrase(summary)} on {models}; biases removed: {removed or 'none'}"
+
+
+def sheets(summary: pb.FitSummary) -> Iterator[Sheet]:
+    yield _leaderboard(summary)
+    yield effects_sheet(summary.effects, summary.settings.length_shape)
+    yield _adjustments(summary)
+    yield from map(_leaderboard, summary.categories)
+
+
+def _leaderboard(summary: pb.FitSummary) -> Sheet:
+    board = summary.leaderboard
+
+    def place(row: pb.Standing) -> str:
+        rank = figure(row, "rank", "d")
+        if row.rank_best == row.rank_worst:
+            return rank
+        return f"{rank} ({row.rank_best}–{row.rank_worst})"
+
+    columns = {
+        "Rank": [place(row) for row in board],
+        "Model": [row.model for row in board],
+        "Rating": [figure(row, "rating", ".0f") for row in board],
+    }
+    note = "Win is with the biases removed and Raw without; both depend on whom a model met."
+    if summary.settings.HasField("baseline"):
+        columns["Vs base"] = [figure(row, "vs_baseline", ".1%") for row in board]
+        columns["95% interval"] = [
+            bounds(row.vs_baseline, ".1%").replace("% to ", "–") for row in board
+        ]
+        note = f"Vs base is the debiased chance of beating {summary.settings.baseline}. {note}"
+    else:
+        columns["95% interval"] = [bounds(row.rating, ".0f") for row in board]
+    columns["Win"] = [f"{row.win_rate:.1%}" for row in board]
+    columns["Raw"] = [f"{row.raw_win_rate:.1%}" for row in board]
+    columns["Votes"] = [f"{row.votes:,}" for row in board]
+    if any(row.group for row in board):
+        columns["Group"] = [str(row.group + 1) for row in board]
+    title = f"Leaderboard: {summary.category}" if summary.HasField("category") else "Leaderboard"
+    note = "" if summary.HasField("category") else note
+    return Sheet.of_columns(title, columns, ("Rank", "Model"), note)
+
+
+def effects_sheet(effects: Sequence[pb.Effect], length_shape: str) -> Sheet:
+    def unit(name: str) -> str:
+        return LENGTH_SHAPES.get(length_shape, "") if name == "length" else control(name).unit
+
+    columns = {}
+    if any(effect.judge for effect in effects):
+        effects = sorted(effects, key=lambda effect: effect.control)
+        columns["Judge"] = [effect.judge for effect in effects]
+    columns["Bias"] = [effect.control for effect in effects]
+    columns["Log-odds"] = [f"{effect.coefficient.estimate:+.3g}" for effect in effects]
+    columns["95% interval"] = [bounds(effect.coefficient, "+.3g") for effect in effects]
+    columns[""] = [unit(effect.control) for effect in effects]
+    is_shrunk = any(effect.shrunk for effect in effects)
+    note = "Prompt effects shrink these towards zero." if is_shrunk else ""
+    return Sheet.of_columns("Biases", columns, ("Judge", "Bias", ""), note)
+
+
+def _adjustments(summary: pb.FitSummary) -> Sheet:
+    """With one control, Win minus Raw already says it all."""
+    moved = [row for row in summary.leaderboard if len(row.adjustments) > 1]
+    controls = [move.control for row in moved[:1] for move in row.adjustments]
+    rows = [
+        [
+            row.model,
+            f"{row.raw_win_rate:.1%}",
+            *(f"{100 * move.change:+z.1f}" for move in row.adjustments),
+            f"{row.win_rate:.1%}",
+        ]
+        for row in moved
+    ]
+    return Sheet("From raw to adjusted, in points", ["Model", "Raw", *controls, "Win"], rows)
