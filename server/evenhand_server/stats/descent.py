@@ -2,19 +2,23 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, TypedDict
+from typing import TypedDict
 
 import torch
 from torch import Tensor
 
 from evenhand_server.stats.monitor import Monitor
-from evenhand_server.stats.tensors import block_rows, ratio, spans, sum_by
+from evenhand_server.stats.tensors import descent_block_rows, net_by_model, ratio, spans, sum_by
+from evenhand_server.stats.tiles import TiledGradient, tiling_pays
 from evenhand_server.stats.votes import Votes
 
-TILE = 16
+# A slope of the mean loss below this, with Δ scaled to RMS 1, counts as the optimum.
+SETTLED_SLOPE = 1e-7
 
 
 class LengthDebiasedFit(TypedDict):
+    """β, then σ(u[a] − u[b]) as (votes,), then the win rates as (models,)."""
+
     length_coefficient: float
     debiased_probabilities: Tensor
     model_win_rates: Tensor
@@ -63,6 +67,7 @@ def length_debiased_fit(
 
 
 def _require(name: str, valid: Tensor, wanted: str) -> None:
+    """Raise a `ValueError` that names the first entry of `name` that is not `valid`."""
     if not valid.all():
         raise ValueError(f"{name}[{int((~valid).nonzero()[0])}] must be {wanted}")
 
@@ -70,100 +75,50 @@ def _require(name: str, valid: Tensor, wanted: str) -> None:
 def descend(
     votes: Votes, delta: Tensor, steps: int, learning_rate: float, monitor: Monitor
 ) -> tuple[Tensor, Tensor, bool]:
-    """The utilities and β after `steps` steps, and whether they are at the optimum."""
+    """Make `steps` gradient steps from zero on the mean loss, centring u after each.
+
+    `votes` holds no abstention and no weights; `delta` is each vote's length difference. Returns
+    the utilities, β, and whether they are at the optimum.
+    """
     utility, beta = delta.new_zeros(votes.num_models), delta.new_zeros(())
     if not len(votes):
         return utility, beta, True
-    tiles = _Tiles(votes, delta, tiled=steps >= 20 and len(votes) >= 8 * votes.num_models**2)
+    tiled = tiling_pays(votes, steps)
+    gradient = TiledGradient(votes, delta) if tiled else _PlainGradient(votes, delta)
     rate = learning_rate / len(votes)
     for step in range(steps):
         monitor.report("descending", step / steps)
-        utility_gradient, beta_gradient = tiles.gradient(utility, beta)
+        utility_gradient, beta_gradient = gradient.at(utility, beta)
         utility = utility - rate * utility_gradient
         utility -= utility.mean()
         beta = beta - rate * beta_gradient
-    utility_gradient, beta_gradient = tiles.gradient(utility, beta)
+    utility_gradient, beta_gradient = gradient.at(utility, beta)
     scaled = ratio(beta_gradient, delta.square().mean().sqrt())
     steepest = torch.maximum(utility_gradient.abs().max(), scaled.abs()) / len(votes)
-    return utility, beta, bool(steepest < 1e-7)
+    return utility, beta, bool(steepest < SETTLED_SLOPE)
 
 
-class _TileBlock(NamedTuple):
-    delta: Tensor
-    gaps: Tensor
-    p: Tensor
-    expected: Tensor
-    length_expected: Tensor
+class _PlainGradient:
+    """The gradient of the summed loss: Σ (p − y)·(1[a] − 1[b]) for u, and Σ (p − y)·Δ for β."""
 
-
-class _Tiles:
-    """Votes laid out so that a tile holds votes of one pair, which indexes u once a tile.
-
-    Untiled, each vote is a tile of its own, and this is the textbook gradient.
-    """
-
-    def __init__(self, votes: Votes, delta: Tensor, tiled: bool) -> None:
-        self.a, self.b, self.size = votes.model_a, votes.model_b, votes.num_models
-        outcome = votes.outcome
-        if tiled:
-            # Turning every vote so that a <= b halves the pairs, and with them the padding.
-            turned = self.a > self.b
-            delta = torch.where(turned, -delta, delta)
-            outcome = torch.where(turned, 1 - outcome, outcome)
-            self.a, self.b = torch.minimum(self.a, self.b), torch.maximum(self.a, self.b)
+    def __init__(self, votes: Votes, delta: Tensor) -> None:
+        self._a, self._b, self._size = votes.model_a, votes.model_b, votes.num_models
         # The outcomes' share of the gradient never changes.
-        self.won, self.length_won = self._net(outcome), outcome @ delta
-        self.tile_pair: Tensor | None = None
-        grid = self._tile(delta) if tiled else delta[:, None]
-
-        # Every step reuses these. With only Δ and p in play, a block can be twice as long.
-        width = grid.shape[1]
-        parts = list(spans(0, len(grid), 2 * block_rows(delta.device) // width))
-        self.gaps, self.expected = delta.new_empty(2, len(grid))
-        self.length_expected, p = (
-            delta.new_empty(len(parts)),
-            delta.new_empty(grid[parts[0]].numel()),
-        )
-        self.blocks = [
-            _TileBlock(
-                grid[part].T.contiguous(),
-                self.gaps[part],
-                p[: grid[part].numel()].view(width, -1),
-                self.expected[part],
-                self.length_expected[number],
-            )
-            for number, part in enumerate(parts)
+        self._won = net_by_model(self._a, self._b, votes.outcome, self._size)
+        self._length_won = votes.outcome @ delta
+        # Every step reuses these buffers, a cache-sized block at a time.
+        parts = list(spans(0, len(votes), descent_block_rows(delta.device)))
+        self._p, self._length_expected = delta.new_empty(len(votes)), delta.new_empty(len(parts))
+        self._blocks = [
+            (self._p[rows], delta[rows].contiguous(), self._length_expected[number])
+            for number, rows in enumerate(parts)
         ]
 
-    def _tile(self, delta: Tensor) -> Tensor:
-        """From here on `a` and `b` list the pairs that met, and `tile_pair` points into them."""
-        pair, order = (self.a * self.size + self.b).int().sort()
-        pairs, pair, counts = torch.unique_consecutive(pair, True, True)  # With inverse and counts.
-        self.a, self.b = pairs // self.size, pairs % self.size
-        tiles = (counts + TILE - 1) // TILE
-        spare = tiles * TILE - counts
-        self.tile_pair, self.padding = torch.repeat_interleave(tiles), spare.double()
-        slots = (spare.cumsum(0) - spare).index_select(0, pair)
-        slots += torch.arange(len(pair), device=pair.device)
-        grid = delta.new_zeros(len(self.tile_pair) * TILE)
-        return grid.scatter_(0, slots, delta.index_select(0, order)).view(-1, TILE)
-
-    def _net(self, values: Tensor) -> Tensor:
-        return sum_by(self.a, values, self.size) - sum_by(self.b, values, self.size)
-
-    def gradient(self, utility: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
-        """Of the summed loss: Σ (p − y)·(1[a] − 1[b]) and Σ (p − y)·Δ."""
-        gap = utility.index_select(0, self.a) - utility.index_select(0, self.b)
-        if self.tile_pair is None:
-            self.gaps.copy_(gap)
-        else:
-            torch.index_select(gap, 0, self.tile_pair, out=self.gaps)
-        for block in self.blocks:
-            torch.addcmul(block.gaps, block.delta, beta, out=block.p).sigmoid_()
-            torch.sum(block.p, 0, out=block.expected)
-            torch.dot(block.p.view(-1), block.delta.view(-1), out=block.length_expected)
-        expected = self.expected
-        if self.tile_pair is not None:
-            # An empty slot has Δ = 0, and so has added σ(gap).
-            expected = (-self.padding * gap.sigmoid_()).scatter_add_(0, self.tile_pair, expected)
-        return self._net(expected) - self.won, self.length_expected.sum() - self.length_won
+    def at(self, utility: Tensor, beta: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient for u, as (models,), and for β, as a scalar."""
+        torch.sub(utility.index_select(0, self._a), utility.index_select(0, self._b), out=self._p)
+        for p, delta, length_expected in self._blocks:
+            p.addcmul_(delta, beta).sigmoid_()  # p = σ(u[a] − u[b] + β·Δ)
+            torch.dot(p, delta, out=length_expected)
+        expected = net_by_model(self._a, self._b, self._p, self._size)
+        return expected - self._won, self._length_expected.sum() - self._length_won

@@ -5,29 +5,54 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+# Half a MiB for each float64 column, so that the few columns in use stay in a core's cache.
+CPU_BLOCK_ROWS = 1 << 16
+# A GPU wants few kernel launches, so only the memory for temporaries limits its blocks.
+GPU_BLOCK_ROWS = 1 << 24
+# With up to this many possible keys for each one given, marking them in a table beats a sort.
+MOST_SLOTS_PER_KEY = 8
+
 
 def block_rows(device: torch.device) -> int:
-    """Rows to handle at once: a CPU wants them in cache, a GPU wants few kernel launches."""
-    return 1 << 16 if device.type == "cpu" else 1 << 24
+    """How many rows to handle at once on this device."""
+    return CPU_BLOCK_ROWS if device.type == "cpu" else GPU_BLOCK_ROWS
+
+
+def descent_block_rows(device: torch.device) -> int:
+    """Rows for the reference descent to handle at once: with only Δ and p in use, twice as many."""
+    return 2 * block_rows(device)
 
 
 def spans(start: int, stop: int, step: int) -> Iterator[slice]:
+    """Consecutive slices of at most `step` that cover `start` up to `stop`."""
     for first in range(start, stop, step):
         yield slice(first, min(first + step, stop))
 
 
 def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
-    """Float64 totals by index. Unlike `bincount`, it never waits for a GPU."""
+    """Float64 totals of `values` by `index`, as (size,). Unlike `bincount`, it never waits on a
+    GPU.
+    """
     totals = torch.zeros(size, dtype=torch.float64, device=values.device)
     return totals.index_add_(0, index, values.double())
 
 
+def net_by_model(model_a: Tensor, model_b: Tensor, values: Tensor, size: int) -> Tensor:
+    """Each model's total of `values` where it is A, less its total where it is B, as (size,)."""
+    return sum_by(model_a, values, size) - sum_by(model_b, values, size)
+
+
 def ratio(top: Tensor, bottom: Tensor, otherwise: float = 0.0) -> Tensor:
+    """top / bottom, with `otherwise` wherever `bottom` is 0."""
     return torch.where(bottom != 0, top / bottom, otherwise)
 
 
 def places_of(chosen: Tensor) -> Tensor:
-    """As `nonzero`, but with no branch to mispredict, so far quicker on a random mask."""
+    """The indices at which a non-empty mask is true.
+
+    It has no branch to mispredict, and so is far quicker than `nonzero` on a random mask.
+    """
+    # Chosen rows go to slots 1, 2, …, and all the others to slot 0, which is thrown away.
     slots = chosen.cumsum(0)
     places = slots.new_empty(int(slots[-1]) + 1)
     rows = torch.arange(len(chosen), device=chosen.device)
@@ -37,7 +62,7 @@ def places_of(chosen: Tensor) -> Tensor:
 def renumber(keys: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct non-negative keys in rising order, and each key's place among them."""
     limit = int(keys.max()) + 1 if len(keys) else 0
-    if limit > 8 * len(keys):
+    if limit > MOST_SLOTS_PER_KEY * len(keys):
         distinct, places = torch.unique(keys.long(), return_inverse=True)
         return distinct, places
     # Dense keys need no sort.
