@@ -6,19 +6,24 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.bootstrap import replicates
+from evenhand_server.stats.curvature import factorise
 from evenhand_server.stats.design import Block
 from evenhand_server.stats.fit import Fitted
-from evenhand_server.stats.newton import factorise
 from evenhand_server.stats.prompt_effects import PromptEffects
 from evenhand_server.stats.sums import gram_sum
 from evenhand_server.stats.tensors import ratio, spans, sum_by
 
+# Rows of the sandwich to multiply at once, so that an order to stop is heard in good time.
+STRIP_ROWS = 256
+
 
 @dataclass(frozen=True)
 class Covariance:
-    """For each parameter, `prompts` is how many inform it and `repeats` their mean votes.
+    """Two (parameters, parameters) estimates of the covariance, and the evidence behind them.
 
-    `rate_variances` belongs to `vs_baseline` under prompt effects.
+    `robust` is the sandwich or the bootstrap's; `model_based` is the inverse Hessian. For each
+    parameter, `prompts` is how many prompts inform it and `repeats` their mean number of votes.
+    Under prompt effects, `rate_variances` holds the variance of each model's `vs_baseline`.
     """
 
     robust: Tensor
@@ -29,7 +34,10 @@ class Covariance:
 
 
 def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Covariance | None:
-    """None where the fit has no optimum to measure around."""
+    """The covariance of a fit: by the sandwich, or from `bootstrap` replicates drawn from `seed`.
+
+    Returns None if the fit has no votes, did not converge, or has a singular Hessian.
+    """
     objective, theta = fitted.objective, fitted.optimum.theta
     if not fitted.optimum.converged or not len(fitted.design.votes):
         return None
@@ -45,31 +53,35 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
         robust, rate_variances = _bootstrap(fitted, factor, bootstrap, seed)
     else:
         used = 0 if fitted.clusters is None else int((fitted.clusters.sizes > 0).sum())
+        # The usual small-sample correction for the number of clusters.
         correction = used / (used - 1) if used > 1 else 1.0
         robust = _sandwich(fitted, inverse, meat.total()).mul_(correction)
         if isinstance(objective, PromptEffects):
             rate_variances = correction * objective.rate_variances(theta, inverse)
 
     models = fitted.design.num_models
+    # The centring term gave each group's mean a variance, which centred utilities do not have.
     inverse[:models, :models] -= objective.structure.group_means / (1 + objective.ridge)
     votes, prompts = _evidence(fitted)
     return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
 
 
 class _Meat:
-    """Σ s·sᵀ, where s is the score of one prompt or, without prompts, of one vote."""
+    """The middle of the sandwich: Σ s·sᵀ over the scores s of prompts or, without any, of votes."""
 
     def __init__(self, fitted: Fitted) -> None:
         self._fitted, self._residuals = fitted, list[Tensor]()
         self._by_vote = None if fitted.clusters else gram_sum(fitted.design)
 
     def add(self, block: Block, residual: Tensor) -> None:
+        """Take in one block's p − y. Blocks must come in the design's order."""
         if self._by_vote:
             self._by_vote.add(block, block.weigh(residual.square()))
         else:
             self._residuals.append(block.weigh(residual))
 
     def total(self) -> Tensor:
+        """The sum, as (parameters, parameters) in the solver's scaled units."""
         if clusters := self._fitted.clusters:
             return self._fitted.objective.scaled(clusters.gram(torch.cat(self._residuals)))
         assert self._by_vote
@@ -77,9 +89,9 @@ class _Meat:
 
 
 def _sandwich(fitted: Fitted, inverse: Tensor, meat: Tensor) -> Tensor:
-    """H⁻¹·meat·H⁻¹ (Liang and Zeger, 1986), in strips so as to hear a stop in good time."""
+    """H⁻¹·meat·H⁻¹ (Liang and Zeger, 1986): the lower half a strip at a time, then mirrored."""
     sandwich = torch.empty_like(meat)
-    for rows in spans(0, len(meat), 256):
+    for rows in spans(0, len(meat), STRIP_ROWS):
         fitted.design.monitor.check()
         strip = inverse[rows] @ meat @ inverse[:, : rows.stop]
         sandwich[rows, : rows.stop], sandwich[: rows.stop, rows] = strip, strip.T
@@ -89,6 +101,7 @@ def _sandwich(fitted: Fitted, inverse: Tensor, meat: Tensor) -> Tensor:
 def _bootstrap(
     fitted: Fitted, factor: Tensor, count: int, seed: int
 ) -> tuple[Tensor, Tensor | None]:
+    """θ's covariance over `count` replicates, and the rates' variances under prompt effects."""
     thetas, rates = [], []
     for objective, theta in replicates(fitted, factor, count, seed):
         thetas.append(theta)

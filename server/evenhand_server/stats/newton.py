@@ -1,114 +1,119 @@
-"""Newton's method with a line search, reusing a Hessian for as long as it serves."""
+"""Newton's method with a backtracking line search.
+
+A step is measured by its *reach*: an upper bound on how far it moves any utility or logit.
+"""
 
 import math
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor
 
+from evenhand_server.stats.curvature import STALLED_SHRINK, Curvature
 from evenhand_server.stats.objective import Objective
 
+# A guard against running for ever: even an unbeaten model needs only a few dozen.
 MAX_ITERATIONS = 200
+# The error allowed in a logit by default, far below the digits that are reported.
+TOLERANCE = 1e-7
+
+# A step this many times smaller than the tolerance ends the search with no further evidence.
+NEGLIGIBLE_STEP_MARGIN = 10
+# Below this reach the loss is nearly quadratic, so the last two steps predict the next.
+PREDICTABLE_REACH = 1e-3
+# With each step at most half the last, all that remain add up to at most twice the next.
+REMAINING_STEPS_BOUND = 2
+# A predicted fall in the loss this small is lost in rounding.
+NOISE_DECREMENT = 1e-14
+# A longer step is real movement along a flat direction, however little the loss falls.
+NOISE_REACH = 1e-4
+
 # The logistic loss has |f'''| <= f'', so a Newton step that moves no logit further than this
 # always descends (Bach, 2010), and the loss itself need not be computed.
 SAFE_REACH = 1.5
+# σ is flat to rounding well within this distance, so the line search starts no further out.
 LONGEST_REACH = 60.0
+# Armijo's condition: the share of its predicted fall in the loss that a step must achieve.
+SUFFICIENT_DECREASE = 0.1
 
 
 @dataclass(frozen=True)
 class Optimum:
+    """Where a search ended. `factor` is the Cholesky factor of the last Hessian, if it is kept."""
+
     theta: Tensor
     iterations: int
     converged: bool
     factor: Tensor | None = None
 
 
-def factorise(hessian: Tensor) -> Tensor | None:
-    """The Cholesky factor, or None where some direction has no curvature to speak of."""
-    factor, failed = torch.linalg.cholesky_ex(hessian)
-    return None if failed or not factor.diagonal().min() > 3e-6 else factor
-
-
-class _Curvature:
-    """A factorised Hessian, corrected by what each step since has shown of the gradient.
-
-    The corrections are those of L-BFGS (Nocedal, 1980).
-    """
-
-    def __init__(self, factor: Tensor) -> None:
-        self._factor, self._secants = factor, list[tuple[Tensor, Tensor, float]]()
-        self._last: tuple[Tensor, Tensor] | None = None
-
-    def observe(self, theta: Tensor, gradient: Tensor) -> None:
-        if self._last:
-            moved, change = theta - self._last[0], gradient - self._last[1]
-            if (bend := float(moved @ change)) > 0:
-                self._secants.append((moved, change, bend))
-        self._last = theta, gradient
-
-    def solve(self, vector: Tensor) -> Tensor:
-        shares = []
-        for moved, change, bend in reversed(self._secants):
-            shares.append(float(moved @ vector) / bend)
-            vector = vector.sub(change, alpha=shares[-1])
-        half = torch.linalg.solve_triangular(self._factor, vector[:, None], upper=False)
-        solution: Tensor = torch.linalg.solve_triangular(self._factor.mT, half, upper=True)[:, 0]
-        for moved, change, bend in self._secants:
-            solution.add_(moved, alpha=shares.pop() - float(change @ solution) / bend)
-        return solution
-
-
 def minimise(
     objective: Objective,
     start: Tensor,
     *,
-    tolerance: float = 1e-7,
+    tolerance: float = TOLERANCE,
     factor: Tensor | None = None,
     hold: Tensor | None = None,
     most_iterations: int = MAX_ITERATIONS,
 ) -> Optimum:
-    """Stop with no logit further than `tolerance` from its optimum, keeping hold·θ where it is.
+    """Search from `start` until no logit is further than `tolerance` from its optimum.
 
-    The first steps use `factor` for the Hessian's, if it is given.
+    `factor` is the Cholesky factor of an approximate Hessian, to take the first steps with. With
+    the vector `hold`, hold·θ keeps its value at `start`. The result is marked as not converged if
+    a Hessian is singular or the iterations run out.
     """
     theta, last_reach = start, math.nan
-    design, curvature = objective.design, None if factor is None else _Curvature(factor)
-    # What a new Hessian costs, counted in gradients.
-    price = 3 + design.size**3 / (500 * (len(design.votes) + 20_000))
+    curvature = Curvature(objective.design, factor)
     for iteration in range(1, most_iterations + 1):
-        gradient, hessian = objective.derivatives(theta, hessian=curvature is None)
-        if hessian is not None and (factor := factorise(hessian)) is not None:
-            curvature = _Curvature(factor)
-        if curvature is None:
+        gradient, hessian = objective.derivatives(theta, hessian=curvature.factor is None)
+        curvature.update(theta, gradient, hessian)
+        if curvature.factor is None:
             return Optimum(theta, iteration, converged=False)
-        curvature.observe(theta, gradient)
-        step = curvature.solve(gradient)
-        if hold is not None:
-            along = curvature.solve(hold)
-            step -= along * (hold @ step) / (hold @ along)
+
+        step = _newton_step(curvature, gradient, hold)
         reach, decrement = objective.reach(step), float(gradient @ step)
         shrink = reach / last_reach
-        # Steps shrink geometrically or faster, so what is left after this one is about the next.
-        is_close = 10 * reach < tolerance or (reach < 1e-3 and 2 * reach * shrink < tolerance)
-        # Where only the ridge curves the loss, rounding keeps the step from ever being tiny.
-        is_noise = abs(decrement) < 1e-14 and reach < 1e-4 and shrink > 0.5
-        if is_close or is_noise:
-            return Optimum(theta - step, iteration, converged=True, factor=factor)
+
+        if _has_converged(reach, shrink, decrement, tolerance):
+            return Optimum(theta - step, iteration, converged=True, factor=curvature.factor)
+
         if reach > SAFE_REACH:
-            step *= _step_size(objective, theta, step, reach, decrement)
+            step *= _line_search(objective, theta, step, reach, decrement)
         theta, last_reach = theta - step, reach
-        if reach > 1 or shrink > 0.5 or reach * shrink ** (price + 2) > tolerance:
-            curvature = None
+        curvature.drop_if_stale(reach, shrink, tolerance)
     return Optimum(theta, most_iterations, converged=False)
 
 
-def _step_size(
+def _newton_step(curvature: Curvature, gradient: Tensor, hold: Tensor | None) -> Tensor:
+    """H⁻¹·gradient, to be subtracted from θ, less any part that would change hold·θ."""
+    step = curvature.solve(gradient)
+    if hold is not None:
+        along = curvature.solve(hold)
+        step -= along * (hold @ step) / (hold @ along)
+    return step
+
+
+def _has_converged(reach: float, shrink: float, decrement: float, tolerance: float) -> bool:
+    """Whether this step is the last one needed.
+
+    `shrink` is its reach over that of the step before. On the first step it is NaN, which fails
+    every comparison. `decrement` is gradient·step.
+    """
+    if NEGLIGIBLE_STEP_MARGIN * reach < tolerance:
+        return True
+    # Steps shrink geometrically or faster, so the next will reach at most reach·shrink.
+    if reach < PREDICTABLE_REACH and REMAINING_STEPS_BOUND * reach * shrink < tolerance:
+        return True
+    # Where only the ridge curves the loss, rounding keeps the step from ever being tiny.
+    return abs(decrement) < NOISE_DECREMENT and reach < NOISE_REACH and shrink > STALLED_SHRINK
+
+
+def _line_search(
     objective: Objective, theta: Tensor, step: Tensor, reach: float, decrement: float
 ) -> float:
-    """Backtrack until Armijo's condition holds or the step is known to be safe."""
+    """The share of `step` to take: halved until the loss falls enough or the reach is safe."""
     loss, size = objective.loss(theta), min(1.0, LONGEST_REACH / reach)
     while size * reach > SAFE_REACH:
-        if objective.loss(theta - size * step) <= loss - 0.1 * size * decrement:
+        if objective.loss(theta - size * step) <= loss - SUFFICIENT_DECREASE * size * decrement:
             break
         size /= 2
     return size
