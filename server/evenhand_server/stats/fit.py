@@ -3,22 +3,26 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import torch
 from torch import Tensor
 
 from evenhand_server.stats.clusters import Clusters
-from evenhand_server.stats.design import SAMPLE_STRIDE, Design
+from evenhand_server.stats.design import Design
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.newton import Optimum, minimise
 from evenhand_server.stats.objective import Objective
 from evenhand_server.stats.prompt_effects import PromptEffects
+from evenhand_server.stats.short_cuts import as_count_table, warm_start
 from evenhand_server.stats.structure import find_structure
 from evenhand_server.stats.votes import Votes
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """`rows` are the places of the design's votes among those given, or None if it has them all."""
+    """A problem and its solution, from which intervals and win rates are worked out.
+
+    `rows` holds the index of each of the design's votes among those given, or is None if the design
+    has them all in the given order. `clusters` is None where the votes have no prompts.
+    """
 
     objective: Objective
     optimum: Optimum
@@ -40,26 +44,25 @@ class Fitted:
 
     @cached_property
     def prompts_by_model(self) -> Tensor:
-        """Without prompt ids, each vote is a prompt."""
+        """How many prompts each model was judged on. Without prompt ids, each vote is a prompt."""
         if self.clusters:
             return self.clusters.prompts_by_model()
         return self.objective.structure.appearances
 
     def in_design_order(self, values: Tensor) -> Tensor:
+        """Take one value for each vote given, and return those of the design's votes."""
         return values if self.rows is None else values[self.rows]
 
 
 def prepare(
     votes: Votes, columns: Tensor, *, per_judge: bool, ridge: float, monitor: Monitor
 ) -> Fitted:
-    """The problem, with its parameters still at zero."""
-    counted = votes.counted()
-    rows: Tensor | None
-    if per_judge and votes.judge is not None:
-        kept = counted.nonzero()[:, 0]
-        rows = kept[votes.judge[kept].argsort(stable=True)]
-    else:
-        rows = None if counted.all() else counted.nonzero()[:, 0]
+    """Set up the problem without solving it: the result's parameters are all zero.
+
+    It leaves out the votes that do not count, builds the design, and finds what the votes can
+    identify. The arguments are those of `fit`.
+    """
+    rows = _rows_to_fit(votes, per_judge)
     if rows is not None:
         votes, columns = votes.take(rows), columns[:, rows].contiguous()
     design = Design.of(votes, columns, per_judge, monitor)
@@ -77,43 +80,39 @@ def fit(
     prompt_effects_around: int | None = None,
     monitor: Monitor | None = None,
 ) -> Fitted:
-    """`columns` is (controls, votes). `prompt_effects_around` names the baseline."""
+    """Find the utilities and coefficients that minimise the penalised cross-entropy of `votes`.
+
+    `columns` holds the controls, as (controls, votes). `ridge` weighs ½·|θ|² against the summed
+    loss. `per_judge` gives each judge its own coefficients. `prompt_effects_around` is the id of a
+    baseline whose utility may vary by prompt.
+
+    The estimates are the result's `parameters`, and `optimum.converged` says whether the optimum
+    was reached. Raises `StoppedError` if `monitor` is stopped.
+    """
     problem = prepare(
         votes, columns, per_judge=per_judge, ridge=ridge, monitor=monitor or Monitor()
     )
     objective = problem.objective
     if not len(problem.design.votes):
         return problem
-    optimum = _solve(objective)
+
+    # `minimise(objective, zeros)` finds the same optimum. The two short cuts only save time.
+    compact = as_count_table(objective) if len(columns) == 0 else objective
+    optimum = minimise(compact, warm_start(compact))
+
     if prompt_effects_around is not None and problem.clusters:
         objective = PromptEffects.around(objective, problem.clusters, prompt_effects_around)
         optimum = minimise(objective, optimum.theta)
     if ridge == 0 and objective.structure.connections.never_lost:
+        # No finite optimum exists, however flat the loss has become.
         optimum = replace(optimum, converged=False)
     return replace(problem, objective=objective, optimum=replace(optimum, factor=None))
 
 
-def _solve(objective: Objective) -> Optimum:
-    if not len(objective.design.columns):
-        objective = _as_count_table(objective)
-    return minimise(objective, _warm_start(objective))
-
-
-def _as_count_table(objective: Objective) -> Objective:
-    """Without controls, the votes of a pair are one weighted vote with their mean outcome."""
-    met, won = objective.structure.met, objective.structure.won
-    a, b = met.nonzero(as_tuple=True)
-    table = Votes(len(met), a, b, won[a, b] / met[a, b], weight=met[a, b])
-    design = Design.of(table, met.new_zeros(0, len(a)), False, objective.design.monitor)
-    return replace(objective, design=design)
-
-
-def _warm_start(objective: Objective) -> Tensor:
-    """The optimum of a sample, then one step on all the votes with the sample's Hessian."""
-    if (sample := objective.design.sample) is None:
-        return torch.zeros_like(objective.structure.scale)
-    # The firmer ridge keeps a model that is unbeaten only in the sample from flying off.
-    sampled = replace(objective, design=sample, ridge=max(objective.ridge, 1.0))
-    rough = minimise(sampled, _warm_start(sampled), tolerance=0.5)
-    factor = None if rough.factor is None else rough.factor * SAMPLE_STRIDE**0.5
-    return minimise(objective, rough.theta, factor=factor, most_iterations=1).theta
+def _rows_to_fit(votes: Votes, per_judge: bool) -> Tensor | None:
+    """The indices of the votes that count, sorted by judge if asked. None means all, as given."""
+    counted = votes.counted()
+    if per_judge and votes.judge is not None:
+        kept = counted.nonzero()[:, 0]
+        return kept[votes.judge[kept].argsort(stable=True)]
+    return None if counted.all() else counted.nonzero()[:, 0]
