@@ -6,6 +6,7 @@ judge's section has its own run of coefficients. Only a small matrix is ever bui
 goes by index, a cache-sized block at a time.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -21,11 +22,22 @@ from evenhand_server.stats.votes import Votes
 
 # A prime, so that a sample does not fall in step with a regular layout of judges or pairs.
 SAMPLE_STRIDE = 17
+# Up to this many votes, a pass over all of them is too cheap for a sample to pay.
+MOST_UNSAMPLED_VOTES = 1 << 16
+# With fewer votes than this for each parameter, a sample says too little about the whole.
+LEAST_SAMPLE_PER_PARAMETER = 40
+# Up to this many multiplications in a dense Hessian, the many calls of work by index cost more.
 MOST_DENSE_WORK = 2_000_000
+# What building and reading one dense row costs, counted in multiplications.
+DENSE_ROW_OVERHEAD = 100
+# The table of pairs is 2 MiB at this many models, and a larger one falls out of the cache.
+MOST_TABLED_MODELS = 512
 
 
 @dataclass(frozen=True)
 class Block:
+    """The design's votes at `rows`, all of one section and few enough to stay in cache."""
+
     rows: slice
     section: int
     model_a: Tensor
@@ -36,12 +48,17 @@ class Block:
     weight: Tensor | None
 
     def weigh(self, values: Tensor) -> Tensor:
+        """Each vote's value times its weight. Without weights, `values` itself."""
         return values if self.weight is None else values * self.weight
 
 
 @dataclass(frozen=True)
 class Design:
-    """`votes` holds no abstention; `columns` is (controls, votes); `pair` is a·M + b."""
+    """The votes to fit, none of them an abstention, with their controls.
+
+    `columns` is (controls, votes). `pair` numbers each vote's ordered pair as a·num_models + b.
+    Section s holds the votes from `section_starts[s]` up to `section_starts[s + 1]`.
+    """
 
     votes: Votes
     columns: Tensor
@@ -51,11 +68,45 @@ class Design:
 
     @classmethod
     def of(cls, votes: Votes, columns: Tensor, per_judge: bool, monitor: Monitor) -> Self:
+        """A design of one section, or with `per_judge` one a judge, for votes sorted by judge."""
         starts = [0, len(votes)]
         if per_judge:
             starts[1:] = votes.judges().bincount(minlength=votes.num_judges).cumsum(0).tolist()
         pair = votes.model_a.to(torch.long, copy=True).mul_(votes.num_models).add_(votes.model_b)
         return cls(votes, columns, pair, tuple(starts), monitor)
+
+    def logits(self, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
+        """The model: yield each block with its votes' logits, u[a] − u[b] + coefficients·columns.
+
+        `theta` is in natural units. The logits are new tensors, which the caller may overwrite.
+        """
+        if self.matrix is not None:
+            yield from self._logits_by_matrix(self.matrix, theta)
+        elif self.tabled:
+            yield from self._logits_by_pair_table(theta)
+        else:
+            utility = theta[: self.num_models]
+            for block in self.blocks():
+                logit = utility.index_select(0, block.model_a)
+                logit -= utility.index_select(0, block.model_b)
+                if len(block.columns):
+                    logit.addmv_(block.columns.T, theta[self.terms(block.section)])
+                yield block, logit
+
+    def _logits_by_matrix(self, matrix: Tensor, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
+        """A short cut for few votes: one product with the dense rows."""
+        for block in self.blocks():
+            yield block, matrix[block.rows] @ theta
+
+    def _logits_by_pair_table(self, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
+        """A short cut for few models: work out u[a] − u[b] once for each pair, and look it up."""
+        utility = theta[: self.num_models]
+        gaps = (utility[:, None] - utility).view(-1)
+        for block in self.blocks():
+            logit = gaps.index_select(0, block.pair)
+            if len(block.columns):
+                logit.addmv_(block.columns.T, theta[self.terms(block.section)])
+            yield block, logit
 
     @property
     def num_models(self) -> int:
@@ -74,12 +125,12 @@ class Design:
     def tabled(self) -> bool:
         """Whether one look-up in a table of pairs beats two by model."""
         cells = self.num_sections * self.num_models**2
-        return cells <= len(self.votes) and self.num_models <= 512
+        return cells <= len(self.votes) and self.num_models <= MOST_TABLED_MODELS
 
     @cached_property
     def matrix(self) -> Tensor | None:
-        """The rows themselves, where there are so few that a call into torch costs more."""
-        if len(self.votes) * (self.size**2 + 100) > MOST_DENSE_WORK:
+        """The dense (votes, parameters) matrix, or None where working by index is quicker."""
+        if len(self.votes) * (self.size**2 + DENSE_ROW_OVERHEAD) > MOST_DENSE_WORK:
             return None
         identity = torch.eye(
             self.num_models, self.size, dtype=torch.float64, device=self.pair.device
@@ -117,39 +168,26 @@ class Design:
         ]
 
     def blocks(self) -> Iterator[Block]:
+        """Yield the votes a block at a time, checking before each for an order to stop."""
         for block in self._blocks:
             self.monitor.check()
             yield block
 
-    def logits(self, theta: Tensor, offset: Tensor | None = None) -> Iterator[tuple[Block, Tensor]]:
-        """The model: u[a] − u[b] + coefficients·columns, plus any offset, block by block."""
-        matrix, utility = self.matrix, theta[: self.num_models]
-        gaps = (utility[:, None] - utility).view(-1) if self.tabled and matrix is None else None
-        for block in self.blocks():
-            if matrix is not None:
-                logit = matrix[block.rows] @ theta
-            elif gaps is not None:
-                logit = gaps.index_select(0, block.pair)
-            else:
-                logit = utility.index_select(0, block.model_a)
-                logit -= utility.index_select(0, block.model_b)
-            if matrix is None and len(block.columns):
-                logit.addmv_(block.columns.T, theta[self.terms(block.section)])
-            if offset is not None:
-                logit += offset[block.rows]
-            yield block, logit
-
     @cached_property
     def sample(self) -> Self | None:
-        """Every `SAMPLE_STRIDE`th vote, where that still leaves plenty for each parameter."""
-        if len(self.votes) <= max(1 << 16, 40 * SAMPLE_STRIDE * self.size):
+        """A design of every `SAMPLE_STRIDE`th vote, or None if there are too few to sample."""
+        needed = LEAST_SAMPLE_PER_PARAMETER * SAMPLE_STRIDE * self.size
+        if len(self.votes) <= max(MOST_UNSAMPLED_VOTES, needed):
             return None
-        starts = tuple(-(-start // SAMPLE_STRIDE) for start in self.section_starts)
+        starts = tuple(math.ceil(start / SAMPLE_STRIDE) for start in self.section_starts)
         rows = torch.arange(0, len(self.votes), SAMPLE_STRIDE, device=self.pair.device)
         return self._take(rows, self.votes, starts)
 
     def reweighted(self, weight: Tensor, keep_rows: bool) -> Self:
-        """Unless told to keep them, it leaves out the rows that now weigh nothing."""
+        """A copy with a new `weight` for each vote.
+
+        Unless `keep_rows` is set, it leaves out the votes of weight 0, and prompt and judge ids.
+        """
         votes = replace(self.votes, weight=weight)
         if keep_rows:
             return replace(self, votes=votes)
@@ -158,6 +196,7 @@ class Design:
         return self._take(rows, replace(votes, prompt=None, judge=None), tuple(starts))
 
     def _take(self, rows: Tensor, votes: Votes, starts: tuple[int, ...]) -> Self:
+        """A design of the given `rows` of `votes`, with sections that begin at `starts`."""
         columns = self.columns.new_empty(len(self.columns), len(rows))
         for column, taken in zip(self.columns, columns, strict=True):
             torch.index_select(column, 0, rows, out=taken)

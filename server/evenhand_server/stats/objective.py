@@ -1,6 +1,6 @@
 """The penalised cross-entropy that every fit minimises, over scaled parameters."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -12,6 +12,9 @@ from evenhand_server.stats.design import Block, Design
 from evenhand_server.stats.structure import Structure
 from evenhand_server.stats.sums import gram_sum, row_sum
 from evenhand_server.stats.tensors import sum_by
+
+# Beyond this logit, log(1 + eˣ) equals x in float64. Torch's default of 20 is for float32.
+LINEAR_LOGIT = 40
 
 OnResiduals = Callable[[Block, Tensor], None]
 
@@ -28,31 +31,40 @@ class Objective:
     ridge: float
 
     def natural(self, theta: Tensor) -> Tensor:
+        """Convert the solver's scaled θ to utilities and coefficients per unit of a column."""
         return theta * self.structure.scale
 
-    def offset(self, theta: Tensor) -> Tensor | None:
-        """A further term of each vote's logit."""
-        return None
+    def logits(self, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
+        """Each block of votes with its logits at the scaled parameters θ."""
+        return self.design.logits(self.natural(theta))
 
     def resampled(self, weight: Tensor, prompt_counts: Tensor | None) -> Self:
+        """The objective of a bootstrap draw, from each vote's weight and each prompt's count."""
         return replace(self, design=self.design.reweighted(weight, keep_rows=False))
 
     def loss(self, theta: Tensor) -> float:
+        """The objective's value at θ, penalties included."""
         total = theta @ self._penalty_gradient(theta) / 2
-        for block, logit in self.design.logits(self.natural(theta), self.offset(theta)):
-            total += block.weigh(softplus(logit, threshold=40) - block.outcome * logit).sum()
+        for block, logit in self.logits(theta):
+            cross_entropy = softplus(logit, threshold=LINEAR_LOGIT) - block.outcome * logit
+            total += block.weigh(cross_entropy).sum()
         return float(total)
 
     def derivatives(
         self, theta: Tensor, hessian: bool, on_residuals: OnResiduals | None = None
     ) -> tuple[Tensor, Tensor | None]:
-        """`on_residuals` is shown each block's p − y on the way."""
+        """The gradient at θ, and the Hessian if `hessian` is set, else None.
+
+        Before scaling and penalties they are Σ w·(p − y)·x and Σ w·p·(1 − p)·x·xᵀ. `on_residuals`
+        is called with each block and its p − y, which spares the sandwich a pass of its own.
+        """
         score = row_sum(self.design)
         information = gram_sum(self.design) if hessian else None
-        for block, logit in self.design.logits(self.natural(theta), self.offset(theta)):
+        for block, logit in self.logits(theta):
             p = logit.sigmoid_()
             if information:
-                information.add(block, block.weigh(torch.addcmul(p, p, p, value=-1)))
+                variance = torch.addcmul(p, p, p, value=-1)  # p·(1 − p) in one pass
+                information.add(block, block.weigh(variance))
             residual = p.sub_(block.outcome)
             score.add(block, block.weigh(residual))
             if on_residuals:
@@ -67,6 +79,7 @@ class Objective:
         return gradient, matrix
 
     def scaled(self, gram: Tensor) -> Tensor:
+        """Convert a sum of x·xᵀ to the solver's scaled parameters, in place, and return it."""
         return gram.mul_(self.structure.scale).mul_(self.structure.scale[:, None])
 
     def reach(self, step: Tensor) -> float:
@@ -78,6 +91,7 @@ class Objective:
         return float(2 * step[:models].abs().max() + moves.sum(1).max())
 
     def _penalty_gradient(self, theta: Tensor) -> Tensor:
+        """The gradient of the ridge and centring terms. Their value is half its product with θ."""
         group = self.structure.connections.group
         models = len(group)
         gradient = self.ridge * theta

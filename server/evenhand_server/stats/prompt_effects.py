@@ -12,21 +12,32 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.clusters import CHUNK_CELLS, Clusters
+from evenhand_server.stats.design import Block
 from evenhand_server.stats.objective import Objective, OnResiduals
 from evenhand_server.stats.tensors import spans, sum_by
 from evenhand_server.stats.votes import Votes
 
+# The prior's standard deviation in log-odds. It keeps finite the effect of a prompt always won.
 PRIOR_SD = 1.5
+# A Newton step this small leaves an error in an effect of about its square.
+EFFECT_TOLERANCE = 1e-7
+# A guard against running for ever: starting from the last solution, a few steps are enough.
+MAX_EFFECT_STEPS = 200
 
 
 def challenger_side(votes: Votes, baseline: int) -> Tensor:
-    """+1 where A challenges the baseline, −1 where B does."""
+    """For each vote, +1 where A challenges the baseline, −1 where B does, and otherwise 0."""
     return (votes.model_b == baseline).double() - (votes.model_a == baseline).double()
 
 
 @dataclass(frozen=True)
 class PromptEffects(Objective):
-    """`counts` says how often each prompt is in the set; `latest` warm-starts the next solve."""
+    """The objective with an effect for each prompt, each held at its optimum for θ.
+
+    `side` is each vote's `challenger_side`. `counts` says how often each prompt is in the set: 0 or
+    1, or more in a bootstrap draw. `latest` holds the effects last solved for, and is updated in
+    place so that the next solve starts from them.
+    """
 
     clusters: Clusters
     baseline: int
@@ -36,6 +47,7 @@ class PromptEffects(Objective):
 
     @classmethod
     def around(cls, plain: Objective, clusters: Clusters, baseline: int) -> Self:
+        """Add prompt effects, starting at zero, to the utility of `baseline` in `plain`."""
         side = challenger_side(plain.design.votes, baseline)
         counts = (clusters.sizes > 0).double()
         return cls(
@@ -50,37 +62,47 @@ class PromptEffects(Objective):
         )
 
     def resampled(self, weight: Tensor, prompt_counts: Tensor | None) -> Self:
+        """The objective of a bootstrap draw. Every row stays, to line up with `clusters`."""
         counts = self.counts if prompt_counts is None else prompt_counts
         design = self.design.reweighted(weight, keep_rows=True)
         return replace(self, design=design, counts=counts, latest=self.latest.clone())
 
     @property
     def _precision(self) -> Tensor:
+        """Each prompt's prior precision. A prompt drawn twice has its prior twice."""
         return self.counts.clamp(min=1) / PRIOR_SD**2
 
     def effects(self, theta: Tensor) -> Tensor:
-        """Each prompt's effect, in the challengers' favour, at its optimum for θ."""
+        """Each prompt's effect, in the challengers' favour, at its optimum for θ.
+
+        The result is `latest` itself, as (prompts,), so the next call overwrites it.
+        """
         base, effects = self._base(theta), self.latest
-        for _ in range(200):
+        for _ in range(MAX_EFFECT_STEPS):
             self.design.monitor.check()
             residual, curvature = self._residual_and_curvature(base)
             gradient = self._by_prompt(residual * self.side) + self._precision * effects
             step = gradient / self._stiffness(curvature)
             # This damping makes every step a descent for the logistic loss.
             effects -= step.sign() * step.abs().log1p()
-            if step.abs().max() < 1e-7:
+            if step.abs().max() < EFFECT_TOLERANCE:
                 break
         return effects
 
-    def offset(self, theta: Tensor) -> Tensor:
-        return self.side * self.effects(theta)[self.clusters.prompt]
+    def logits(self, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
+        """The plain model's logits, plus each vote's prompt effect at its optimum for θ."""
+        offset = self.side * self.effects(theta)[self.clusters.prompt]
+        for block, logit in super().logits(theta):
+            yield block, logit.add_(offset[block.rows])
 
     def loss(self, theta: Tensor) -> float:
+        """The plain loss with the effects in its logits, plus the prior's penalty on them."""
         return super().loss(theta) + float(self._precision @ self.latest.square()) / 2
 
     def derivatives(
         self, theta: Tensor, hessian: bool, on_residuals: OnResiduals | None = None
     ) -> tuple[Tensor, Tensor | None]:
+        """As for `Objective`, with the Hessian less the curvature that the effects absorb."""
         gradient, matrix = super().derivatives(theta, hessian, on_residuals)
         if matrix is not None:
             _, curvature = self._residual_and_curvature(self._base(theta))
@@ -98,10 +120,14 @@ class PromptEffects(Objective):
         return total / self.counts.sum()
 
     def gaps(self, theta: Tensor) -> Tensor:
+        """u − u[baseline], as (models,)."""
         return theta[: self.design.num_models] - theta[self.baseline]
 
     def rate_variances(self, theta: Tensor, inverse_hessian: Tensor) -> Tensor:
-        """From each prompt's influence: its own term of the mean, and its pull on θ."""
+        """The variance of each model's rate against the baseline, as (models,).
+
+        It sums the squares of each prompt's influence: its own term of the mean, and its pull on θ.
+        """
         effects, gaps = self.effects(theta), self.gaps(theta)
         rates, share = self.rates(gaps, effects), self.counts / self.counts.sum()
         residual, curvature = self._residual_and_curvature(self._base(theta))
@@ -112,6 +138,7 @@ class PromptEffects(Objective):
                 wins = (effects[prompts, None] + gaps).sigmoid()
                 yield share[prompts, None], wins, sums * self.structure.scale
 
+        # slopes[k, m] is the derivative of model m's rate by parameter k, effects included.
         slopes = self.design.zeros(self.design.size, len(gaps))
         for weight, wins, effect_slopes in chunks(-curvature * self.side / stiffness):
             steepness = weight * wins * (1 - wins)
@@ -124,14 +151,17 @@ class PromptEffects(Objective):
         return variances
 
     def _base(self, theta: Tensor) -> Tensor:
+        """Every vote's logit without its prompt effect."""
         return torch.cat([logit for _, logit in self.design.logits(self.natural(theta))])
 
     def _residual_and_curvature(self, base: Tensor) -> tuple[Tensor, Tensor]:
+        """w·(p − y) and w·p·(1 − p) for each vote, with the `latest` effects added to `base`."""
         votes = self.design.votes
         p = torch.addcmul(base, self.side, self.latest[self.clusters.prompt]).sigmoid_()
         return (p - votes.outcome) * votes.weights(), p * (1 - p) * votes.weights()
 
     def _stiffness(self, curvature: Tensor) -> Tensor:
+        """The second derivative of the loss in each prompt's effect, from the votes' curvature."""
         return self._by_prompt(curvature * self.side.abs()) + self._precision
 
     def _by_prompt(self, values: Tensor) -> Tensor:
