@@ -10,17 +10,32 @@ from torch import Tensor
 from evenhand_server.stats.design import Design
 from evenhand_server.stats.tensors import block_rows, renumber, spans
 
+# Cells in a dense chunk: 32 MiB of float64, however many prompts there are.
 CHUNK_CELLS = 1 << 22
+# Multiplications in one chunk's dense product, so that an order to stop is heard in good time.
+CHUNK_WORK = 1 << 32
+# Prompts in a sparse chunk, which bounds the memory of its product.
+SPARSE_CHUNK_PROMPTS = 1 << 14
+# Up to this many parameters, the dense product is quick however empty S is.
+MOST_ALWAYS_DENSE = 500
+# A vote costs the sparse product about as much as this many cells of S cost the dense one.
+SPARSE_VOTE_COST = 200
 
 
 @dataclass(frozen=True)
 class _Chunk:
+    """A run of prompts, and the indices of their votes. None stands for all the votes."""
+
     prompts: slice
-    rows: Tensor | None  # None stands for all of them.
+    rows: Tensor | None
 
 
 class Clusters:
-    """The (prompts, parameters) matrix S with S[g] = Σ v·x over prompt g, a chunk at a time."""
+    """The (prompts, parameters) matrix S whose row g is Σ v·x over the votes of prompt g.
+
+    The caller gives v, a value for each vote. S is only ever built a chunk at a time. `prompt` is
+    each vote's prompt, `count` the number of prompts, and `sizes` how many votes each has.
+    """
 
     def __init__(self, design: Design) -> None:
         votes = design.votes
@@ -29,10 +44,14 @@ class Clusters:
         self._design, self.prompt, self.count = design, votes.prompt, votes.num_prompts
         self.sizes = torch.bincount(self.prompt, minlength=self.count)
         # Dense products waste nearly all their work when a prompt touches few of many parameters.
-        self._sparse = design.size > 500 and 200 * len(votes) < self.count * design.size
+        self._sparse = (
+            design.size > MOST_ALWAYS_DENSE
+            and SPARSE_VOTE_COST * len(votes) < self.count * design.size
+        )
         self._order: Tensor | None = None
 
     def _chunks(self, prompts_at_once: int) -> Iterator[_Chunk]:
+        """Split the prompts into runs of at most `prompts_at_once`."""
         if self.count <= prompts_at_once:
             yield _Chunk(slice(0, self.count), None)
             return
@@ -60,22 +79,30 @@ class Clusters:
                 yield row_start + (design.num_models + control), value * column[rows]
 
     def sums(self, values: Tensor) -> Iterator[tuple[slice, Tensor]]:
+        """Yield S a chunk at a time: a slice of prompts, and their dense rows."""
         size = self._design.size
-        for chunk in self._chunks(max(1, min(CHUNK_CELLS // size, (1 << 32) // size**2))):
+        for chunk in self._chunks(max(1, min(CHUNK_CELLS // size, CHUNK_WORK // size**2))):
             dense = values.new_zeros(chunk.prompts.stop - chunk.prompts.start, size)
             for index, value in self._entries(chunk, values):
                 dense.view(-1).index_add_(0, index, value)
             yield chunk.prompts, dense
 
     def gram(self, values: Tensor) -> Tensor:
-        """SᵀS."""
+        """SᵀS, as (parameters, parameters), from a value v for each vote."""
+        return self._sparse_gram(values) if self._sparse else self._dense_gram(values)
+
+    def _dense_gram(self, values: Tensor) -> Tensor:
         size = self._design.size
         gram = values.new_zeros(size, size)
-        if not self._sparse:
-            for _, dense in self.sums(values):
-                gram.addmm_(dense.T, dense)
-            return gram
-        for chunk in self._chunks(1 << 14):
+        for _, dense in self.sums(values):
+            gram.addmm_(dense.T, dense)
+        return gram
+
+    def _sparse_gram(self, values: Tensor) -> Tensor:
+        """The same product, from only the cells of S that some vote touches."""
+        size = self._design.size
+        gram = values.new_zeros(size, size)
+        for chunk in self._chunks(SPARSE_CHUNK_PROMPTS):
             entries = list(self._entries(chunk, values))
             if not entries:
                 continue
@@ -91,6 +118,7 @@ class Clusters:
         return gram
 
     def prompts_by_model(self) -> Tensor:
+        """How many distinct prompts each model has a vote on, as float64 (models,)."""
         votes = self._design.votes
         start = self.prompt.long() * votes.num_models
         met, _ = renumber(torch.cat([start + votes.model_a, start + votes.model_b]))
