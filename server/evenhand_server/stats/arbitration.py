@@ -11,7 +11,10 @@ from evenhand_server.stats.tensors import sum_by
 
 @dataclass(frozen=True)
 class Verdicts:
-    """By pair, but for `weight` and `recused`, which are by ballot. NaN is no verdict."""
+    """Each pair's `outcome` and weighted totals, and each ballot's `weight` and `recused` flag.
+
+    An outcome is 1 for A, 0 for B, ½ for a tie, and NaN for no verdict.
+    """
 
     outcome: Tensor
     total_a: Tensor
@@ -24,6 +27,13 @@ class Verdicts:
 def arbitrate(
     ballots: Ballots, conflicted: Tensor, rule: str, recusal_weight: float, quorum: int
 ) -> Verdicts:
+    """Decide each pair by `rule`: "plurality", "borda" or "consistent".
+
+    A ballot marked in `conflicted` weighs `recusal_weight`, an abstention 0, and any other 1.
+    "plurality" sums the weights for A, B and a tie, and a side must beat both others. "borda"
+    splits each weight between A and B by the ballot's outcome; "consistent" first multiplies it by
+    the judge's order consistency. A pair with fewer than `quorum` voters gets no verdict.
+    """
     recused = conflicted & ballots.cast
     weight = ballots.cast.double().masked_fill_(recused, recusal_weight)
     # A judge removed by recusal is no part of the quorum. One with no consistency still voted.

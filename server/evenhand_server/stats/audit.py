@@ -6,13 +6,21 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.ballots import Ballots, side_of
-from evenhand_server.stats.intervals import Interval, Spread
+from evenhand_server.stats.intervals import ONE_VOTE_VARIANCE, Interval, Spread
 from evenhand_server.stats.tensors import ratio, sum_by
+
+# Near even odds, a change in probability is this many times as large in log-odds.
+LOG_ODDS_PER_SHARE = 4
+# With chance agreement this close to 1, kappa is 0 / 0 but for rounding.
+CERTAIN_AGREEMENT = 1 - 1e-12
 
 
 @dataclass(frozen=True)
 class Overlap:
-    """The other judges' cast ballots on pairs where this judge cast one, beside its own."""
+    """The other judges' ballots on the pairs where one judge also cast a ballot.
+
+    Each entry has the `pair`, the other `judge`, its outcome `theirs`, and this judge's, `mine`.
+    """
 
     ballots: Ballots
     pair: Tensor
@@ -22,6 +30,7 @@ class Overlap:
 
     @classmethod
     def of(cls, ballots: Ballots, judge: int) -> "Overlap":
+        """The overlap of `judge` with all the others. Abstentions are left out."""
         own = ballots.judge == judge
         by_pair = ballots.outcome.new_full((ballots.num_pairs,), torch.nan)
         by_pair[ballots.pair[own]] = ballots.outcome[own]
@@ -33,7 +42,9 @@ class Overlap:
     def favoritism(self, kin_side: Tensor, peers: Tensor) -> Interval | None:
         """The mean over `peers` of how much better the judge's kin does with it than with them.
 
-        `kin_side` is +1 or −1 for a pair in which only A or only B is kin, else 0.
+        `kin_side` is +1 or −1 for a pair in which only A or only B is kin, else 0. `peers` is a
+        mask of judges. Returns the margin with a prompt-clustered interval, or None if no peer
+        shares such a pair.
         """
         rows = ((kin_side[self.pair] != 0) & peers[self.judge]).nonzero()[:, 0]
         if not len(rows):
@@ -50,9 +61,11 @@ class Overlap:
         prompts = torch.bincount(prompt).count_nonzero().double()
         variance = sum_by(prompt, influence, int(prompt.max()) + 1).square().sum()
         variance *= prompts / (prompts - 1).clamp(min=1)
-        # A margin near even odds is a quarter of a log-odds, the scale that the floor is set on.
-        spread = Spread(16 * variance, 4 / prompts, prompts, torch.ones_like(prompts))
-        _, error, low, high = spread.around(4 * margin).affine(0.25)
+        # `Spread` sets its floors in log-odds, so the margin goes to that scale and back.
+        scale = LOG_ODDS_PER_SHARE
+        model_based = ONE_VOTE_VARIANCE / prompts
+        spread = Spread(scale**2 * variance, model_based, prompts, torch.ones_like(prompts))
+        _, error, low, high = spread.around(scale * margin).affine(1 / scale)
         return Interval(margin, error, low.clamp(min=-1), high.clamp(max=1))
 
     def confusions(self) -> Tensor:
@@ -63,13 +76,20 @@ class Overlap:
 
 
 def agreement_and_kappa(confusion: Tensor) -> tuple[float, float | None]:
+    """The share of agreement and Cohen's kappa, from a (3, 3) table of counts.
+
+    Kappa is None where both judges always give the same one verdict.
+    """
     shares = confusion / confusion.sum()
     observed, chance = float(shares.trace()), float(shares.sum(0) @ shares.sum(1))
-    return observed, (observed - chance) / (1 - chance) if chance < 1 - 1e-12 else None
+    return observed, (observed - chance) / (1 - chance) if chance < CERTAIN_AGREEMENT else None
 
 
 def accuracy(confusion: Tensor) -> float | None:
-    """On the pairs where the other judge has a winner, a tie earning half."""
+    """How often this judge picks the other's winner, from a (3, 3) table; a tie earns half.
+
+    Only pairs where the other judge has a winner count. Returns None if there are none.
+    """
     decided = float(confusion[:, 0].sum() + confusion[:, 2].sum())
     right = float(confusion[0, 0] + confusion[2, 2] + (confusion[1, 0] + confusion[1, 2]) / 2)
     return right / decided if decided else None

@@ -19,7 +19,10 @@ LEAST_RIDGE = 1e-6
 def replicates(
     fitted: Fitted, factor: Tensor | None, count: int, seed: int
 ) -> Iterator[tuple[Objective, Tensor]]:
-    """Each replicate's objective and optimum, starting from the fit and its Hessian's `factor`."""
+    """Yield the objective and the optimal θ of each of `count` draws from `seed`.
+
+    Each refit starts from the fit's θ, and from `factor`, the Cholesky factor of its Hessian.
+    """
     objective = replace(fitted.objective, ridge=max(fitted.objective.ridge, LEAST_RIDGE))
     # Drawn on the CPU, so that a seed means the same on every device.
     generator = torch.Generator().manual_seed(seed)

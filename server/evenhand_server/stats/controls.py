@@ -6,22 +6,24 @@ from torch import Tensor
 from evenhand_server.stats.tensors import ratio
 from evenhand_server.stats.votes import Votes
 
+# The family id of a name that is not recognised. It matches nobody, not even itself.
 UNKNOWN_FAMILY = -1
 
 
 def tanh_length(votes: Votes, delta: Tensor) -> Tensor:
+    """tanh(Δ / RMS of Δ) for each vote, with the RMS weighted over the votes that count."""
     weight = votes.counted() * votes.weights().double()
     rms = ratio(weight @ delta.square(), weight.sum()).sqrt()
     return (delta * ratio(torch.ones_like(rms), rms)).tanh_()
 
 
 def relative(a: Tensor, b: Tensor) -> Tensor:
-    """(a − b) / (a + b), for lengths and for style counts."""
+    """(a − b) / (a + b), or 0 where both are 0, for lengths and for style counts."""
     a, b = a.double(), b.double()
     return ratio(a - b, a + b)
 
 
 def kinship(family_a: Tensor, family_b: Tensor, judge_family: Tensor) -> Tensor:
-    """+1 where only A is of the judge's family, −1 where only B is."""
+    """From family ids: +1 where only A is of the judge's family, −1 where only B is, else 0."""
     side = (family_a == judge_family).double() - (family_b == judge_family).double()
-    return side * (judge_family != UNKNOWN_FAMILY)
+    return torch.where(judge_family == UNKNOWN_FAMILY, 0.0, side)

@@ -20,7 +20,10 @@ class Connections:
 
 
 def find_connections(beat: Tensor) -> Connections:
-    """`beat[i, j]` says that i took some share of a vote from j."""
+    """Find the groups and the one-sided records in a (models, models) mask.
+
+    `beat[i, j]` says that model i took some share of a vote from model j.
+    """
     size, device = len(beat), beat.device
     group = torch.zeros(size, dtype=torch.long, device=device)
     if not size:
@@ -59,6 +62,7 @@ def find_connections(beat: Tensor) -> Connections:
 
 
 def _reached(edges: Tensor, start: int) -> Tensor:
+    """A mask of the nodes that can be reached from `start`, where `edges[i, j]` leads i to j."""
     reached = torch.zeros_like(edges[0])
     reached[start] = True
     frontier = reached.clone()

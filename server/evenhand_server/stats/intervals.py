@@ -16,24 +16,44 @@ from evenhand_server.stats.tensors import spans
 
 # A log-odds variance this high is less than half a vote's worth of information.
 SEPARATED = 8.0
+# The log-odds variance of one vote at even odds: 1 / (½·½).
+ONE_VOTE_VARIANCE = 4
+# With no more evidence than this, the robust variance may not fall below the model-based one.
 FEW_VOTES, FEW_PROMPTS = 6, 4
+# With more, those floors fade as this power of the evidence, so that they soon cease to matter.
+FLOOR_FADE = 3
+# The floor for outcomes that all agree is at most the model-based variance over this.
+DISSENT_DIVISOR = 4
+# Each of an interval's two profile bounds takes about eight refits.
 REFITS_PER_INTERVAL = 16
+# Keeps a rate of exactly 0 or 1 from dividing by zero, and can be squared without underflow.
+LEAST_RATE_SLOPE = 1e-100
+# Models to compare with all others at once, which bounds memory and the wait for a stop.
+RANK_STRIP_ROWS = 256
+# Utilities closer than this differ only by rounding.
+EQUAL_UTILITIES = 1e-9
 
 
 class Interval(NamedTuple):
+    """Estimates with their standard errors and 95% bounds, all of one shape."""
+
     estimate: Tensor
     standard_error: Tensor
     low: Tensor
     high: Tensor
 
     def affine(self, factor: Tensor | float, shift: float = 0.0) -> "Interval":
+        """The interval of factor·x + shift, for a `factor` that is not negative."""
         estimate, error, low, high = (part * factor for part in self)
         return Interval(estimate + shift, error, low + shift, high + shift)
 
 
 @dataclass(frozen=True)
 class Spread:
-    """What is known of the variance of some contrasts on the log-odds scale."""
+    """The variances of some contrasts on the log-odds scale, and the evidence behind them.
+
+    The fields mean what they do in `Covariance`, with one entry for each contrast.
+    """
 
     robust: Tensor
     model_based: Tensor
@@ -42,37 +62,42 @@ class Spread:
 
     @cached_property
     def standard_error(self) -> Tensor:
-        """The robust error, unless there is so little evidence that it could be small by chance."""
+        """The robust standard error, raised where thin evidence could make it small by chance."""
         independent = self.model_based.clamp(min=0)
         # As if each prompt's votes were worth a single vote.
         by_prompt = independent * self.repeats
-        # A vote at even odds gives a variance of 4, so this is what the evidence is worth in votes.
-        worth = 4 / independent
-        few_votes = independent * (FEW_VOTES / worth).clamp(max=1) ** 3
-        few_prompts = by_prompt * (FEW_PROMPTS / self.prompts).clamp(max=1) ** 3
+        # What the evidence is worth, counted in votes at even odds.
+        worth = ONE_VOTE_VARIANCE / independent
+        few_votes = independent * (FEW_VOTES / worth).clamp(max=1) ** FLOOR_FADE
+        few_prompts = by_prompt * (FEW_PROMPTS / self.prompts).clamp(max=1) ** FLOOR_FADE
         # For outcomes that all agree: about the pull of one prompt that did not.
-        one_dissent = torch.fmin(by_prompt / self.prompts, independent / 4)
+        one_dissent = torch.fmin(by_prompt / self.prompts, independent / DISSENT_DIVISOR)
         return self.robust.maximum(few_votes).maximum(few_prompts).maximum(one_dissent).sqrt()
 
     @cached_property
     def critical(self) -> Tensor:
+        """How many standard errors a 95% interval extends each way: Student's t on the prompts."""
         return t_critical(self.prompts - 1)
 
     @property
     def separated(self) -> Tensor:
+        """Which contrasts have votes so one-sided that they need profile bounds."""
         return self.model_based > SEPARATED
 
     @cached_property
     def telling_rise(self) -> Tensor:
-        """The rise in loss that rules a value out."""
+        """How far the loss must rise above its least for a value to fall outside the interval."""
         return self.repeats * self.critical.square() / 2
 
     def around(self, estimate: Tensor) -> Interval:
+        """The Wald interval: `estimate` ± `critical` standard errors."""
         half = self.critical * self.standard_error
         return Interval(estimate, self.standard_error.clone(), estimate - half, estimate + half)
 
 
 class Intervals:
+    """A fit's intervals: Wald's as a rule, and profile bounds where the votes are one-sided."""
+
     def __init__(self, fitted: Fitted, covariance: Covariance) -> None:
         self._fitted, self._covariance = fitted, covariance
         self._theta = fitted.optimum.theta
@@ -84,7 +109,7 @@ class Intervals:
         return Profile(self._fitted, self._covariance.model_based)
 
     def parameters(self) -> Interval:
-        """Of the centred utilities, then the coefficients, in natural units."""
+        """Intervals for the centred utilities and then the coefficients, in natural units."""
         c, scale = self._covariance, self._fitted.objective.structure.scale
         spread = Spread(c.robust.diagonal(), c.model_based.diagonal(), c.prompts, c.repeats)
         interval = spread.around(self._theta)
@@ -92,35 +117,29 @@ class Intervals:
         return interval.affine(scale)
 
     def against(self, baseline: int) -> tuple[Interval, Interval]:
-        """Of u − u[baseline], and of the probability of beating the baseline."""
+        """Each model's intervals for u − u[baseline] and for its chance of beating the baseline."""
         spread = self._differences(self._models, self._models[baseline])
         gap = spread.around(self._fitted.utilities - self._theta[baseline])
         comparable = self._group == self._group[baseline]
         self._profile_where(spread.separated & comparable, gap, spread, baseline)
 
-        objective, variances = self._fitted.objective, self._covariance.rate_variances
-        logit = gap
-        if isinstance(objective, PromptEffects) and variances is not None:
-            effects = objective.effects(self._theta)
-            rate, low, high = (objective.rates(g, effects) for g in (gap[0], gap.low, gap.high))
-            robust = variances / (rate * (1 - rate)).clamp(min=1e-100).square()
-            direct = Spread(robust, spread.model_based, spread.prompts, spread.repeats)
-            mapped = Interval(rate.logit(), gap.standard_error, low.logit(), high.logit())
-            parts = zip(mapped, direct.around(mapped.estimate), strict=True)
-            logit = Interval(*(torch.where(spread.separated, *part) for part in parts))
-            for part in logit:
-                part[baseline] = 0
+        logit = self._rate_logits(gap, spread, baseline)
         rate, low, high = logit.estimate.sigmoid(), logit.low.sigmoid(), logit.high.sigmoid()
         error = logit.standard_error * rate * (1 - rate)
         error = torch.where(spread.separated, (high - low) / (2 * Z), error)
         return gap, Interval(rate, error, low, high)
 
     def rank_ranges(self) -> tuple[Tensor, Tensor]:
-        """A model is no better than those clearly above it allow, nor worse than those below."""
+        """Each model's best and worst plausible rank within its group, counted from 1.
+
+        The best is just below all the models that are clearly better, and the worst is just above
+        all those that are clearly worse.
+        """
         utility, size = self._fitted.utilities, len(self._group)
+        # above[i, j] says that model i is clearly better than model j.
         same_group = self._group[:, None] == self._group
         above, doubtful = torch.zeros_like(same_group), torch.zeros_like(same_group)
-        for rows in spans(0, size, 256):
+        for rows in spans(0, size, RANK_STRIP_ROWS):
             self._fitted.design.monitor.check()
             spread = self._differences(self._models[rows, None], self._models)
             gap = utility[rows, None] - utility
@@ -134,7 +153,29 @@ class Intervals:
                 above[i, j] = self._differences(i, j).telling_rise < rise
         return 1 + above.sum(0), same_group.sum(1) - above.sum(1)
 
+    def _rate_logits(self, gap: Interval, spread: Spread, baseline: int) -> Interval:
+        """The log-odds of beating the baseline, which without prompt effects is `gap` itself.
+
+        With them, it is the log-odds of the mean rate over prompts. That has its own variance, but
+        a separated model takes the rates at the bounds of its gap.
+        """
+        objective, variances = self._fitted.objective, self._covariance.rate_variances
+        if not isinstance(objective, PromptEffects) or variances is None:
+            return gap
+        effects = objective.effects(self._theta)
+        rate, low, high = (objective.rates(g, effects) for g in (gap.estimate, gap.low, gap.high))
+        robust = variances / (rate * (1 - rate)).clamp(min=LEAST_RATE_SLOPE).square()
+        direct = Spread(robust, spread.model_based, spread.prompts, spread.repeats)
+        mapped = Interval(rate.logit(), gap.standard_error, low.logit(), high.logit())
+        parts = zip(mapped, direct.around(mapped.estimate), strict=True)
+        logit = Interval(*(torch.where(spread.separated, *part) for part in parts))
+        for part in logit:
+            part[baseline] = 0
+        return logit
+
     def _differences(self, i: Tensor, j: Tensor) -> Spread:
+        """The spread of u[i] − u[j], for tensors of model ids that broadcast together."""
+
         def variance(matrix: Tensor) -> Tensor:
             return (matrix[i, i] + matrix[j, j] - 2 * matrix[i, j]).clamp(min=0)
 
@@ -147,6 +188,10 @@ class Intervals:
         )
 
     def _contrast(self, index: int, against: int | None) -> Tensor:
+        """The vector c with c·θ = θ[index] − θ[against].
+
+        Without `against`, a utility is taken against its group's mean and a coefficient against 0.
+        """
         contrast = torch.zeros_like(self._theta)
         if against is not None:
             contrast[against] = -1
@@ -159,7 +204,10 @@ class Intervals:
     def _profile_where(
         self, chosen: Tensor, interval: Interval, spread: Spread, against: int | None
     ) -> None:
-        """Replace bounds in place. Past the budget, the far wider Wald bounds stay."""
+        """Overwrite the `chosen` entries of `interval` with profile bounds and a matching error.
+
+        If that would cost more than the profile's budget, the far wider Wald bounds stay.
+        """
         indices = chosen.nonzero()[:, 0].tolist()
         if not Profile.affordable(self._fitted, REFITS_PER_INTERVAL * len(indices)):
             return
@@ -172,4 +220,4 @@ class Intervals:
 
 def ranks(utility: Tensor, group: Tensor) -> Tensor:
     """Places within each group, from 1. Models equal but for rounding share a place."""
-    return 1 + ((utility > utility[:, None] + 1e-9) & (group == group[:, None])).sum(1)
+    return 1 + ((utility > utility[:, None] + EQUAL_UTILITIES) & (group == group[:, None])).sum(1)

@@ -1,4 +1,4 @@
-"""The line between a running solver and whoever is waiting for it."""
+"""Lets a caller follow a running solver's progress, and stop it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ class StoppedError(Exception):
 
 @dataclass
 class Monitor:
-    """Another thread may read `stage` and `fraction`, and set `stopped`."""
+    """Shared with a solver. Another thread may read `stage` and `fraction`, and set `stopped`."""
 
     on_progress: Callable[[str, float], None] | None = None
     stage: str = "starting"
@@ -18,10 +18,12 @@ class Monitor:
     stopped: bool = False
 
     def check(self) -> None:
+        """Raise `StoppedError` if `stopped` has been set."""
         if self.stopped:
             raise StoppedError
 
     def report(self, stage: str, fraction: float = 0.0) -> None:
+        """Check for a stop, record the stage and the share of it done, and call `on_progress`."""
         self.check()
         self.stage, self.fraction = stage, fraction
         if self.on_progress:

@@ -13,12 +13,23 @@ from evenhand_server.stats.tensors import ratio, sum_by
 
 # A column with less than this share of its variance to itself is taken to have none.
 ALIASED = 1e-9
+# A column that keeps this share in a sample is too far from aliased to need the full check.
 CLEARLY_ITS_OWN = 1e-3
+# Losses are found by subtraction, so a smaller share of a pair's votes than this is rounding.
+LEAST_LOST_SHARE = 1e-15
+# A relative lift to the diagonal: enough to outweigh rounding, and far too small to alias a term.
+DIAGONAL_LIFT = 1e-13
 
 
 @dataclass(frozen=True)
 class Structure:
-    """`scale` takes the solver's parameters to natural units: 1/RMS of a column, 0 if dropped."""
+    """Who met whom, and which coefficients can be estimated.
+
+    `met[a, b]` is the weight of the votes with a as A and b as B, and `won[a, b]` A's part of it.
+    `scale` takes the solver's parameters to natural units: 1 for a utility, 1/RMS of its column for
+    a coefficient, and 0 if that is dropped. `largest` is each scaled column's greatest magnitude.
+    `dropped` maps a coefficient's index, counted from the first coefficient, to the reason.
+    """
 
     connections: Connections
     met: Tensor
@@ -29,11 +40,12 @@ class Structure:
 
     @cached_property
     def group_sizes(self) -> Tensor:
-        """By model."""
+        """For each model, how many models its group has."""
         return self.connections.group.bincount()[self.connections.group]
 
     @cached_property
     def appearances(self) -> Tensor:
+        """For each model, the weight of its votes on either side."""
         return self.met.sum(0) + self.met.sum(1)
 
     @cached_property
@@ -48,6 +60,7 @@ def _group_means(group: Tensor) -> Tensor:
 
 
 def find_structure(design: Design) -> Structure:
+    """Tally the pairs, scale the columns, and find the groups and the terms to drop."""
     models = design.num_models
     met, won = design.zeros(2, models, models)
     weights, squares, largest = design.zeros(3, design.size)
@@ -61,7 +74,7 @@ def find_structure(design: Design) -> Structure:
             squares[term] += block.weigh(column) @ column
             least, most = column.aminmax()
             largest[term].clamp_(min=most.maximum(-least))
-    connections = find_connections((won > 0) | (met - won > 1e-15 * met).T)
+    connections = find_connections((won > 0) | (met - won > LEAST_LOST_SHARE * met).T)
 
     dropped: dict[int, str] = {}
     # What a sample clearly identifies, the whole does too, which spares most sets a dear pass.
@@ -77,7 +90,11 @@ def find_structure(design: Design) -> Structure:
 
 
 def _unidentified(design: Design, group: Tensor, least_share: float) -> dict[int, str]:
-    """The terms to drop and why, by Gram-Schmidt against the models and then earlier terms."""
+    """The terms to drop and why, by Gram-Schmidt against the models and then earlier terms.
+
+    A term is "constant" if its column is all zero. It is "redundant" if earlier terms leave it less
+    than `least_share` of its sum of squares, and "confounded" if they and the models do.
+    """
     products, models = gram_sum(design), design.num_models
     for block in design.blocks():
         products.add(block, block.weigh(torch.ones_like(block.outcome)))
@@ -86,7 +103,7 @@ def _unidentified(design: Design, group: Tensor, least_share: float) -> dict[int
     # Any weight on each group's mean, and a trace on the diagonal, make the system solvable.
     strength = sum_by(group, laplacian.diagonal(), models)[group]
     anchored = _group_means(group).mul_(torch.where(strength > 0, strength, 1.0)).add_(laplacian)
-    anchored.diagonal().mul_(1 + 1e-13)
+    anchored.diagonal().mul_(1 + DIAGONAL_LIFT)
     factor, _ = torch.linalg.cholesky_ex(anchored)
     explained = torch.linalg.solve_triangular(factor, crossed, upper=False)
     among_terms = gram[models:, models:].clone()

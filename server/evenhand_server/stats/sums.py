@@ -1,4 +1,7 @@
-"""Sums over a design's votes, each fed a value v for every vote of a block."""
+"""Sums over a design's votes, where vote n has the row x and a value v from the caller.
+
+`_Plain` multiplies by the dense matrix. The others get the same sums without building it.
+"""
 
 from typing import Protocol
 
@@ -8,25 +11,30 @@ from evenhand_server.stats.design import Block, Design
 
 
 class Sum(Protocol):
+    """A running sum: `add` each block with a value for each of its votes, then read the `total`."""
+
     def add(self, block: Block, values: Tensor) -> None: ...
 
     def total(self) -> Tensor: ...
 
 
 def row_sum(design: Design) -> Sum:
-    """Σ v·x."""
+    """An empty sum of v·x, whose total is (parameters,)."""
     return _RowSumByIndex(design) if design.matrix is None else _Plain(design.matrix, outer=False)
 
 
 def gram_sum(design: Design) -> Sum:
-    """Σ v·x·xᵀ."""
+    """An empty sum of v·x·xᵀ, whose total is (parameters, parameters)."""
     return _GramByIndex(design) if design.matrix is None else _Plain(design.matrix, outer=True)
 
 
 class _Plain:
+    """Σ v·x·xᵀ if `outer` is set, and otherwise Σ v·x, from the dense matrix."""
+
     def __init__(self, matrix: Tensor, outer: bool) -> None:
         self._matrix, self._outer = matrix, outer
-        self._sum = matrix.new_zeros((matrix.shape[1],) * (2 if outer else 1))
+        size = matrix.shape[1]
+        self._sum = matrix.new_zeros((size, size) if outer else (size,))
 
     def add(self, block: Block, values: Tensor) -> None:
         x = self._matrix[block.rows]
@@ -44,6 +52,7 @@ class SideTotals:
 
     def __init__(self, design: Design) -> None:
         self._design = design
+        # A section's totals are a table of pairs, or else one row for each side.
         width = design.num_models if design.tabled else 2
         self._totals = design.zeros(design.num_sections, width, design.num_models)
 
@@ -56,20 +65,25 @@ class SideTotals:
             totals[1].index_add_(0, block.model_b, values)
 
     def by_section(self) -> tuple[Tensor, Tensor]:
+        """The totals as A and as B, each as (sections, models)."""
         if self._design.tabled:
             return self._totals.sum(2), self._totals.sum(1)
         return self._totals[:, 0], self._totals[:, 1]
 
     def sides(self) -> tuple[Tensor, Tensor]:
+        """The totals as A and as B over all sections, each as (models,)."""
         as_a, as_b = self.by_section()
         return as_a.sum(0), as_b.sum(0)
 
     def net(self) -> Tensor:
+        """Each model's total as A less its total as B."""
         as_a, as_b = self.sides()
         return as_a - as_b
 
 
 class _RowSumByIndex:
+    """Σ v·x: each model's net total of v, then each column's product with v."""
+
     def __init__(self, design: Design) -> None:
         self._design = design
         self._models = SideTotals(design)
@@ -86,6 +100,12 @@ class _RowSumByIndex:
 
 
 class _GramByIndex:
+    """Σ v·x·xᵀ in three parts: models by models, controls by models, and controls by controls.
+
+    The first is the graph Laplacian of the pairs' totals. Of the last, only the lower half is
+    summed.
+    """
+
     def __init__(self, design: Design) -> None:
         self._design = design
         self._pairs = design.zeros(design.num_models, design.num_models)
@@ -100,6 +120,7 @@ class _GramByIndex:
             self._controls[block.section, control, so_far].addmv_(block.columns[so_far], weighted)
 
     def total(self) -> Tensor:
+        """Assemble the three parts into one symmetric matrix."""
         design, models = self._design, self._design.num_models
         gram = design.zeros(design.size, design.size)
         laplacian = gram[:models, :models].sub_(self._pairs).sub_(self._pairs.T)

@@ -8,7 +8,11 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Votes:
-    """One entry a vote. NaN outcomes are abstentions; prompts are numbered from 0."""
+    """Columns with one entry for each vote. Models, prompts and judges are numbered from 0.
+
+    `outcome` is 1 when A wins, 0 when B wins, in between for a tie or a soft label, and NaN for an
+    abstention.
+    """
 
     num_models: int
     model_a: Tensor
@@ -24,6 +28,7 @@ class Votes:
         return self.outcome.shape[0]
 
     def take(self, rows: Tensor) -> Self:
+        """The votes at the indices `rows`, with every id unchanged."""
         taken = {
             name: column.index_select(0, rows)
             for name, column in vars(self).items()
@@ -32,12 +37,14 @@ class Votes:
         return replace(self, **taken)  # type: ignore[arg-type]
 
     def counted(self) -> Tensor:
-        """Which rows carry information."""
+        """A mask of the votes that count: those with an outcome and a weight above 0."""
         has_outcome = ~self.outcome.isnan()
         return has_outcome if self.weight is None else has_outcome & (self.weight > 0)
 
     def weights(self) -> Tensor:
+        """Each vote's weight: 1 if none were given. Not to be written to."""
         return self.outcome.new_ones(()).expand(len(self)) if self.weight is None else self.weight
 
     def judges(self) -> Tensor:
+        """Each vote's judge: 0 if none were given. Not to be written to."""
         return self.model_a.new_zeros(()).expand(len(self)) if self.judge is None else self.judge
