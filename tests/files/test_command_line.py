@@ -46,6 +46,7 @@ def test_the_gate_speaks_through_its_exit_code(candidate, code, decision):
     ],
     ids=range(7),
 )
+@pytest.mark.slow
 def test_a_mistake_gets_one_line_and_no_traceback(arguments, code, complaint):
     done = evenhand(*arguments)
     assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (code, "", False)

@@ -99,6 +99,7 @@ def test_a_run_stopped_halfway_repeats_only_the_calls_in_flight(
     assert len(endpoint.requests) == 20 + repeated
 
 
+@pytest.mark.slow
 def test_a_dry_run_asks_nobody_and_a_cap_holds(endpoint, command):
     assert " 20 " in evenhand(*command, "--dry-run").stdout
     assert not endpoint.requests

@@ -261,6 +261,7 @@ def test_each_category_gets_the_board_of_its_own_votes():
 
 
 @pytest.mark.parametrize("prompt_effects", [False, True])
+@pytest.mark.slow
 def test_the_bootstrap_is_seeded_and_agrees_with_the_sandwich(prompt_effects):
     votes = eh.Comparisons(**against_baseline(0, prompts=150)[0])
 

@@ -91,6 +91,7 @@ def test_features_survive_arbitration_on_the_right_side(client):
     assert frame[["model_a", "links.n_difference"]].values.tolist() == [["a", -3]]
 
 
+@pytest.mark.slow
 def test_the_command_takes_them_from_a_file(tmp_path):
     votes, frame = cited()
     frame = frame.assign(**{"Citations A": frame.citations + 1, "Citations B": 1, "notes_a": "x"})

@@ -109,6 +109,7 @@ def test_results_load_again_from_their_json(results):
         _ = eh.ArbitrationResult.from_json(results[2].to_json()).verdicts
 
 
+@pytest.mark.slow
 def test_the_commands_json_brings_its_verdicts_back():
     path = ROOT / "examples" / "votes.csv"
     loaded = eh.ArbitrationResult.from_json(evenhand("arbitrate", path, "--format", "json").stdout)
