@@ -83,3 +83,45 @@ def arrays(seed, votes, models, controls):
     logit += utility[a] - utility[b]
     logit += np.linspace(0.35, 0.1, controls) @ columns
     return a, b, (logit > 0).astype(float), columns
+
+
+def duel(seed, rate, prompts, candidate="new", baseline="old", first_prompt=0, position=0.0):
+    """Columns for a candidate whose true debiased rate against the baseline is `rate`.
+
+    Two judges see each prompt in both orders, and 80% of a prompt's votes share its luck. They
+    favour long answers, and the candidate's are a fifth longer.
+    """
+    random = np.random.default_rng(seed)
+    prompt, turn = np.divmod(np.arange(4 * prompts), 4)
+    is_first = turn % 2 == 0
+    own, other = (np.round(n * random.lognormal(0, 0.4, prompts))[prompt] for n in (1200, 1000))
+    logit = (
+        np.log(rate / (1 - rate)) + 0.001 * (own - other) + np.where(is_first, position, -position)
+    )
+    shared = random.random(len(prompt)) < 0.8
+    luck = np.where(shared, random.random(prompts)[prompt], random.random(len(prompt)))
+    won = luck < sigmoid(logit)
+    return {
+        "model_a": np.where(is_first, candidate, baseline),
+        "model_b": np.where(is_first, baseline, candidate),
+        "outcome": (won == is_first).astype(float),
+        "length_a": np.where(is_first, own, other),
+        "length_b": np.where(is_first, other, own),
+        "prompt_id": first_prompt + prompt,
+        "judge": np.where(turn < 2, "j0", "j1"),
+    }
+
+
+def stacked(*parts):
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+
+
+def by_category(seed, rates, prompts):
+    """A `duel` on `prompts` prompts for each category, from a dict of their true rates."""
+    return stacked(
+        *(
+            duel([seed, n], rate, prompts, first_prompt=n * prompts)
+            | {"category": np.full(4 * prompts, name)}
+            for n, (name, rate) in enumerate(rates.items())
+        )
+    )

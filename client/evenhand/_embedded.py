@@ -24,7 +24,8 @@ def run_local(
     with needs_extra("worker", "running locally", " (or use a server)"):
         from evenhand_server.analysis.local import analyse_locally
 
-    summary, columns = analyse_locally(*task._payload(), device, on_progress)
+    message, catalog, votes, _ = task._payload()
+    summary, columns = analyse_locally(message, catalog, votes, device, on_progress)
     result: R_co = view(summary, columns)
     return result
 

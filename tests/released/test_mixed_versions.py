@@ -18,6 +18,7 @@ from evenhand.v1 import results_pb2, tasks_pb2
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
+from tests import unfair
 from tests.cluster import ROOT, evenhand
 from tests.sdk.test_own_controls import cited
 
@@ -51,7 +52,15 @@ def run_program(address, variables):
 def new_tasks():
     """One task for each thing that the first release lacks."""
     votes = cited()[0]
-    return [eh.Fit(votes, controls=["citations"]), eh.Audit(votes, controls=["length"])]
+    tasks = [eh.Fit(votes, controls=["citations"]), eh.Audit(votes, controls=["length"])]
+    # Faults that the first release would overlook.
+    for make in (
+        unfair.the_judge_changed_between_models,
+        unfair.a_kinder_judge_for_the_candidate,
+        unfair.abstentions_hidden_in_weights,
+    ):
+        tasks.append(eh.Fit(eh.Comparisons(**make(0)), baseline="old"))
+    return tasks
 
 
 @pytest.fixture(scope="module")
@@ -120,13 +129,17 @@ def test_todays_figures_are_the_first_releases(data, service, first_release, arg
 
 @pytest.mark.slow
 def test_columns_that_a_file_merely_has_need_nothing_new(cluster, first_release, tmp_path):
-    pd.read_csv(VOTES).eval("score_a = outcome\nscore_b = 0").to_csv(
+    pd.read_csv(VOTES).eval("score_a = outcome\nscore_b = 0\njudge_fingerprint = judge").to_csv(
         tmp_path / "v.csv", index=False
     )
     cluster.worker(variables=first_release)
     with cluster.gateway(variables=first_release).client() as client:
         for task in (eh.Fit, eh.Audit, eh.Arbitrate):
             assert client.run(task(eh.read(tmp_path / "v.csv"))).votes == 1920
+        result = client.run(eh.Fit(eh.read(tmp_path / "v.csv"), baseline="steady"))
+    assert eh.gate(result, "sharp").decision == "pass"
+    with pytest.raises(eh.ServiceError, match="upgrade the service"):
+        eh.gate(result, "sharp", anytime=True)
 
 
 def request_from_the_future(where):
@@ -175,5 +188,5 @@ def test_a_result_of_an_unknown_kind_is_an_error():
 
 def test_a_task_that_uses_nothing_new_travels_as_it_always_did():
     options = {"length_shape": "tanh", "bootstrap": 20, "seed": 3, "per_judge": True}
-    message, _, columns = eh.Fit(cited()[0], **options)._payload()
-    assert wrapped(message, columns) == message
+    message, _, columns, checks = eh.Fit(cited()[0], **options)._payload()
+    assert wrapped(message, columns, checks) == message

@@ -101,3 +101,10 @@ def test_eliminated_prompt_effects_equal_a_column_for_each_prompt():
 def test_t_quantiles_match_scipy():
     degrees = torch.tensor([1, 2, 3, 4, 10, 79, 1e6], dtype=torch.float64)
     np.testing.assert_allclose(t_critical(degrees), stats.t.ppf(0.975, degrees), rtol=2e-3)
+
+
+@pytest.mark.parametrize("miss_rate", [0.05 / 8, 0.05 / 200])
+def test_t_quantiles_match_scipy_far_in_the_tail(miss_rate):
+    degrees = torch.tensor([1, 2, 8, 30, 1e6], dtype=torch.float64)
+    expected = stats.t.ppf(1 - miss_rate / 2, degrees)
+    np.testing.assert_allclose(t_critical(degrees, miss_rate), expected, rtol=2e-3)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand._cli import analysis, judge, service
+from evenhand._cli import analysis, gate, judge, service
 from evenhand._cli.console import ExitCode, say, show_log
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
 
@@ -42,7 +42,7 @@ def _evenhand(
 
 for _command in (
     analysis.fit,
-    analysis.gate,
+    gate.gate,
     analysis.audit,
     analysis.arbitrate,
     judge.judge,

@@ -8,13 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from evenhand._cli.console import progress, say
-from evenhand._cli.options import Format, Gateway, JobFlags, pairs
+from evenhand._cli.options import Format, Gateway, JobFlags, VoteFiles, pairs
+from evenhand._core.columns import has_lengths
 from evenhand._core.errors import InputError, JobTimeoutError
+from evenhand._core.options import FitOptions
 from evenhand._embedded import run_local
 from evenhand._files.destinations import check_destination
 from evenhand._files.frames import to_csv, to_frame
-from evenhand._model.results import Result
-from evenhand._model.tasks import R_co, Task
+from evenhand._model.results import AuditResult, FitResult, Result
+from evenhand._model.tasks import Fit, R_co, Task
 from evenhand._report.sheets import warnings
 from evenhand._report.terminal import console_for, print_summary
 
@@ -27,6 +29,20 @@ def check_output(path: Path | None, inputs: Iterable[object]) -> None:
 
 
 def run(task: Task[R_co], gateway: Gateway, flags: JobFlags) -> R_co:
+    if gateway.server:
+        unused, why = {"--device": flags.device != "auto"}, "a gateway's workers choose their own"
+    else:
+        given = {
+            "--label": flags.label,
+            "--request-id": flags.request_id,
+            "--timeout": flags.timeout,
+        }
+        unused, why = (
+            {flag: value is not None for flag, value in given.items()},
+            "there is no --server",
+        )
+    for flag in filter(unused.get, unused):
+        say(f"warning: {flag} has no effect, as {why}")
     with progress("starting") as report:
         if gateway.server:
             return _run_remotely(task, gateway, flags, report)
@@ -73,3 +89,22 @@ def print_warnings(result: Result) -> None:
     sys.stdout.flush()
     for code, message in warnings(result.summary):
         say(f"warning: {code}: {message}")
+
+
+def fit_task(source: VoteFiles, options: FitOptions) -> Fit:
+    """The fit that these flags ask for, with a word on what the votes lack."""
+    votes = source.read(options.baseline)
+    task, present = Fit(votes, **vars(options)), votes._set.columns
+    if len(votes) and options.controls is None and not has_lengths(present):
+        say("The votes have no lengths, so length bias stays in; add lengths or answer files")
+    if len(votes) and "prompt_id" not in present:
+        say("The votes have no prompt_id, so the intervals take them to be independent")
+    return task
+
+
+def write_page(result: FitResult | AuditResult, report: Path | None) -> None:
+    if report:
+        from evenhand._model.reporting import write_report
+
+        write_report(result, report)
+        say(f"Wrote the report to {report}")

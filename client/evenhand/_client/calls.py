@@ -33,12 +33,12 @@ class Submission:
         labels: Mapping[str, str] | None,
         time_limit: float | None,
     ) -> None:
-        message, catalog, self._columns = task._payload()
+        message, catalog, self._columns, checks = task._payload()
         self._header = build(
             JobHeader,
             request_id=request_id or str(uuid.uuid4()),
             labels=labels,
-            task=versions.wrapped(message, self._columns),
+            task=versions.wrapped(message, self._columns, checks),
             catalog=catalog,
             time_limit_seconds=time_limit,
         )

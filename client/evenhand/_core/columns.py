@@ -19,13 +19,17 @@ COLUMN_TYPES = {
 }
 REQUIRED = ("model_a", "model_b", "outcome")
 # The columns of ids other than the models', each with its table of names in the `Catalog`.
-NAME_TABLES = {"judge": "judges", "category": "categories"}
+NAME_TABLES = {
+    "judge": "judges",
+    "category": "categories",
+    "judge_fingerprint": "judge_fingerprints",
+}
+NO_NAME = "(none)"
 # What a vote has when it joins others that have a column which it lacks.
 WHEN_ABSENT: dict[str, float | str] = {
     "weight": 1.0,
     "order_known": 1.0,
-    "category": "(none)",
-    "judge": "(none)",
+    **dict.fromkeys(NAME_TABLES, NO_NAME),
 }
 # Far above any real length or count, and low enough that sums of squares stay exact enough.
 LARGEST = 1e12

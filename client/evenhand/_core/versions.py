@@ -23,6 +23,8 @@ from evenhand.v1.tasks_pb2 import Task, VersionedTask
 
 UPGRADE_NEEDED = "UPGRADE_NEEDED"
 _OWN_CONTROLS = "control.own"
+# Checks that a job needs when its votes have the fault in question.
+CHECK_JUDGES, CHECK_WEIGHTS = "check.mixed_judge", "check.weighted_abstentions"
 
 # Never add to this: whatever is not here counts as an addition by itself.
 _FIRST_RELEASE = frozenset(
@@ -59,7 +61,12 @@ def additions_used(task: Task, columns: Collection[str]) -> list[str]:
 
 @cache
 def _offered() -> frozenset[str]:
-    offered = {_OWN_CONTROLS, *(f"control.{name}" for name in CONTROLS)}
+    offered = {
+        _OWN_CONTROLS,
+        CHECK_JUDGES,
+        CHECK_WEIGHTS,
+        *(f"control.{name}" for name in CONTROLS),
+    }
     offered.update(f"column.{name}" for name in COLUMN_TYPES)
     for kind in KINDS.values():
         offered.add(kind.name)
@@ -69,9 +76,9 @@ def _offered() -> frozenset[str]:
     return frozenset(offered)
 
 
-def wrapped(task: Task, columns: Collection[str]) -> Task:
-    """The task as it must travel: as it is, unless it uses an addition."""
-    needs = additions_used(task, columns)
+def wrapped(task: Task, columns: Collection[str], checks: Iterable[str] = ()) -> Task:
+    """The task as it must travel: as it is, unless it uses an addition or needs `checks`."""
+    needs = sorted({*additions_used(task, columns), *checks})
     return Task(versioned=VersionedTask(needs=needs, task=task)) if needs else task
 
 

@@ -27,6 +27,8 @@ class VoteSet:
     prompt_names: Sequence[str] = ()
     # Controls whose columns are there in part, each with the error for a task that asks for it.
     unusable: Mapping[str, str] = field(default_factory=dict)
+    # Whether some judges are only named after their files, and so may well be one and the same.
+    judges_are_guessed: bool = False
 
     @classmethod
     def checked(

@@ -5,14 +5,14 @@ import unicodedata
 
 import polars as pl
 
-from evenhand._core.columns import COLUMN_TYPES
+from evenhand._core.columns import COLUMN_TYPES, NAME_TABLES
 from evenhand._core.text import from_spreadsheet_safe, quoted
 from evenhand._files.numbers import read_numbers
 from evenhand._files.table import ROW, Table, first_row
 from evenhand._files.winners import read_winners
 from evenhand._files.writing import FORMAT_COLUMN, FORMAT_VERSION
 
-NAME_COLUMNS = ("model_a", "model_b", "judge", "category", "prompt_id")
+NAME_COLUMNS = ("model_a", "model_b", *NAME_TABLES, "prompt_id")
 _TOTALS = re.compile(r"(grand |sub ?)?totals?:?|sum|average|mean", re.IGNORECASE)
 _INVISIBLE = " \t\r\n\u00a0\u200b\u2009\u202f\u3000\ufeff"
 
@@ -45,8 +45,8 @@ def typed_votes(table: Table) -> pl.DataFrame:
     optional = [name for name in COLUMN_TYPES if name not in ("model_a", "model_b", "outcome")]
     unused = [n for n in optional if n in frame.columns and 0 < len(frame) == frame[n].null_count()]
     frame = frame.drop("winner", FORMAT_COLUMN, *unused, strict=False)
-    for name in NAME_COLUMNS:
-        if name != "category" and name in frame.columns and frame[name].has_nulls():
+    for name in ("model_a", "model_b", "judge", "prompt_id"):
+        if name in frame.columns and frame[name].has_nulls():
             raise table.error(
                 first_row(frame, frame[name].is_null()),
                 f"{name} is empty; fill it in or, if the row is a note or a total, remove it",

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -59,7 +60,9 @@ def read_votes(
                     name, f"{table.source} has no {name}, but another file has; add it"
                 )
     merged = merge(parts, answers).drop((FEATURE + name for name in unusable), strict=False)
-    return _encode(merged, [table for table, _ in parts], unusable)
+    guessed = any("judge" not in frame.columns for _, frame in parts)
+    whole = _encode(merged, [table for table, _ in parts], unusable)
+    return replace(whole, judges_are_guessed=guessed)
 
 
 def open_tables(sources: Sequence[Any], columns: Mapping[str, str] | None) -> list[Table]:
@@ -119,7 +122,7 @@ def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str,
     catalog, prompt_names = Catalog(models=to_ids("model_a", "model_b")), []
     for name, table in NAME_TABLES.items():
         if name in frame.columns:
-            getattr(catalog, table).extend(to_ids(name))
+            getattr(catalog, table).extend(to_ids(name, case_matters=name == "judge_fingerprint"))
     if "prompt_id" in frame.columns:
         if frame["prompt_id"].str.contains("^(0|[1-9][0-9]{0,8})$").all():
             columns["prompt_id"] = frame["prompt_id"].cast(pl.Int32).to_numpy()

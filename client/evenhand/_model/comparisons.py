@@ -47,6 +47,7 @@ class Comparisons:
         bold_a: Column | None = None,
         bold_b: Column | None = None,
         order_known: Column | None = None,
+        judge_fingerprint: Column | None = None,
         features: Mapping[str, Column] | None = None,
         num_models: int | None = None,
     ) -> None:

@@ -1,107 +1,227 @@
 """Decides from a fit whether a candidate may be released."""
 
-import math
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
+from evenhand._core.boundary import FEWEST_PROMPTS
 from evenhand._core.checks import check_choice, check_name
-from evenhand._core.errors import InputError
-from evenhand._core.text import quoted
+from evenhand._core.errors import InputError, ServiceError
+from evenhand._core.text import listed, quoted
+from evenhand._core.versions import UPGRADE_NEEDED
 from evenhand._model import rows
+from evenhand._model.forecast import prompts_needed
+from evenhand._model.objections import (
+    WAIVABLE,
+    Match,
+    objections,
+    objections_to_passing,
+    order_warning,
+)
 from evenhand._model.results import FitResult
-from evenhand.v1.results_pb2 import Estimate, GateDecision, Standing
+from evenhand.v1 import results_pb2 as pb
 
-WAIVABLE = ("CONTROL_DROPPED", "EXTRAPOLATED", "LOW_COVERAGE", "NOT_CONVERGED", "DISCONNECTED")
-MOST_PROMPTS = 10_000_000
+PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
 
 
 def gate(
-    result: FitResult, candidate: str | int, *, at_least: float = 0.5, allow: Iterable[str] = ()
-) -> GateDecision:
+    result: FitResult,
+    candidate: str | int,
+    *,
+    at_least: float = 0.5,
+    allow: Iterable[str] = (),
+    anytime: bool = False,
+    by_category: bool = False,
+    category_at_least: float | None = None,
+) -> pb.GateDecision:
     """Pass if the interval of the candidate's `vs_baseline` lies at or above `at_least`.
 
     Fail if it lies below. Anything else is inconclusive, and so is a fit with a warning that
-    undermines the comparison, unless its code is in `allow`.
+    undermines the comparison, unless its code is in `allow`. `anytime` widens the interval so that
+    the gate may be rerun as votes arrive. `by_category`, on a fit by category, also fails a
+    candidate that is below `category_at_least` in any one; by default that is `at_least`.
     """
-    return rows.row(_decide(result, candidate, at_least, allow))
-
-
-def _decide(
-    result: FitResult, candidate: str | int, at_least: float, allow: Iterable[str]
-) -> GateDecision:
-    settings = result.summary.settings
-    if not settings.HasField("baseline"):
+    if not (isinstance(result, FitResult) and result.summary.settings.HasField("baseline")):
         raise InputError("a gate needs a fit with a baseline; give Fit one")
-    allowed = check_gate(str(candidate), settings.baseline, at_least, allow)
-    check_name("the model", str(candidate), result.summary.models)
-    board = {row.model: row for row in result.summary.leaderboard}
-    row, baseline = board[str(candidate)], board[settings.baseline]
-    decision = GateDecision(
-        decision="inconclusive",
-        vs_baseline=row.vs_baseline if row.HasField("vs_baseline") else None,
-        candidate=row.model,
-        baseline=baseline.model,
-        at_least=at_least,
-        warnings=result.warnings,
+    summary = result.summary
+    rules = Rules.checked(
+        str(candidate),
+        summary.settings.baseline,
+        at_least,
+        allow,
+        anytime,
+        by_category,
+        category_at_least,
     )
-    rate = row.vs_baseline
-    # Waiving a code cannot conjure up an interval.
-    objections = [
-        f"{code}: {why}"
-        for code, why in _objections(result, row, baseline)
-        if code not in allowed or not rate.HasField("low")
-    ]
-    if objections or not rate.HasField("low"):
-        decision.reason = "; ".join(objections) or "the reference descent gives no intervals"
+    if by_category and not summary.settings.by_category:
+        raise InputError("a gate by category needs a fit by category; give Fit by_category=True")
+    return rows.row(rules.decide(summary))
+
+
+@dataclass(frozen=True)
+class Rules:
+    """What a gate demands. `category_at_least` is None unless it goes by category."""
+
+    candidate: str
+    baseline: str
+    at_least: float
+    allowed: frozenset[str]
+    anytime: bool
+    category_at_least: float | None
+
+    @classmethod
+    def checked(
+        cls,
+        candidate: str,
+        baseline: str,
+        at_least: float,
+        allow: Iterable[str],
+        anytime: bool,
+        by_category: bool = False,
+        category_at_least: float | None = None,
+    ) -> "Rules":
+        """From the arguments of `gate`, refusing those that make no sense."""
+        for name, bar in (("at_least", at_least), ("category_at_least", category_at_least)):
+            if bar is not None and not 0 < bar < 1:
+                raise InputError(f"{name} is {bar:g}; it must be a probability between 0 and 1")
+        if category_at_least is not None and not by_category:
+            raise InputError("category_at_least has no effect without by_category; add that")
+        if candidate == baseline:
+            raise InputError(f"{quoted(candidate)} is both candidate and baseline; name two models")
+        codes = {code.strip().upper() for code in ([allow] if isinstance(allow, str) else allow)}
+        for code in codes:
+            check_choice("allow", code, WAIVABLE)
+        category_bar = (category_at_least or at_least) if by_category else None
+        return cls(candidate, baseline, at_least, frozenset(codes), anytime, category_bar)
+
+    def decide(self, summary: pb.FitSummary) -> pb.GateDecision:
+        check_name("the model", self.candidate, summary.models)
+        match = Match.on(summary, self.candidate, self.baseline)
+        rate, found = self._rate(match), self._objections(match, self.at_least)
+        side, reason = self._reading(match, self.at_least)
+        decision = pb.GateDecision(
+            decision=INCONCLUSIVE if found else side,
+            reason=_with_objections(reason, found),
+            vs_baseline=rate,
+            raw_rate=_raw_rate(match),
+            candidate=self.candidate,
+            baseline=self.baseline,
+            at_least=self.at_least,
+            anytime=self.anytime,
+            category_at_least=self.category_at_least,
+            warnings=[*summary.warnings, *order_warning(match)],
+        )
+        if self.category_at_least is not None:
+            self._add_categories(
+                decision, summary, self.category_at_least, is_sound=not any(self._unsound(match))
+            )
+        elif summary.categories:
+            message = "The fit has categories, but this gate looks at none. Give it by_category."
+            decision.warnings.add(code="OPTION_UNUSED", message=message)
+        if decision.decision == INCONCLUSIVE and rate and rate.HasField("low"):
+            if not found:
+                decision.prompts_needed = prompts_needed(
+                    rate, self.at_least, match.prompts, self.anytime
+                )
+            if not self.anytime:
+                decision.reason += "; looking again with more votes calls for --anytime"
         return decision
 
-    found = (
-        f"{quoted(row.model)} beats {quoted(baseline.model)} {rate.estimate:.1%} of the time, and "
-        f"the 95% interval of {rate.low:.1%} to {rate.high:.1%}"
-    )
-    if rate.low >= at_least:
-        decision.decision, decision.reason = "pass", f"{found} is at or above {at_least:.1%}"
-    elif rate.high < at_least:
-        decision.decision, decision.reason = "fail", f"{found} is below {at_least:.1%}"
-    else:
-        decision.reason = f"{found} includes {at_least:.1%}"
-        decision.prompts_needed = _prompts_needed(
-            rate, at_least, min(row.prompts, baseline.prompts)
+    def _rate(self, match: Match) -> pb.Estimate | None:
+        """`vs_baseline` with the interval that this gate decides on."""
+        row, is_category = match.candidate, match.board.HasField("category")
+        if not row.HasField("vs_baseline"):
+            return None
+        if not row.vs_baseline.HasField("low") or not (self.anytime or is_category):
+            return row.vs_baseline
+        if not match.evidence.model:
+            raise ServiceError(
+                "this fit is from a release that has no intervals for an anytime gate or for one "
+                "by category; upgrade the service, and fit the votes again",
+                UPGRADE_NEEDED,
+            )
+        return match.evidence.anytime if self.anytime else match.evidence.among_categories
+
+    def _reading(self, match: Match, bar: float) -> tuple[str, str]:
+        """What the interval alone would decide, and a sentence that says so."""
+        rate = self._rate(match)
+        for row in (match.candidate, match.baseline):
+            if not row.prompts:
+                return INCONCLUSIVE, f"{quoted(row.model)} has no vote with an outcome"
+        if rate is None or not rate.HasField("low"):
+            by_descent = match.board.settings.HasField("steps")
+            return (
+                INCONCLUSIVE,
+                "the reference descent gives no intervals"
+                if by_descent
+                else "there is no interval",
+            )
+        whom = "" if match.evidence.HasField("raw_head_to_head") else ", against all its opponents"
+        found = (
+            f"{quoted(self.candidate)} beats {quoted(self.baseline)} {rate.estimate:.1%} of the "
+            f"time (raw {_raw_rate(match):.1%}{whom})"
         )
-    return decision
+        if self.anytime and match.prompts < FEWEST_PROMPTS:
+            few = f"{FEWEST_PROMPTS} prompts to decide, and has {match.prompts}"
+            return INCONCLUSIVE, f"{found}, but an anytime gate needs {few}"
+        kind = "anytime " if self.anytime else "" if match.board.HasField("category") else "95% "
+        found += f", and the {kind}interval of {rate.low:.1%} to {rate.high:.1%}"
+        if rate.low >= bar:
+            return PASS, f"{found} is at or above {bar:.1%}"
+        if rate.high < bar:
+            return FAIL, f"{found} is below {bar:.1%}"
+        return INCONCLUSIVE, f"{found} includes {bar:.1%}"
+
+    def _unsound(self, match: Match) -> Iterator[str]:
+        """Waiving a code cannot conjure up an interval, so without one every code is listed."""
+        has_interval = match.candidate.vs_baseline.HasField("low")
+        for code, why in objections(match):
+            if code not in self.allowed or not has_interval:
+                yield f"{code}: {why}"
+
+    def _objections(self, match: Match, bar: float) -> list[str]:
+        found = list(self._unsound(match))
+        if not found and self._reading(match, bar)[0] == PASS:
+            further = objections_to_passing(match, bar)
+            found = [f"{code}: {why}" for code, why in further if code not in self.allowed]
+        return list(dict.fromkeys(found))
+
+    def _add_categories(
+        self, decision: pb.GateDecision, summary: pb.FitSummary, bar: float, is_sound: bool
+    ) -> None:
+        for board in summary.categories:
+            match = Match.on(board, self.candidate, self.baseline)
+            side, reason = self._reading(match, bar)
+            # A doubt must never turn a category's failure into the whole's pass.
+            found = self._objections(match, bar) if side != FAIL and match.prompts else []
+            decision.categories.add(
+                category=board.category,
+                decision=INCONCLUSIVE if found else side,
+                reason=_with_objections(reason, found),
+                vs_baseline=self._rate(match),
+                raw_rate=_raw_rate(match),
+            )
+        regressed = [each.category for each in decision.categories if each.decision == FAIL]
+        undecided = sum(each.decision == INCONCLUSIVE for each in decision.categories)
+        if regressed:
+            below = f"is below {bar:.1%} in {listed(regressed)}"
+            message = f"{quoted(self.candidate)} {below}. Read its losses there before a release."
+            decision.warnings.add(
+                code="CATEGORY_REGRESSED", message=message, models=[self.candidate]
+            )
+            if "CATEGORY_REGRESSED" not in self.allowed:
+                decision.reason = f"CATEGORY_REGRESSED: it {below}; overall, {decision.reason}"
+                decision.decision = FAIL if is_sound else INCONCLUSIVE
+        elif undecided:
+            share = f"{undecided} of {len(summary.categories)}"
+            decision.reason += f"; no category fails, though {share} cannot be decided"
 
 
-def check_gate(candidate: str, baseline: str, at_least: float, allow: Iterable[str]) -> set[str]:
-    """Refuse a gate that makes no sense, and return the codes that it waives."""
-    if not 0 < at_least < 1:
-        raise InputError(f"at_least is {at_least:g}; it must be a probability between 0 and 1")
-    if candidate == baseline:
-        raise InputError(f"{quoted(candidate)} is both candidate and baseline; name two models")
-    allowed = {code.strip().upper() for code in ([allow] if isinstance(allow, str) else allow)}
-    for code in allowed:
-        check_choice("allow", code, WAIVABLE)
-    return allowed
+def _with_objections(reason: str, found: list[str]) -> str:
+    return f"{reason}, but {'; '.join(found)}" if found else reason
 
 
-def _objections(result: FitResult, row: Standing, baseline: Standing) -> Iterator[tuple[str, str]]:
-    if row.group != baseline.group:
-        yield "DISCONNECTED", "no chain of votes links the candidate to the baseline"
-    if not result.converged:
-        yield "NOT_CONVERGED", "the fit did not converge"
-    for control in dict.fromkeys(
-        term.control for term in result.summary.dropped_controls if term.reason == "confounded"
-    ):
-        yield "CONTROL_DROPPED", f"{control} cannot be told apart from the models"
-    troubles = {
-        "LOW_COVERAGE": "over 10% of the candidate's votes are abstentions",
-        "EXTRAPOLATED": "the candidate's answers are almost never like its opponents' in a control",
-    }
-    for warning in result.warnings:
-        if warning.code in troubles and row.model in warning.models:
-            yield warning.code, troubles[warning.code]
-
-
-def _prompts_needed(rate: Estimate, bar: float, prompts: int) -> int:
-    """If the estimate holds, the interval's near half shrinks with the root of the prompts."""
-    reach = rate.estimate - rate.low if rate.estimate >= bar else rate.high - rate.estimate
-    lead = max(abs(rate.estimate - bar), 1e-9)
-    return min(max(1, math.ceil(prompts * ((reach / lead) ** 2 - 1))), MOST_PROMPTS)
+def _raw_rate(match: Match) -> float | None:
+    row = match.candidate
+    if match.evidence.HasField("raw_head_to_head"):
+        return match.evidence.raw_head_to_head
+    return row.raw_win_rate if row.HasField("vs_baseline") else None

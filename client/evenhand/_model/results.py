@@ -184,7 +184,11 @@ class ArbitrationResult(Result):
             if name.startswith("verdicts.")
         }
         prompt_names = list(columns.pop(PROMPT_NAMES, []))
-        catalog = Catalog(models=self.summary.models, categories=self.summary.categories)
+        catalog = Catalog(
+            models=self.summary.models,
+            categories=self.summary.categories,
+            judge_fingerprints=self.summary.judge_fingerprints,
+        )
         return Comparisons._of(VoteSet.checked(catalog, columns, prompt_names))
 
     @cached_property

@@ -23,7 +23,21 @@ def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
         columns["category"] = [
             board.category or None for board in boards for _ in board.leaderboard
         ]
+    columns["provisional"] = columns.pop("provisional")  # Older columns keep their places.
     return columns
+
+
+def decision_columns(decision: pb.GateDecision) -> dict[str, Any]:
+    """One row for the whole, whose category is empty, then one for each category."""
+    whole = message_columns(pb.GateDecision.DESCRIPTOR, [decision])
+    if not decision.categories:
+        return whole
+    parts = message_columns(pb.CategoryDecision.DESCRIPTOR, decision.categories)
+    parts["prompts_needed"] = [None] * len(decision.categories)
+    return {
+        name: first + parts.get(name, first * len(decision.categories))
+        for name, first in (whole | {"category": [None]}).items()
+    }
 
 
 def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str, list[Any]]:

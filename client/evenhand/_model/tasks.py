@@ -3,17 +3,18 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from evenhand._core import kinds
+from evenhand._core import faults, kinds, versions
 from evenhand._core.columns import NAME_TABLES, PROMPT_NAMES
 from evenhand._core.errors import InputError
 from evenhand._core.options import ArbitrateOptions, AuditOptions, FitOptions, declared
 from evenhand._core.resolving import columns_used, resolve
 from evenhand._core.task_rules import audited_by_default
 from evenhand._core.text import letters
+from evenhand._core.vote_set import VoteSet
 from evenhand._core.wire import Columns, build
 from evenhand._model.comparisons import Comparisons
 from evenhand._model.results import ArbitrationResult, AuditResult, FitResult, Result
@@ -21,6 +22,26 @@ from evenhand.v1 import tasks_pb2
 from evenhand.v1.comparisons_pb2 import Catalog
 
 R_co = TypeVar("R_co", bound=Result, covariant=True)
+
+
+class Payload(NamedTuple):
+    """A task as a message, what it needs of the votes, and the checks that they call for."""
+
+    task: tasks_pb2.Task
+    catalog: Catalog
+    columns: Columns
+    checks: list[str]
+
+
+def _columns_that_show_mixed_judges(votes: VoteSet, task: tasks_pb2.Task) -> list[str]:
+    if faults.mixed_judges(votes.columns, votes.catalog.judge_fingerprints):
+        return [name for name in ("judge", "judge_fingerprint") if name in votes.columns]
+    if "judge" in votes.columns and task.fit.HasField("baseline") and not votes.judges_are_guessed:
+        names, baseline = list(votes.catalog.models), task.fit.baseline
+        number = names.index(baseline) if names else int(baseline)
+        if faults.judged_apart(votes.columns, number, len(votes.catalog.judges)):
+            return ["judge"]
+    return []
 
 
 @dataclass(eq=False, repr=False)
@@ -38,19 +59,26 @@ class Task(Generic[R_co]):
             raise InputError("votes must be a Comparisons; use evenhand.read for a file or table")
         # The task keeps its own copy of what the caller could change or use up.
         vars(self).update(self._options())
-        self._payload()
+        self._message()
 
-    def _payload(self) -> tuple[tasks_pb2.Task, Catalog, Columns]:
-        """The task as a message, and what it needs of the votes."""
+    def _message(self) -> tuple[tasks_pb2.Task, tasks_pb2.Task]:
+        """The task as it was given, and with its defaults filled in."""
         votes, task, options = self.votes._set, tasks_pb2.Task(), self._options()
         self._check_usable(options)
         if options.get("controls") is not None:
             options["controls"] = {"names": options["controls"]}
         settings = getattr(task, self._kind.name)
         settings.CopyFrom(build(type(settings), **options))
+        return task, resolve(task, votes.catalog, votes.columns)
 
-        resolved = resolve(task, votes.catalog, votes.columns)
-        used = columns_used(resolved, [*votes.columns, PROMPT_NAMES])
+    def _payload(self) -> Payload:
+        votes, (task, resolved) = self.votes._set, self._message()
+        used, checks = columns_used(resolved, [*votes.columns, PROMPT_NAMES]), []
+        if telling := _columns_that_show_mixed_judges(votes, resolved):
+            used += telling
+            checks.append(versions.CHECK_JUDGES)
+        if resolved.HasField("fit") and faults.has_heavy_abstentions(votes.columns):
+            checks.append(versions.CHECK_WEIGHTS)
         columns = {name: votes.columns[name] for name in used if name != PROMPT_NAMES}
         if votes.prompt_names and PROMPT_NAMES in used:
             columns[PROMPT_NAMES] = np.array(votes.prompt_names, object)
@@ -59,7 +87,7 @@ class Task(Generic[R_co]):
         for name, table in NAME_TABLES.items():
             if name not in columns:
                 catalog.ClearField(table)  # type: ignore[arg-type]
-        return task, catalog, columns
+        return Payload(task, catalog, columns, checks)
 
     def _options(self) -> dict[str, Any]:
         """The options in their plain forms: a list of controls, a table, a model's name."""

@@ -36,7 +36,7 @@ def _leaderboard(summary: pb.FitSummary) -> Sheet:
         "Rating": [figure(row, "rating", ".0f") for row in board],
     }
     note = "Win is with the biases removed and Raw without; both depend on whom a model met."
-    if summary.settings.HasField("baseline"):
+    if any(row.HasField("vs_baseline") for row in board):
         columns["Vs base"] = [figure(row, "vs_baseline", ".1%") for row in board]
         columns["95% interval"] = [
             bounds(row.vs_baseline, ".1%").replace("% to ", "–") for row in board
@@ -49,9 +49,12 @@ def _leaderboard(summary: pb.FitSummary) -> Sheet:
     columns["Votes"] = [f"{row.votes:,}" for row in board]
     if any(row.group for row in board):
         columns["Group"] = [str(row.group + 1) for row in board]
+    if any(row.provisional for row in board):
+        columns[""] = ["provisional" if row.provisional else "" for row in board]
+        note += " A provisional model has only won, or only lost, against the rest."
     title = f"Leaderboard: {summary.category}" if summary.HasField("category") else "Leaderboard"
     note = "" if summary.HasField("category") else note
-    return Sheet.of_columns(title, columns, ("Rank", "Model"), note)
+    return Sheet.of_columns(title, columns, ("Rank", "Model", ""), note)
 
 
 def effects_sheet(effects: Sequence[pb.Effect], length_shape: str) -> Sheet:

@@ -23,6 +23,7 @@ class Catalog(google.protobuf.message.Message):
     MODELS_FIELD_NUMBER: builtins.int
     JUDGES_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
+    JUDGE_FINGERPRINTS_FIELD_NUMBER: builtins.int
     vote_count: builtins.int
     """Rows in the set, abstentions included. An upload that brings any other number is refused."""
     num_models: builtins.int
@@ -39,6 +40,10 @@ class Catalog(google.protobuf.message.Message):
     def categories(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Category names by id; needed with the `category` column."""
 
+    @property
+    def judge_fingerprints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Judges' set-ups by id; needed with the `judge_fingerprint` column."""
+
     def __init__(
         self,
         *,
@@ -47,8 +52,9 @@ class Catalog(google.protobuf.message.Message):
         models: collections.abc.Iterable[builtins.str] | None = ...,
         judges: collections.abc.Iterable[builtins.str] | None = ...,
         categories: collections.abc.Iterable[builtins.str] | None = ...,
+        judge_fingerprints: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "judges", b"judges", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count"]) -> None: ...
 
 global___Catalog = Catalog
 
@@ -97,6 +103,7 @@ class VoteColumns(google.protobuf.message.Message):
     ORDER_KNOWN_FIELD_NUMBER: builtins.int
     PROMPT_NAMES_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
+    JUDGE_FINGERPRINT_FIELD_NUMBER: builtins.int
     @property
     def model_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The model whose answer was shown first."""
@@ -175,6 +182,10 @@ class VoteColumns(google.protobuf.message.Message):
     def features(self) -> google.protobuf.internal.containers.MessageMap[builtins.str, global___FeatureColumn]:
         """Controls of the user's own, by name. A task uses those that its `controls` name."""
 
+    @property
+    def judge_fingerprint(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """An index into `Catalog.judge_fingerprints`: the set-up that the judge had for this vote."""
+
     def __init__(
         self,
         *,
@@ -197,8 +208,9 @@ class VoteColumns(google.protobuf.message.Message):
         order_known: collections.abc.Iterable[builtins.bool] | None = ...,
         prompt_names: collections.abc.Iterable[builtins.str] | None = ...,
         features: collections.abc.Mapping[builtins.str, global___FeatureColumn] | None = ...,
+        judge_fingerprint: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "features", b"features", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "weight", b"weight"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "features", b"features", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "weight", b"weight"]) -> None: ...
 
 global___VoteColumns = VoteColumns
 

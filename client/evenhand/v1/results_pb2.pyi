@@ -94,6 +94,7 @@ class Warning(google.protobuf.message.Message):
     CODE_FIELD_NUMBER: builtins.int
     MESSAGE_FIELD_NUMBER: builtins.int
     MODELS_FIELD_NUMBER: builtins.int
+    CONTROLS_FIELD_NUMBER: builtins.int
     code: builtins.str
     """A stable code such as "DISCONNECTED"."""
     message: builtins.str
@@ -102,14 +103,19 @@ class Warning(google.protobuf.message.Message):
     def models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The models affected, in full."""
 
+    @property
+    def controls(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """For SELF_BATTLES, the controls that rest on those votes alone."""
+
     def __init__(
         self,
         *,
         code: builtins.str = ...,
         message: builtins.str = ...,
         models: collections.abc.Iterable[builtins.str] | None = ...,
+        controls: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["code", b"code", "message", b"message", "models", b"models"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "controls", b"controls", "message", b"message", "models", b"models"]) -> None: ...
 
 global___Warning = Warning
 
@@ -214,6 +220,7 @@ class Standing(google.protobuf.message.Message):
     ABSTENTIONS_FIELD_NUMBER: builtins.int
     PROMPTS_FIELD_NUMBER: builtins.int
     ADJUSTMENTS_FIELD_NUMBER: builtins.int
+    PROVISIONAL_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     rank: builtins.int
@@ -234,9 +241,13 @@ class Standing(google.protobuf.message.Message):
     """How many of `votes` have no outcome."""
     prompts: builtins.int
     """Distinct prompts with an outcome; without prompt ids, each vote is a prompt."""
+    provisional: builtins.bool
+    """Whether no chain of both wins and losses ties it to the bulk of its group, as with a newcomer
+    that has only won. Its figures then rest on the ridge; only its interval's near end is sound.
+    """
     @property
     def utility(self) -> global___Estimate:
-        """Its strength in log-odds, centred within its group."""
+        """Its strength in log-odds, centred on the models of its group that are not provisional."""
 
     @property
     def rating(self) -> global___Estimate:
@@ -267,9 +278,10 @@ class Standing(google.protobuf.message.Message):
         abstentions: builtins.int = ...,
         prompts: builtins.int = ...,
         adjustments: collections.abc.Iterable[global___Adjustment] | None = ...,
+        provisional: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "group", b"group", "model", b"model", "prompts", b"prompts", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "group", b"group", "model", b"model", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_rank", b"_rank"]) -> typing.Literal["rank"] | None: ...
     @typing.overload
@@ -278,6 +290,70 @@ class Standing(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_rank_worst", b"_rank_worst"]) -> typing.Literal["rank_worst"] | None: ...
 
 global___Standing = Standing
+
+@typing.final
+class GateEvidence(google.protobuf.message.Message):
+    """What a gate needs of a model beyond `vs_baseline`. Shares are by weight."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ANYTIME_FIELD_NUMBER: builtins.int
+    AMONG_CATEGORIES_FIELD_NUMBER: builtins.int
+    RAW_HEAD_TO_HEAD_FIELD_NUMBER: builtins.int
+    HEAD_TO_HEAD_FIELD_NUMBER: builtins.int
+    REBALANCED_FIELD_NUMBER: builtins.int
+    HEAD_TO_HEAD_SHARE_FIELD_NUMBER: builtins.int
+    ABSTENTION_SHARE_FIELD_NUMBER: builtins.int
+    SHOWN_FIRST_LEAD_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    raw_head_to_head: builtins.float
+    """Its mean outcome in its votes against the baseline, if it has any."""
+    head_to_head_share: builtins.float
+    """The share of its votes with an outcome that are against the baseline."""
+    abstention_share: builtins.float
+    """The share of its votes that are abstentions."""
+    shown_first_lead: builtins.float
+    """The share of its votes in which it is known to have been shown first, less that for second."""
+    model: builtins.str
+    """The model's name."""
+    @property
+    def anytime(self) -> global___Estimate:
+        """`vs_baseline` with an interval that holds however often one looks. In the board of one of K
+        categories, it is at level 1 - 0.05 / K.
+        """
+
+    @property
+    def among_categories(self) -> global___Estimate:
+        """In the board of one of K categories, `vs_baseline` with an interval at level 1 - 0.05 / K."""
+
+    @property
+    def head_to_head(self) -> global___Estimate:
+        """What those votes alone say of `vs_baseline`, with the fit's biases removed."""
+
+    @property
+    def rebalanced(self) -> global___Estimate:
+        """`vs_baseline` with each pair of answers counted once, and position removed. Set only where the
+        votes are uneven in those respects.
+        """
+
+    def __init__(
+        self,
+        *,
+        anytime: global___Estimate | None = ...,
+        among_categories: global___Estimate | None = ...,
+        raw_head_to_head: builtins.float | None = ...,
+        head_to_head: global___Estimate | None = ...,
+        rebalanced: global___Estimate | None = ...,
+        head_to_head_share: builtins.float = ...,
+        abstention_share: builtins.float = ...,
+        shown_first_lead: builtins.float = ...,
+        model: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "shown_first_lead", b"shown_first_lead"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_raw_head_to_head", b"_raw_head_to_head"]) -> typing.Literal["raw_head_to_head"] | None: ...
+
+global___GateEvidence = GateEvidence
 
 @typing.final
 class LengthBin(google.protobuf.message.Message):
@@ -333,6 +409,7 @@ class FitSummary(google.protobuf.message.Message):
     LENGTH_CURVE_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
     CATEGORY_FIELD_NUMBER: builtins.int
+    GATE_EVIDENCE_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """Rows in the set, abstentions included."""
     abstentions: builtins.int
@@ -377,6 +454,10 @@ class FitSummary(google.protobuf.message.Message):
     def categories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FitSummary]:
         """With `by_category`, a separate fit of each category's votes."""
 
+    @property
+    def gate_evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GateEvidence]:
+        """One entry for each model whose `vs_baseline` has an interval."""
+
     def __init__(
         self,
         *,
@@ -394,9 +475,10 @@ class FitSummary(google.protobuf.message.Message):
         length_curve: collections.abc.Iterable[global___LengthBin] | None = ...,
         categories: collections.abc.Iterable[global___FitSummary] | None = ...,
         category: builtins.str | None = ...,
+        gate_evidence: collections.abc.Iterable[global___GateEvidence] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "category", b"category", "length_coefficient", b"length_coefficient", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "iterations", b"iterations", "leaderboard", b"leaderboard", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
@@ -418,6 +500,10 @@ class GateDecision(google.protobuf.message.Message):
     BASELINE_FIELD_NUMBER: builtins.int
     AT_LEAST_FIELD_NUMBER: builtins.int
     WARNINGS_FIELD_NUMBER: builtins.int
+    RAW_RATE_FIELD_NUMBER: builtins.int
+    ANYTIME_FIELD_NUMBER: builtins.int
+    CATEGORY_AT_LEAST_FIELD_NUMBER: builtins.int
+    CATEGORIES_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -430,13 +516,23 @@ class GateDecision(google.protobuf.message.Message):
     """The model that it is compared with."""
     at_least: builtins.float
     """The bar for `vs_baseline`."""
+    raw_rate: builtins.float
+    """The candidate's mean outcome against the baseline or, where that is unknown, against anyone."""
+    anytime: builtins.bool
+    """Whether the intervals hold however often the gate is run."""
+    category_at_least: builtins.float
+    """In a gate by category, the bar for each."""
     @property
     def vs_baseline(self) -> global___Estimate:
-        """The candidate's debiased probability of beating the baseline."""
+        """The candidate's debiased probability of beating the baseline, with the interval decided on."""
 
     @property
     def warnings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Warning]:
-        """The fit's warnings."""
+        """The fit's warnings, then the gate's own."""
+
+    @property
+    def categories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CategoryDecision]:
+        """In a gate by category, one entry for each."""
 
     def __init__(
         self,
@@ -449,12 +545,59 @@ class GateDecision(google.protobuf.message.Message):
         baseline: builtins.str = ...,
         at_least: builtins.float = ...,
         warnings: collections.abc.Iterable[global___Warning] | None = ...,
+        raw_rate: builtins.float | None = ...,
+        anytime: builtins.bool = ...,
+        category_at_least: builtins.float | None = ...,
+        categories: collections.abc.Iterable[global___CategoryDecision] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_prompts_needed", b"_prompts_needed", "prompts_needed", b"prompts_needed", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_prompts_needed", b"_prompts_needed", "at_least", b"at_least", "baseline", b"baseline", "candidate", b"candidate", "decision", b"decision", "prompts_needed", b"prompts_needed", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_prompts_needed", b"_prompts_needed"]) -> typing.Literal["prompts_needed"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_raw_rate", b"_raw_rate"]) -> typing.Literal["raw_rate"] | None: ...
 
 global___GateDecision = GateDecision
+
+@typing.final
+class CategoryDecision(google.protobuf.message.Message):
+    """How a candidate fared in one category."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CATEGORY_FIELD_NUMBER: builtins.int
+    DECISION_FIELD_NUMBER: builtins.int
+    VS_BASELINE_FIELD_NUMBER: builtins.int
+    RAW_RATE_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    category: builtins.str
+    """The category's name."""
+    decision: builtins.str
+    """"pass", "fail" or "inconclusive". Only "fail" bears on the whole."""
+    raw_rate: builtins.float
+    """As in `GateDecision`."""
+    reason: builtins.str
+    """Why, in a sentence."""
+    @property
+    def vs_baseline(self) -> global___Estimate:
+        """As in `GateDecision`, at level 1 - 0.05 / K for K categories."""
+
+    def __init__(
+        self,
+        *,
+        category: builtins.str = ...,
+        decision: builtins.str = ...,
+        vs_baseline: global___Estimate | None = ...,
+        raw_rate: builtins.float | None = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_raw_rate", b"_raw_rate", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_raw_rate", b"_raw_rate", "category", b"category", "decision", b"decision", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_raw_rate", b"_raw_rate"]) -> typing.Literal["raw_rate"] | None: ...
+
+global___CategoryDecision = CategoryDecision
 
 @typing.final
 class Record(google.protobuf.message.Message):
@@ -560,7 +703,7 @@ class JudgeAudit(google.protobuf.message.Message):
     votes: builtins.int
     """Its rows, abstentions included."""
     abstention_rate: builtins.float
-    """The share of its rows with no outcome."""
+    """The share of its votes, by weight, with no outcome."""
     gold_accuracy: builtins.float
     """Its agreement on the pairs where the gold judge has a winner, a tie earning half."""
     gold_kappa: builtins.float
@@ -725,6 +868,7 @@ class ArbitrationSummary(google.protobuf.message.Message):
     JUDGES_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
+    JUDGE_FINGERPRINTS_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """Rows in the set, abstentions included."""
     abstentions: builtins.int
@@ -759,6 +903,10 @@ class ArbitrationSummary(google.protobuf.message.Message):
     def settings(self) -> evenhand.v1.tasks_pb2.ArbitrateTask:
         """The task, with its defaults filled in."""
 
+    @property
+    def judge_fingerprints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Where a judge had several set-ups, the names for the verdicts' `judge_fingerprint`."""
+
     def __init__(
         self,
         *,
@@ -773,9 +921,10 @@ class ArbitrationSummary(google.protobuf.message.Message):
         judges: collections.abc.Iterable[builtins.str] | None = ...,
         categories: collections.abc.Iterable[builtins.str] | None = ...,
         settings: evenhand.v1.tasks_pb2.ArbitrateTask | None = ...,
+        judge_fingerprints: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["abstentions", b"abstentions", "categories", b"categories", "judges", b"judges", "models", b"models", "pairs", b"pairs", "records", b"records", "recused_ballots", b"recused_ballots", "settings", b"settings", "undecided", b"undecided", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["abstentions", b"abstentions", "categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "models", b"models", "pairs", b"pairs", "records", b"records", "recused_ballots", b"recused_ballots", "settings", b"settings", "undecided", b"undecided", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
 
 global___ArbitrationSummary = ArbitrationSummary
 

@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
-from evenhand._core.columns import PROMPT_NAMES
+from evenhand._core.columns import NO_NAME, PROMPT_NAMES
 from evenhand._core.controls import FEATURE, STYLES
+from evenhand._core.faults import mixed_judges
 from evenhand._core.wire import Columns
 from evenhand.v1.results_pb2 import ArbitrationSummary, Record
 from evenhand.v1.tasks_pb2 import ArbitrateTask
-from evenhand_server.analysis import cautions
+from evenhand_server.analysis import cautions, vote_faults
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.analysis.messages import record_rows
 from evenhand_server.stats.arbitration import Verdicts, arbitrate, records
@@ -38,8 +39,13 @@ def run_arbitration(
         categories=data.categories,
         settings=task,
     )
+    summary.warnings.extend(vote_faults.mixed_judges(data))
     monitor.check()
-    tensors = {f"verdicts.{n}": c for n, c in _as_votes(data, ballots, verdicts).items()} | {
+    as_votes = _as_votes(data, ballots, verdicts)
+    if (setups := _setups(data, ballots)) is not None:
+        summary.judge_fingerprints.extend(setups[0])
+        as_votes["judge_fingerprint"] = setups[1]
+    tensors = {f"verdicts.{name}": column for name, column in as_votes.items()} | {
         "total_a": verdicts.total_a,
         "total_b": verdicts.total_b,
         "total_tie": verdicts.total_tie,
@@ -91,3 +97,17 @@ def _as_votes(data: Dataset, ballots: Ballots, verdicts: Verdicts) -> dict[str, 
         votes["category"] = given["category"].new_zeros(ballots.num_pairs)
         votes["category"].scatter_reduce_(0, ballots.vote_pair, given["category"], "amax")
     return votes
+
+
+def _setups(data: Dataset, ballots: Ballots) -> tuple[list[str], Tensor] | None:
+    """Where a judge had several set-ups, their names and each pair's, so that a fit still warns."""
+    if "judge_fingerprint" not in data.columns:
+        return None
+    if not (mixed := mixed_judges(data.judging_columns(), data.fingerprints)):
+        return None
+    names = [NO_NAME, *(name for name in data.fingerprints if name != NO_NAME)]
+    setup = data.columns["judge_fingerprint"]
+    setup = setup.new_tensor([names.index(name) for name in data.fingerprints])[setup]
+    theirs = (data.votes.judges() == mixed[0]) & data.votes.counted()
+    by_pair = setup.new_zeros(ballots.num_pairs)
+    return names, by_pair.scatter_reduce_(0, ballots.vote_pair, setup * theirs, "amax")

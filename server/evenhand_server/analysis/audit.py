@@ -12,7 +12,7 @@ from evenhand._core.task_rules import FLAG_ABOVE, audited_by_default
 from evenhand._core.wire import Columns
 from evenhand.v1.results_pb2 import Agreement, AuditSummary, JudgeAudit, RankChange
 from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask
-from evenhand_server.analysis import cautions, messages
+from evenhand_server.analysis import cautions, messages, vote_faults
 from evenhand_server.analysis.arbitration import settle
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset, Kin
@@ -24,6 +24,7 @@ from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import fit
 from evenhand_server.stats.intervals import Intervals, ranks
 from evenhand_server.stats.monitor import Monitor
+from evenhand_server.stats.tensors import ratio
 
 
 def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSummary, Columns]:
@@ -43,7 +44,10 @@ def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSu
         abstentions=int(data.abstained.sum()),
         settings=task,
         panel_records=settle(default_rule, panel, panel_ballots, kin)[1],
-        warnings=cautions.unknown_families(data, kin, task.gold),
+        warnings=[
+            *cautions.unknown_families(data, kin, task.gold),
+            *vote_faults.mixed_judges(data),
+        ],
     )
     _add_effects(summary, panel, kin, monitor)
 
@@ -93,7 +97,9 @@ def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monit
 def _add_own_figures(row: JudgeAudit, panel: Dataset, own: Tensor, consistency: Tensor) -> None:
     votes = panel.votes.take(own.nonzero()[:, 0])
     row.votes = len(votes)
-    row.abstention_rate = int(votes.outcome.isnan().sum()) / max(len(votes), 1)
+    row.abstention_rate = float(
+        ratio(votes.weights()[votes.outcome.isnan()].sum(), votes.weights().sum())
+    )
     totals = records(votes.model_a, votes.model_b, votes.outcome, votes.weights(), votes.num_models)
     row.records.extend(messages.record_rows(panel.models, totals))
     if consistency.isnan():

@@ -1,4 +1,4 @@
-"""Every warning: when it applies, whom it names, and its remedy."""
+"""The warnings about a fit and its options: when each applies, whom it names, its remedy."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,11 +9,11 @@ from evenhand._core.controls import FEATURE
 from evenhand._core.families import unknown_family_message
 from evenhand._core.text import counted, listed
 from evenhand.v1.results_pb2 import DroppedControl, Warning  # noqa: A004
+from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.rates import one_sided_share
 
-MOST_ABSTENTIONS = 0.10
 FAR_RATIO = 1.5
 FAR_SHARE_OF_RMS = 0.25
 ALMOST_ALWAYS = 0.95
@@ -28,20 +28,20 @@ _DROPPED = {
 }
 
 
-def _named(models: Sequence[str], chosen: Tensor) -> list[str]:
+def named(models: Sequence[str], chosen: Tensor) -> list[str]:
     return [models[model] for model in chosen.nonzero()[:, 0].tolist()]
 
 
 def disconnected(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
     structure = fitted.objective.structure
     group, has_votes = structure.connections.group, structure.appearances > 0
-    if idle := _named(models, ~has_votes):
+    if idle := named(models, ~has_votes):
         message = f"No vote has an outcome for {listed(idle)}, so they have no rank. Add votes."
         yield Warning(code="DISCONNECTED", message=message, models=idle)
-    if apart := _named(models, has_votes & (group > 0)):
+    if apart := named(models, has_votes & (group > 0)):
         message = (
             f"The models fall into {int(group[has_votes].max()) + 1} groups that never met: "
-            f"{listed(apart)} cannot be compared with {listed(_named(models, group == 0))}. "
+            f"{listed(apart)} cannot be compared with {listed(named(models, group == 0))}. "
             "Ranks hold only within a group. Add votes between the groups."
         )
         yield Warning(code="DISCONNECTED", message=message, models=apart)
@@ -87,9 +87,10 @@ def extrapolated(data: Dataset, fitted: Fitted, control: str) -> Iterator[Warnin
     if is_length and "length_a" in data.columns:
         near = torch.minimum(data.columns["length_a"], data.columns["length_b"]).mul_(FAR_RATIO - 1)
     else:
-        near = FAR_SHARE_OF_RMS * delta.norm() / len(delta) ** 0.5
+        weight = data.votes.weights()
+        near = FAR_SHARE_OF_RMS * ((weight * delta) @ delta / weight.sum()).sqrt()
     far = (delta > near).to(torch.int8) - (delta < -near).to(torch.int8)
-    if names := _named(data.models, one_sided_share(fitted, far) > ALMOST_ALWAYS):
+    if names := named(data.models, one_sided_share(fitted, far) > ALMOST_ALWAYS):
         sides = "longer, or far shorter," if is_length else f"higher in {control}, or far lower,"
         message = (
             f"The answers of {listed(names)} are almost always far {sides} than their opponents', "
@@ -99,13 +100,22 @@ def extrapolated(data: Dataset, fitted: Fitted, control: str) -> Iterator[Warnin
         yield Warning(code="EXTRAPOLATED", message=message, models=names)
 
 
-def low_coverage(models: Sequence[str], rows: Tensor, abstentions: Tensor) -> Iterator[Warning]:
-    if names := _named(models, abstentions > MOST_ABSTENTIONS * rows + 1e-9):
-        message = (
-            f"Over {MOST_ABSTENTIONS:.0%} of the votes on {listed(names)} are abstentions, and the "
-            "rest may not be typical. Find why the judge failed, and judge those pairs again."
-        )
-        yield Warning(code="LOW_COVERAGE", message=message, models=names)
+def unused_options(task: FitTask) -> Iterator[Warning]:
+    controls = task.controls.names
+    unused = {
+        "length_shape has no effect, as length is not a control": (
+            task.length_shape != "linear" and "length" not in controls
+        ),
+        "families has no effect, as family is not a control": (
+            task.families and "family" not in controls
+        ),
+        "per_judge has no effect without a control": task.per_judge and not controls,
+        "seed has no effect without bootstrap": task.seed and not task.bootstrap,
+    }
+    for why, applies in unused.items():
+        if applies:
+            message = f"The option {why}. Add what it needs, or leave it out."
+            yield Warning(code="OPTION_UNUSED", message=message)
 
 
 def not_converged(steps: int | None) -> Warning:

@@ -10,12 +10,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evenhand._core.columns import COLUMN_TYPES, PROMPT_NAMES, model_names
+from evenhand._core.columns import COLUMN_TYPES, PROMPT_NAMES, REQUIRED, model_names
 from evenhand._core.families import families_of
 from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.stats import controls
-from evenhand_server.stats.tensors import renumber
+from evenhand_server.stats.tensors import ratio, renumber
 from evenhand_server.stats.votes import Votes
 
 UNNAMED_JUDGE = "judge"
@@ -32,11 +32,21 @@ class Kin:
 
 
 @dataclass(frozen=True)
+class Coverage:
+    """By model: its rows, the abstentions among them, and their share by weight."""
+
+    rows: Tensor
+    abstentions: Tensor
+    abstention_share: Tensor
+
+
+@dataclass(frozen=True)
 class Dataset:
     columns: dict[str, Tensor]
     models: list[str]
     judges: list[str]
     categories: list[str]
+    fingerprints: list[str]
     prompt_names: NDArray[Any] | None
 
     @classmethod
@@ -50,7 +60,8 @@ class Dataset:
             if name != PROMPT_NAMES
         }
         judges = list(catalog.judges) if "judge" in columns else [UNNAMED_JUDGE]
-        return cls(tensors, model_names(catalog), judges, list(catalog.categories), prompt_names)
+        tables = list(catalog.categories), list(catalog.judge_fingerprints)
+        return cls(tensors, model_names(catalog), judges, *tables, prompt_names)
 
     @cached_property
     def prompts(self) -> tuple[Tensor, Tensor] | None:
@@ -80,6 +91,22 @@ class Dataset:
         if "length_a" in self.columns:
             return self.columns["length_a"] - self.columns["length_b"]
         return self.columns.get("length_difference")
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        votes, size = self.votes, len(self.models)
+        lost = votes.take(self.abstained.nonzero()[:, 0])
+        rows = (
+            votes.model_a.bincount(minlength=size) + votes.model_b.bincount(minlength=size)
+        ).double()
+        weights = rows if votes.weight is None else votes.by_model(votes.weight)
+        lost_rows = lost.by_model(torch.ones_like(lost.outcome))
+        return Coverage(rows, lost_rows, ratio(lost.by_model(lost.weights()), weights))
+
+    def judging_columns(self) -> Columns:
+        """The columns that say who judged whom, as arrays."""
+        names = (*REQUIRED, "weight", "judge", "judge_fingerprint")
+        return {name: self.columns[name].cpu().numpy() for name in names if name in self.columns}
 
     def take(self, chosen: Tensor) -> Self:
         rows = chosen.nonzero()[:, 0]

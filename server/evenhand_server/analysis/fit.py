@@ -1,17 +1,20 @@
 """Runs a `FitTask`."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
 from evenhand._core.wire import Columns
+from evenhand.v1 import results_pb2
 from evenhand.v1.results_pb2 import FitSummary, LengthBin
 from evenhand.v1.tasks_pb2 import FitTask
-from evenhand_server.analysis import cautions, messages
+from evenhand_server.analysis import cautions, messages, vote_faults
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.analysis.gate_evidence import gate_evidence
 from evenhand_server.analysis.leaderboard import standings
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.descent import descend
@@ -20,27 +23,30 @@ from evenhand_server.stats.intervals import Intervals
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.newton import Optimum
 from evenhand_server.stats.rates import debiased_probabilities, win_rates
-from evenhand_server.stats.tensors import sum_by
 
 
 def run_fit(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, Columns]:
     """The leaderboard, and each vote's debiased probability."""
     summary, fitted = _board(task, data, monitor)
+    summary.warnings.extend(cautions.unused_options(task))
     for number, category in enumerate(data.categories if task.by_category else ()):
         part = data.take(data.columns["category"] == number).with_own_models(also=task.baseline)
-        summary.categories.append(_board(task, part, monitor)[0])
+        summary.categories.append(_board(task, part, monitor, len(data.categories))[0])
         summary.categories[-1].category = category
     probabilities = debiased_probabilities(fitted, data.votes)
     return summary, {"debiased_probabilities": probabilities.cpu().numpy()}
 
 
-def _board(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, Fitted]:
+def _board(
+    task: FitTask, data: Dataset, monitor: Monitor, among: int | None = None
+) -> tuple[FitSummary, Fitted]:
+    """One leaderboard. `among` is the number of categories, where these votes are one's."""
     monitor.report("fitting")
     kin = data.kin(task.families) if "family" in task.controls.names else None
     controls, columns = control_columns(data, task.controls.names, task.length_shape, kin)
     baseline = data.models.index(task.baseline) if task.HasField("baseline") else None
-    by_descent, intervals = task.HasField("steps"), None
-    if by_descent:
+    intervals = None
+    if task.HasField("steps"):
         fitted = _descend(task, data, columns, monitor)
     else:
         fitted = fit(
@@ -54,6 +60,8 @@ def _board(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, 
         monitor.report("intervals")
         covariance = estimate_covariance(fitted, task.bootstrap, task.seed)
         intervals = Intervals(fitted, covariance) if covariance else None
+    if baseline is not None and not fitted.objective.structure.appearances[baseline]:
+        baseline = None  # As in a category that it has no part in: the rest still get ratings.
 
     monitor.report("leaderboard")
     bounds = intervals.parameters() if intervals else messages.without_bounds(fitted.parameters)
@@ -62,7 +70,6 @@ def _board(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, 
         fitted, messages.estimates(bounds), controls, judges, task.prompt_effects
     )
     rates = win_rates(fitted, data.length_difference)
-    rows, abstentions = _coverage(data)
     summary = FitSummary(
         votes=len(data.votes),
         abstentions=int(data.abstained.sum()),
@@ -72,49 +79,54 @@ def _board(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, 
         settings=task,
         effects=effects,
         dropped_controls=dropped,
-        leaderboard=standings(
-            data.models, fitted, intervals, bounds, baseline, rates, controls, rows, abstentions
-        ),
+        leaderboard=standings(data, fitted, intervals, bounds, baseline, rates, controls),
         length_curve=[
             LengthBin(length_difference=delta, votes=votes, observed=y, fitted=p, debiased=fair)
             for delta, votes, y, p, fair in rates.curve.tolist()
         ],
     )
-    length_effects = [e.coefficient.estimate for e in effects if e.control == "length"]
     if not task.per_judge:
+        length_effects = [e.coefficient.estimate for e in effects if e.control == "length"]
         summary.length_coefficient = math.fsum(length_effects)
-
-    warnings = summary.warnings
-    if not summary.converged:
-        warnings.append(cautions.not_converged(task.steps if by_descent else None))
-    warnings.extend(cautions.disconnected(data.models, fitted))
-    if len(fitted.design.votes) and not by_descent:
-        warnings.extend(cautions.unbeaten(data.models, fitted))
-        warnings.extend(cautions.controls_dropped(dropped))
-        for control in dict.fromkeys(effect.control for effect in effects):
-            warnings.extend(cautions.extrapolated(data, fitted, control))
-    warnings.extend(cautions.low_coverage(data.models, rows, abstentions))
+    if intervals and baseline is not None:
+        evidence = gate_evidence(task, data, columns, fitted, intervals, among)
+        rated = {row.model for row in summary.leaderboard if row.vs_baseline.HasField("low")}
+        summary.gate_evidence.extend(each for each in evidence if each.model in rated)
+    summary.warnings.extend(_warnings(summary, data, fitted, controls, baseline))
     if kin:
-        warnings.extend(cautions.unknown_families(data, kin))
+        summary.warnings.extend(cautions.unknown_families(data, kin))
     return summary, fitted
 
 
+def _warnings(
+    summary: FitSummary, data: Dataset, fitted: Fitted, controls: list[str], baseline: int | None
+) -> Iterator[results_pb2.Warning]:
+    by_descent = summary.settings.HasField("steps")
+    if not summary.converged:
+        yield cautions.not_converged(summary.settings.steps if by_descent else None)
+    yield from cautions.disconnected(data.models, fitted)
+    if len(fitted.design.votes) and not by_descent:
+        yield from cautions.unbeaten(data.models, fitted)
+        yield from cautions.controls_dropped(summary.dropped_controls)
+        for control in dict.fromkeys(effect.control for effect in summary.effects):
+            yield from cautions.extrapolated(data, fitted, control)
+    yield from vote_faults.low_coverage(data)
+    yield from vote_faults.self_battles(data, fitted, controls)
+    yield from vote_faults.mixed_judges(data)
+    if baseline is not None:
+        yield from vote_faults.judged_apart(data, baseline)
+        yield from vote_faults.repeated_votes(data)
+
+
 def _descend(task: FitTask, data: Dataset, columns: Tensor, monitor: Monitor) -> Fitted:
-    """The reference descent, in the form of a fit that scales and drops nothing."""
+    """The reference descent, in the form of a fit that scales, drops and shifts nothing."""
     problem = prepare(data.votes, columns, per_judge=False, ridge=0, monitor=monitor)
     design, structure = problem.design, problem.objective.structure
     delta = design.columns[0] if len(columns) else torch.zeros_like(design.votes.outcome)
     utility, beta, settled = descend(design.votes, delta, task.steps, task.learning_rate, monitor)
     theta = torch.cat([utility, beta.expand(len(columns))])
-    unscaled = replace(structure, scale=torch.ones_like(theta), dropped={})
+    all_settled = torch.zeros_like(structure.connections.provisional)
+    connections = replace(structure.connections, provisional=all_settled)
+    unscaled = replace(structure, connections=connections, scale=torch.ones_like(theta), dropped={})
     objective = replace(problem.objective, structure=unscaled)
     return replace(problem, objective=objective, optimum=Optimum(theta, task.steps, settled))
-
-
-def _coverage(data: Dataset) -> tuple[Tensor, Tensor]:
-    """Each model's rows, and the abstentions among them."""
-    sides, size = (data.votes.model_a, data.votes.model_b), len(data.models)
-    lost = data.abstained.nonzero()[:, 0]
-    rows_a, rows_b = (torch.bincount(side, minlength=size) for side in sides)
-    lost_a, lost_b = (sum_by(side[lost], torch.ones_like(lost), size) for side in sides)
-    return (rows_a + rows_b).double(), lost_a + lost_b

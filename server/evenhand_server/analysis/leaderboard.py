@@ -3,9 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from torch import Tensor
-
 from evenhand.v1.results_pb2 import Adjustment, Standing
+from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.messages import estimates, without_bounds
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.intervals import Interval, Intervals, ranks
@@ -16,17 +15,18 @@ RATING_PER_UTILITY = 400 / math.log(10)
 
 
 def standings(
-    models: Sequence[str],
+    data: Dataset,
     fitted: Fitted,
     intervals: Intervals | None,
     parameters: Interval,
     baseline: int | None,
     rates: WinRates,
     controls: Sequence[str],
-    rows: Tensor,
-    abstentions: Tensor,
 ) -> list[Standing]:
-    structure = fitted.objective.structure
+    """The rows by group, best first. `parameters` starts with the centred utilities."""
+    structure, models = fitted.objective.structure, data.models
+    rows, abstentions = data.coverage.rows, data.coverage.abstentions
+    provisional = structure.connections.provisional.tolist()
     gap, vs_baseline = parameters, None
     if baseline is not None and intervals:
         gap, vs_baseline = intervals.against(baseline)
@@ -50,7 +50,7 @@ def standings(
         board.append(row)
         if not has_votes[m]:
             continue
-        row.rank = place[m]
+        row.rank, row.provisional = place[m], provisional[m]
         row.utility.CopyFrom(utilities[m])
         row.adjustments.extend(
             Adjustment(control=control, change=change)

@@ -50,7 +50,7 @@ async def receive(
     request = await _next(requests, limits)
     if request is None or not request.HasField("header"):
         raise InputError("header is missing from the upload's first message")
-    header = JobHeader()
+    header, needs = JobHeader(), list(request.header.task.versioned.needs)
     header.CopyFrom(request.header)
     header.task.CopyFrom(versions.unwrapped(request.header.task, "gateway"))
     if header.ByteSize() > LARGE_HEADER_BYTES:
@@ -79,7 +79,7 @@ async def receive(
         digest = fingerprint.finish(header)
         task = admission.finish()
         # Wrapped here too, so that an old worker refuses it whatever client sent it.
-        header.task.CopyFrom(versions.wrapped(task, admission.present))
+        header.task.CopyFrom(versions.wrapped(task, admission.present, needs))
         return await upload.create(chunk, header, kind_of(task)[0].name, digest)
     finally:
         with suppress(ServiceError):  # The sweep frees what cannot be freed now.

@@ -35,8 +35,16 @@ class Fitted:
 
     @property
     def parameters(self) -> Tensor:
-        """Utilities, then coefficients per unit of their columns."""
-        return self.objective.natural(self.optimum.theta)
+        """Centred utilities, then coefficients per unit of their columns."""
+        return self.objective.natural(self.centred)
+
+    @cached_property
+    def centred(self) -> Tensor:
+        """θ with provisional models left out of each group's centre, which they would drag far."""
+        structure, theta = self.objective.structure, self.optimum.theta.clone()
+        if structure.connections.has_provisional:
+            theta[: self.design.num_models] -= structure.settled_means @ self.utilities
+        return theta
 
     @property
     def utilities(self) -> Tensor:

@@ -1,6 +1,7 @@
 """Who can be compared with whom, from the table of wins."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -12,11 +13,18 @@ class Connections:
 
     `never_lost` and `never_won` list sets of models with a one-sided record against the rest of
     their group. Their distance has no finite maximum-likelihood estimate (Ford, 1957).
+    `provisional` marks the models outside their group's largest set that wins and losses tie
+    together. Where no two models of a group are so tied, it marks none.
     """
 
     group: Tensor
     never_lost: list[list[int]]
     never_won: list[list[int]]
+    provisional: Tensor
+
+    @cached_property
+    def has_provisional(self) -> bool:
+        return bool(self.provisional.any())
 
 
 def find_connections(beat: Tensor) -> Connections:
@@ -26,12 +34,13 @@ def find_connections(beat: Tensor) -> Connections:
     """
     size, device = len(beat), beat.device
     group = torch.zeros(size, dtype=torch.long, device=device)
+    provisional = torch.zeros_like(group, dtype=torch.bool)
     if not size:
-        return Connections(group, [], [])
+        return Connections(group, [], [], provisional)
     pivot = int(beat.sum(1).argmax())
     core = _reached(beat, pivot) & _reached(beat.T, pivot)
     if core.all():
-        return Connections(group, [], [])
+        return Connections(group, [], [], provisional)
 
     # Only unusual sets get here, and the core, which holds most edges, goes in as one node.
     import networkx as nx
@@ -46,10 +55,12 @@ def find_connections(beat: Tensor) -> Connections:
         part: sorted(m for n in nodes for m in (core_models if n == pivot else [n]))
         for part, nodes in strong.nodes(data="members")
     }
-    groups = [
-        sorted(model for part in parts for model in members[part])
-        for parts in nx.weakly_connected_components(strong)
-    ]
+    groups = []
+    for parts in nx.weakly_connected_components(strong):
+        groups.append(sorted(model for part in parts for model in members[part]))
+        bulk = max(sorted(members[part] for part in parts), key=len)
+        if len(bulk) > 1:
+            provisional[group.new_tensor(sorted({*groups[-1]} - {*bulk}))] = True
     met = (beat.any(0) | beat.any(1)).tolist()
     groups.sort(key=lambda models: (-len(models), not met[models[0]], models))
     for number, models in enumerate(groups):
@@ -58,6 +69,7 @@ def find_connections(beat: Tensor) -> Connections:
         group,
         sorted(members[p] for p in strong if strong.out_degree(p) and not strong.in_degree(p)),
         sorted(members[p] for p in strong if strong.in_degree(p) and not strong.out_degree(p)),
+        provisional,
     )
 
 

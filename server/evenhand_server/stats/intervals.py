@@ -1,6 +1,7 @@
 """95% intervals and rank ranges that widen, never collapse, when the evidence is thin."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +34,14 @@ RANK_STRIP_ROWS = 256
 # Utilities closer than this differ only by rounding.
 EQUAL_UTILITIES = 1e-9
 
+# From each contrast's number of prompts to how many standard errors its interval extends each way.
+Boundary = Callable[[Tensor], Tensor]
+
+
+def usual_boundary(prompts: Tensor) -> Tensor:
+    """That of a 95% interval which is looked at once: Student's t on the prompts."""
+    return t_critical(prompts - 1)
+
 
 class Interval(NamedTuple):
     """Estimates with their standard errors and 95% bounds, all of one shape."""
@@ -59,6 +68,7 @@ class Spread:
     model_based: Tensor
     prompts: Tensor
     repeats: Tensor
+    boundary: Boundary = usual_boundary
 
     @cached_property
     def standard_error(self) -> Tensor:
@@ -76,8 +86,8 @@ class Spread:
 
     @cached_property
     def critical(self) -> Tensor:
-        """How many standard errors a 95% interval extends each way: Student's t on the prompts."""
-        return t_critical(self.prompts - 1)
+        """How many standard errors an interval extends each way."""
+        return self.boundary(self.prompts)
 
     @property
     def separated(self) -> Tensor:
@@ -111,14 +121,17 @@ class Intervals:
     def parameters(self) -> Interval:
         """Intervals for the centred utilities and then the coefficients, in natural units."""
         c, scale = self._covariance, self._fitted.objective.structure.scale
-        spread = Spread(c.robust.diagonal(), c.model_based.diagonal(), c.prompts, c.repeats)
-        interval = spread.around(self._theta)
+        robust, model_based = map(self._centred_variances, (c.robust, c.model_based))
+        spread = Spread(robust, model_based, c.prompts, c.repeats)
+        interval = spread.around(self._fitted.centred)
         self._profile_where(spread.separated & (scale > 0), interval, spread, None)
         return interval.affine(scale)
 
-    def against(self, baseline: int) -> tuple[Interval, Interval]:
+    def against(
+        self, baseline: int, boundary: Boundary = usual_boundary
+    ) -> tuple[Interval, Interval]:
         """Each model's intervals for u − u[baseline] and for its chance of beating the baseline."""
-        spread = self._differences(self._models, self._models[baseline])
+        spread = replace(self._differences(self._models, self._models[baseline]), boundary=boundary)
         gap = spread.around(self._fitted.utilities - self._theta[baseline])
         comparable = self._group == self._group[baseline]
         self._profile_where(spread.separated & comparable, gap, spread, baseline)
@@ -165,13 +178,24 @@ class Intervals:
         effects = objective.effects(self._theta)
         rate, low, high = (objective.rates(g, effects) for g in (gap.estimate, gap.low, gap.high))
         robust = variances / (rate * (1 - rate)).clamp(min=LEAST_RATE_SLOPE).square()
-        direct = Spread(robust, spread.model_based, spread.prompts, spread.repeats)
+        direct = replace(spread, robust=robust)
         mapped = Interval(rate.logit(), gap.standard_error, low.logit(), high.logit())
         parts = zip(mapped, direct.around(mapped.estimate), strict=True)
         logit = Interval(*(torch.where(spread.separated, *part) for part in parts))
         for part in logit:
             part[baseline] = 0
         return logit
+
+    def _centred_variances(self, covariance: Tensor) -> Tensor:
+        """The variances of `Fitted.centred`, from a covariance of the solver's θ."""
+        structure, models = self._fitted.objective.structure, len(self._group)
+        variances = covariance.diagonal()
+        if not structure.connections.has_provisional:
+            return variances
+        # Each utility's covariance with its centre, and then that centre's own variance.
+        shared = (structure.settled_means * covariance[:models, :models]).sum(1)
+        of_centre = structure.settled_means @ shared
+        return torch.cat([variances[:models] - 2 * shared + of_centre, variances[models:]])
 
     def _differences(self, i: Tensor, j: Tensor) -> Spread:
         """The spread of u[i] − u[j], for tensors of model ids that broadcast together."""
@@ -190,14 +214,13 @@ class Intervals:
     def _contrast(self, index: int, against: int | None) -> Tensor:
         """The vector c with c·θ = θ[index] − θ[against].
 
-        Without `against`, a utility is taken against its group's mean and a coefficient against 0.
+        Without `against`, a utility is against its group's centre and a coefficient against 0.
         """
         contrast = torch.zeros_like(self._theta)
         if against is not None:
             contrast[against] = -1
         elif index < len(self._group):
-            peers = (self._group == self._group[index]).double()
-            contrast[: len(peers)] = -peers / peers.sum()
+            contrast[: len(self._group)] = -self._fitted.objective.structure.settled_means[index]
         contrast[index] += 1
         return contrast
 

@@ -76,5 +76,7 @@ class Profile:
         # Move to the constraint in the direction that the covariance says costs the least loss.
         along = self._covariance @ contrast
         start = start + along * (value - contrast @ start) / (contrast @ along)
-        theta = minimise(self._objective, start, tolerance=TOLERANCE, hold=contrast).theta
-        return theta, self._objective.loss(theta) - self._least
+        refit = minimise(self._objective, start, tolerance=TOLERANCE, hold=contrast)
+        # A refit that fell short would overstate the rise, so it rules nothing out.
+        rise = self._objective.loss(refit.theta) - self._least if refit.converged else 0.0
+        return refit.theta, rise

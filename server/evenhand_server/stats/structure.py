@@ -53,6 +53,12 @@ class Structure:
         """The matrix that replaces each utility by its group's mean."""
         return _group_means(self.connections.group)
 
+    @cached_property
+    def settled_means(self) -> Tensor:
+        """The same, for the mean of those in the group that are not provisional."""
+        shares = self.group_means * ~self.connections.provisional
+        return shares.div_(shares.sum(1, keepdim=True))
+
 
 def _group_means(group: Tensor) -> Tensor:
     same = (group[:, None] == group).double()
@@ -87,6 +93,16 @@ def find_structure(design: Design) -> Structure:
     for term in dropped:
         scale[models + term] = 0
     return Structure(connections, met, won, scale, (largest * scale)[models:], dropped)
+
+
+def resting_on_self_battles(design: Design, structure: Structure) -> list[int]:
+    """The coefficients that could not be fitted without the votes in which a model meets itself."""
+    votes = design.votes
+    others = design.reweighted(votes.weights() * (votes.model_a != votes.model_b), keep_rows=True)
+    without = _unidentified(others, structure.connections.group, ALIASED)
+    return [
+        term for term in without if without[term] == "confounded" and term not in structure.dropped
+    ]
 
 
 def _unidentified(design: Design, group: Tensor, least_share: float) -> dict[int, str]:

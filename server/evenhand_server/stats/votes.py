@@ -5,6 +5,8 @@ from typing import Self
 
 from torch import Tensor
 
+from evenhand_server.stats.tensors import sum_by
+
 
 @dataclass(frozen=True)
 class Votes:
@@ -48,3 +50,8 @@ class Votes:
     def judges(self) -> Tensor:
         """Each vote's judge: 0 if none were given. Not to be written to."""
         return self.model_a.new_zeros(()).expand(len(self)) if self.judge is None else self.judge
+
+    def by_model(self, values: Tensor) -> Tensor:
+        """From a value for each vote, each model's total over its votes on either side."""
+        as_a = sum_by(self.model_a, values, self.num_models)
+        return as_a + sum_by(self.model_b, values, self.num_models)

@@ -1,0 +1,108 @@
+"""`evenhand gate`."""
+
+import sys
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from evenhand._cli.console import ExitCode, say
+from evenhand._cli.groups import with_groups
+from evenhand._cli.options import Gateway, JobFlags, Report, VoteFiles, words
+from evenhand._core.errors import InputError
+from evenhand._core.options import FitOptions
+from evenhand._core.text import printable
+
+if TYPE_CHECKING:
+    from evenhand.v1.results_pb2 import GateDecision
+
+EXIT_CODES = {
+    "pass": ExitCode.DONE,
+    "fail": ExitCode.GATE_FAILED,
+    "inconclusive": ExitCode.INCONCLUSIVE,
+}
+
+
+class GateFormat(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+    JUNIT = "junit"
+
+
+@with_groups
+def gate(
+    *,
+    source: VoteFiles,
+    candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")],
+    at_least: Annotated[float, Option(help="The bar for its chance against the baseline.")] = 0.5,
+    anytime: Annotated[
+        bool, Option("--anytime", help="Use an interval that holds however often you rerun.")
+    ] = False,
+    category_at_least: Annotated[
+        float | None, Option(help="With --by-category, the bar in each.  [default: --at-least]")
+    ] = None,
+    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive a warning.")] = None,
+    options: FitOptions,
+    style: Annotated[
+        GateFormat, Option("--format", case_sensitive=False, help="How to print.")
+    ] = GateFormat.TABLE,
+    report: Report = None,
+    gateway: Gateway,
+    job: JobFlags,
+) -> None:
+    """Decide whether a candidate beats the baseline; with --by-category, in every category too.
+
+    Exits with 0 for pass, 1 for fail and 3 for inconclusive.
+    """
+    from evenhand._cli import running
+    from evenhand._core.checks import check_name
+    from evenhand._model.gate import Rules
+
+    if options.baseline is None:
+        raise InputError("a gate needs --baseline, the model to beat")
+    rules = Rules.checked(
+        candidate,
+        str(options.baseline),
+        at_least,
+        words(allow),
+        anytime,
+        options.by_category,
+        category_at_least,
+    )
+    running.check_output(report, [*source.files, options.families])
+    task = running.fit_task(source, options)
+    check_name("candidate", candidate, task.votes.models)
+    result = running.run(task, gateway, job)
+    decision = rules.decide(result.summary)
+    print_decision(decision, style)
+    running.print_warnings(result)
+    for warning in decision.warnings[len(result.warnings) :]:
+        say(f"warning: {warning.code}: {warning.message}")
+    running.write_page(result, report)
+    raise Exit(EXIT_CODES[decision.decision])
+
+
+def print_decision(decision: "GateDecision", style: GateFormat) -> None:
+    from evenhand._cli.running import print_csv
+    from evenhand._core.json_form import to_json
+    from evenhand._model.tables import decision_columns
+    from evenhand._report import decisions
+    from evenhand._report.terminal import console_for, print_sheet
+
+    match style:
+        case GateFormat.JSON:
+            print(to_json(decision))
+        case GateFormat.CSV:
+            print_csv(decision_columns(decision))
+        case GateFormat.MARKDOWN:
+            print(decisions.as_markdown(decision))
+        case GateFormat.JUNIT:
+            print(decisions.as_junit(decision))
+        case GateFormat.TABLE:
+            print("\n".join(map(printable, decisions.sentences(decision))))
+            if decision.categories:
+                print()
+                print_sheet(console_for(), decisions.category_sheet(decision))
+    sys.stdout.flush()

@@ -1,0 +1,18 @@
+"""The boundary of a gate that may be rerun as votes arrive (Robbins, 1970)."""
+
+import math
+
+# The chance that a 95% interval misses, on either side.
+MISS_RATE = 0.05
+# The normal mixture's scale, in prompts. It makes the boundary tightest at a few hundred.
+MIXTURE_PROMPTS = 40
+# On fewer prompts the standard error itself is too unsure, so nothing is decided.
+FEWEST_PROMPTS = 30
+# The cap on a count of prompts still needed, which stands for "too near the bar to settle".
+MOST_PROMPTS = 10_000_000
+
+
+def anytime_critical(prompts: float, miss_rate: float = MISS_RATE) -> float:
+    """How many standard errors take the place of 1.96, so that an interval holds at every look."""
+    n = max(prompts, 1)
+    return math.sqrt((1 + MIXTURE_PROMPTS / n) * math.log((1 + n / MIXTURE_PROMPTS) / miss_rate**2))

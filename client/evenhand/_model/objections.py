@@ -1,0 +1,116 @@
+"""The reasons for which a gate will not decide on an interval, however clear it looks."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from evenhand._core.text import quoted
+from evenhand.v1 import results_pb2
+from evenhand.v1.results_pb2 import Estimate, FitSummary, GateEvidence, Standing
+
+WAIVABLE = (
+    "CONTROL_DROPPED",
+    "EXTRAPOLATED",
+    "LOW_COVERAGE",
+    "NOT_CONVERGED",
+    "DISCONNECTED",
+    "MIXED_JUDGE",
+    "SELF_BATTLES",
+    "REPEATED_VOTES",
+    "UNBALANCED",
+    "CATEGORY_REGRESSED",
+)
+_OF_ONE_MODEL = {
+    "LOW_COVERAGE": "over 10% of the {}'s votes are abstentions",
+    "EXTRAPOLATED": "the {}'s answers are almost never like its opponents' in a control",
+    "MIXED_JUDGE": "the {} was not judged under the same set-up as the rest",
+    "REPEATED_VOTES": "the {}'s answers seem to have been judged more than once, with no prompt_id",
+}
+# With less than this share of its votes against the baseline, a candidate is compared mostly
+# through other models, and then faults in the baseline's votes matter as much as in its own.
+MOSTLY_HEAD_TO_HEAD = 0.5
+# A gap this wide in `shown_first_lead` means, between two models, first in 3 votes of 4.
+ONE_SIDED_ORDER = 1.0
+
+# A warning's code, and what it means for this comparison.
+Objection = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Match:
+    """The candidate and the baseline on one leaderboard."""
+
+    board: FitSummary
+    candidate: Standing
+    baseline: Standing
+    # The candidate's, and the baseline's. A result of the first release has none.
+    evidence: GateEvidence
+    baseline_evidence: GateEvidence
+
+    @classmethod
+    def on(cls, board: FitSummary, candidate: str, baseline: str) -> Self:
+        """A model that the board lacks, as a category's may, gets an empty row."""
+        rows = {row.model: row for row in board.leaderboard}
+        evidence = {each.model: each for each in board.gate_evidence}
+        return cls(
+            board,
+            rows.get(candidate, Standing(model=candidate)),
+            rows.get(baseline, Standing(model=baseline)),
+            evidence.get(candidate, GateEvidence()),
+            evidence.get(baseline, GateEvidence()),
+        )
+
+    @property
+    def prompts(self) -> int:
+        return min(self.candidate.prompts, self.baseline.prompts)
+
+
+def objections(match: Match) -> Iterator[Objection]:
+    """What makes the interval unsound in either direction."""
+    board, candidate, baseline = match.board, match.candidate, match.baseline
+    if candidate.group != baseline.group:
+        yield "DISCONNECTED", "no chain of votes links the candidate to the baseline"
+    if not board.converged:
+        yield "NOT_CONVERGED", "the fit did not converge"
+    confounded = (term.control for term in board.dropped_controls if term.reason == "confounded")
+    for control in dict.fromkeys(confounded):
+        yield "CONTROL_DROPPED", f"{control} cannot be told apart from the models"
+    is_indirect = match.evidence.model and match.evidence.head_to_head_share < MOSTLY_HEAD_TO_HEAD
+    for warning in board.warnings:
+        if warning.code == "SELF_BATTLES" and warning.controls:
+            yield warning.code, f"{warning.controls[0]} rests on votes of a model against itself"
+        if warning.code not in _OF_ONE_MODEL:
+            continue
+        if candidate.model in warning.models:
+            yield warning.code, _OF_ONE_MODEL[warning.code].format("candidate")
+        elif baseline.model in warning.models and is_indirect:
+            yield warning.code, _OF_ONE_MODEL[warning.code].format("baseline")
+
+
+def objections_to_passing(match: Match, bar: float) -> Iterator[Objection]:
+    """Other fair readings of the same votes, under which the candidate would not pass."""
+    rate, evidence = match.candidate.vs_baseline, match.evidence
+
+    def contradicts(check: Estimate) -> bool:
+        return check.HasField("low") and check.low < bar and check.high < rate.estimate
+
+    if contradicts(check := evidence.head_to_head):
+        yield "UNBALANCED", f"its votes against the baseline alone give {check.estimate:.1%}"
+    if contradicts(check := evidence.rebalanced):
+        how = "with each pair of answers counted once and position removed"
+        yield "UNBALANCED", f"{how}, it has {check.estimate:.1%}"
+    if (at_worst := rate.estimate * (1 - evidence.abstention_share)) < bar:
+        yield "LOW_COVERAGE", f"if its abstentions hide losses, it has {at_worst:.1%}"
+
+
+def order_warning(match: Match) -> Iterator[results_pb2.Warning]:
+    """It blocks nothing, as many files put the candidate in A whatever the order shown."""
+    lead = match.evidence.shown_first_lead - match.baseline_evidence.shown_first_lead
+    if abs(lead) > ONE_SIDED_ORDER and "position" not in match.board.settings.controls.names:
+        name, place = match.candidate.model, "first" if lead > 0 else "second"
+        message = (
+            f"{quoted(name)} was mostly shown {place}, and position is not a control, so a judge's "
+            "taste for that place counts as merit. Judge both orders or, if A was not the answer "
+            "shown first, set order_known to false."
+        )
+        yield results_pb2.Warning(code="ONE_SIDED_ORDER", message=message, models=[name])

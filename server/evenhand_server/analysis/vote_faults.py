@@ -1,0 +1,94 @@
+"""The warnings about the votes themselves: missing, repeated, or cast by different yardsticks."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from evenhand._core import faults
+from evenhand._core.text import counted, listed, quoted
+from evenhand.v1.results_pb2 import Warning  # noqa: A004
+from evenhand_server.analysis.cautions import named
+from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.stats.balance import distinct_answers
+from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.structure import resting_on_self_battles
+
+MOST_ABSTENTIONS = 0.10
+# Judging every pair in both orders halves the distinct pairs of lengths; chance comes nowhere near.
+LEAST_DISTINCT_SHARE = 0.7
+# With fewer, the answers may simply be of a few set lengths, as in multiple choice.
+FEWEST_DISTINCT = 20
+
+
+def low_coverage(data: Dataset) -> Iterator[Warning]:
+    if names := named(data.models, data.coverage.abstention_share > MOST_ABSTENTIONS + 1e-12):
+        message = (
+            f"Over {MOST_ABSTENTIONS:.0%} of the votes on {listed(names)} are abstentions, and the "
+            "rest may not be typical. Find why the judge failed, and judge those pairs again."
+        )
+        yield Warning(code="LOW_COVERAGE", message=message, models=names)
+
+
+def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iterator[Warning]:
+    structure = fitted.objective.structure
+    own = structure.met.diagonal()
+    if not (names := named(data.models, own > 0)):
+        return
+    terms = resting_on_self_battles(fitted.design, structure) if controls else []
+    resting = list(dict.fromkeys(controls[term % len(controls)] for term in terms))
+    message = (
+        f"In {counted(round(float(own.sum())), 'vote')}, a model meets itself ({listed(names)}). "
+        "Those say nothing of its strength, and count twice among its votes. "
+    )
+    if resting:
+        message += (
+            f"The {' and '.join(resting)} control rests on them alone; add votes in which it "
+            "varies between two different models."
+        )
+    else:
+        message += "If they are two versions, give each its own name."
+    yield Warning(code="SELF_BATTLES", message=message, models=names, controls=resting)
+
+
+def mixed_judges(data: Dataset) -> Iterator[Warning]:
+    if "judge_fingerprint" not in data.columns:
+        return
+    if mixed := faults.mixed_judges(data.judging_columns(), data.fingerprints):
+        votes = data.votes
+        theirs = torch.isin(votes.judges(), votes.model_a.new_tensor(mixed)) & votes.counted()
+        message = (
+            f"The votes of {listed(data.judges[judge] for judge in mixed)} come from more than one "
+            "set-up (model, parameters or rubric), so a gap between models may be a gap between "
+            "set-ups. Judge them all again under one."
+        )
+        names = named(data.models, votes.by_model(theirs) > 0)
+        yield Warning(code="MIXED_JUDGE", message=message, models=names)
+
+
+def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
+    if "judge" not in data.columns:
+        return
+    if apart := faults.judged_apart(data.judging_columns(), baseline, len(data.judges)):
+        names = [data.models[model] for model in apart]
+        message = (
+            f"No judge of {listed(names)} also judged {quoted(data.models[baseline])}, so a gap "
+            "between them may be a gap between judges. Have the same judges vote on both."
+        )
+        yield Warning(code="MIXED_JUDGE", message=message, models=names)
+
+
+def repeated_votes(data: Dataset) -> Iterator[Warning]:
+    """With prompt ids, repeats are known and allowed for. Without, only lengths can show them."""
+    if "prompt_id" in data.columns or "length_a" not in data.columns:
+        return
+    part = data.take(data.votes.counted())
+    found, by_chance = distinct_answers(
+        part.votes, part.columns["length_a"], part.columns["length_b"]
+    )
+    is_repeated = (found >= FEWEST_DISTINCT) & (found < LEAST_DISTINCT_SHARE * by_chance)
+    if names := named(data.models, is_repeated):
+        message = (
+            f"The same two lengths recur in many votes on {listed(names)}, so the same answers "
+            "were probably judged more than once, and the intervals are too narrow. Add prompt_id."
+        )
+        yield Warning(code="REPEATED_VOTES", message=message, models=names)

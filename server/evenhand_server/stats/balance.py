@@ -1,0 +1,88 @@
+"""Measures of whether a comparison rests on how the votes happen to be spread."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.intervals import Interval, usual_boundary
+from evenhand_server.stats.tensors import ratio, renumber, sum_by
+from evenhand_server.stats.votes import Votes
+
+
+class HeadToHead(NamedTuple):
+    """By model, over its votes against the baseline; NaN where it has none.
+
+    `surprise` is its mean outcome less what the whole fit expects of those same votes.
+    """
+
+    weight: Tensor
+    raw: Tensor
+    surprise: Interval
+
+
+def head_to_head(fitted: Fitted, baseline: int) -> HeadToHead:
+    votes, models = fitted.design.votes, fitted.design.num_models
+    rows = ((votes.model_a == baseline) != (votes.model_b == baseline)).nonzero()[:, 0]
+    logits = torch.cat([logit for _, logit in fitted.objective.logits(fitted.optimum.theta)])
+    direct, expected = votes.take(rows), logits[rows].sigmoid_()
+    is_a = direct.model_b == baseline
+    model, weight = torch.where(is_a, direct.model_a, direct.model_b), direct.weights()
+    won = torch.where(is_a, direct.outcome, 1 - direct.outcome)
+    residual = won - torch.where(is_a, expected, 1 - expected)
+
+    total = sum_by(model, weight, models)
+    mean = sum_by(model, weight * residual, models) / total
+    residual -= mean[model]
+    if direct.prompt is None:
+        prompts, squares = total, sum_by(model, weight * residual.square(), models)
+    else:
+        cells, cell = renumber(direct.prompt.long() * models + model)
+        by_cell = sum_by(cell, weight * residual, len(cells))
+        prompts = torch.bincount(cells % models, minlength=models).double()
+        squares = sum_by(cells % models, by_cell.square(), models)
+    # For outcomes that all agree, the floor is the pull of one prompt that did not.
+    error = (squares.sqrt() / total).maximum(1 / prompts)
+    half = usual_boundary(prompts) * error
+    raw = sum_by(model, weight * won, models) / total
+    return HeadToHead(total, raw, Interval(mean, error, mean - half, mean + half))
+
+
+def once_a_pair(votes: Votes) -> Tensor:
+    """What to multiply each vote's weight by, for each prompt and pair of models to weigh 1."""
+    assert votes.prompt is not None
+    low, high = votes.model_a.minimum(votes.model_b), votes.model_a.maximum(votes.model_b)
+    pairs, pair = renumber((votes.prompt.long() * votes.num_models + low) * votes.num_models + high)
+    totals = sum_by(pair, votes.weights() * votes.counted(), len(pairs))
+    return ratio(torch.ones_like(totals), totals)[pair]
+
+
+def shown_first_lead(votes: Votes, order_known: Tensor | None) -> Tensor:
+    """By model: the share of its votes in which it was shown first, less that for second."""
+    weight, size = votes.weights() * votes.counted(), votes.num_models
+    known = weight if order_known is None else weight * order_known
+    lead = sum_by(votes.model_a, known, size) - sum_by(votes.model_b, known, size)
+    return ratio(lead, votes.by_model(weight))
+
+
+def distinct_answers(votes: Votes, length_a: Tensor, length_b: Tensor) -> tuple[Tensor, Tensor]:
+    """By model: on how many different pairs of lengths it was judged, and on how many by chance.
+
+    Far fewer than by chance means that the same answers were voted on again and again.
+    """
+    turned, size = votes.model_a > votes.model_b, votes.num_models
+    low, high = votes.model_a.minimum(votes.model_b), votes.model_a.maximum(votes.model_b)
+    pair, order = (low.long() * size + high).sort(stable=True)
+    first = torch.unique(torch.where(turned, length_b, length_a)[order], return_inverse=True)[1]
+    second = torch.unique(torch.where(turned, length_a, length_b)[order], return_inverse=True)[1]
+    # Each key packs two numbers below len(votes), so that one sort finds the distinct ones.
+    leads, lead = renumber(pair * len(votes) + first)
+
+    def count(other: Tensor) -> Tensor:
+        pairs = leads[torch.unique(lead * len(votes) + other) // len(votes)] // len(votes)
+        return torch.cat([pairs // size, pairs % size]).bincount(minlength=size)
+
+    # Shuffled among the votes of the same two models, from a fixed seed.
+    draws = torch.rand(len(votes), generator=torch.Generator().manual_seed(0), device="cpu")
+    return count(second), count(second[(pair + draws.to(pair.device).double()).argsort()])
