@@ -155,10 +155,12 @@ class Rules:
                 if by_descent
                 else "there is no interval",
             )
-        whom = "" if match.evidence.HasField("raw_head_to_head") else ", against all its opponents"
+        raw = f"{_raw_rate(match):.1%}"
+        if not match.evidence.HasField("raw_head_to_head"):
+            raw += f" to {match.baseline.raw_win_rate:.1%}, each against its own opponents"
         found = (
             f"{quoted(self.candidate)} beats {quoted(self.baseline)} {rate.estimate:.1%} of the "
-            f"time (raw {_raw_rate(match):.1%}{whom})"
+            f"time (raw {raw})"
         )
         if self.anytime and match.prompts < FEWEST_PROMPTS:
             few = f"{FEWEST_PROMPTS} prompts to decide, and has {match.prompts}"

@@ -99,7 +99,9 @@ def objections_to_passing(match: Match, bar: float) -> Iterator[Objection]:
     if contradicts(check := evidence.rebalanced):
         how = "with each pair of answers counted once and position removed"
         yield "UNBALANCED", f"{how}, it has {check.estimate:.1%}"
-    if (at_worst := rate.estimate * (1 - evidence.abstention_share)) < bar:
+    # A few abstentions are lost in the interval's width. Past that, they are the main doubt.
+    kept = 1 - evidence.abstention_share
+    if (at_worst := rate.estimate * kept) < rate.low and rate.low * kept < bar:
         yield "LOW_COVERAGE", f"if its abstentions hide losses, it has {at_worst:.1%}"
 
 
