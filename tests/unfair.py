@@ -54,6 +54,12 @@ def a_few_losses_are_abstentions(seed):
     return columns
 
 
+def a_few_losses_to_a_third_are_abstentions(seed):
+    own, theirs = duel(seed, 0.86, 500, baseline="ref"), duel([seed, 1], 0.88, 500, "old", "ref")
+    own["outcome"][np.flatnonzero(~_won(own))[:170]] = np.nan
+    return stacked(own, theirs)
+
+
 def abstentions_hidden_in_weights(seed):
     columns = duel(seed, 0.4, 300)
     lost = np.flatnonzero(~_won(columns))
@@ -70,7 +76,7 @@ def the_baselines_wins_are_abstentions(seed):
 
 def a_kinder_judge_for_the_candidate(seed):
     own, theirs = duel(seed, 0.7, 300, baseline="ref"), duel([seed, 1], 0.5, 300, "old", "ref")
-    return stacked(own | {"judge": np.full(1200, "kind")}, theirs)
+    return stacked(own | {"judge": np.array(["j0"] + ["kind"] * 1199)}, theirs)
 
 
 def the_judge_changed_between_models(seed):
@@ -92,6 +98,7 @@ UNFAIR = {
     mostly_shown_first: "UNBALANCED",
     loses_head_to_head_but_crushes_a_third: "UNBALANCED",
     a_few_losses_are_abstentions: "LOW_COVERAGE",
+    a_few_losses_to_a_third_are_abstentions: "LOW_COVERAGE",
     abstentions_hidden_in_weights: "LOW_COVERAGE",
     the_baselines_wins_are_abstentions: "LOW_COVERAGE",
     a_kinder_judge_for_the_candidate: "MIXED_JUDGE",

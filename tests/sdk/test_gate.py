@@ -166,8 +166,31 @@ def test_votes_that_are_uneven_by_chance_still_pass():
 def test_single_votes_without_prompt_ids_are_not_taken_for_repeats():
     columns = {name: column[::4] for name, column in duel(0, 0.6, 3000).items()}
     few = {name: columns[name] // 40 for name in ("length_a", "length_b")}
-    for lengths in ({}, few):
+    alike = few | {"length_b": few["length_a"] + np.random.default_rng(0).integers(-3, 4, 3000)}
+    for lengths in ({}, few, alike):
         assert warned(fit_of(columns | lengths | {"prompt_id": None})) == {}
+
+
+def test_repeats_that_could_not_change_the_decision_only_warn():
+    result = fit_of(duel(0, 0.85, 300) | {"prompt_id": None})
+    assert (list(warned(result)), eh.gate(result, "new").decision) == (["REPEATED_VOTES"], "pass")
+
+
+@pytest.mark.parametrize("fault", ["truncated", "unjudged", "small"])
+def test_a_lost_category_that_cannot_be_measured_holds_the_whole_back(fault):
+    columns = by_category(0, {"chat": 0.8}, 400)
+    lost = duel(1, 0.5, 25, first_prompt=400) | {"category": np.full(100, "code")}
+    lost["outcome"] = np.where(lost["model_a"] == "new", 0.0, 1.0)
+    if fault == "truncated":
+        for side in "ab":
+            lost[f"length_{side}"][lost[f"model_{side}"] == "new"] = 30
+    if fault == "unjudged":
+        lost["outcome"][:] = np.nan
+    result = fit_of(stacked(columns, lost), by_category=True)
+    options = {"by_category": True, "anytime": fault == "small"}
+    decision = eh.gate(result, "new", **options)
+    assert (decision.decision, "in 'code'" in decision.reason) == ("inconclusive", True)
+    assert eh.gate(result, "new", allow="CATEGORY_REGRESSED", **options).decision == "pass"
 
 
 def test_a_candidate_that_is_always_first_is_pointed_out():

@@ -16,3 +16,8 @@ def anytime_critical(prompts: float, miss_rate: float = MISS_RATE) -> float:
     """How many standard errors take the place of 1.96, so that an interval holds at every look."""
     n = max(prompts, 1)
     return math.sqrt((1 + MIXTURE_PROMPTS / n) * math.log((1 + n / MIXTURE_PROMPTS) / miss_rate**2))
+
+
+def logit(rate: float) -> float:
+    """A rate as log-odds. Kept finite, as a bound can round to 0 or 1."""
+    return math.log(max(rate, 1e-300)) - math.log(max(1 - rate, 1e-300))

@@ -15,6 +15,8 @@ from evenhand._core.wire import Columns
 
 # More judges than this are a crowd, whose members are expected to vote on different models.
 LARGEST_PANEL = 64
+# A few votes by a shared judge cannot outweigh the rest.
+LEAST_SHARED = 0.1
 
 
 def mixed_judges(columns: Columns, fingerprints: Sequence[str]) -> list[int]:
@@ -29,17 +31,19 @@ def mixed_judges(columns: Columns, fingerprints: Sequence[str]) -> list[int]:
     return list(map(int, judges[setups > 1]))
 
 
-def judged_apart(columns: Columns, baseline: int, num_judges: int) -> list[int]:
-    """The ids of the models that have no judge in common with the baseline."""
-    if "judge" not in columns or not 2 <= num_judges <= LARGEST_PANEL:
+def judged_apart(columns: Columns, baseline: int, judges: Sequence[str]) -> list[int]:
+    """The ids of the models that were hardly ever judged by any of the baseline's judges."""
+    if "judge" not in columns or not 2 <= len(judges) <= LARGEST_PANEL:
         return []
-    rows = _counted(columns)
+    rows = _counted(columns) & np.array([name != NO_NAME for name in judges])[columns["judge"]]
     a, b, judge = (columns[name][rows] for name in ("model_a", "model_b", "judge"))
     is_shared = np.isin(judge, judge[(a == baseline) | (b == baseline)])
     if is_shared.all() or not is_shared.any():
         return []
-    models = np.stack([a, b])
-    return list(map(int, np.setdiff1d(models[:, ~is_shared], models[:, is_shared])))
+    weight = np.tile(columns["weight"][rows] if "weight" in columns else np.ones(len(a)), 2)
+    models, model = np.unique(np.concatenate([a, b]), return_inverse=True)
+    shared = np.bincount(model, weight * np.tile(is_shared, 2))
+    return list(map(int, models[shared < LEAST_SHARED * np.bincount(model, weight)]))
 
 
 def has_heavy_abstentions(columns: Columns) -> bool:

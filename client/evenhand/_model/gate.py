@@ -13,6 +13,8 @@ from evenhand._model.forecast import prompts_needed
 from evenhand._model.objections import (
     WAIVABLE,
     Match,
+    is_plainly_below,
+    is_unjudged,
     objections,
     objections_to_passing,
     order_warning,
@@ -118,7 +120,7 @@ class Rules:
             message = "The fit has categories, but this gate looks at none. Give it by_category."
             decision.warnings.add(code="OPTION_UNUSED", message=message)
         if decision.decision == INCONCLUSIVE and rate and rate.HasField("low"):
-            if not found:
+            if not found and side == INCONCLUSIVE:
                 decision.prompts_needed = prompts_needed(
                     rate, self.at_least, match.prompts, self.anytime
                 )
@@ -182,19 +184,22 @@ class Rules:
 
     def _objections(self, match: Match, bar: float) -> list[str]:
         found = list(self._unsound(match))
-        if not found and self._reading(match, bar)[0] == PASS:
-            further = objections_to_passing(match, bar)
+        if not found and (rate := self._rate(match)) and self._reading(match, bar)[0] == PASS:
+            further = objections_to_passing(match, rate, bar)
             found = [f"{code}: {why}" for code, why in further if code not in self.allowed]
         return list(dict.fromkeys(found))
 
     def _add_categories(
         self, decision: pb.GateDecision, summary: pb.FitSummary, bar: float, is_sound: bool
     ) -> None:
+        suspect = []
         for board in summary.categories:
             match = Match.on(board, self.candidate, self.baseline)
             side, reason = self._reading(match, bar)
             # A doubt must never turn a category's failure into the whole's pass.
             found = self._objections(match, bar) if side != FAIL and match.prompts else []
+            if side != FAIL and self._is_suspect(match, bar, is_doubted=bool(found)):
+                suspect.append(board.category)
             decision.categories.add(
                 category=board.category,
                 decision=INCONCLUSIVE if found else side,
@@ -213,9 +218,22 @@ class Rules:
             if "CATEGORY_REGRESSED" not in self.allowed:
                 decision.reason = f"CATEGORY_REGRESSED: it {below}; overall, {decision.reason}"
                 decision.decision = FAIL if is_sound else INCONCLUSIVE
+        elif suspect and decision.decision == PASS and "CATEGORY_REGRESSED" not in self.allowed:
+            decision.decision = INCONCLUSIVE
+            decision.reason += (
+                f", but in {listed(suspect)} it plainly loses the raw votes, or most are "
+                "abstentions, and no sound interval clears it (CATEGORY_REGRESSED)"
+            )
         elif undecided:
             share = f"{undecided} of {len(summary.categories)}"
             decision.reason += f"; no category fails, though {share} cannot be decided"
+
+    def _is_suspect(self, match: Match, bar: float, is_doubted: bool) -> bool:
+        """Whether a category looks bad, and escapes failing only as it cannot be measured."""
+        is_too_small = self.anytime and match.prompts < FEWEST_PROMPTS
+        if (is_doubted or is_too_small) and is_plainly_below(match, bar):
+            return True
+        return is_unjudged(match) and "LOW_COVERAGE" not in self.allowed
 
 
 def _with_objections(reason: str, found: list[str]) -> str:

@@ -55,7 +55,7 @@ def join_sets(sets: Sequence[VoteSet]) -> VoteSet:
                 "add it there, or give controls without it"
             )
             log.warning("The %s control's columns were left out: not every set has them", control)
-    guessed = any(part.judges_are_guessed or "judge" not in part.columns for part in parts)
+    guessed = any(part.judges_are_guessed for part in parts)
     joined = VoteSet.checked(catalog, columns, prompt_names, unusable)
     return replace(joined, judges_are_guessed=guessed)
 

@@ -1,9 +1,11 @@
 """The reasons for which a gate will not decide on an interval, however clear it looks."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
+from evenhand._core.boundary import logit
 from evenhand._core.text import quoted
 from evenhand.v1 import results_pb2
 from evenhand.v1.results_pb2 import Estimate, FitSummary, GateEvidence, Standing
@@ -24,13 +26,16 @@ _OF_ONE_MODEL = {
     "LOW_COVERAGE": "over 10% of the {}'s votes are abstentions",
     "EXTRAPOLATED": "the {}'s answers are almost never like its opponents' in a control",
     "MIXED_JUDGE": "the {} was not judged under the same set-up as the rest",
-    "REPEATED_VOTES": "the {}'s answers seem to have been judged more than once, with no prompt_id",
 }
 # With less than this share of its votes against the baseline, a candidate is compared mostly
 # through other models, and then faults in the baseline's votes matter as much as in its own.
 MOSTLY_HEAD_TO_HEAD = 0.5
 # A gap this wide in `shown_first_lead` means, between two models, first in 3 votes of 4.
 ONE_SIDED_ORDER = 1.0
+# A category's raw rate is plainly below the bar at this many standard errors.
+PLAINLY = 3
+# A category with this many votes, most of them abstentions, has not been judged.
+UNJUDGED_VOTES, UNJUDGED_SHARE = 10, 0.5
 
 # A warning's code, and what it means for this comparison.
 Objection = tuple[str, str]
@@ -61,6 +66,10 @@ class Match:
         )
 
     @property
+    def is_indirect(self) -> bool:
+        return bool(self.evidence.model) and self.evidence.head_to_head_share < MOSTLY_HEAD_TO_HEAD
+
+    @property
     def prompts(self) -> int:
         return min(self.candidate.prompts, self.baseline.prompts)
 
@@ -75,7 +84,6 @@ def objections(match: Match) -> Iterator[Objection]:
     confounded = (term.control for term in board.dropped_controls if term.reason == "confounded")
     for control in dict.fromkeys(confounded):
         yield "CONTROL_DROPPED", f"{control} cannot be told apart from the models"
-    is_indirect = match.evidence.model and match.evidence.head_to_head_share < MOSTLY_HEAD_TO_HEAD
     for warning in board.warnings:
         if warning.code == "SELF_BATTLES" and warning.controls:
             yield warning.code, f"{warning.controls[0]} rests on votes of a model against itself"
@@ -83,13 +91,13 @@ def objections(match: Match) -> Iterator[Objection]:
             continue
         if candidate.model in warning.models:
             yield warning.code, _OF_ONE_MODEL[warning.code].format("candidate")
-        elif baseline.model in warning.models and is_indirect:
+        elif baseline.model in warning.models and match.is_indirect:
             yield warning.code, _OF_ONE_MODEL[warning.code].format("baseline")
 
 
-def objections_to_passing(match: Match, bar: float) -> Iterator[Objection]:
+def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[Objection]:
     """Other fair readings of the same votes, under which the candidate would not pass."""
-    rate, evidence = match.candidate.vs_baseline, match.evidence
+    evidence = match.evidence
 
     def contradicts(check: Estimate) -> bool:
         return check.HasField("low") and check.low < bar and check.high < rate.estimate
@@ -99,10 +107,45 @@ def objections_to_passing(match: Match, bar: float) -> Iterator[Objection]:
     if contradicts(check := evidence.rebalanced):
         how = "with each pair of answers counted once and position removed"
         yield "UNBALANCED", f"{how}, it has {check.estimate:.1%}"
+    reach, lead = (logit(rate.estimate) - logit(other) for other in (rate.low, bar))
+    repeats = max(evidence.repeats, match.baseline_evidence.repeats if match.is_indirect else 1)
+    if repeats > 1 and reach * math.sqrt(repeats) > lead:
+        yield (
+            "REPEATED_VOTES",
+            f"each pair of answers seems to have {repeats:.1f} votes, with no prompt_id",
+        )
     # A few abstentions are lost in the interval's width. Past that, they are the main doubt.
-    kept = 1 - evidence.abstention_share
-    if (at_worst := rate.estimate * kept) < rate.low and rate.low * kept < bar:
-        yield "LOW_COVERAGE", f"if its abstentions hide losses, it has {at_worst:.1%}"
+    drop = _drop_from_abstentions(match)
+    if drop > reach and drop + reach > lead:
+        at_worst = (1 + math.tanh((logit(rate.estimate) - drop) / 2)) / 2
+        yield "LOW_COVERAGE", f"if the abstentions hide its losses, it has about {at_worst:.1%}"
+
+
+def _drop_from_abstentions(match: Match) -> float:
+    """In log-odds, were the candidate's all losses and, where those count, the baseline's wins."""
+
+    def drop(rate: float, evidence: GateEvidence) -> float:
+        return logit(rate) - logit(rate * (1 - evidence.abstention_share))
+
+    own = drop(match.candidate.win_rate, match.evidence)
+    theirs = drop(1 - match.baseline.win_rate, match.baseline_evidence) if match.is_indirect else 0
+    return own + theirs
+
+
+def is_unjudged(match: Match) -> bool:
+    row = match.candidate
+    return row.votes >= UNJUDGED_VOTES and row.abstentions > UNJUDGED_SHARE * row.votes
+
+
+def is_plainly_below(match: Match, bar: float) -> bool:
+    """Whether the raw votes against the baseline leave no doubt, each prompt counting as one."""
+    evidence, raw = match.evidence, match.candidate.raw_win_rate
+    if evidence.HasField("raw_head_to_head"):
+        raw = evidence.raw_head_to_head
+    elif evidence.model:
+        return False
+    prompts = match.prompts * (evidence.head_to_head_share or 1)
+    return (bar - raw) * math.sqrt(prompts / (bar * (1 - bar))) > PLAINLY
 
 
 def order_warning(match: Match) -> Iterator[results_pb2.Warning]:

@@ -9,8 +9,8 @@ from google.protobuf.message import Message
 from evenhand.v1.results_pb2 import Estimate
 
 M = TypeVar("M", bound=Message)
-# Unset, it means that no number of prompts would help, which 0 says truly.
-_ZERO_WHEN_UNSET = ("prompts_needed",)
+# These are no measurements: unset, no number of prompts would help, and no category has a bar.
+_ZERO_WHEN_UNSET = ("prompts_needed", "category_at_least")
 
 
 class _Row:
@@ -26,7 +26,7 @@ class _Row:
         if field is None or name in _ZERO_WHEN_UNSET:
             return value
         if isinstance(value, Estimate):
-            return _Row(value, self._message.HasField(name))
+            return row(value) if self._message.HasField(name) else _Row(value, is_set=False)
         if isinstance(value, int | float) and field.type != FieldDescriptor.TYPE_BOOL:
             is_known = self._message.HasField(name) if field.has_presence else self._is_set
             return value if is_known else None
@@ -35,6 +35,9 @@ class _Row:
         ):
             return rows(value)
         return value
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._message
 
     def __setattr__(self, name: str, value: Any) -> None:
         setattr(self._message, name, value)
@@ -58,7 +61,23 @@ class _Row:
 
 
 def row(message: M) -> M:
-    return cast(M, _Row(message))
+    """The message itself where all its figures are known, since only that suits `CopyFrom`."""
+    return cast(M, _Row(message)) if _has_unknown(message) else message
+
+
+def _has_unknown(message: Message) -> bool:
+    for field in message.DESCRIPTOR.fields:
+        value = getattr(message, field.name)
+        if not field.has_presence:
+            is_list = field.message_type and not field.message_type.GetOptions().map_entry
+            if is_list and any(map(_has_unknown, value)):
+                return True
+        elif not message.HasField(field.name):
+            if field.name not in _ZERO_WHEN_UNSET:
+                return True
+        elif isinstance(value, Message) and _has_unknown(value):
+            return True
+    return False
 
 
 def rows(messages: Iterable[M]) -> list[M]:

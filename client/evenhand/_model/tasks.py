@@ -39,7 +39,7 @@ def _columns_that_show_mixed_judges(votes: VoteSet, task: tasks_pb2.Task) -> lis
     if "judge" in votes.columns and task.fit.HasField("baseline") and not votes.judges_are_guessed:
         names, baseline = list(votes.catalog.models), task.fit.baseline
         number = names.index(baseline) if names else int(baseline)
-        if faults.judged_apart(votes.columns, number, len(votes.catalog.judges)):
+        if faults.judged_apart(votes.columns, number, votes.catalog.judges):
             return ["judge"]
     return []
 

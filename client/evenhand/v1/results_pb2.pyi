@@ -306,6 +306,7 @@ class GateEvidence(google.protobuf.message.Message):
     ABSTENTION_SHARE_FIELD_NUMBER: builtins.int
     SHOWN_FIRST_LEAD_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
+    REPEATS_FIELD_NUMBER: builtins.int
     raw_head_to_head: builtins.float
     """Its mean outcome in its votes against the baseline, if it has any."""
     head_to_head_share: builtins.float
@@ -316,6 +317,8 @@ class GateEvidence(google.protobuf.message.Message):
     """The share of its votes in which it is known to have been shown first, less that for second."""
     model: builtins.str
     """The model's name."""
+    repeats: builtins.float
+    """With REPEATED_VOTES, how many votes it seems to have on each pair of answers; else 1."""
     @property
     def anytime(self) -> global___Estimate:
         """`vs_baseline` with an interval that holds however often one looks. In the board of one of K
@@ -348,9 +351,10 @@ class GateEvidence(google.protobuf.message.Message):
         abstention_share: builtins.float = ...,
         shown_first_lead: builtins.float = ...,
         model: builtins.str = ...,
+        repeats: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "shown_first_lead", b"shown_first_lead"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_raw_head_to_head", b"_raw_head_to_head"]) -> typing.Literal["raw_head_to_head"] | None: ...
 
 global___GateEvidence = GateEvidence

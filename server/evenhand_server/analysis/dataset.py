@@ -14,7 +14,7 @@ from evenhand._core.columns import COLUMN_TYPES, PROMPT_NAMES, REQUIRED, model_n
 from evenhand._core.families import families_of
 from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
-from evenhand_server.stats import controls
+from evenhand_server.stats import balance, controls
 from evenhand_server.stats.tensors import ratio, renumber
 from evenhand_server.stats.votes import Votes
 
@@ -102,6 +102,14 @@ class Dataset:
         weights = rows if votes.weight is None else votes.by_model(votes.weight)
         lost_rows = lost.by_model(torch.ones_like(lost.outcome))
         return Coverage(rows, lost_rows, ratio(lost.by_model(lost.weights()), weights))
+
+    @cached_property
+    def repeats(self) -> Tensor:
+        """By model, as `balance.repeats`. With prompt ids, repeats are known and allowed for."""
+        if "prompt_id" in self.columns or "length_a" not in self.columns:
+            return self.votes.outcome.new_ones(len(self.models))
+        part = self.take(self.votes.counted())
+        return balance.repeats(part.votes, part.columns["length_a"], part.columns["length_b"])
 
     def judging_columns(self) -> Columns:
         """The columns that say who judged whom, as arrays."""

@@ -56,6 +56,7 @@ def gate_evidence(
         "head_to_head": estimates(Interval(alone[0], error, alone[1], alone[2])),
         "head_to_head_share": (direct.weight / fitted.objective.structure.appearances).tolist(),
         "abstention_share": data.coverage.abstention_share.tolist(),
+        "repeats": data.repeats.tolist(),
         "shown_first_lead": lead.tolist(),
     }
     if among:

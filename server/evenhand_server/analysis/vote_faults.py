@@ -9,15 +9,10 @@ from evenhand._core.text import counted, listed, quoted
 from evenhand.v1.results_pb2 import Warning  # noqa: A004
 from evenhand_server.analysis.cautions import named
 from evenhand_server.analysis.dataset import Dataset
-from evenhand_server.stats.balance import distinct_answers
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.structure import resting_on_self_battles
 
 MOST_ABSTENTIONS = 0.10
-# Judging every pair in both orders halves the distinct pairs of lengths; chance comes nowhere near.
-LEAST_DISTINCT_SHARE = 0.7
-# With fewer, the answers may simply be of a few set lengths, as in multiple choice.
-FEWEST_DISTINCT = 20
 
 
 def low_coverage(data: Dataset) -> Iterator[Warning]:
@@ -68,25 +63,17 @@ def mixed_judges(data: Dataset) -> Iterator[Warning]:
 def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
     if "judge" not in data.columns:
         return
-    if apart := faults.judged_apart(data.judging_columns(), baseline, len(data.judges)):
+    if apart := faults.judged_apart(data.judging_columns(), baseline, data.judges):
         names = [data.models[model] for model in apart]
         message = (
-            f"No judge of {listed(names)} also judged {quoted(data.models[baseline])}, so a gap "
-            "between them may be a gap between judges. Have the same judges vote on both."
+            f"The judges of {listed(names)} are not those of {quoted(data.models[baseline])}, so a "
+            "gap between them may be a gap between judges. Have the same judges vote on both."
         )
         yield Warning(code="MIXED_JUDGE", message=message, models=names)
 
 
 def repeated_votes(data: Dataset) -> Iterator[Warning]:
-    """With prompt ids, repeats are known and allowed for. Without, only lengths can show them."""
-    if "prompt_id" in data.columns or "length_a" not in data.columns:
-        return
-    part = data.take(data.votes.counted())
-    found, by_chance = distinct_answers(
-        part.votes, part.columns["length_a"], part.columns["length_b"]
-    )
-    is_repeated = (found >= FEWEST_DISTINCT) & (found < LEAST_DISTINCT_SHARE * by_chance)
-    if names := named(data.models, is_repeated):
+    if names := named(data.models, data.repeats > 1):
         message = (
             f"The same two lengths recur in many votes on {listed(names)}, so the same answers "
             "were probably judged more than once, and the intervals are too narrow. Add prompt_id."

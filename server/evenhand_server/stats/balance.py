@@ -10,6 +10,13 @@ from evenhand_server.stats.intervals import Interval, usual_boundary
 from evenhand_server.stats.tensors import ratio, renumber, sum_by
 from evenhand_server.stats.votes import Votes
 
+# A nudge moves a length up by fewer than this many places among all lengths.
+NUDGES = 5
+# Two votes on every pair of answers give a share of 0.56, and chance gives near 0.9.
+LEAST_DISTINCT_SHARE = 0.7
+# With fewer, the answers may simply be of a few set lengths, as in multiple choice.
+FEWEST_DISTINCT = 20
+
 
 class HeadToHead(NamedTuple):
     """By model, over its votes against the baseline; NaN where it has none.
@@ -66,23 +73,24 @@ def shown_first_lead(votes: Votes, order_known: Tensor | None) -> Tensor:
     return ratio(lead, votes.by_model(weight))
 
 
-def distinct_answers(votes: Votes, length_a: Tensor, length_b: Tensor) -> tuple[Tensor, Tensor]:
-    """By model: on how many different pairs of lengths it was judged, and on how many by chance.
+def repeats(votes: Votes, length_a: Tensor, length_b: Tensor) -> Tensor:
+    """By model: its votes for each pair of answers, where lengths show that those recur; else 1.
 
-    Far fewer than by chance means that the same answers were voted on again and again.
+    Lengths also coincide by chance, but then they nearly coincide as often. So the test is whether
+    a small nudge to each vote's lengths brings out many more distinct ones.
     """
-    turned, size = votes.model_a > votes.model_b, votes.num_models
+    turned, size, rows = votes.model_a > votes.model_b, votes.num_models, len(votes)
     low, high = votes.model_a.minimum(votes.model_b), votes.model_a.maximum(votes.model_b)
-    pair, order = (low.long() * size + high).sort(stable=True)
-    first = torch.unique(torch.where(turned, length_b, length_a)[order], return_inverse=True)[1]
-    second = torch.unique(torch.where(turned, length_a, length_b)[order], return_inverse=True)[1]
-    # Each key packs two numbers below len(votes), so that one sort finds the distinct ones.
-    leads, lead = renumber(pair * len(votes) + first)
+    first = torch.unique(torch.where(turned, length_b, length_a), return_inverse=True)[1]
+    second = torch.unique(torch.where(turned, length_a, length_b), return_inverse=True)[1]
+    # Each key packs two small numbers, so that one sort finds the distinct ones.
+    leads, lead = renumber((low.long() * size + high) * rows + first)
 
-    def count(other: Tensor) -> Tensor:
-        pairs = leads[torch.unique(lead * len(votes) + other) // len(votes)] // len(votes)
+    def distinct(other: Tensor) -> Tensor:
+        pairs = leads[torch.unique(lead * (rows + NUDGES) + other) // (rows + NUDGES)] // rows
         return torch.cat([pairs // size, pairs % size]).bincount(minlength=size)
 
-    # Shuffled among the votes of the same two models, from a fixed seed.
-    draws = torch.rand(len(votes), generator=torch.Generator().manual_seed(0), device="cpu")
-    return count(second), count(second[(pair + draws.to(pair.device).double()).argsort()])
+    nudge = torch.randint(NUDGES, (rows,), generator=torch.Generator().manual_seed(0), device="cpu")
+    found, nudged = distinct(second), distinct(second + nudge.to(second.device))
+    recur = (found >= FEWEST_DISTINCT) & (found < LEAST_DISTINCT_SHARE * nudged)
+    return torch.where(recur, votes.by_model(votes.weights()) / found, 1.0)
