@@ -1,6 +1,7 @@
 """An OpenAI-compatible endpoint on loopback, which answers as a test tells it to."""
 
 import json
+import random
 import re
 import threading
 from contextlib import suppress
@@ -16,6 +17,7 @@ A, B, TIE = ('{"winner": "A"}', '{"winner": "B"}', '{"winner": "tie"}')
 class Request:
     headers: dict
     body: dict
+    path: str = ""
 
     @property
     def prompt(self):
@@ -38,7 +40,8 @@ def prefers_longer(request):
 class Endpoint(ThreadingHTTPServer):
     """`respond` returns a reply's text, or a status and a body."""
 
-    daemon_threads = True
+    daemon_threads = send_retry_after = True
+    request_queue_size = 64
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -54,6 +57,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = Request({name.lower(): value for name, value in self.headers.items()}, body)
+        request.path = self.path
         self.server.requests.append(request)
         reply = self.server.respond(request)
         status, content = completion(reply) if isinstance(reply, str) else reply
@@ -61,7 +65,8 @@ class _Handler(BaseHTTPRequestHandler):
         with suppress(ConnectionError):
             self.send_response(status)
             self.send_header("Content-Type", "text/html" if is_page else "application/json")
-            self.send_header("Retry-After-Ms", "1")
+            if self.server.send_retry_after:
+                self.send_header("Retry-After-Ms", "1")
             self.end_headers()
             self.wfile.write((content if is_page else json.dumps(content)).encode())
 
@@ -80,3 +85,24 @@ def answers(prompts=10, models=("small-1", "large-2")):
         for p in range(prompts)
         for n, model in enumerate(models)
     ]
+
+
+def graded(rates, prompts, seed=0):
+    """Answers of "new" and "old", sorted by category, for `prefers_good` to judge.
+
+    `rates` gives each category's chance that the good answer is the candidate's.
+    """
+    luck, rows = random.Random(seed), []
+    for category, rate in rates.items():
+        for number in range(prompts):
+            good = "new" if luck.random() < rate else "old"
+            shared = {"prompt_id": f"{category}{number}", "prompt": f"{category} {number}?"}
+            for model in ("new", "old"):
+                text = ("Good" if model == good else "Poor") + "." * luck.randrange(40)
+                rows.append(shared | {"category": category, "model": model, "answer": text})
+    return rows
+
+
+def prefers_good(prompt):
+    """Takes a request, or a prompt as a function judge does."""
+    return A if re.search(r"<answer_a_\w+>\nGood", getattr(prompt, "prompt", prompt)) else B

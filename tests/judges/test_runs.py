@@ -207,25 +207,25 @@ def test_a_wrong_panel_file_is_explained_without_its_secrets(tmp_path, text, com
 
 @pytest.mark.real_model
 def test_a_real_model_on_a_real_server(tmp_path):
-    schema = {
-        "type": "object",
-        "properties": {"winner": {"enum": ["A", "B", "tie"]}},
-        "required": ["winner"],
-        "additionalProperties": False,
-    }
-    response_format = {"type": "json_schema", "json_schema": {"name": "verdict", "schema": schema}}
     judge = eh.Judge(
         "real",
         model=os.getenv("EVENHAND_TEST_JUDGE_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct"),
         base_url=os.environ["EVENHAND_TEST_JUDGE_URL"],
-        parameters={"temperature": 0, "max_tokens": 40, "response_format": response_format},
+        # Without the penalty, so small a model repeats itself until it is cut off.
+        parameters={"temperature": 0, "max_tokens": 150, "repeat_penalty": 1.3},
+        structured=True,
         concurrency=1,
     )
+    opening = [{"role": "user", "content": "Hello."}, {"role": "assistant", "content": "Hello!"}]
+    lines = (ROOT / "examples" / "answers.jsonl").read_text().splitlines()
+    chats = [
+        row | {"prompt": [*opening, {"role": "user", "content": row["prompt"]}]}
+        for row in map(json.loads, lines)
+    ]
     output = tmp_path / "votes.jsonl"
-    eh.Panel([judge]).judge(ROOT / "examples" / "answers.jsonl", output=output)
-    rows, votes = [json.loads(line) for line in output.read_text().splitlines()], eh.read(output)
-    audit, fit = eh.run_local(eh.Audit(votes)), eh.run_local(eh.Fit(votes))
-    print(audit, fit, sep="\n\n")
-    assert all(row["prompt_tokens"] > 100 for row in rows)
-    assert fit.abstentions < 4
-    assert audit.judges[0].votes == fit.votes == len(rows) == 24
+    eh.Panel([judge]).judge(chats, output=output, pairs_per_prompt=1)
+    rows = [json.loads(line) for line in output.read_text().splitlines()]
+    print(*((row["outcome"], row["abstention_reason"], row["reason"]) for row in rows), sep="\n")
+    assert all(row["prompt_tokens"] > 100 and row["reason"] for row in rows)
+    assert len(eh.read(output)) == len(rows) == 8
+    assert eh.read(output).abstentions < 4

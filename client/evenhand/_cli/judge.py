@@ -1,73 +1,137 @@
 """`evenhand judge`."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
 from evenhand._cli.console import ExitCode, progress, say
-from evenhand._cli.options import ColumnNames, pairs
+from evenhand._cli.gate import EXIT_CODES, GateFormat, print_decision
+from evenhand._cli.groups import with_groups
+from evenhand._cli.options import ColumnNames, Gateway, pairs, words
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted
 
+if TYPE_CHECKING:
+    from evenhand._model.results import FitResult
+    from evenhand._model.tasks import Fit
 
+
+@dataclass
+class RunFlags:
+    output: Annotated[Path | None, Option(metavar="FILE", help="Where to write the votes.")] = None
+    baseline: Annotated[
+        str | None, Option(metavar="MODEL", help="Judge each model against this one alone.")
+    ] = None
+    pairs_per_prompt: Annotated[
+        int | None, Option(min=1, metavar="K", help="Judge this many pairs of models a prompt.")
+    ] = None
+    max_calls: Annotated[int | None, Option(min=0, help="Make at most this many new calls.")] = None
+    max_cost: Annotated[
+        float | None, Option(min=0, metavar="DOLLARS", help="Spend at most this on new calls.")
+    ] = None
+    seed: Annotated[int, Option(help="Picks the order of prompts and pairs.")] = 0
+    skip_conflicted: Annotated[
+        bool, Option("--skip-conflicted", help="Do not ask a judge that is kin to one side.")
+    ] = False
+    strip_thinking: Annotated[
+        bool, Option("--strip-thinking", help="Take <think> blocks off the start of answers.")
+    ] = False
+    retry_unreadable: Annotated[
+        bool, Option("--retry-unreadable", help="Ask again where a cached reply has no verdict.")
+    ] = False
+
+
+@dataclass
+class DecidingFlags:
+    until_decided: Annotated[
+        bool, Option("--until-decided", help="Stop when the anytime gate decides; exit as it does.")
+    ] = False
+    candidate: Annotated[str | None, Option(metavar="MODEL", help="That gate's candidate.")] = None
+    at_least: Annotated[float | None, Option(help="That gate's bar.  [default: 0.5]")] = None
+    controls: Annotated[
+        list[str] | None,
+        Option("--control", metavar="LIST", help="That gate's controls.  [default: length]"),
+    ] = None
+    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive a warning in it.")] = None
+
+
+@with_groups
 def judge(
+    *,
     answers: Annotated[
         list[str], Argument(metavar="ANSWERS...", help="Rows of prompt_id, prompt, model, answer.")
     ],
     panel: Annotated[Path, Option(metavar="FILE.toml", help="The judges and the families.")],
-    output: Annotated[Path | None, Option(metavar="FILE", help="Where to write the votes.")] = None,
-    baseline: Annotated[
-        str | None, Option(metavar="MODEL", help="Judge each model against this one alone.")
-    ] = None,
-    skip_conflicted: Annotated[
-        bool, Option("--skip-conflicted", help="Do not ask a judge that is kin to one side.")
-    ] = False,
+    flags: RunFlags,
     rubric: Annotated[
         Path | None, Option(metavar="FILE", help="Your own criteria, as text.")
     ] = None,
     cache_dir: Annotated[
         Path | None, Option(envvar="EVENHAND_CACHE_DIR", help="Where replies are kept.")
     ] = None,
-    max_calls: Annotated[int | None, Option(min=0, help="Stop after this many new calls.")] = None,
-    retry_unreadable: Annotated[
-        bool, Option("--retry-unreadable", help="Ask again where a cached reply has no verdict.")
-    ] = False,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Count calls and tokens; ask nobody.")
+        bool, Option("--dry-run", help="Count calls, tokens and dollars; ask nobody.")
     ] = False,
     column: ColumnNames = None,
+    deciding: DecidingFlags,
+    gateway: Gateway,
 ) -> None:
-    """Ask a panel of judges about every pair of answers, and write their votes."""
+    """Ask a panel of judges about pairs of answers, and write their votes.
+
+    A gateway is used only for the fits of --until-decided, and sees no text.
+    """
     from evenhand._cli.running import check_output
+    from evenhand._embedded import run_local
     from evenhand._files.sources import decode, read_bytes
-    from evenhand._judges.collecting import collect
+    from evenhand._judges.deciding import decider_for, judge_all
     from evenhand._judges.panel import Panel
+    from evenhand._judges.schedule import RunOptions
     from evenhand._judges.tally import plan_sheet, tally_sheet
     from evenhand._report.terminal import console_for, print_sheet
 
-    check_output(output, [*answers, panel, rubric])
-    if output is None and not dry_run:
+    def run_fit(task: "Fit") -> "FitResult":
+        if not gateway.server:
+            return run_local(task)
+        with gateway.connect() as client:
+            return client.run(task)
+
+    check_output(flags.output, [*answers, panel, rubric])
+    if flags.output is None and not dry_run:
         raise InputError("--output is missing; name the votes file to write, such as votes.jsonl")
     criteria = decode(*read_bytes(rubric)) if rubric else None
     judges = Panel.from_file(panel, rubric=criteria, cache_dir=cache_dir)
-    mapped = pairs("--column", column)
-    with judges._session(answers, mapped, baseline, skip_conflicted, retry_unreadable) as session:
+    gate: dict[str, Any] = vars(deciding) | {
+        "allow": words(deciding.allow),
+        "baseline": flags.baseline,
+    }
+    decider = decider_for(**gate, families=judges.families, run=run_fit)
+    options = RunOptions(
+        **vars(flags), candidate=deciding.candidate, columns=pairs("--column", column)
+    )
+    with judges._session(answers, options) as session:
         tallies = session.tallies.values()
         if dry_run:
+            session.plan()
             print_sheet(console_for(), plan_sheet(tallies))
+            if decider:
+                say("That is the most; --until-decided stops sooner if it can.")
             return
         try:
             with progress("judging") as report:
-                votes = collect(session, output, max_calls, report)
+                votes, decision = judge_all(session, decider, report)
         except KeyboardInterrupt:
             say("Stopped. Every reply so far is in the cache; run the same command to go on.")
             raise
     print_sheet(console_for(), tally_sheet(tallies))
-    say(
-        f"Wrote {counted(len(votes), 'vote')} to {output}"
-        if votes
-        else "There are no votes to write"
-    )
-    if any(tally.stopped for tally in tallies):
+    written = f"Wrote {counted(len(votes), 'vote')} to {flags.output}"
+    say(written if votes else "There are no votes to write")
+    if any(tally.has_failed for tally in tallies):
         raise Exit(ExitCode.FAILURE)
+    if decision:
+        print()
+        print_decision(decision, GateFormat.TABLE)
+        for warning in decision.warnings:
+            say(f"warning: {warning.code}: {warning.message}")
+        raise Exit(EXIT_CODES[decision.decision])

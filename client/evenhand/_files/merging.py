@@ -10,7 +10,7 @@ from evenhand._core.columns import WHEN_ABSENT, has_lengths
 from evenhand._core.controls import STYLE_COLUMNS
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
-from evenhand._files.answers import Answers
+from evenhand._files.answers import AnswerTexts
 from evenhand._files.measures import MEASURES, measure
 from evenhand._files.table import ROW, Table
 
@@ -18,7 +18,7 @@ log = logging.getLogger("evenhand")
 SOURCE = "#source"
 
 
-def merge(parts: Sequence[tuple[Table, pl.DataFrame]], answers: Answers) -> pl.DataFrame:
+def merge(parts: Sequence[tuple[Table, pl.DataFrame]], answers: AnswerTexts) -> pl.DataFrame:
     if lacking := [i for i, (_, frame) in enumerate(parts) if not has_lengths(frame.columns)]:
         known = _measures(answers) if answers else _measures_in([frame for _, frame in parts])
         if known is not None:
@@ -82,8 +82,8 @@ def _with_defaults(frame: pl.DataFrame, present: set[str]) -> pl.DataFrame:
     return frame
 
 
-def _measures(answers: Answers) -> pl.DataFrame:
-    rows = [(*key, *measure(answer.text).values()) for key, answer in answers.items()]
+def _measures(answers: AnswerTexts) -> pl.DataFrame:
+    rows = [(*key, *measure(text).values()) for key, text in answers.items()]
     schema = {"prompt_id": pl.String, "model": pl.String} | dict.fromkeys(MEASURES, pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")
 

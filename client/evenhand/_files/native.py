@@ -7,12 +7,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import polars as pl
-
 from evenhand._core.columns import REQUIRED
 from evenhand._core.text import counted, quoted
+from evenhand._files.chats import message_text
 from evenhand._files.measures import measure
-from evenhand._files.table import ROW, Record, Table, is_blank
+from evenhand._files.records import Record
+from evenhand._files.table import ROW, Table, is_blank
 
 log = logging.getLogger("evenhand")
 Rewrite = Callable[[Record], Iterator[Record]]
@@ -52,7 +52,7 @@ def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
             table = rewritten(table, "votes with answers", partial(_with_texts, stem))
             break
     if table.has("question_id") and not table.has("prompt_id"):
-        table = _renamed(table, "question_id", "prompt_id")
+        table = table.renamed("question_id", "prompt_id")
         if table.has("turn"):
             table = rewritten(table, "votes with turns", partial(_with_turn, table))
     return "vote", table
@@ -71,12 +71,6 @@ def rewritten(table: Table, kind: str, rewrite: Rewrite) -> Table:
             raise table.error(record[ROW], problem) from None
     votes = table.with_records(records)
     return votes if records else replace(votes, names=REQUIRED)
-
-
-def _renamed(table: Table, old: str, new: str) -> Table:
-    if isinstance(table.rows, pl.DataFrame):
-        return replace(table, names={*table.names, new}, rows=table.rows.rename({old: new}))
-    return table.with_records([{**record, new: record.get(old)} for record in table.rows])
 
 
 def prompt_digest(prompt: str) -> str:
@@ -161,12 +155,3 @@ def _answer_text(name: str, cell: Any) -> str:
             message_text(turn["content"]) for turn in cell if turn["role"] == "assistant"
         )
     return message_text(cell) if cell is None or isinstance(cell, list | dict) else str(cell)
-
-
-def message_text(content: Any) -> str:
-    """A chat message's text, which tools store plain, wrapped, or in parts."""
-    if isinstance(content, dict):
-        return message_text(content.get("answer") or content.get("content") or content.get("text"))
-    if content is None or isinstance(content, str):
-        return content or ""
-    return "".join(message_text(part) for part in content)

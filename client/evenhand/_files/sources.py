@@ -2,12 +2,10 @@
 
 import gzip
 import io
-import json
 import logging
 import re
 import sys
 import zlib
-from collections.abc import Iterator
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -17,7 +15,8 @@ from bs4 import UnicodeDammit
 
 from evenhand._core.errors import InputError
 from evenhand._files.grids import read_delimited, read_workbook
-from evenhand._files.table import ROW, Headers, Record, Table
+from evenhand._files.json_files import read_json
+from evenhand._files.table import Headers, Table
 
 log = logging.getLogger("evenhand")
 LARGEST_FILE = 8 << 30
@@ -26,8 +25,8 @@ _WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def open_table(source: Any, headers: Headers) -> Table:
     if isinstance(source, list):
-        records = [{**record, ROW: row} for row, record in enumerate(source)]
-        return Table.of_records("the list (items from 0)", "item", records, headers)
+        places = range(len(source))
+        return Table.of_records("the list (items from 0)", "item", source, places, headers)
     if not isinstance(source, str | PathLike):
         return _of_dataframe(source, headers)
     name, data = read_bytes(source)
@@ -40,12 +39,13 @@ def open_table(source: Any, headers: Headers) -> Table:
     if data.startswith(_WORKBOOK_MAGIC):
         return read_workbook(name, data, headers)
     text = decode(name, data)
+    del data  # It may be gigabytes, and only the text is needed now.
     if not text or text.isspace():
         raise InputError(f"{name} is empty; it needs a header, or at least one record")
     suffixes = set(Path(name.lower()).suffixes)
     looks_like_json = re.match(r"\s*[\[{]", text) and not suffixes & {".csv", ".tsv"}
     if looks_like_json or suffixes & {".json", ".jsonl"}:
-        return _of_json(name, text, headers)
+        return read_json(name, text, headers)
     return read_delimited(name, text, headers)
 
 
@@ -113,52 +113,3 @@ def _of_pandas(column: Any, rows: int) -> pl.Series:
     if kinds <= {str, int, float, bool}:
         return pl.Series([None if cell is None else str(cell) for cell in cells], dtype=pl.String)
     return pl.Series(cells, dtype=pl.Object)
-
-
-def _of_json(name: str, text: str, headers: Headers) -> Table:
-    values, unit = list(_json_values(name, text)), "line"
-    if len(values) == 1 and (listed := _unwrap(values[0][1])) is not None:
-        values, unit = list(enumerate(listed, 1)), "record"
-    records: list[Record] = []
-    for row, value in values:
-        if not isinstance(value, dict):
-            raise InputError(
-                f"{name}, {unit} {row}: each {unit} must be an object with named fields"
-            )
-        value[ROW] = row
-        records.append(value)
-    return Table.of_records(name, unit, records, headers)
-
-
-def _json_values(name: str, text: str) -> Iterator[tuple[int, Any]]:
-    """Each top-level value with the line that it starts on."""
-    decoder, between = json.JSONDecoder(), re.compile(r"[^\s,\ufeff]")
-    line, start, end = 1, 0, 0
-    while found := between.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
-        try:
-            value, end = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            where, why = getattr(error, "lineno", line), getattr(error, "msg", "too long or deep")
-            begun = f" in the record that starts on line {line}" if where != line else ""
-            raise InputError(
-                f"{name}, line {where}: the JSON is broken{begun} ({why}); mend or remove it"
-            ) from None
-        yield line, value
-
-
-def _unwrap(document: Any) -> list[Any] | None:
-    """The records of an array, of an object around one array, or of an object of columns."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else None
-    parts = list(document.values())
-    if len(parts) > 1 and all(isinstance(part, list | dict) for part in parts):
-        columns = [list(part.values()) if isinstance(part, dict) else part for part in parts]
-        if len(set(map(len, columns))) == 1:
-            return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
-    if document.keys() & {"model", "model_a", "model_id"}:
-        return None
-    arrays = [
-        part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)
-    ]
-    return arrays[0] if len(arrays) == 1 else None

@@ -13,22 +13,27 @@ from evenhand._core.columns import COLUMN_TYPES
 from evenhand._core.controls import FEATURE, is_feature_name
 from evenhand._core.errors import InputError
 from evenhand._core.text import letters, listed, quoted
+from evenhand._files.records import LazyRecords, Record
 from evenhand._files.writing import FORMAT_COLUMN
 
 ROW = "#row"
-Record = dict[str, Any]
 
-MAPPABLE = (*COLUMN_TYPES, "winner", "answer_a", "answer_b", "prompt", "model", "answer")
+_OF_ANSWERS = ("prompt", "model", "answer", "messages", "system", "context", "reference", "sample")
+MAPPABLE = (*COLUMN_TYPES, "winner", "answer_a", "answer_b", *_OF_ANSWERS)
 _OF_OTHER_TOOLS = """
     instruction output_1 output_2 generator_1 generator_2 annotator preference dataset output
-    generator question_id uid games baseline model_id choices messages turn model_1 model_2
+    generator question_id uid games baseline model_id choices turn model_1 model_2
     g1_winner g2_winner conversation_a conversation_b response_a response_b
 """
 
 
+def _words(name: object) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+
+
 def _feature_column(name: object) -> str | None:
     """Our name for a column such as "Citations A", which could be part of a user's own control."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+    words = _words(name)
     stem = "_".join(words[:-1])
     if is_feature_name(stem) and words[-1] in ("a", "b", "difference"):
         return f"{FEATURE}{stem}_{words[-1]}"
@@ -36,9 +41,13 @@ def _feature_column(name: object) -> str | None:
 
 
 class Headers:
-    """Recognises column names in any letter case and spacing. `mapped` is ours to theirs."""
+    """Recognises column names in any letter case and spacing. `mapped` is ours to theirs.
 
-    def __init__(self, mapped: Mapping[str, str]) -> None:
+    With `keep_all`, a column that it does not know is kept too, as `FEATURE` and its name.
+    """
+
+    def __init__(self, mapped: Mapping[str, str], keep_all: bool = False) -> None:
+        self._keep_all = keep_all
         for ours in mapped:
             is_misspelt = get_close_matches(ours, MAPPABLE, cutoff=0.85)
             if ours not in MAPPABLE and (is_misspelt or not _feature_column(ours)):
@@ -76,12 +85,17 @@ class Headers:
                 twins = listed(str(names[index]) for index in ours if ours[index] == name)
                 raise InputError(f"{source}: {twins} all mean {name}; keep one of those columns")
         others = {
-            index: _feature_column(names[index])
+            index: self._other_column(names[index])
             for index, name in enumerate(spelled)
             if index not in ours and name not in self._known
         }
         counts = Counter([*others.values(), *taken])
         return ours | {i: name for i, name in others.items() if name and counts[name] == 1}
+
+    def _other_column(self, name: object) -> str | None:
+        if self._keep_all and (words := _words(name or "")):
+            return FEATURE + "_".join(words)
+        return _feature_column(name)
 
 
 @dataclass(frozen=True)
@@ -97,19 +111,29 @@ class Table:
 
     @classmethod
     def of_records(
-        cls, source: str, unit: str, records: Sequence[Record], headers: Headers
+        cls,
+        source: str,
+        unit: str,
+        records: Sequence[Mapping[str, Any]],
+        places: Sequence[int],
+        headers: Headers,
     ) -> Self:
-        spellings: dict[tuple[str, ...], dict[int, str]] = {}
-        renamed = []
-        for record in records:
-            keys, values = tuple(record), list(record.values())
-            if keys not in spellings:
-                where = f"{source}, {unit} {record[ROW]}"
-                spellings[keys] = headers.resolve(where, keys) | {keys.index(ROW): ROW}
-            renamed.append({name: values[index] for index, name in spellings[keys].items()})
-        given = [key for key in dict.fromkeys(k for keys in spellings for k in keys) if key != ROW]
-        names = {name for ours in spellings.values() for name in ours.values()} - {ROW}
-        return cls(source, unit, given, names, renamed)
+        """From records under their own keys, and the place of each in the source."""
+        spellings: dict[tuple[str, ...], dict[str, str]] = {}
+        for place, record in zip(places, records, strict=True):
+            if (keys := tuple(record)) not in spellings:
+                ours = headers.resolve(f"{source}, {unit} {place}", keys)
+                spellings[keys] = {name: keys[index] for index, name in ours.items()}
+
+        def renamed(index: int) -> Record:
+            record = records[index]
+            values = {name: record[key] for name, key in spellings[tuple(record)].items()}
+            values[ROW] = places[index]
+            return values
+
+        given = list(dict.fromkeys(key for keys in spellings for key in keys))
+        names = {name for ours in spellings.values() for name in ours}
+        return cls(source, unit, given, names, LazyRecords(len(records), renamed))
 
     @classmethod
     def of_frame(
@@ -143,13 +167,26 @@ class Table:
 
     def records(self) -> Iterator[Record]:
         """Without the empty rows."""
+        return (record for _, record in self.numbered_records())
+
+    def numbered_records(self) -> Iterator[tuple[int, Record]]:
+        """The same, each with the index by which `record` finds it again."""
         rows = self.rows.iter_rows(named=True) if isinstance(self.rows, pl.DataFrame) else self.rows
-        for record in rows:
+        for index, record in enumerate(rows):
             if any(
                 not (name == ROW or name.startswith(FEATURE) or is_blank(value))
                 for name, value in record.items()
             ):
-                yield record
+                yield index, record
+
+    def renamed(self, old: str, new: str) -> Self:
+        rows, names = self.rows, {*self.names, new} - {old}
+        if isinstance(rows, pl.DataFrame):
+            return replace(self, names=names, rows=rows.drop(new, strict=False).rename({old: new}))
+        lazy = LazyRecords(
+            len(rows), lambda index: (record := rows[index]) | {new: record.get(old)}
+        )
+        return replace(self, names=names, rows=lazy)
 
     def with_records(self, records: Sequence[Record]) -> Self:
         names = {name for keys in {tuple(record) for record in records} for name in keys} - {ROW}
@@ -159,10 +196,18 @@ class Table:
         names = [name for name in wanted if name in self.names]
         if isinstance(self.rows, pl.DataFrame):
             return self.rows.select(ROW, *names)
-        columns = [pl.Series(ROW, [record[ROW] for record in self.rows], pl.Int64)]
-        for name in names:
-            columns.append(pl.Series(name, [self.text(r, name) for r in self.rows], pl.String))
-        return pl.DataFrame(columns)
+        places, cells = [], {name: list[str | None]() for name in names}
+        for record in self.rows:
+            places.append(record[ROW])
+            for name in names:
+                cells[name].append(self.text(record, name))
+        return pl.DataFrame(
+            {ROW: places, **cells}, {ROW: pl.Int64, **dict.fromkeys(names, pl.String)}
+        )
+
+    def record(self, index: int) -> Record:
+        rows = self.rows
+        return rows.row(index, named=True) if isinstance(rows, pl.DataFrame) else rows[index]
 
     def text(self, record: Record, name: str) -> str | None:
         value = record.get(name)

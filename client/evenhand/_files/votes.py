@@ -14,7 +14,7 @@ from evenhand._core.controls import FEATURE, features_in
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, first_twins, listed, quoted
 from evenhand._core.vote_set import VoteSet
-from evenhand._files.answers import Answers, holds_answers, read_answers
+from evenhand._files.answers import AnswerTexts, answer_texts, holds_answers
 from evenhand._files.cells import typed_votes
 from evenhand._files.features import with_features
 from evenhand._files.merging import SOURCE, merge
@@ -32,7 +32,7 @@ def read_votes(
 ) -> VoteSet:
     """All the sources' votes as one checked set. The arguments are those of `evenhand.read`."""
     tables = open_tables(sources, columns)
-    answers = read_answers(table for table in tables if holds_answers(table))
+    answers = answer_texts(table for table in tables if holds_answers(table))
     tables = [table for table in tables if not holds_answers(table)]
     if not tables:
         raise InputError("these are answers, not votes; add a votes file, or run `evenhand judge`")
@@ -65,8 +65,10 @@ def read_votes(
     return replace(whole, judges_are_guessed=guessed)
 
 
-def open_tables(sources: Sequence[Any], columns: Mapping[str, str] | None) -> list[Table]:
-    headers, flat = Headers(columns or {}), list(_flatten(sources))
+def open_tables(
+    sources: Sequence[Any], columns: Mapping[str, str] | None, keep_all: bool = False
+) -> list[Table]:
+    headers, flat = Headers(columns or {}, keep_all), list(_flatten(sources))
     if not flat:
         raise InputError("there is nothing to read; give at least one path or table")
     paths = [Path(source).resolve() for source in flat if isinstance(source, str | PathLike)]
@@ -84,7 +86,7 @@ def _flatten(sources: Sequence[Any]) -> Iterator[Any]:
         yield from [parts] if parts and all(isinstance(part, Mapping) for part in parts) else parts
 
 
-def _unnamed_baseline(tables: Sequence[Table], answers: Answers, given: str | None) -> str:
+def _unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str | None) -> str:
     judgments = [table for table in tables if is_arena_hard(table) and not table.has("baseline")]
     judged = {str(record.get("model")) for table in judgments for record in table.records()}
     if given and given not in judged:

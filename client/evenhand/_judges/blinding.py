@@ -1,9 +1,11 @@
 """Masks an answer's statements of who wrote it, and leaves other mentions of those names alone."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 MASK = "[name]"
+# Further into a sentence that starts "You are", a name is more likely its topic than its subject.
+NAME_WITHIN = 40
 
 _WELL_KNOWN = """
     chatgpt gpt openai claude anthropic gemini gemma bard palm google deepmind llama meta vicuna
@@ -16,6 +18,9 @@ _I_AM = (
     r"|je suis|je m['’]appelle|soy|me llamo|mi nombre es|sou|meu nome é|ich bin|ich heiße"
     r"|mein name ist|sono|mi chiamo|ik ben|jestem|saya|tôi là|я|меня зовут|أنا)\b"
     r"|我是|我叫|我的名字是|私は|私の名前は|저는|나는|제 이름은|मैं)"
+)
+_YOU_ARE = (
+    r"(?:\b(?:you are|you['’]re|your name is|you were \w+ed|the assistant is)\b|你是|あなたは)"
 )
 _AN_AI = (
     r"(?:(?-i:\b(?:AI|IA|KI|LLM|ИИ)\b|(?<![A-Za-z])AI(?![A-Za-z]))|artificial intelligence"
@@ -37,8 +42,9 @@ _UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
 
 
 class Blinder:
-    def __init__(self, names: Iterable[str]) -> None:
-        """`names` are the run's models and families; well-known ones are added."""
+    def __init__(self, models: Sequence[str], families: Iterable[str] = ()) -> None:
+        """Takes the names of the run's models and families. Well-known ones are added."""
+        self._models, names = models, [*models, *families]
         own = {
             part for name in names for part in (name, *re.findall(r"(?:^|/)([^\W\d_]{3,})", name))
         }
@@ -74,23 +80,40 @@ class Blinder:
             (rf"^[ \t]*{signature}[ \t]*", named, r"\W*\Z"),
             (r"\A\W*", named, r" here\b"),
         )
+        self._addressed = re.compile(rf"{_YOU_ARE}{_REST_OF_SENTENCE}{{0,240}}", re.IGNORECASE)
+        self._persona = re.compile(rf"\A({_YOU_ARE} \**){_PROPER}", re.IGNORECASE)
         self._statements = [
             re.compile(f"({before}){who}(?={after})", re.IGNORECASE | re.MULTILINE)
             for before, who, after in statements
         ]
 
     def blind(self, answer: str, model: str, question: str) -> str:
-        # An id such as acme-7b can only be about its owner, unless the question brought it up.
-        for identifier in (model, model.rpartition("/")[2]):
-            is_distinctive = re.search(r"[^\W\d_]{2}.*\d|\w\w[-_/]\w", identifier)
-            if is_distinctive and identifier.casefold() not in question.casefold():
-                answer = re.sub(
-                    rf"(?i)(?<![A-Za-z\d]){re.escape(identifier)}(?![A-Za-z\d])", MASK, answer
-                )
+        """A model's answer to the question, with its statements of who it is masked."""
+        answer = _without_id(answer, model, question)
         answer = self._introduction.sub(self._mask_makers, answer)
         for statement in self._statements:
             answer = statement.sub(rf"\g<1>{MASK}", answer)
         return answer
+
+    def blind_given(self, text: str, question: str) -> str:
+        """The same for what a model was given, which may tell it who it is, or quote any model."""
+        if not text:
+            return text
+        for model in self._models:
+            if model.rpartition("/")[2].casefold() in text.casefold():
+                text = _without_id(text, model, question)
+        return self.blind(self._addressed.sub(self._mask_addressee, text), "", question)
+
+    def _mask_addressee(self, address: re.Match[str]) -> str:
+        sentence = address[0]
+        if not (
+            self._name.search(sentence[:NAME_WITHIN])
+            or re.search(_AN_AI, sentence, re.I)
+            or MASK in sentence
+        ):
+            return sentence
+        sentence = self._name.sub(MASK, self._persona.sub(rf"\g<1>{MASK}", sentence))
+        return self._maker.sub(rf"\g<1>{MASK}", sentence)
 
     def _mask_makers(self, introduction: re.Match[str]) -> str:
         sentence = introduction[0]
@@ -102,3 +125,12 @@ class Blinder:
         end = re.search(r"(?<=[,;:] )(?:but |and |so )?I\b(?! (?:was|am)\b)|$", sentence)
         cut = end.start() if end else len(sentence)
         return self._maker.sub(rf"\g<1>{MASK}", sentence[:cut]) + sentence[cut:]
+
+
+def _without_id(text: str, model: str, question: str) -> str:
+    """An id such as acme-7b can only be about its owner, unless the question brought it up."""
+    for identifier in (model, model.rpartition("/")[2]):
+        is_distinctive = re.search(r"[^\W\d_]{2}.*\d|\w\w[-_/]\w", identifier)
+        if is_distinctive and identifier.casefold() not in question.casefold():
+            text = re.sub(rf"(?i)(?<![A-Za-z\d]){re.escape(identifier)}(?![A-Za-z\d])", MASK, text)
+    return text

@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 
 
 class ReplyCache:
-    """Safe across threads and processes. It holds replies, but no prompts, answers or keys."""
+    """Safe across threads and processes. It holds replies and refusals, but no prompts or keys."""
 
     def __init__(self, folder: Path) -> None:
         self._path, self._lock = folder / "replies.sqlite", threading.Lock()
@@ -26,7 +26,8 @@ class ReplyCache:
                 raise InputError(f"a newer Evenhand wrote {self._path}; upgrade to use it")
             self._db.executescript(
                 f"PRAGMA journal_mode = WAL; PRAGMA user_version = {FORMAT_VERSION};"
-                "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL)"
+                "CREATE TABLE IF NOT EXISTS replies (key TEXT PRIMARY KEY, reply TEXT NOT NULL);"
+                "CREATE TABLE IF NOT EXISTS refusals (key TEXT PRIMARY KEY, why TEXT NOT NULL)"
             )
         except (OSError, sqlite3.Error) as error:
             raise self._unusable(error) from None
@@ -39,6 +40,19 @@ class ReplyCache:
         self._execute(
             "INSERT OR REPLACE INTO replies VALUES (?, ?)", key, json.dumps(asdict(reply))
         )
+
+    def has_replies(self, fingerprint: str) -> bool:
+        """Whether this judge, as it is set up now, has ever answered."""
+        statement = "SELECT key FROM replies WHERE key GLOB ? LIMIT 1"
+        return bool(self._execute(statement, f"{fingerprint}:*"))
+
+    def refusal(self, key: str) -> str | None:
+        """Why the endpoint would not take this call when it was last made, if it would not."""
+        rows = self._execute("SELECT why FROM refusals WHERE key = ?", key)
+        return rows[0][0] if rows else None
+
+    def put_refusal(self, key: str, why: str) -> None:
+        self._execute("INSERT OR REPLACE INTO refusals VALUES (?, ?)", key, why)
 
     def close(self) -> None:
         with self._lock:

@@ -3,35 +3,29 @@
 import os
 import re
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, quote, quote_plus
 
 from evenhand._core.errors import InputError
 from evenhand._core.extras import needs_extra
 from evenhand._core.text import quoted
+from evenhand._judges.failures import (
+    FILTERED,
+    CallFailedError,
+    CallTimeoutError,
+    classify,
+)
 from evenhand._judges.judge import Judge
-from evenhand._judges.verdicts import Reply
+from evenhand._judges.verdicts import FILTERED_FINISH, INTERRUPTED_FINISH, Reply
 
 Ask = Callable[[str], Reply]
-_ABOUT_THE_PAIR = re.compile(
-    r"context.(length|size|window)|(prompt|input) is too long|too many (input )?tokens"
-    r"|content.(filter|policy|management)|invalid_prompt",
-    re.IGNORECASE,
-)
-
-
-class CallFailedError(Exception):
-    """This call gave no reply, and the next may."""
-
-
-class PairRefusedError(CallFailedError):
-    """The endpoint works, but will not take this pair."""
-
-
-class JudgeBrokenError(Exception):
-    """Every call to this judge would fail the same way."""
+_SHORTEST_SECRET = 6  # A key as short as "x" is a stand-in.
+_PUBLIC_QUERY_NAMES = ("api-version",)
+_LONGEST_DESCRIPTION = 200
+_REASONING_PARTS = ("thinking", "reasoning")
 
 
 def api_key(judge: Judge) -> str | None:
@@ -49,6 +43,10 @@ def api_key(judge: Judge) -> str | None:
 
 @contextmanager
 def connect(judge: Judge) -> Iterator[Ask]:
+    """Yield a function from a prompt to the judge's reply.
+
+    It raises `JudgeBrokenError`, or a kind of `CallFailedError`. No message holds a secret.
+    """
     if function := judge.function:
         yield lambda prompt: _call_function(function, prompt)
         return
@@ -72,9 +70,13 @@ class _Endpoint:
         with needs_extra("judge", "a judge at an endpoint"):
             import openai
         self._openai, self._judge, self._key = openai, judge, api_key(judge)
+        # The library appends its path to the whole of base_url, so the query goes separately.
+        address, _, query = (judge.base_url or "").partition("#")[0].partition("?")
+        self._secrets = _secrets(self._key, query)
         self.client = openai.OpenAI(
             api_key=self._key or "none",
-            base_url=judge.base_url,
+            base_url=address,
+            default_query=dict(parse_qsl(query, keep_blank_values=True)),
             timeout=judge.timeout,
             max_retries=judge.retries,
         )
@@ -88,55 +90,93 @@ class _Endpoint:
 
     def ask(self, prompt: str) -> Reply:
         try:
-            response = self.client.chat.completions.create(
+            response = self.client.chat.completions.with_raw_response.create(
                 model=self._judge.model or "",
                 messages=[{"role": "user", "content": prompt}],
-                extra_body=dict(self._judge.parameters),
+                extra_body=self._judge._request_parameters(),
                 extra_headers=self._headers,
             )
         except self._openai.APITimeoutError:
-            raise CallFailedError(f"no answer within {self._judge.timeout:g} s") from None
+            raise CallTimeoutError(f"no answer within {self._judge.timeout:g} s") from None
         except self._openai.APIConnectionError:
             raise CallFailedError("cannot connect; check base_url") from None
         except self._openai.APIStatusError as error:
-            raise self._classify(error.status_code, error.body) from None
+            status, headers = error.status_code, error.response.headers
+            message = f"HTTP {status}: {self._described(error.body)}"
+            raise classify(status, str(error.body), message, headers) from None
         except (self._openai.OpenAIError, ValueError):
             raise CallFailedError("the answer is not JSON") from None
-        return self._reply(response)
-
-    def _reply(self, response: Any) -> Reply:
-        # An HTTP 200 may hold an error, which gives no choices, or HTML, which gives a string.
         try:
-            choice, usage = response.choices[0], response.usage
-            content, refusal = choice.message.content, choice.message.refusal
-        except (AttributeError, TypeError, LookupError):
-            problem = getattr(response, "error", None) or "no chat completion; check base_url"
-            raise CallFailedError(f"HTTP 200 with {self._described(problem)}") from None
-        if choice.finish_reason == "error":
-            raise CallFailedError("HTTP 200 with an error in mid-reply")
-        if isinstance(content, list):
-            content = "".join(
-                str(part.get("text", "")) for part in content if isinstance(part, dict)
-            )
-        counts = (getattr(usage, f"{part}_tokens", None) for part in ("prompt", "completion"))
-        tokens = [count if isinstance(count, int) else None for count in counts]
-        return Reply(
-            self._redacted(str(content or "")), choice.finish_reason, bool(refusal), *tokens
-        )
+            body = response.http_response.json()
+        except (ValueError, RecursionError):
+            if "json" in response.headers.get("content-type", ""):
+                raise CallFailedError("the answer is not JSON") from None
+            body = None  # Such as a sign-in page.
+        return self._reply(_table(body), response.headers)
 
-    def _classify(self, status: int, body: object) -> Exception:
-        message = f"HTTP {status}: {self._described(body)}"
-        if status == 413 or (status < 429 and _ABOUT_THE_PAIR.search(str(body))):
-            return PairRefusedError(message)
-        passing = status in (408, 409, 429) or status >= 500
-        if passing and "insufficient_quota" not in str(body):
-            return CallFailedError(message)
-        return JudgeBrokenError(message)
+    def _reply(self, body: dict[str, Any], headers: Mapping[str, str]) -> Reply:
+        """Return the reply in the body of an HTTP 200, or raise the error that it holds."""
+        choice, usage = _table(body.get("choices")), _table(body.get("usage"))
+        message, error = _table(choice.get("message")), choice.get("error") or body.get("error")
+        finish = str(choice.get("finish_reason") or "")
+        # OpenRouter passes on the provider's own word beside its translation.
+        finishes = f"{finish} {choice.get('native_finish_reason')}"
+        # Gemini reports a blocked prompt outside the choices.
+        blocked = _table(body.get("promptFeedback")).get("blockReason")
+        filtered = FILTERED_FINISH.search(finishes) or FILTERED.search(str(error))
+        refused = bool(message.get("refusal") or blocked or filtered)
+        if not refused:
+            if error:
+                code = str(_table(error).get("code"))
+                status = int(code) if re.fullmatch(r"[45]\d\d", code) else 200
+                described = f"HTTP 200 with {self._described(error)}"
+                raise classify(status, str(error), described, headers)
+            if INTERRUPTED_FINISH.search(finish):
+                raise CallFailedError("HTTP 200 with an error in mid-reply")
+            # With no message, only a finish such as "length" shows that a chat model ran.
+            if not message and finish in ("", "stop"):
+                raise CallFailedError("HTTP 200 with no chat completion; check base_url")
+        counts = (usage.get(f"{part}_tokens") for part in ("prompt", "completion"))
+        tokens = [count if isinstance(count, int) else None for count in counts]
+        text = self._redacted(_text(message.get("content")))
+        return Reply(text, finish or None, refused, *tokens)
 
     def _described(self, body: object) -> str:
-        text = self._redacted(str(body.get("message", body) if isinstance(body, dict) else body))
-        return " ".join(text.split())[:200]
+        """Return the message in an error's body, on one short line and without secrets."""
+        error = _table(body)
+        error = _table(error.get("error")) or error
+        text = self._redacted(str(error.get("message", body)))
+        return " ".join(text.split())[:_LONGEST_DESCRIPTION]
 
     def _redacted(self, text: str) -> str:
-        """Endpoints echo a wrong key back. One as short as "x" is a stand-in, not a secret."""
-        return text.replace(self._key, "[key]") if self._key and len(self._key) >= 6 else text
+        """Return `text` without secrets. Endpoints echo a wrong key, and proxies the address."""
+        for secret in self._secrets:
+            text = text.replace(secret, "[key]")
+        return text
+
+
+def _secrets(key: str | None, query: str) -> list[str]:
+    """Return the key and the query's values, in each spelling they may return in, longest first."""
+    secrets = {key or ""}
+    for setting in query.split("&"):
+        name, _, written = setting.partition("=")
+        if name not in _PUBLIC_QUERY_NAMES:
+            secrets.add(written or name)
+            for _, value in parse_qsl(setting):
+                secrets |= {value, quote(value), quote(value, safe=""), quote_plus(value)}
+    return sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+
+
+def _table(value: object) -> dict[str, Any]:
+    """Return a JSON object, or the first of a list of them, or else an empty one."""
+    if isinstance(value, list) and value:
+        value = value[0]
+    return value if isinstance(value, dict) else {}
+
+
+def _text(content: object) -> str:
+    """Return a message's text. Of content in parts, those that are reasoning are left out."""
+    if not isinstance(content, list):
+        return str(content or "")
+    parts = [part for part in map(_table, content) if part.get("type") not in _REASONING_PARTS]
+    return "".join(str(part.get("text") or "") for part in parts)

@@ -13,11 +13,30 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 
 _RESERVED_PARAMETERS = ("messages", "model", "stream")
+_PRICE_KEYS = {"input", "output"}
+# The reason comes first, so that the model has given it before it picks a winner.
+_VERDICT_FORMAT = {
+    "type": "json_schema",
+    "json_schema": {
+        "name": "verdict",
+        "strict": True,
+        "schema": {
+            "type": "object",
+            "properties": {
+                "reason": {"type": "string"},
+                "winner": {"type": "string", "enum": ["A", "B", "tie"]},
+            },
+            "required": ["reason", "winner"],
+            "additionalProperties": False,
+        },
+    },
+}
 _KINDS: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(
         ["name", "model", "family", "base_url", "api_key_env"], (str, "text in quotes")
     ),
     "open_weights": (bool, "true or false"),
+    "structured": (bool, "true or false"),
     "concurrency": (int, "a whole number"),
     "retries": (int, "a whole number"),
     "timeout": (int | float, "a number of seconds"),
@@ -30,7 +49,8 @@ class Judge:
     """An OpenAI-compatible endpoint, or a `function` from the prompt's text to the reply's.
 
     `parameters` go into each request as they are. A function's replies are cached only when
-    `model` is given, as a label to change whenever the function does.
+    `model` is given, as a label to change whenever the function does. `price` is dollars for a
+    million `input` and `output` tokens. `structured` asks for the verdict under a JSON schema.
     """
 
     name: str
@@ -44,6 +64,8 @@ class Judge:
     timeout: float = 120.0
     retries: int = 2
     parameters: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    price: Mapping[str, float] | None = None
+    structured: bool = False
     function: Callable[[str], str] | None = None
 
     def __post_init__(self) -> None:
@@ -73,6 +95,12 @@ class Judge:
             json.dumps(dict(self.parameters), allow_nan=False)
         except (TypeError, ValueError):
             raise InputError(f"{who}: parameters must be text, numbers, lists and tables") from None
+        if self.structured and self.function:
+            raise InputError(f"{who}: structured needs an endpoint, not a function; remove it")
+        if self.structured and "response_format" in self.parameters:
+            raise InputError(f"{who}: structured sets response_format itself; remove one of them")
+        if self.price is not None:
+            _check_price(who, self.price)
 
     @classmethod
     def _from_entry(cls, entry: Mapping[str, Any]) -> Self:
@@ -84,8 +112,27 @@ class Judge:
             raise InputError("a judge has neither name nor model; give it both")
         return cls(**{**entry, "name": name})
 
+    def _request_parameters(self) -> dict[str, Any]:
+        """Return what each request holds besides the model and the prompt."""
+        if self.structured:
+            return {**self.parameters, "response_format": _VERDICT_FORMAT}
+        return dict(self.parameters)
+
     def _fingerprint(self, instructions: str) -> str:
         """Of all that shapes its replies but the pair itself."""
         endpoint = None if self.function else (self.base_url or "").rstrip("/")
-        shaping = [self.name, self.model, endpoint, dict(self.parameters), instructions]
+        shaping = [self.name, self.model, endpoint, self._request_parameters(), instructions]
         return hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _check_price(who: str, price: object) -> None:
+    """Refuse anything but dollars for a million input tokens and a million output tokens."""
+    if not isinstance(price, Mapping) or set(price) != _PRICE_KEYS:
+        raise InputError(
+            f"{who}: price must give dollars for a million tokens, "
+            "such as { input = 0.4, output = 1.6 }"
+        )
+    for name, dollars in price.items():
+        if isinstance(dollars, bool) or not isinstance(dollars, int | float):
+            raise InputError(f"{who}: price.{name} must be a number of dollars")
+        check_range(f"{who}: price.{name}", dollars, 0)

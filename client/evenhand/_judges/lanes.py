@@ -1,89 +1,91 @@
-"""Runs each judge's calls on its own threads, so that one judge cannot hold up another."""
+"""One judge's share of a run: how many calls it may have in flight, and when to give up on it."""
 
-import logging
-import threading
+import random
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
 
-from evenhand._judges.endpoints import CallFailedError, JudgeBrokenError, PairRefusedError
+from evenhand._judges.calls import Call
+from evenhand._judges.failures import (
+    CallFailedError,
+    JudgeBrokenError,
+    PairRefusedError,
+    RateLimitedError,
+    RequestRefusedError,
+)
 
-log = logging.getLogger("evenhand")
 FAILURES_IN_A_ROW = 5
+# Abstentions in a row that stop a judge: before it has given any verdict, and after.
+ABSTENTIONS_AT_FIRST, ABSTENTIONS_LATER = 10, 20
+# In seconds: the first wait after a rate limit, the longest, and all of them together.
+FIRST_PAUSE, LONGEST_PAUSE, RATE_LIMIT_PATIENCE = 1.0, 30.0, 600.0
 
 
 class Lane:
-    """Calls go one at a time until one works, so a wrong key or parameter costs one request."""
+    """Calls go one at a time until one works, so a wrong key or parameter costs one request.
 
-    def __init__(self, calls: Iterable[Callable[[], None]], concurrency: int) -> None:
-        self._waiting, self._concurrency = deque(calls), concurrency
-        self.total, self.done = len(self._waiting), 0
+    It is not safe across threads: the session holds its lock around every use.
+    """
+
+    def __init__(self, concurrency: int, has_answered: bool) -> None:
+        self.waiting = deque[Call]()
+        self.in_flight = 0
+        # Why it was given up on, if it was.
         self.stopped: str | None = None
-        self.crash: Exception | None = None
-        self._failures, self._proven, self._lock = 0, threading.Event(), threading.Lock()
+        self.has_answered, self.has_voted = has_answered, False
+        self._most, self._width, self._is_proven = concurrency, 1.0, False
+        self._failures = self._abstentions = 0
+        self._pause = self._paused_until = 0.0
+        self._limited_since: float | None = None
 
-    def start(self) -> list[threading.Thread]:
-        threads = [
-            threading.Thread(target=partial(self._work, leads=not number), daemon=True)
-            for number in range(min(self._concurrency, self.total))
-        ]
-        for thread in threads:
-            thread.start()
-        return threads
+    @property
+    def has_room(self) -> bool:
+        return self.in_flight < int(self._width) and time.monotonic() >= self._paused_until
 
-    def stop(self, why: str | None = None) -> None:
-        self.stopped = self.stopped or why
-        self._waiting.clear()
+    def answered(self, abstention_reason: str | None) -> None:
+        """Take note of a reply, and of why it gave no verdict if it gave none."""
+        # After a rate limit, the width comes back by one call for each round of calls.
+        self._width = (
+            min(self._width + 1 / self._width, self._most) if self._is_proven else self._most
+        )
+        self.has_answered = self._is_proven = True
+        self._failures, self._pause, self._limited_since = 0, 0.0, None
+        if abstention_reason:
+            self._abstained(abstention_reason)
+        else:
+            self.has_voted, self._abstentions = True, 0
 
-    def _work(self, leads: bool) -> None:
-        if not leads:
-            self._proven.wait()
-        try:
-            while True:
-                try:
-                    call = self._waiting.popleft()
-                except IndexError:
-                    return
-                self._attempt(call)
-        except Exception as error:
-            self.crash = error
-            self.stop()
-        finally:
-            self._proven.set()
-
-    def _attempt(self, call: Callable[[], None]) -> None:
-        failure = None
-        try:
-            call()
-            self._proven.set()
-        except JudgeBrokenError as error:
-            self.stop(str(error))
-        except CallFailedError as error:
-            failure = None if isinstance(error, PairRefusedError) else error
-        with self._lock:
-            self.done += 1
-            self._failures = self._failures + 1 if failure else 0
+    def failed(self, error: Exception, was_refused_before: bool) -> None:
+        """Take note of a call that brought no reply, and that will not be repeated in this run."""
+        is_unexplained = isinstance(error, RequestRefusedError) and not self.has_answered
+        if isinstance(error, JudgeBrokenError) or is_unexplained:
+            self.stopped = self.stopped or str(error)
+        elif isinstance(error, PairRefusedError | RequestRefusedError):
+            self._failures = 0
+            if not (was_refused_before and self.has_answered):
+                self._abstained(str(error))
+        elif isinstance(error, CallFailedError):
+            self._failures += 1
             if self._failures >= FAILURES_IN_A_ROW:
-                self.stop(f"{FAILURES_IN_A_ROW} calls in a row failed; the last: {failure}")
+                why = f"{FAILURES_IN_A_ROW} calls in a row failed; the last: {error}"
+                self.stopped = self.stopped or why
 
+    def slow_down(self, error: RateLimitedError) -> bool:
+        """Wait longer each time, and halve the calls in flight. Says whether a new wait began."""
+        now = time.monotonic()
+        self._limited_since = self._limited_since or now
+        if now + (error.retry_after or 0) - self._limited_since > RATE_LIMIT_PATIENCE:
+            why = f"its rate limit outlasts {RATE_LIMIT_PATIENCE:g} s of waiting: {error}"
+            self.stopped = self.stopped or why
+        if self.stopped or now < self._paused_until:  # The others in flight met the same limit.
+            return False
+        self._pause = min(2 * self._pause, LONGEST_PAUSE) or FIRST_PAUSE
+        self._paused_until = now + max(error.retry_after or 0, self._pause * random.uniform(0.5, 1))
+        self._width = max(self._width / 2, 1)
+        return True
 
-def run_lanes(lanes: Sequence[Lane], report: Callable[[str, float], None]) -> None:
-    threads = [thread for lane in lanes for thread in lane.start()]
-    total = sum(lane.total for lane in lanes)
-    try:
-        while any(thread.is_alive() for thread in threads):
-            done = sum(lane.done for lane in lanes)
-            report(f"{done:,} of {total:,} calls", done / total)
-            time.sleep(0.02)
-    except KeyboardInterrupt:
-        log.warning("Waiting for the calls in flight, which are paid for; Ctrl-C again drops them")
-        raise
-    finally:
-        for lane in lanes:
-            lane.stop()
-        for thread in threads:
-            thread.join()
-    for lane in lanes:
-        if lane.crash:
-            raise lane.crash
+    def _abstained(self, why: str) -> None:
+        self._abstentions += 1
+        if self._abstentions >= (ABSTENTIONS_LATER if self.has_voted else ABSTENTIONS_AT_FIRST):
+            self.stopped = (
+                self.stopped or f"{self._abstentions} calls in a row gave no verdict: {why}"
+            )

@@ -1,97 +1,99 @@
-"""Decides which answers meet."""
+"""Turns two models' answers to a prompt into what a judge is shown: blinded, and no more."""
 
-import logging
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from functools import lru_cache
+from itertools import cycle, islice
 
-from evenhand._core.checks import check_name
-from evenhand._core.errors import InputError
-from evenhand._core.text import counted, first_twins, quoted
-from evenhand._files.answers import Answer, Answers
+from evenhand._files.chats import ASSISTANT, Turn
 from evenhand._files.measures import measure
+from evenhand._judges.bank import AnswerBank, Prompt
 from evenhand._judges.blinding import Blinder
+from evenhand._judges.prompt import Material, Shown
 
-log = logging.getLogger("evenhand")
-MOST_CALLS = 2_000_000
+# An answer meets many others, and blinding it is the dearest step of planning.
+ANSWERS_KEPT_READY = 20_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Side:
-    """`measures` are of the answer as written; `shown` is what judges see."""
+    """`figures` are what the votes record of the unblinded answer: length, style and numbers."""
 
     model: str
-    shown: str
-    measures: dict[str, int]
+    sample: str
+    shown: Shown
+    figures: dict[str, float | None]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Pair:
-    prompt_id: str
-    question: str
+    prompt: Prompt
+    # What both answers were given: the instructions, the context and the start of the chat.
+    shared: Shown
+    reference: str
     sides: tuple[Side, Side]
 
-
-def make_pairs(answers: Answers, baseline: str | None, blinder: Blinder, judges: int) -> list[Pair]:
-    by_prompt: defaultdict[str, dict[str, Answer]] = defaultdict(dict)
-    for (prompt_id, model), answer in answers.items():
-        by_prompt[prompt_id][model] = answer
-    models = sorted({model for _, model in answers})
-    if len(models) < 2:
-        raise InputError(f"the answers are by {counted(len(models), 'model')}; judging needs two")
-    if twins := first_twins(models):
-        raise InputError(
-            f"{quoted(twins[0])} and {quoted(twins[1])} differ only in letter case or form; "
-            "spell them alike, or rename one"
-        )
-    if baseline is not None:
-        check_name("baseline", baseline, models, "answers")
-    _check_matches(by_prompt, baseline)
-    sizes = map(len, by_prompt.values())
-    calls = 2 * judges * sum(n - 1 if baseline else n * (n - 1) // 2 for n in sizes)
-    if calls > MOST_CALLS:
-        message = f"{calls:,} calls are over the limit of {MOST_CALLS:,}; use a baseline"
-        raise InputError(message, "LIMIT_EXCEEDED")
-    return [pair for item in by_prompt.items() for pair in _pairs(*item, baseline, blinder)]
+    def material(self, first: Side, second: Side) -> Material:
+        return Material(self.shared, self.reference, first.shown, second.shown)
 
 
-def _check_matches(by_prompt: dict[str, dict[str, Answer]], baseline: str | None) -> None:
-    given, unmatched = Counter[str](), Counter[str]()
-    for answers in by_prompt.values():
-        given.update(answers.keys())
-        if len(answers) < 2 or (baseline is not None and baseline not in answers):
-            unmatched.update(answers.keys())
-    counts = ", ".join(
-        f"{n:,} of {given[model]:,} by {quoted(model)}" for model, n in unmatched.most_common(8)
+class Pairer:
+    def __init__(self, bank: AnswerBank, blinder: Blinder) -> None:
+        self._bank, self._blinder = bank, blinder
+        self._side = lru_cache(ANSWERS_KEPT_READY)(self._whole_side)
+        self._blind_given = lru_cache(ANSWERS_KEPT_READY)(blinder.blind_given)
+
+    def pairs(self, prompt: Prompt, a: str, b: str) -> Iterator[Pair]:
+        """The models' samples, first with first and so on; the shorter list starts over."""
+        samples = prompt.samples(a), prompt.samples(b)
+        for places in islice(zip(*map(cycle, samples), strict=False), max(map(len, samples))):
+            (one, one_asked), (other, other_asked) = map(self._side, places)
+            question = one.shown.turns[one_asked - 1].text
+            same = _common_start(one.shown.turns[:one_asked], other.shown.turns[:other_asked])
+            shared = Shown(
+                one.shown.system if one.shown.system == other.shown.system else "",
+                one.shown.context if one.shown.context == other.shown.context else "",
+                one.shown.turns[:same],
+            )
+            reference = self._blind_given(prompt.reference, question)
+            yield Pair(prompt, shared, reference, (_less(one, shared), _less(other, shared)))
+
+    def _whole_side(self, place: int) -> tuple[Side, int]:
+        """An answer with all that it was given, and how many of its turns come before its reply."""
+        answer = self._bank.answer(place)
+        asked = self._bank.prompts[answer.prompt_id].asked
+        assert asked, "the bank has checked that each prompt has a text"
+        # A row with no prompt takes another's, and then also what it leaves empty beside it.
+        given = answer if answer.history else asked
+        *earlier, question = given.history
+
+        def blind(text: str) -> str:
+            return self._blind_given(text, question.text)
+
+        def blind_reply(turn: Turn) -> Turn:
+            if turn.role != ASSISTANT:
+                return Turn(turn.role, blind(turn.text))
+            return Turn(turn.role, self._blinder.blind(turn.text, answer.model, question.text))
+
+        turns = [Turn(turn.role, blind(turn.text)) for turn in earlier]
+        turns += [question, *map(blind_reply, answer.reply)]
+        system, context = answer.system or given.system, answer.context or given.context
+        shown = Shown(blind(system), blind(context), tuple(turns))
+        figures = {**measure(answer.text), **self._bank.numbers_of(place)}
+        return Side(answer.model, answer.sample, shown, figures), len(given.history)
+
+
+def _common_start(one: Sequence[Turn], other: Sequence[Turn]) -> int:
+    differing = (n for n, (a, b) in enumerate(zip(one, other, strict=False)) if a != b)
+    return next(differing, min(len(one), len(other)))
+
+
+def _less(side: Side, shared: Shown) -> Side:
+    """The side without what is shown once for both."""
+    system, context, turns = side.shown
+    own = Shown(
+        "" if shared.system else system,
+        "" if shared.context else context,
+        turns[len(shared.turns) :],
     )
-    if any(unmatched[model] == count for model, count in given.items()):
-        raise InputError(
-            f"some answers have no opponent with the same prompt_id ({counts}); "
-            "use the same ids for all"
-        )
-    if unmatched:
-        log.warning("Left out answers that have no opponent with the same prompt_id: %s", counts)
-
-
-def _pairs(
-    prompt_id: str, answers: dict[str, Answer], baseline: str | None, blinder: Blinder
-) -> Iterator[Pair]:
-    asked = {answer.prompt.strip(): answer for answer in answers.values() if answer.prompt}
-    if not asked:
-        raise InputError(
-            f"{next(iter(answers.values())).where}: prompt is empty; the judges need it"
-        )
-    (question, first), *rest = asked.items()
-    if rest:
-        raise InputError(
-            f"{rest[0][1].where}: prompt {quoted(prompt_id)} has another text at {first.where}; "
-            "give each prompt its own prompt_id"
-        )
-    sides = [
-        Side(model, blinder.blind(answer.text, model, question), measure(answer.text))
-        for model, answer in sorted(answers.items())
-    ]
-    for a, b in combinations(sides, 2):
-        if baseline in (None, a.model, b.model):
-            yield Pair(prompt_id, question, (a, b))
+    return Side(side.model, side.sample, own, side.figures)

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,16 +12,17 @@ from platformdirs import user_cache_path
 
 from evenhand._core.errors import InputError
 from evenhand._embedded import run_local
-from evenhand._files.answers import Answer, Answers, read_answers
 from evenhand._files.toml_files import read_panel
 from evenhand._files.votes import open_tables
-from evenhand._judges.blinding import Blinder
+from evenhand._files.writing import check_votes_path
+from evenhand._judges.bank import AnswerBank
 from evenhand._judges.cache import ReplyCache
-from evenhand._judges.collecting import as_comparisons, collect
+from evenhand._judges.collecting import as_comparisons
+from evenhand._judges.deciding import decider_for, judge_all
 from evenhand._judges.judge import Judge
-from evenhand._judges.pairing import Pair, make_pairs
 from evenhand._judges.prompt import RUBRIC
 from evenhand._judges.roster import Roster
+from evenhand._judges.schedule import RunOptions, Schedule
 from evenhand._judges.session import Session
 from evenhand._judges.tally import planned
 from evenhand._model.comparisons import Comparisons
@@ -87,21 +88,44 @@ class Panel:
         baseline: str | None = None,
         skip_conflicted: bool = False,
         max_calls: int | None = None,
+        max_cost: float | None = None,
+        pairs_per_prompt: int | None = None,
+        seed: int = 0,
         retry_unreadable: bool = False,
+        strip_thinking: bool = False,
         columns: Mapping[str, str] | None = None,
+        until_decided: bool = False,
+        candidate: str | None = None,
+        at_least: float | None = None,
+        controls: Sequence[str] | None = None,
+        allow: Sequence[str] = (),
+        client: "Client | None" = None,
         on_progress: Callable[[str, float], None] | None = None,
     ) -> Comparisons:
         """Votes on all pairs of answers, or on each model against `baseline`.
 
         `answers` is paths, a table or a list of dicts, with prompt_id, prompt, model and answer.
-        `output` also gets each vote's token use and any reason for abstaining. A judge that
-        fails is logged, and stops alone; it is an error only when there are no votes at all.
+        `output` also gets each vote's reason and token use. A judge that fails is logged, and stops
+        alone; it is an error only when there are no votes at all.
+
+        `max_calls`, `max_cost` in dollars and `pairs_per_prompt` cut the run short, to a fair
+        sample that `seed` picks. `until_decided` judges `candidate` against `baseline` until the
+        anytime gate decides, with `at_least`, `controls` and `allow`, locally or through `client`.
+        The decision is logged, and `gate(..., anytime=True)` on a fit of the votes gives it again.
         """
-        with self._session(
-            answers, columns, baseline, skip_conflicted, retry_unreadable
-        ) as session:
-            votes = collect(session, output, max_calls, on_progress)
-        return as_comparisons(votes)
+        options = RunOptions.among(locals())
+        if client and not until_decided:
+            raise InputError("client has no effect without until_decided; add that")
+        run = client.run if client else run_local
+        decider = decider_for(
+            until_decided, candidate, baseline, at_least, allow, controls, self.families, run
+        )
+        report = on_progress or (lambda _stage, _done: None)
+        with self._session(answers, options) as session:
+            votes, decision = judge_all(session, decider, report)
+        if decision:
+            log.info("%s: %s", decision.decision.upper(), decision.reason)
+        return as_comparisons(votes, session.schedule.bank.numbers)
 
     def plan(
         self,
@@ -109,11 +133,20 @@ class Panel:
         *,
         baseline: str | None = None,
         skip_conflicted: bool = False,
+        max_calls: int | None = None,
+        max_cost: float | None = None,
+        pairs_per_prompt: int | None = None,
+        seed: int = 0,
+        strip_thinking: bool = False,
         columns: Mapping[str, str] | None = None,
-    ) -> dict[str, dict[str, int]]:
-        """A dry run: each judge's "calls", "estimated_tokens", "cached" and "skipped"."""
-        with self._session(answers, columns, baseline, skip_conflicted, False) as session:
-            return {name: planned(tally) for name, tally in session.tallies.items()}
+    ) -> dict[str, dict[str, Any]]:
+        """A dry run: each judge's "calls", "estimated_tokens", "cached" and "skipped".
+
+        A judge with a price also has an "estimated_cost", in dollars.
+        """
+        with self._session(answers, RunOptions.among(locals())) as session:
+            session.plan()
+        return {name: planned(tally) for name, tally in session.tallies.items()}
 
     def compare(
         self,
@@ -131,49 +164,32 @@ class Panel:
     ) -> Verdict:
         """Settle one pair, with `Arbitrate` run locally or through `client`."""
         options: dict[str, Any] = {"rule": rule, "recusal_weight": recusal_weight, "quorum": quorum}
-        Arbitrate(
-            as_comparisons([]), **options
-        )  # Refuses a bad option before anything is paid for.
-        answers = {
-            ("0", model): Answer(prompt, text, "compare")
+        # Refuses a bad option before anything is paid for.
+        Arbitrate(as_comparisons([]), **options)
+        answers = [
+            {"prompt_id": "0", "prompt": prompt, "model": model, "answer": text}
             for model, text in ((model_a, answer_a), (model_b, answer_b))
-        }
-        with self._open(answers, None, skip_conflicted, False) as session:
-            votes = collect(session, None, None, None)
+        ]
+        with self._open(answers, RunOptions(skip_conflicted=skip_conflicted)) as session:
+            votes, _ = judge_all(session, None, lambda _stage, _done: None)
         if not votes:
             return Verdict("0", model_a, model_b, None, 0.0, 0.0, 0.0, ())
         task = Arbitrate(as_comparisons(votes), families=self.families, **options)
         (verdict,) = (client.run(task) if client else run_local(task)).verdicts
-        return verdict if verdict.model_a == model_a else turned(verdict)
+        return verdict if verdict.model_a == model_a.strip() else turned(verdict)
 
-    @contextmanager
-    def _session(
-        self,
-        source: Any,
-        columns: Mapping[str, str] | None,
-        baseline: str | None,
-        skip_conflicted: bool,
-        retry_unreadable: bool,
-    ) -> Iterator[Session]:
-        answers = read_answers(open_tables([source], columns))
+    def _session(self, source: Any, options: RunOptions) -> AbstractContextManager[Session]:
+        """As `_open`, with a word on a weak panel."""
         for warning in self.warnings:
             log.warning("%s: %s", warning.code, warning.message)
-        with self._open(answers, baseline, skip_conflicted, retry_unreadable) as session:
-            yield session
+        return self._open(source, options)
 
     @contextmanager
-    def _open(
-        self, answers: Answers, baseline: str | None, skip_conflicted: bool, retry_unreadable: bool
-    ) -> Iterator[Session]:
-        models = sorted({model for _, model in answers})
-        family = self._roster.families_of_models(models)
-
-        def skips(judge: Judge, pair: Pair) -> bool:
-            own = self._roster.family(judge)
-            kin = [own is not None and family[side.model] == own for side in pair.sides]
-            return skip_conflicted and kin[0] != kin[1]
-
-        blinder = Blinder([*models, *filter(None, family.values())])
-        pairs = make_pairs(answers, baseline, blinder, len(self.judges))
+    def _open(self, source: Any, options: RunOptions) -> Iterator[Session]:
+        if options.output is not None:
+            check_votes_path(options.output)
+        tables = open_tables([source], options.columns, keep_all=True)
+        bank = AnswerBank(tables, options.strip_thinking)
+        schedule = Schedule(bank, self._roster, self._rubric, options)
         with closing(ReplyCache(self._cache_dir)) as cache:
-            yield Session(self.judges, pairs, self._rubric, cache, skips, retry_unreadable)
+            yield Session(self.judges, schedule, self._rubric, cache, options)

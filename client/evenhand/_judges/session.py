@@ -1,161 +1,276 @@
-"""One run of a panel over a list of pairs: plan the calls, make them, and gather the votes."""
+"""One run of a panel: takes up meetings in their order while the budget lasts, and makes the calls.
+
+Each judge has threads of its own, so that a slow one holds up no other. Votes come only from the
+unbroken run of whole meetings at the start of the order. So neither a slow call nor what happens
+to be in the cache can bias the sample.
+"""
 
 import logging
+import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from functools import partial
-from itertools import islice
-from typing import Any
+from itertools import takewhile
 
-from evenhand._core.text import counted, quoted
+from evenhand._core.text import quoted
+from evenhand._judges.budget import Budget
 from evenhand._judges.cache import ReplyCache
-from evenhand._judges.endpoints import Ask, CallFailedError, connect
+from evenhand._judges.calls import Call
+from evenhand._judges.endpoints import Ask, connect
+from evenhand._judges.failures import (
+    CallFailedError,
+    CallTimeoutError,
+    JudgeBrokenError,
+    PairRefusedError,
+    RateLimitedError,
+    RequestRefusedError,
+)
 from evenhand._judges.judge import Judge
-from evenhand._judges.lanes import Lane, run_lanes
-from evenhand._judges.pairing import Pair, Side
-from evenhand._judges.prompt import build_prompt, digest, instructions
-from evenhand._judges.tally import Tally
-from evenhand._judges.verdicts import Reading, Reply, estimate_tokens, read_verdict
+from evenhand._judges.lanes import Lane
+from evenhand._judges.prompt import build_prompt
+from evenhand._judges.schedule import MOST_CALLS, Meeting, RunOptions, Schedule
+from evenhand._judges.tally import Tally, dollars
+from evenhand._judges.verdicts import Reply, read_verdict
 
 log = logging.getLogger("evenhand")
-
-
-@dataclass(frozen=True, slots=True)
-class Call:
-    judge: Judge
-    pair: Pair
-    first: Side
-    second: Side
-    key: str
-
-    @property
-    def texts(self) -> tuple[str, str, str]:
-        return self.pair.question, self.first.shown, self.second.shown
-
-    @property
-    def is_cacheable(self) -> bool:
-        return self.judge.model is not None
+Report = Callable[[str, float], None]
+# How often, in seconds, a waiting thread looks whether a pause is over, and progress is reported.
+TICK = 0.05
 
 
 class Session:
     def __init__(
         self,
         judges: Sequence[Judge],
-        pairs: Sequence[Pair],
+        schedule: Schedule,
         rubric: str,
         cache: ReplyCache,
-        skips: Callable[[Judge, Pair], bool],
-        retry_unreadable: bool,
+        options: RunOptions,
     ) -> None:
+        self.schedule, self.options = schedule, options
         self._judges, self._rubric, self._cache = judges, rubric, cache
-        self._fingerprints = {j.name: j._fingerprint(instructions(rubric)) for j in judges}
-        self.tallies = {judge.name: Tally(judge.name) for judge in judges}
-        self._calls = list(self._each_call(pairs, skips))
-        # By key, so that two calls with the same text share one reply.
-        self._replies: dict[str, Reply | CallFailedError] = {}
-        self._new: dict[str, Call] = {}
-        frame = estimate_tokens(instructions(rubric))
-        for call in self._calls:
-            tally, reply = self.tallies[call.judge.name], cache.get(call.key)
-            if reply and not (
-                retry_unreadable and read_verdict(reply, *call.texts).outcome is None
-            ):
-                self._replies[call.key] = reply
-                tally.cached += 1
-            elif self._new.setdefault(call.key, call) is call:
-                tally.new_calls += 1
-                tally.estimated_tokens += frame + sum(map(estimate_tokens, call.texts))
+        self._budget = Budget(judges, options.max_calls, options.max_cost)
+        self.tallies = {
+            j.name: Tally(j.name, cost=None if j.price is None else 0.0) for j in judges
+        }
+        self._lanes = {
+            judge.name: Lane(
+                judge.concurrency, cache.has_replies(schedule.fingerprints[judge.name])
+            )
+            for judge in judges
+        }
+        self._upcoming: Iterator[Meeting] = iter(schedule)
+        self._next: Meeting | None = None
+        self.taken: list[Meeting] = []
+        # By key, so that two calls with the same text share one. A text is why there is no reply.
+        self.outcomes: dict[str, Reply | str] = {}
+        self._promised: set[str] = set()
+        # Calls that an earlier run found refused. They wait for all the rest.
+        self._set_aside: dict[str, Call] = {}
+        self._limit: float = math.inf
+        self._is_halted, self._crash = False, list[BaseException]()
+        self._changed = threading.Condition()
 
-    def _each_call(
-        self, pairs: Sequence[Pair], skips: Callable[[Judge, Pair], bool]
-    ) -> Iterator[Call]:
-        for pair in pairs:
-            orders = [
-                (a, b, digest(pair.question, a.shown, b.shown))
-                for a, b in (pair.sides, pair.sides[::-1])
-            ]
-            for judge in self._judges:
-                if skips(judge, pair):
-                    self.tallies[judge.name].skipped += len(orders)
-                    continue
-                for first, second, shown in orders:
-                    yield Call(
-                        judge, pair, first, second, f"{self._fingerprints[judge.name]}:{shown}"
-                    )
+    def plan(self) -> None:
+        """Fill in the tallies as a run would take up its calls, without making any."""
+        while self._take_more():
+            pass
+        for judge in self._judges:
+            tally = self.tallies[judge.name]
+            if judge.price is not None:
+                tally.cost = self._budget.at_most(judge, tally.new_calls, tally.estimated_tokens)
 
-    def run(
-        self, max_calls: int | None, report: Callable[[str, float], None]
-    ) -> list[dict[str, Any]]:
-        """The votes. A call that was never made gives none; one that failed is an abstention."""
-        chosen, lanes = list(islice(self._new.values(), max_calls)), {}
+    def run(self, report: Report, meetings: float = math.inf) -> None:
+        """Judge until so many meetings are done in all, or the meetings or the budget run out."""
+        self._limit = meetings
+        # What calls cost is learnt on the way, so under a cap on dollars they are taken up late.
+        takes_late = self.options.max_cost is not None
+        while self._take_more() and not (takes_late and not self._budget.is_idle):
+            pass
+        # A judge that the cache serves whole needs no connection and no key.
+        needed = [j for j in self._judges if takes_late or self._lanes[j.name].waiting]
+        if self._budget.is_idle:
+            return
         with ExitStack() as connections:
-            for judge in self._judges:
-                if calls := [call for call in chosen if call.judge is judge]:
-                    ask = connections.enter_context(connect(judge))
-                    work = (partial(self._make, call, ask) for call in calls)
-                    lanes[judge.name] = Lane(work, judge.concurrency)
-            run_lanes(list(lanes.values()), report)
-        for name, lane in lanes.items():
-            self.tallies[name].asked, self.tallies[name].stopped = lane.done, lane.stopped
-        for call in chosen:
-            if isinstance(reply := self._replies.get(call.key), Reply):
-                used = (reply.prompt_tokens or 0) + (reply.completion_tokens or 0)
-                self.tallies[call.judge.name].tokens += used
-        votes = [vote for call in self._calls if (vote := self._vote(call))]
-        self._log_troubles(capped=len(self._new) - len(chosen))
-        return votes
+            asks = [(judge, connections.enter_context(connect(judge))) for judge in needed]
+            threads = [
+                threading.Thread(target=self._work, args=(judge, ask), daemon=True)
+                for judge, ask in asks
+                for _ in range(judge.concurrency)
+            ]
+            self._supervise(threads, report)
+        for judge in self._judges:
+            tally = self.tallies[judge.name]
+            tally.stopped = self._lanes[judge.name].stopped
+            tally.cost = None if judge.price is None else self._budget.spent[judge.name]
+
+    def whole_meetings(self) -> list[Meeting]:
+        """Those at the start of the order in which every judge that still works has had its say."""
+
+        def is_whole(meeting: Meeting) -> bool:
+            lanes = self._lanes
+            return all(c.key in self.outcomes or lanes[c.judge.name].stopped for c in meeting.calls)
+
+        return list(takewhile(is_whole, self.taken))
+
+    def _supervise(self, threads: Sequence[threading.Thread], report: Report) -> None:
+        for thread in threads:
+            thread.start()
+        try:
+            for thread in threads:
+                while thread.is_alive():
+                    report(*self._progress())
+                    thread.join(TICK)
+        except BaseException as error:
+            self._is_halted = True
+            if isinstance(error, KeyboardInterrupt):
+                log.warning(
+                    "Waiting for the calls in flight, which are paid for; Ctrl-C again drops them"
+                )
+            for thread in threads:
+                thread.join()
+            raise
+        if self._crash:
+            raise self._crash[0]
+
+    def _progress(self) -> tuple[str, float]:
+        budget, tallies = self._budget, self.tallies.values()
+        asked, spent = sum(tally.asked for tally in tallies), sum(budget.spent.values())
+        uncached = self.schedule.fewest_calls - sum(t.cached + t.skipped for t in tallies)
+        total = max(min(uncached, budget.max_calls), asked, 1)
+        stage = f"{asked:,} of at most {total:,.0f} calls"
+        if any(judge.price for judge in self._judges):
+            stage += f", {dollars(spent)}"
+        return stage, min(max(asked / total, spent / budget.max_cost if spent else 0), 1)
+
+    def _take_more(self) -> bool:
+        """Take up the next meeting or, once there is none, a call that was set aside."""
+        if all(lane.stopped for lane in self._lanes.values()):
+            return False
+        if len(self.taken) < self._limit and self._budget.calls < MOST_CALLS:
+            self._next = self._next or next(self._upcoming, None)
+            if self._next:
+                return self._take(self._next)
+        for key, call in self._set_aside.items():
+            if key not in self._promised and not self._lanes[call.judge.name].stopped:
+                return self._promise([call])
+        return False
+
+    def _take(self, meeting: Meeting) -> bool:
+        cached, refused, new = {}, {}, {}
+        for call in meeting.calls:
+            if call.key in self.outcomes or call.key in self._promised:
+                continue
+            if reply := self._from_cache(call):
+                cached[call.key] = call, reply
+            elif why := self._cache.refusal(call.key):
+                refused[call.key] = call, why
+            elif not self._lanes[call.judge.name].stopped:
+                new[call.key] = call
+        if not self._promise(list(new.values())):
+            return False
+        for key, (call, reply) in cached.items():
+            self.outcomes[key] = reply
+            self.tallies[call.judge.name].cached += 1
+            lane = self._lanes[call.judge.name]
+            lane.has_voted = (
+                lane.has_voted or read_verdict(reply, *call.material.texts).outcome is not None
+            )
+        for key, (call, why) in refused.items():
+            self.outcomes[key], self._set_aside[key] = why, call
+        for name in meeting.skipped:
+            self.tallies[name].skipped += 1
+        self.taken.append(meeting)
+        self._next = None
+        return True
+
+    def _from_cache(self, call: Call) -> Reply | None:
+        reply = self._cache.get(call.key)
+        if reply and self.options.retry_unreadable:
+            return None if read_verdict(reply, *call.material.texts).outcome is None else reply
+        return reply
+
+    def _promise(self, calls: Sequence[Call]) -> bool:
+        if not self._budget.promise(calls):
+            return False
+        for call in calls:
+            self._promised.add(call.key)
+            self._lanes[call.judge.name].waiting.append(call)
+            self.tallies[call.judge.name].new_calls += 1
+            self.tallies[call.judge.name].estimated_tokens += call.tokens
+        return True
+
+    def _work(self, judge: Judge, ask: Ask) -> None:
+        try:
+            while call := self._wait_for_call(self._lanes[judge.name]):
+                self._make(call, ask)
+        except Exception as error:
+            self._crash.append(error)
+            self._is_halted = True
+
+    def _wait_for_call(self, lane: Lane) -> Call | None:
+        """The judge's next call, once it may be sent; None when there will be no more."""
+        with self._changed:
+            while not (self._is_halted or lane.stopped):
+                if lane.has_room:
+                    while not lane.waiting and self._take_more():
+                        pass
+                    if lane.waiting and self._budget.send(lane.waiting[0]):
+                        lane.in_flight += 1
+                        return lane.waiting.popleft()
+                    # Calls under way may cost less than was put by for them, or come back.
+                    if lane.waiting and not any(each.in_flight for each in self._lanes.values()):
+                        self._is_halted = True
+                    if self._is_halted or self._budget.is_idle:
+                        break
+                self._changed.wait(TICK)
+            while lane.stopped and lane.waiting:
+                self._budget.release(lane.waiting.popleft())
+            self._changed.notify_all()
+            return None
 
     def _make(self, call: Call, ask: Ask) -> None:
+        lane, tally = self._lanes[call.judge.name], self.tallies[call.judge.name]
+        outcome: Reply | CallFailedError | JudgeBrokenError
         try:
-            reply = ask(build_prompt(self._rubric, *call.texts))
-        except CallFailedError as failure:
-            self._replies[call.key] = failure
-            raise
-        if call.is_cacheable:
-            self._cache.put(call.key, reply)
-        self._replies[call.key] = reply
+            outcome = ask(build_prompt(self._rubric, call.material, call.judge.structured))
+        except (CallFailedError, JudgeBrokenError) as error:
+            outcome = error
+        self._remember(call, outcome)
+        with self._changed:
+            lane.in_flight -= 1
+            self._changed.notify_all()
+            if isinstance(outcome, RateLimitedError):
+                self._budget.take_back(call)
+                lane.waiting.appendleft(call)
+                if lane.slow_down(outcome) and not tally.was_limited:
+                    log.warning(
+                        "Judge %s is rate limited, so it waits and slows", quoted(tally.judge)
+                    )
+                tally.was_limited = True
+                return
+            tally.asked += 1
+            if isinstance(outcome, Reply):
+                self._budget.settle(call, outcome)
+                self.outcomes[call.key] = outcome
+                tally.tokens += (outcome.prompt_tokens or 0) + (outcome.completion_tokens or 0)
+                lane.answered(read_verdict(outcome, *call.material.texts).abstention_reason)
+                return
+            self._budget.settle(call, None, may_be_billed=isinstance(outcome, CallTimeoutError))
+            lane.failed(outcome, was_refused_before=call.key in self._set_aside)
+            if lane.stopped != str(
+                outcome
+            ):  # What is wrong with the judge says nothing of the pair.
+                self.outcomes[call.key] = str(outcome)
 
-    def _vote(self, call: Call) -> dict[str, Any] | None:
-        tally, reply = self.tallies[call.judge.name], self._replies.get(call.key)
-        if reply is None:
-            tally.not_asked += 1
-            return None
-        if isinstance(reply, CallFailedError):
-            reading, reply = Reading(None, str(reply)), Reply("")
-        else:
-            reading = read_verdict(reply, *call.texts)
-        tally.votes += 1
-        if reading.abstention_reason:
-            tally.abstentions[reading.abstention_reason] += 1
-        return {
-            "prompt_id": call.pair.prompt_id,
-            "model_a": call.first.model,
-            "model_b": call.second.model,
-            "judge": call.judge.name,
-            "outcome": reading.outcome,
-            **{f"{name}_a": count for name, count in call.first.measures.items()},
-            **{f"{name}_b": count for name, count in call.second.measures.items()},
-            "judge_fingerprint": self._fingerprints[call.judge.name],
-            "prompt_tokens": reply.prompt_tokens,
-            "completion_tokens": reply.completion_tokens,
-            "abstention_reason": reading.abstention_reason,
-        }
-
-    def _log_troubles(self, capped: int) -> None:
-        for tally in self.tallies.values():
-            who = quoted(tally.judge)
-            if tally.stopped:
-                log.warning(
-                    "Judge %s stopped: %s. Mend that and run again to go on", who, tally.stopped
-                )
-            if tally.abstentions:
-                reasons = "; ".join(f"{why} ({n:,})" for why, n in tally.abstentions.most_common(4))
-                log.warning("Judge %s abstained: %s", who, reasons)
-        if skipped := sum(tally.skipped for tally in self.tallies.values()):
-            log.warning(
-                "Skipped %s by conflicted judges; an audit needs them to measure self-preference",
-                counted(skipped, "call"),
-            )
-        if capped:
-            log.warning("The cap on calls left %s for the next run", counted(capped, "call"))
+    def _remember(self, call: Call, outcome: object) -> None:
+        if not call.is_cacheable:
+            return
+        if isinstance(outcome, Reply):
+            self._cache.put(call.key, outcome)
+        elif isinstance(outcome, PairRefusedError | RequestRefusedError):
+            # The other order would fare no better, and must not be a rerun's first call either.
+            fingerprint = call.key.partition(":")[0]
+            swapped = f"{fingerprint}:{call.pair.material(call.second, call.first).key()}"
+            for key in (call.key, swapped):
+                self._cache.put_refusal(key, str(outcome))

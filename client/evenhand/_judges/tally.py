@@ -1,60 +1,85 @@
 """What a run cost and gave, by judge."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
-from evenhand._report.sheet import Sheet
+from evenhand._judges.budget import ASSUMED_REPLY_TOKENS
+from evenhand._report.sheet import ABSENT, Sheet
 
 
 @dataclass
 class Tally:
-    """`cached`, `new_calls` and `estimated_tokens` are known before a run; the rest after it."""
+    """A dry run fills in the fields down to `cost`, which is None for a judge with no price."""
 
     judge: str
     cached: int = 0
     new_calls: int = 0
     estimated_tokens: int = 0
     skipped: int = 0
+    cost: float | None = None
     asked: int = 0
     not_asked: int = 0
     votes: int = 0
     abstentions: Counter[str] = field(default_factory=Counter)
     tokens: int = 0
+    was_limited: bool = False
     stopped: str | None = None
 
-
-def plan_sheet(tallies: Iterable[Tally]) -> Sheet:
-    counts = [(t.judge, t.new_calls, t.estimated_tokens, t.cached, t.skipped) for t in tallies]
-    total = ("(all)", *map(sum, list(zip(*counts, strict=True))[1:]))
-    return Sheet(
-        "Dry run",
-        ["Judge", "Calls", "Estimated input tokens", "Cached", "Skipped"],
-        [[str(name), *(f"{count:,}" for count in rest)] for name, *rest in (*counts, total)],
-        note="Tokens are estimated at four bytes each; replies come on top.",
-    )
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.stopped) or 0 < self.votes == self.abstentions.total()
 
 
-def tally_sheet(tallies: Iterable[Tally]) -> Sheet:
-    def row(t: Tally) -> list[str]:
-        counts = (
-            t.votes,
-            t.abstentions.total(),
-            t.asked,
-            t.cached,
-            t.not_asked + t.skipped,
-            t.tokens,
-        )
-        return [t.judge, *(f"{count:,}" for count in counts)]
-
-    header = ["Judge", "Votes", "Abstained", "Calls", "Cached", "Not asked", "New tokens"]
-    return Sheet("Judges", header, [row(tally) for tally in tallies])
+def dollars(amount: float) -> str:
+    return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
-def planned(tally: Tally) -> dict[str, int]:
-    return {
+def planned(tally: Tally) -> dict[str, float]:
+    counts: dict[str, float] = {
         "calls": tally.new_calls,
         "estimated_tokens": tally.estimated_tokens,
         "cached": tally.cached,
         "skipped": tally.skipped,
     }
+    return counts if tally.cost is None else counts | {"estimated_cost": tally.cost}
+
+
+def plan_sheet(tallies: Collection[Tally]) -> Sheet:
+    note = "Tokens are estimated at four bytes each; replies come on top."
+    if any(tally.cost is not None for tally in tallies):
+        note += f" The cost takes each reply at its max_tokens, or else at {ASSUMED_REPLY_TOKENS}."
+    counts: dict[str, Callable[[Tally], int]] = {
+        "Calls": lambda tally: tally.new_calls,
+        "Estimated input tokens": lambda tally: tally.estimated_tokens,
+        "Cached": lambda tally: tally.cached,
+        "Skipped": lambda tally: tally.skipped,
+    }
+    return _sheet("Dry run", tallies, counts, note)
+
+
+def tally_sheet(tallies: Collection[Tally]) -> Sheet:
+    counts: dict[str, Callable[[Tally], int]] = {
+        "Votes": lambda tally: tally.votes,
+        "Abstained": lambda tally: tally.abstentions.total(),
+        "Calls": lambda tally: tally.asked,
+        "Cached": lambda tally: tally.cached,
+        "Not asked": lambda tally: tally.not_asked + tally.skipped,
+        "New tokens": lambda tally: tally.tokens,
+    }
+    return _sheet("Judges", tallies, counts, "")
+
+
+def _sheet(
+    title: str, tallies: Collection[Tally], counts: dict[str, Callable[[Tally], int]], note: str
+) -> Sheet:
+    """A row for each judge and one for all. The total cost is unknown if any judge's is."""
+    columns = {"Judge": [*(tally.judge for tally in tallies), "(all)"]}
+    for heading, count in counts.items():
+        values = list(map(count, tallies))
+        columns[heading] = [f"{value:,}" for value in (*values, sum(values))]
+    costs = [tally.cost for tally in tallies]
+    if known := [cost for cost in costs if cost is not None]:
+        total = sum(known) if len(known) == len(costs) else None
+        columns["Cost"] = [ABSENT if cost is None else dollars(cost) for cost in (*costs, total)]
+    return Sheet.of_columns(title, columns, ["Judge"], note)

@@ -3,15 +3,32 @@
 import json
 import re
 from dataclasses import dataclass
+from typing import Any
+
+from evenhand._judges.markup import has_reasoning_tag, markers, without_reasoning, without_wrappers
+from evenhand._judges.truncation import SMALLEST_CONTEXT
 
 OUTCOMES = {"a": 1.0, "b": 0.0, "tie": 0.5}
-# No context window is smaller, so a lower count is a cache's or a stub's, not a cut prompt.
-SMALLEST_CONTEXT = 256
 
-_TAGS = "think|thinking|thought|reasoning"
-_THOUGHTS = re.compile(rf"<({_TAGS})>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
-_THOUGHTS_END = re.compile(rf"</(?:{_TAGS})>", re.IGNORECASE)
-_MENTION = re.compile(r"""["']winner["']\s*:\s*["'](?:candidate )?(a|b|tie)["']""", re.IGNORECASE)
+# Providers' spellings of `finish_reason`.
+FILTERED_FINISH = re.compile(
+    r"filter|safety|recitation|block|prohibited|spii|refusal|guardrail|sensitive|moderat|toxic",
+    re.IGNORECASE,
+)
+INTERRUPTED_FINISH = re.compile(
+    r"error|abort|cancel|time.?out|insufficient_system_resource|malformed|^other$", re.IGNORECASE
+)
+_CAPPED_FINISH = re.compile(r"length|max.*tokens|limit|context|incomplete|truncat", re.IGNORECASE)
+
+_MENTION = re.compile(
+    r"""["']winner\\*["']\s*:\s*\\*["']\s*(?:candidate )?(a|b|tie)\s*\\*["']""", re.IGNORECASE
+)
+_REASON_FIELD = re.compile(r'"reason"\s*:\s*"(?:[^"\\]|\\.)*"', re.IGNORECASE)
+_OBJECT_START = re.compile(r'\{\s*"')
+_PADDING = " \t\r\n`*."
+_OBJECTS_TRIED = 50
+# The end of a JSON verdict without spaces: its winner, and the last few letters of its reason.
+_ENDING_LENGTH = 20
 
 
 @dataclass(frozen=True)
@@ -27,42 +44,104 @@ class Reply:
 
 @dataclass(frozen=True)
 class Reading:
+    """A vote, or why there is none. `reason` is the judge's explanation, or its whole reply."""
+
     outcome: float | None
     abstention_reason: str | None = None
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    """The JSON object that closes a reply: its text, its fields, and what stands on each side."""
+
+    before: str
+    source: str
+    after: str
+    fields: dict[str, Any]
+
+    @property
+    def side(self) -> str:
+        return str(self.fields.get("winner")).strip().lower().removeprefix("candidate ")
 
 
 def read_verdict(reply: Reply, *shown: str) -> Reading:
-    """`shown` holds the question and the two answers."""
-    if reply.refused or reply.finish_reason == "content_filter":
-        return Reading(None, "refused")
-    if reply.finish_reason == "length":
-        return Reading(None, "cut off at the token cap")
+    """Return the vote in `reply`, or an abstention. `shown` is all the material in the prompt."""
+    if fault := _fault(reply, shown):
+        return Reading(None, fault, reply.text)
+    material = "\n".join(shown)
+    quotable = markers(material)
+    verdict = _closing_verdict(reply.text)
+    said, is_draft = without_reasoning(verdict.before if verdict else reply.text, quotable)
+    said = without_wrappers(said)
+    if verdict is None or is_draft:
+        why = "no verdict at the end" if said.strip(_PADDING) else "empty reply"
+        return Reading(None, why, reply.text)
+    if _is_ambiguous(verdict, said, material, quotable):
+        return Reading(None, "ambiguous verdict", reply.text)
+    reason = verdict.fields.get("reason")
+    if not (isinstance(reason, str) and reason.strip()):
+        reason = re.sub(r"(```\w*|(?<!\S)[`*]+)\Z", "", said.rstrip())
+    return Reading(OUTCOMES[verdict.side], None, reason.strip())
+
+
+def _fault(reply: Reply, shown: tuple[str, ...]) -> str | None:
+    """Return why `reply` is no vote whatever its text says, or None."""
+    finish = str(reply.finish_reason or "")
+    if reply.refused or FILTERED_FINISH.search(finish):
+        return "refused"
+    if _CAPPED_FINISH.search(finish):
+        return "cut off at the token cap"
+    if INTERRUPTED_FINISH.search(finish):
+        return "cut off by the endpoint"
     if SMALLEST_CONTEXT <= (reply.prompt_tokens or 0) < sum(map(_fewest_tokens, shown)):
-        return Reading(None, "prompt probably truncated")
-    # Some chat templates open the reasoning block themselves, so only its end is in the reply.
-    text = _THOUGHTS_END.split(_THOUGHTS.sub("", reply.text))[-1].rstrip(" \t\r\n`*.")
-    if not text:
-        return Reading(None, "empty reply")
-    before, verdict = _closing_verdict(text)
-    if verdict is None:
-        return Reading(None, "no verdict at the end")
-    planted = {side.lower() for material in shown for side in _MENTION.findall(material)}
-    others = {side.lower() for side in _MENTION.findall(text)} - {verdict}
-    if others - planted or (verdict in planted and (others or _is_quoting(before))):
-        return Reading(None, "ambiguous verdict")
-    return Reading(OUTCOMES[verdict])
+        return "prompt probably truncated"
+    return None
 
 
-def _closing_verdict(text: str) -> tuple[str, str | None]:
-    """The winner in the JSON object that ends the text, and what comes before that object."""
-    for opening in reversed([found.start() for found in re.finditer("{", text)][-50:]):
+def _closing_verdict(text: str) -> _Verdict | None:
+    """Return the JSON object that names a winner and that only wrappers follow, or None."""
+    decoder = json.JSONDecoder(strict=False)  # Models leave raw line breaks in strings.
+    starts = [found.start() for found in _OBJECT_START.finditer(text)]
+    for start in reversed(starts[-_OBJECTS_TRIED:]):
         try:
-            winner = {key.lower(): v for key, v in json.loads(text[opening:]).items()}.get("winner")
+            fields, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
             continue
-        side = str(winner).strip().lower().removeprefix("candidate ")
-        return text[:opening], side if side in OUTCOMES else None
-    return text, None
+        before, after = text[:start], text[end:]
+        padding = _PADDING + ("}$" if before.rstrip().endswith(("\\boxed", "\\boxed{")) else "")
+        if not (has_reasoning_tag(after) or without_wrappers(after).strip(padding)):
+            lowered = {name.lower(): value for name, value in fields.items()}
+            verdict = _Verdict(before, text[start:end], after, lowered)
+            return verdict if verdict.side in OUTCOMES else None
+    return None
+
+
+def _is_ambiguous(verdict: _Verdict, said: str, material: str, quotable: set[str]) -> bool:
+    """Return whether the judge gave another verdict too, or may be repeating a planted one.
+
+    `said` is the reply up to the verdict, without reasoning and wrappers. `quotable` holds the
+    markers in `material`.
+    """
+    planted = _mentions(material)
+    others = _mentions(said + _REASON_FIELD.sub("", verdict.source)) - {verdict.side}
+    if others - planted:
+        return True
+    if verdict.side not in planted:
+        return False
+    # A copied tag can hide the judge's own words, or dress a quotation up as a verdict.
+    copies_markup = bool(quotable & markers(f"{verdict.before}\n{verdict.after}"))
+    # Under a schema, a quotation mark copied from an answer ends the reason and picks the winner.
+    ending = "".join(verdict.source.split())[-_ENDING_LENGTH:]
+    copies_ending = len(verdict.fields) > 1 and ending in "".join(material.split())
+    return bool(others) or copies_markup or copies_ending or _is_quoting(said)
+
+
+def _mentions(text: str) -> set[str]:
+    """Return each side that `text` names as the winner, in plain or escaped JSON."""
+    plain = re.sub(r"\\u([0-9a-fA-F]{4})", lambda code: chr(int(code[1], 16)), text)
+    plain = re.sub(r"\\[nrt]", " ", without_wrappers(plain))
+    return {side.lower() for side in _MENTION.findall(plain)}
 
 
 def _is_quoting(before: str) -> bool:
@@ -74,7 +153,3 @@ def _is_quoting(before: str) -> bool:
 def _fewest_tokens(text: str) -> float:
     """Below what any tokenizer needs, in any script."""
     return max(0.7 * len(text.split()), len(re.findall(r"[^\W_]", text)) / 8)
-
-
-def estimate_tokens(text: str) -> int:
-    return len(text.encode(errors="replace")) // 4 + 1

@@ -1,0 +1,105 @@
+"""Judges in rounds until the anytime gate has decided."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from evenhand._core.boundary import FEWEST_PROMPTS
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._judges.collecting import Vote, as_comparisons, finish, votes_so_far
+from evenhand._judges.session import Report, Session
+from evenhand._judges.verdicts import Reading, Reply
+from evenhand._model.gate import INCONCLUSIVE, Rules
+from evenhand._model.results import FitResult
+from evenhand._model.tasks import Fit
+from evenhand.v1.results_pb2 import GateDecision
+
+# A round adds this many prompts, or this share of those so far, so a long run makes few fits.
+ROUND_PROMPTS, ROUND_SHARE = 10, 0.05
+
+
+@dataclass(frozen=True)
+class Decider:
+    """A gate's rules, its fit's controls, and the function that runs that fit here or elsewhere."""
+
+    rules: Rules
+    controls: Sequence[str] | None
+    families: Mapping[str, str]
+    run: Callable[[Fit], FitResult]
+
+    def judge(self, session: Session, report: Report) -> GateDecision:
+        """The last decision. It is inconclusive if the prompts, the budget or a judge gave out."""
+        # A rehearsal finds a bad control or a missing extra before anything is paid for.
+        calls = [call for each in islice(session.schedule, FEWEST_PROMPTS) for call in each.calls]
+        self._decide(session, [call.vote(Reply(""), Reading(0.5)) for call in calls])
+        wanted = FEWEST_PROMPTS
+        while True:
+            session.run(report, meetings=wanted)
+            decision = self._decide(session, votes_so_far(session))
+            # The verdict of half a panel is not the one that was asked for.
+            if stopped := [tally.judge for tally in session.tallies.values() if tally.stopped]:
+                decision.decision = INCONCLUSIVE
+                decision.reason = f"the judge {quoted(stopped[0])} stopped before a decision"
+                decision.ClearField("prompts_needed")
+            if (
+                decision.decision != INCONCLUSIVE
+                or stopped
+                or len(session.whole_meetings()) < wanted
+            ):
+                return decision
+            wanted += max(ROUND_PROMPTS, math.ceil(ROUND_SHARE * wanted))
+
+    def _decide(self, session: Session, votes: Sequence[Vote]) -> GateDecision:
+        rules = self.rules
+        if not votes:
+            return GateDecision(decision=INCONCLUSIVE, reason="there are no votes")
+        task = Fit(
+            as_comparisons(votes, session.schedule.bank.numbers),
+            baseline=rules.baseline,
+            controls=self.controls,
+            families=self.families if "family" in (self.controls or ()) else None,
+        )
+        return rules.decide(self.run(task).summary)
+
+
+def decider_for(
+    until_decided: bool,
+    candidate: str | None,
+    baseline: str | None,
+    at_least: float | None,
+    allow: Sequence[str],
+    controls: Sequence[str] | None,
+    families: Mapping[str, str],
+    run: Callable[[Fit], FitResult],
+) -> Decider | None:
+    """From the arguments of `Panel.judge`, refusing those that would have no effect."""
+    if not until_decided:
+        given = {
+            "candidate": candidate,
+            "at_least": at_least,
+            "allow": allow or None,
+            "controls": controls,
+        }
+        for name, value in given.items():
+            if value is not None:
+                raise InputError(f"{name} has no effect without until_decided; add that")
+        return None
+    if candidate is None or baseline is None:
+        raise InputError("until_decided needs a candidate and a baseline")
+    bar = 0.5 if at_least is None else at_least
+    return Decider(
+        Rules.checked(candidate, baseline, bar, allow, anytime=True), controls, families, run
+    )
+
+
+def judge_all(
+    session: Session, decider: Decider | None, report: Report
+) -> tuple[list[Vote], GateDecision | None]:
+    """Run a session to its end or to a decision. Returns its votes, and any decision."""
+    if decider is None:
+        session.run(report)
+        return finish(session), None
+    decision = decider.judge(session, report)
+    return finish(session, is_decided=decision.decision != INCONCLUSIVE), decision

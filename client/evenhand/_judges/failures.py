@@ -1,0 +1,126 @@
+"""The ways that a call fails, and which one an endpoint's status and words point to."""
+
+import math
+import re
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+
+class CallFailedError(Exception):
+    """This call gave no reply, and the next may."""
+
+
+class CallTimeoutError(CallFailedError):
+    """No reply came in time, though the endpoint may well bill for one."""
+
+
+class PairRefusedError(CallFailedError):
+    """The endpoint works, but will not take this pair."""
+
+
+class RequestRefusedError(CallFailedError):
+    """The endpoint refused without making clear whether the pair or the set-up is at fault."""
+
+
+class RateLimitedError(CallFailedError):
+    """The same call should work later: in `retry_after` seconds, if the endpoint said when."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class JudgeBrokenError(Exception):
+    """Every call to this judge would fail the same way."""
+
+
+def _any_of(*patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(patterns), re.IGNORECASE)
+
+
+FILTERED = _any_of(
+    r"content.?(filter|policy|management)|ResponsibleAIPolicy|invalid_prompt",  # OpenAI, Azure
+    r"content exists risk",  # DeepSeek
+    r"data_?inspection_?failed|inappropriate content",  # DashScope
+    r"(was|been) flagged|flagged_input|requires moderation",  # OpenRouter
+    r"prohibited.content|block_?reason|(unsafe|sensitive) content",  # Gemini and others
+)
+_TOO_LONG = _any_of(
+    r"context.(length|size|window|limit)|maximum (model|prompt) length",
+    r"(prompt|input|message)( \(\d+ tokens\))? is too (long|large)|too many (input )?tokens",
+    r"input token count.{0,30}exceeds",  # Gemini
+    r"range of input length",  # DashScope
+    r"string_above_max_length|string.too.long",  # OpenAI, OpenRouter
+)
+_BAD_KEY = _any_of(
+    r"(invalid|incorrect|missing|expired|no)[ _-]?(x-)?api[ _-]?key|valid api key",
+    r"api[ _-]?key[ _](is |has |was )?(not valid|invalid|expired|disabled|reported as leaked)",
+    r"authentication_error|invalid subscription key",
+)
+_UNKNOWN_MODEL = _any_of(
+    r"model_?not_?found|DeploymentNotFound|(unknown|invalid)[ _]model\b|not a valid model",
+    r"\bmodel( \S+)? (is |was |does )?not (found|exist)",
+)
+# Not "exceeded your current quota": Gemini says that of a limit that lifts within the minute.
+_NO_CREDIT = _any_of(
+    r"insufficient[ _](quota|credit|balance|funds)|billing_(hard_limit|not_active)",
+    r"credit balance is too low|specified (workspace )?API usage limits",  # Anthropic
+    r"arrearage|free.?tier.?only|free allocated quota",  # DashScope
+    r"key limit exceeded|credits are depleted|out of credits",
+)
+_DAILY_QUOTA = _any_of(r"per.?day|daily (quota|limit)")
+# DashScope gives its limit on tokens a minute the code that OpenAI gives an empty account.
+_THROTTLED = _any_of(r"(?<!free )allocated quota exceeded|error-code#token-limit")
+# OpenAI's 429 for one request that is above a whole minute's allowance. No wait helps.
+_ABOVE_ALLOWANCE = _any_of(r"request too large")
+_RATE_LIMIT = _any_of(r"rate.?limit|too many requests|resource_exhausted")
+_WAIT = _any_of(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )(\d+(?:\.\d+)?) ?(ms|s)")
+
+_UNCLEAR_STATUSES = (400, 403, 422)
+_PASSING_STATUSES = (200, 408, 409)
+
+
+def classify(status: int, words: str, message: str, headers: Mapping[str, str]) -> Exception:
+    """Return the error to raise, with `message` as its text.
+
+    `words` is the whole body of the error. `status` is 200 for an error that came inside a
+    successful response and named no status of its own.
+    """
+    if status == 429 or (status == 200 and _RATE_LIMIT.search(words)):
+        if _ABOVE_ALLOWANCE.search(words):
+            return PairRefusedError(message)
+        if _DAILY_QUOTA.search(words) or (
+            _NO_CREDIT.search(words) and not _THROTTLED.search(words)
+        ):
+            return JudgeBrokenError(message)
+        return RateLimitedError(message, _seconds_to_wait(headers, words))
+    if status in (401, 402):
+        return JudgeBrokenError(message)
+    # The pair comes first: a filter's error may quote an answer, and that can hold any words.
+    if status == 413 or (status < 500 and (FILTERED.search(words) or _TOO_LONG.search(words))):
+        return PairRefusedError(message)
+    if _NO_CREDIT.search(words):
+        return JudgeBrokenError(message)
+    if status >= 500:
+        return CallFailedError(message)
+    if _BAD_KEY.search(words) or _UNKNOWN_MODEL.search(words):
+        return JudgeBrokenError(message)
+    if status in _UNCLEAR_STATUSES:
+        return RequestRefusedError(message)
+    return CallFailedError(message) if status in _PASSING_STATUSES else JudgeBrokenError(message)
+
+
+def _seconds_to_wait(headers: Mapping[str, str], words: str) -> float | None:
+    """Return the wait that the headers ask for, or else the body, or else None."""
+    waits = []
+    with suppress(KeyError, ValueError):
+        waits.append(float(headers["retry-after-ms"]) / 1000)
+    with suppress(KeyError, ValueError):
+        waits.append(float(headers["retry-after"]))
+    with suppress(KeyError, ValueError, OverflowError):
+        waits.append(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    if found := _WAIT.search(words):
+        waits.append(float(found[1]) / (1000 if found[2].lower() == "ms" else 1))
+    return next((wait for wait in waits if 0 <= wait < math.inf), None)
