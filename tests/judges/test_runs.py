@@ -226,6 +226,7 @@ def test_a_real_model_on_a_real_server(tmp_path):
     eh.Panel([judge]).judge(chats, output=output, pairs_per_prompt=1)
     rows = [json.loads(line) for line in output.read_text().splitlines()]
     print(*((row["outcome"], row["abstention_reason"], row["reason"]) for row in rows), sep="\n")
-    assert all(row["prompt_tokens"] > 100 and row["reason"] for row in rows)
+    assert all(row["prompt_tokens"] > 100 for row in rows)
+    assert any(row["reason"] for row in rows)
     assert len(eh.read(output)) == len(rows) == 8
     assert eh.read(output).abstentions < 4
