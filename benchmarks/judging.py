@@ -1,6 +1,7 @@
 """What judging spends: calls until a decision, and memory to plan a large run on a budget."""
 
 import json
+import logging
 import multiprocessing
 import statistics
 import tempfile
@@ -12,6 +13,7 @@ from benchmarks.common import Scorecard, extra_megabytes
 from tests.judges.endpoint import graded, prefers_good
 
 PROMPTS, MODELS, RUNS = 10_000, 100, 100
+logging.getLogger("evenhand").setLevel(logging.ERROR)  # Every run would warn of a weak panel.
 JUDGE = eh.Judge("j", function=prefers_good)
 
 

@@ -84,8 +84,36 @@ def test_the_cap_on_dollars_counts_calls_in_flight(endpoint, prompt_tokens):
     judges = [endpoint.judge(name, price=PRICE, concurrency=16) for name in ("quick", "slow")]
     votes = eh.Panel(judges).judge(answers(300), max_cost=102 * each).to_pandas()
     assert 90 <= len(endpoint.requests) <= 102
-    assert len(votes) >= 60
+    assert len(votes) >= len(endpoint.requests) - 4
     assert set(votes.prompt_id.value_counts()) == {4}
+
+
+def test_the_cap_counts_hidden_reasoning(endpoint):
+    status, body = completion(A)
+    endpoint.respond = lambda _: (status, body | {"usage": body["usage"] | {"total_tokens": 1100}})
+    eh.Panel([endpoint.judge(price={"input": 0, "output": 10})]).judge(answers(99), max_cost=0.065)
+    assert len(endpoint.requests) == 6
+
+
+def test_the_cap_counts_each_attempt_that_times_out(endpoint, monkeypatch):
+    monkeypatch.setattr(lanes, "FIRST_PAUSE", 0.01)
+    endpoint.respond = lambda _: time.sleep(0 if len(endpoint.requests) % 2 == 0 else 2) or A
+    options = {"timeout": 1, "concurrency": 1, "parameters": {"max_tokens": 7}}
+    judge = endpoint.judge(price={"input": 0, "output": 1e6 / 7}, **options)
+    votes = eh.Panel([judge]).judge(answers(), max_cost=4.5)
+    assert (len(endpoint.requests), len(votes), votes.abstentions) == (4, 2, 0)
+
+
+def test_many_samples_of_one_refused_prompt_stop_no_judge(endpoint):
+    refusal = 400, {"error": {"message": "Content Exists Risk"}}
+    endpoint.respond = lambda request: refusal if "Question 1?" in request.prompt else A
+    given = [
+        row | {"sample": n, "answer": row["answer"] + str(n)}
+        for row in answers(3)
+        for n in range(12)
+    ]
+    votes = eh.Panel([endpoint.judge()]).judge(given)
+    assert (len(votes), votes.abstentions) == (72, 24)
 
 
 def test_a_plan_is_in_dollars_and_keeps_to_the_budget(endpoint):

@@ -20,7 +20,8 @@ _I_AM = (
     r"|我是|我叫|我的名字是|私は|私の名前は|저는|나는|제 이름은|मैं)"
 )
 _YOU_ARE = (
-    r"(?:\b(?:you are|you['’]re|your name is|you were \w+ed|the assistant is)\b|你是|あなたは)"
+    r"(?:\b(?:you are|you['’]re|your name is|you were \w+ed|assistant is|act as|respond as)\b"
+    r"|你是|あなたは)"
 )
 _AN_AI = (
     r"(?:(?-i:\b(?:AI|IA|KI|LLM|ИИ)\b|(?<![A-Za-z])AI(?![A-Za-z]))|artificial intelligence"

@@ -8,6 +8,7 @@ from evenhand._core.checks import check_range
 from evenhand._core.errors import InputError
 from evenhand._core.text import listed
 from evenhand._judges.calls import Call
+from evenhand._judges.failures import CallTimeoutError
 from evenhand._judges.judge import Judge
 from evenhand._judges.truncation import estimate_tokens
 from evenhand._judges.verdicts import Reply
@@ -18,7 +19,7 @@ _REPLY_CAPS = ("max_tokens", "max_completion_tokens")
 
 
 class Budget:
-    """A call is `promised` when its pair is taken up, then `sent`, and at last `settled`.
+    """A call is promised when its pair is taken up, sent once or more, and at last released.
 
     It is not safe across threads: the session holds its lock around every use.
     """
@@ -61,13 +62,13 @@ class Budget:
             self._sent.add(call, 1)
         return fits
 
-    def settle(self, call: Call, reply: Reply | None, may_be_billed: bool = False) -> None:
+    def came_back(self, call: Call, outcome: Reply | Exception) -> None:
         """Book a call that was sent. One with no reply is free, unless it timed out."""
         name = call.judge.name
         self._sent.add(call, -1)
-        self._promised.add(call, -1)
-        if reply is None:
-            self.spent[name] += self.at_most(call.judge, 1, call.tokens) if may_be_billed else 0
+        if isinstance(outcome, CallTimeoutError):
+            self.spent[name] += self.at_most(call.judge, 1, call.tokens)
+        if not isinstance(reply := outcome, Reply):
             return
         asked = reply.prompt_tokens or call.tokens
         answered = reply.completion_tokens or estimate_tokens(reply.text)
@@ -75,19 +76,17 @@ class Budget:
         self._longest_reply[name] = max(self._longest_reply.get(name, 0), answered)
         self.spent[name] += _dollars(call.judge, asked, answered)
 
-    def take_back(self, call: Call) -> None:
-        """A call that was turned away unanswered is promised again."""
-        self._sent.add(call, -1)
-
     def release(self, call: Call) -> None:
-        """Give back a promised call that will not be sent."""
+        """Give back a promised call that will not be sent, or not again."""
         self._promised.add(call, -1)
 
     def at_most(self, judge: Judge, calls: int, tokens: int) -> float:
         """The dollars for so many calls and estimated tokens, if each is the dearest yet."""
         caps = [judge.parameters.get(name) for name in _REPLY_CAPS]
-        reply = self._longest_reply.get(judge.name, ASSUMED_REPLY_TOKENS)
-        reply = max((cap for cap in caps if isinstance(cap, int) and cap > 0), default=reply)
+        known = [cap for cap in caps if isinstance(cap, int) and cap > 0]
+        if judge.name in self._longest_reply:
+            known.append(self._longest_reply[judge.name])
+        reply = max(known, default=ASSUMED_REPLY_TOKENS)
         return _dollars(judge, tokens * self._prompt_ratio.get(judge.name, 1), calls * reply)
 
     def _fits(self, load: "_Load", more: Sequence[Call]) -> bool:

@@ -86,7 +86,8 @@ def _log_troubles(session: Session, meetings_left: int) -> None:
             "Skipped %s by conflicted judges; an audit needs them to measure self-preference",
             counted(skipped, "call"),
         )
-    if meetings_left and not all(tally.stopped for tally in tallies):
+    has_budget = (session.options.max_calls, session.options.max_cost) != (None, None)
+    if meetings_left and has_budget and not all(tally.stopped for tally in tallies):
         calls = meetings_left * session.schedule.fewest_calls // session.schedule.meetings
         log.warning(
             "The budget left %s for the next run. It buys whole pairs: both orders, every judge",

@@ -136,10 +136,13 @@ class _Endpoint:
             # With no message, only a finish such as "length" shows that a chat model ran.
             if not message and finish in ("", "stop"):
                 raise CallFailedError("HTTP 200 with no chat completion; check base_url")
-        counts = (usage.get(f"{part}_tokens") for part in ("prompt", "completion"))
-        tokens = [count if isinstance(count, int) else None for count in counts]
+        counts = (usage.get(f"{part}_tokens") for part in ("prompt", "completion", "total"))
+        asked, answered, total = (count if isinstance(count, int) else None for count in counts)
+        if asked is not None and total is not None:
+            # Some endpoints bill for reasoning that they leave out of completion_tokens.
+            answered = max(answered or 0, total - asked)
         text = self._redacted(_text(message.get("content")))
-        return Reply(text, finish or None, refused, *tokens)
+        return Reply(text, finish or None, refused, asked, answered)
 
     def _described(self, body: object) -> str:
         """Return the message in an error's body, on one short line and without secrets."""

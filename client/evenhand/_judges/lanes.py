@@ -2,7 +2,7 @@
 
 import random
 import time
-from collections import deque
+from collections import Counter, deque
 
 from evenhand._judges.calls import Call
 from evenhand._judges.failures import (
@@ -33,7 +33,9 @@ class Lane:
         self.stopped: str | None = None
         self.has_answered, self.has_voted = has_answered, False
         self._most, self._width, self._is_proven = concurrency, 1.0, False
-        self._failures = self._abstentions = 0
+        self._failures, self._retries = 0, Counter[str]()
+        # By prompt and order of the models, as further samples would only say the same again.
+        self._abstentions: set[tuple[str, str, str]] = set()
         self._pause = self._paused_until = 0.0
         self._limited_since: float | None = None
 
@@ -41,7 +43,18 @@ class Lane:
     def has_room(self) -> bool:
         return self.in_flight < int(self._width) and time.monotonic() >= self._paused_until
 
-    def answered(self, abstention_reason: str | None) -> None:
+    @property
+    def is_behind(self) -> bool:
+        return not self.stopped and len(self.waiting) >= int(self._width)
+
+    def may_retry(self, call: Call) -> bool:
+        """Whether a call that failed has a retry left. If so, the lane pauses before it."""
+        self._retries[call.key] += 1
+        if may := self._retries[call.key] <= call.judge.retries:
+            self._paused_until = max(self._paused_until, time.monotonic() + FIRST_PAUSE / 2)
+        return may
+
+    def answered(self, call: Call, abstention_reason: str | None) -> None:
         """Take note of a reply, and of why it gave no verdict if it gave none."""
         # After a rate limit, the width comes back by one call for each round of calls.
         self._width = (
@@ -50,11 +63,12 @@ class Lane:
         self.has_answered = self._is_proven = True
         self._failures, self._pause, self._limited_since = 0, 0.0, None
         if abstention_reason:
-            self._abstained(abstention_reason)
+            self._abstained(call, abstention_reason)
         else:
-            self.has_voted, self._abstentions = True, 0
+            self.has_voted = True
+            self._abstentions.clear()
 
-    def failed(self, error: Exception, was_refused_before: bool) -> None:
+    def failed(self, call: Call, error: Exception, was_refused_before: bool) -> None:
         """Take note of a call that brought no reply, and that will not be repeated in this run."""
         is_unexplained = isinstance(error, RequestRefusedError) and not self.has_answered
         if isinstance(error, JudgeBrokenError) or is_unexplained:
@@ -62,7 +76,7 @@ class Lane:
         elif isinstance(error, PairRefusedError | RequestRefusedError):
             self._failures = 0
             if not (was_refused_before and self.has_answered):
-                self._abstained(str(error))
+                self._abstained(call, str(error))
         elif isinstance(error, CallFailedError):
             self._failures += 1
             if self._failures >= FAILURES_IN_A_ROW:
@@ -83,9 +97,8 @@ class Lane:
         self._width = max(self._width / 2, 1)
         return True
 
-    def _abstained(self, why: str) -> None:
-        self._abstentions += 1
-        if self._abstentions >= (ABSTENTIONS_LATER if self.has_voted else ABSTENTIONS_AT_FIRST):
-            self.stopped = (
-                self.stopped or f"{self._abstentions} calls in a row gave no verdict: {why}"
-            )
+    def _abstained(self, call: Call, why: str) -> None:
+        self._abstentions.add((call.pair.prompt.id, call.first.model, call.second.model))
+        most = ABSTENTIONS_LATER if self.has_voted else ABSTENTIONS_AT_FIRST
+        if len(self._abstentions) >= most:
+            self.stopped = self.stopped or f"{most} calls in a row gave no verdict: {why}"

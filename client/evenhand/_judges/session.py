@@ -10,6 +10,7 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from itertools import takewhile
 
 from evenhand._core.text import quoted
@@ -68,11 +69,15 @@ class Session:
         # Calls that an earlier run found refused. They wait for all the rest.
         self._set_aside: dict[str, Call] = {}
         self._limit: float = math.inf
+        # Under a cap on dollars, what calls cost is learnt on the way. So meetings are taken up
+        # late, and retries are made here, where each is booked.
+        self._is_metered = options.max_cost is not None
         self._is_halted, self._crash = False, list[BaseException]()
         self._changed = threading.Condition()
 
     def plan(self) -> None:
         """Fill in the tallies as a run would take up its calls, without making any."""
+        self._is_metered = False
         while self._take_more():
             pass
         for judge in self._judges:
@@ -83,16 +88,22 @@ class Session:
     def run(self, report: Report, meetings: float = math.inf) -> None:
         """Judge until so many meetings are done in all, or the meetings or the budget run out."""
         self._limit = meetings
-        # What calls cost is learnt on the way, so under a cap on dollars they are taken up late.
-        takes_late = self.options.max_cost is not None
-        while self._take_more() and not (takes_late and not self._budget.is_idle):
+        while self._take_more():
             pass
-        # A judge that the cache serves whole needs no connection and no key.
-        needed = [j for j in self._judges if takes_late or self._lanes[j.name].waiting]
         if self._budget.is_idle:
             return
+        # A judge that the cache serves whole needs no connection and no key.
+        needed = [j for j in self._judges if self._is_metered or self._lanes[j.name].waiting]
         with ExitStack() as connections:
-            asks = [(judge, connections.enter_context(connect(judge))) for judge in needed]
+            asks = [
+                (
+                    j,
+                    connections.enter_context(
+                        connect(replace(j, retries=0) if self._is_metered else j)
+                    ),
+                )
+                for j in needed
+            ]
             threads = [
                 threading.Thread(target=self._work, args=(judge, ask), daemon=True)
                 for judge, ask in asks
@@ -147,6 +158,8 @@ class Session:
         """Take up the next meeting or, once there is none, a call that was set aside."""
         if all(lane.stopped for lane in self._lanes.values()):
             return False
+        if self._is_metered and any(lane.is_behind for lane in self._lanes.values()):
+            return False  # Or a quick judge would spend the budget on pairs that stay unfinished.
         if len(self.taken) < self._limit and self._budget.calls < MOST_CALLS:
             self._next = self._next or next(self._upcoming, None)
             if self._next:
@@ -240,28 +253,33 @@ class Session:
         with self._changed:
             lane.in_flight -= 1
             self._changed.notify_all()
-            if isinstance(outcome, RateLimitedError):
-                self._budget.take_back(call)
+            self._budget.came_back(call, outcome)
+            if self._is_to_repeat(call, outcome):
                 lane.waiting.appendleft(call)
-                if lane.slow_down(outcome) and not tally.was_limited:
-                    log.warning(
-                        "Judge %s is rate limited, so it waits and slows", quoted(tally.judge)
-                    )
-                tally.was_limited = True
                 return
+            self._budget.release(call)
             tally.asked += 1
             if isinstance(outcome, Reply):
-                self._budget.settle(call, outcome)
                 self.outcomes[call.key] = outcome
                 tally.tokens += (outcome.prompt_tokens or 0) + (outcome.completion_tokens or 0)
-                lane.answered(read_verdict(outcome, *call.material.texts).abstention_reason)
+                lane.answered(call, read_verdict(outcome, *call.material.texts).abstention_reason)
                 return
-            self._budget.settle(call, None, may_be_billed=isinstance(outcome, CallTimeoutError))
-            lane.failed(outcome, was_refused_before=call.key in self._set_aside)
-            if lane.stopped != str(
-                outcome
-            ):  # What is wrong with the judge says nothing of the pair.
+            lane.failed(call, outcome, was_refused_before=call.key in self._set_aside)
+            # What is wrong with the judge says nothing of the pair.
+            if lane.stopped != str(outcome):
                 self.outcomes[call.key] = str(outcome)
+
+    def _is_to_repeat(self, call: Call, outcome: object) -> bool:
+        lane, tally = self._lanes[call.judge.name], self.tallies[call.judge.name]
+        if isinstance(outcome, RateLimitedError):
+            if lane.slow_down(outcome) and not tally.was_limited:
+                log.warning("Judge %s is rate limited, so it waits and slows", quoted(tally.judge))
+            tally.was_limited = True
+            return True
+        is_passing = (
+            type(outcome) in (CallFailedError, CallTimeoutError) and not call.judge.function
+        )
+        return self._is_metered and is_passing and lane.may_retry(call)
 
     def _remember(self, call: Call, outcome: object) -> None:
         if not call.is_cacheable:
