@@ -1,0 +1,36 @@
+"""Recognises the logs of evaluation tools, and rewrites each as plain records.
+
+A scored log has one record for each answer, with `prompt_id`, `model` and `metrics`, and with
+`prompt`, `answer`, `system`, `reference`, `category` and `sample` where the log has them. `metrics`
+holds the same names in every record of a log. Higher is better, and None abstains.
+
+Label Studio's records are pairwise votes instead; see `label_studio`.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from evenhand._files.tools import inspect_ai, label_studio, lm_eval, promptfoo
+from evenhand._files.tools.inspect_ai import open_archive
+from evenhand._files.tools.shared import Log
+
+__all__ = ["Log", "find_log", "open_archive"]
+
+
+def find_log(name: str, values: Sequence[Any], lines: Sequence[int] | None = None) -> Log | None:
+    """The log in a JSON file, or None if none of the tools wrote it.
+
+    `name` is the file's path and `values` its top-level values, of which only the first is looked
+    at to decide. `lines` is the line on which each starts, by default one value a line. Raises
+    `InputError` for a tool's file that cannot be read without a guess.
+    """
+    if not values:
+        return None
+    first = values[0]
+    if lm_eval.recognises(first):
+        return lm_eval.read(name, values, lines or range(1, len(values) + 1))
+    for tool in (promptfoo, inspect_ai, label_studio):
+        if tool.recognises(first):
+            log: Log = tool.read(name, values)
+            return log
+    return None

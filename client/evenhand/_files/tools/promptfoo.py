@@ -1,0 +1,136 @@
+"""Reads what `promptfoo eval -o results.json` writes.
+
+promptfoo compares columns, each a provider with a prompt template, on tests. So a column is our
+model, and a test's variables are our prompt.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._files.chats import as_text
+from evenhand._files.records import Record
+from evenhand._files.tools import shared
+from evenhand._files.tools.shared import Log, has, log
+
+TOOL, UNIT = "promptfoo", "result"
+OUTPUT_VERSION = 3
+LONGEST_LABEL = 40
+# The `failureReason` of a call that failed. A failed assertion also fills in `error`, but scores.
+_ERRORED = 2
+_STRIPPED = "[output stripped]"
+_OWN_METRICS = ("score", "pass")
+
+
+def recognises(value: Any) -> bool:
+    """Whether a JSON value is promptfoo's output, or a line of its JSON Lines output."""
+    is_line = has(value, "promptIdx", "testIdx", "testCase", "provider", "namedScores")
+    return is_line or (
+        has(value, "results") and has(value["results"], "results", "stats", "version")
+    )
+
+
+def read(name: str, values: Sequence[Any]) -> Log:
+    """One record for each result: a column's answer to one run of a test."""
+    if "results" not in values[0] or values[0]["results"]["version"] != OUTPUT_VERSION:
+        raise InputError(
+            f"{name} is not version {OUTPUT_VERSION} of promptfoo's JSON output; "
+            "write that with promptfoo eval -o results.json"
+        )
+    summary = shared.only_document(name, TOOL, values)["results"]
+    if not (results := summary["results"]):
+        raise InputError(f"{name} holds no results; run promptfoo again")
+    with shared.reading(name, TOOL):
+        models = _model_names(name, summary["prompts"])
+    records, tests = [], []
+    for place, result in enumerate(results, 1):
+        with shared.reading(f"{name}, {UNIT} {place}", TOOL):
+            records.append(_record(models[result["promptIdx"]], result))
+            tests.append(int(result["testIdx"]))
+    _number_repeats(records, tests)
+    if len(records) < len(models) * len(set(tests)):
+        log.warning("%s: the run did not finish, or some tests skip a provider or prompt", name)
+    shared.warn_of_errors(name, sum(map(_failed, results)), UNIT)
+    shared.settle_metrics(name, records)
+    return Log(TOOL, UNIT, records, list(range(1, len(records) + 1)))
+
+
+def _model_names(name: str, columns: Sequence[Record]) -> list[str]:
+    """PROVIDER / PROMPT for each column, or the provider if all share one unlabelled prompt."""
+    prompts = {(column["label"], column["raw"]) for column in columns}
+    # A prompt without a label of its own is labelled with its template.
+    is_unlabelled = columns[0]["raw"] in columns[0]["label"]
+    if len(columns) > 1 and len(prompts) == 1 and is_unlabelled:
+        models = [column["provider"] for column in columns]
+    else:
+        models = [f"{column['provider']} / {_short(column['label'])}" for column in columns]
+    for model, count in Counter(models).items():
+        if count > 1:
+            raise InputError(
+                f"{name}: {count} columns are called {quoted(model)}; "
+                "give each provider and each prompt its own label, and run promptfoo again"
+            )
+    return models
+
+
+def _short(label: str) -> str:
+    """A label on one short line. If it must be changed, a digest keeps it apart from others."""
+    line = " ".join(label.split())[:LONGEST_LABEL]
+    return label if line == label else f"{line}... {shared.digest(label)[:8]}"
+
+
+def _record(model: str, result: Record) -> Record:
+    test = result["testCase"]
+    variables = test.get("vars") or {}
+    category = shared.category_in(test.get("metadata"))
+    output = (result.get("response") or {}).get("output")
+    return shared.present(
+        prompt_id=shared.digest(variables, test.get("assert") or [], category),
+        model=model,
+        prompt=_prompt(variables),
+        answer=None if output in (None, _STRIPPED) else as_text(output),
+        category=category,
+        metrics=_metrics(result),
+    )
+
+
+def _prompt(variables: Record) -> str | None:
+    """A test's only variable, or a line for each of several."""
+    if len(variables) == 1:
+        return as_text(*variables.values())
+    return "\n".join(f"{key}: {as_text(variables[key])}" for key in sorted(variables)) or None
+
+
+def _checks(result: Record) -> list[Record]:
+    return (result.get("gradingResult") or {}).get("componentResults") or []
+
+
+def _failed(result: Record) -> bool:
+    """Whether the provider or a grader failed, which promptfoo scores as 0."""
+    return (
+        result.get("failureReason") == _ERRORED
+        or bool(result.get("error") and not result.get("gradingResult"))
+        or any((check.get("metadata") or {}).get("graderError") for check in _checks(result))
+    )
+
+
+def _metrics(result: Record) -> Record:
+    # promptfoo gives full marks to a test that asserts nothing.
+    if _failed(result) or not (result["testCase"].get("assert") or _checks(result)):
+        return dict.fromkeys(_OWN_METRICS)
+    named = {
+        f"named.{metric}" if metric in _OWN_METRICS else metric: value
+        for metric, value in (result.get("namedScores") or {}).items()
+    }
+    return {"score": result["score"], "pass": result["success"], **named}
+
+
+def _number_repeats(records: Sequence[Record], tests: Sequence[int]) -> None:
+    """Sets each `sample`, from 1. With --repeat, promptfoo lists a test again under a new index."""
+    seen: Counter[tuple[str, str]] = Counter()
+    for _, record in sorted(zip(tests, records, strict=True), key=lambda pair: pair[0]):
+        key = record["prompt_id"], record["model"]
+        seen[key] += 1
+        record["sample"] = seen[key]
