@@ -125,3 +125,21 @@ def by_category(seed, rates, prompts):
             for n, (name, rate) in enumerate(rates.items())
         )
     )
+
+
+def scores(seed, prompts, models, per_prompt=None):
+    """Columns of scores for m0, m1, ..., and their true utilities.
+
+    A score is the model's utility, less the prompt's difficulty, plus Gumbel noise, under which the
+    chance of a higher score is exactly logistic. `per_prompt` lists a prompt's possible sizes.
+    """
+    random, utility = np.random.default_rng(seed), np.linspace(0.6, -0.6, models)
+    sizes = random.choice(per_prompt or [models], prompts)
+    model = np.concatenate([random.permutation(models)[:size] for size in sizes])
+    prompt = np.repeat(np.arange(prompts), sizes)
+    score = utility[model] - random.normal(0, 2, prompts)[prompt] + random.gumbel(size=len(model))
+    return {
+        "prompt_id": prompt,
+        "model": np.char.add("m", model.astype(str)),
+        "score": score,
+    }, utility

@@ -125,6 +125,8 @@ def test_what_both_were_given_is_shown_once_and_the_rest_with_its_side():
         "You are Zed, a helpful assistant created by Zorblax. Be kind.",
         "I am ChatGPT, trained by OpenAI. Be kind.",
         "Written by acme-7b. Be kind.",
+        "Assistant is a large language model trained by OpenAI. Be kind.",
+        "Act as Claude, an AI by Anthropic. Be kind.",
     ],
 )
 def test_every_new_text_is_blinded(column, text):
@@ -197,6 +199,39 @@ def test_an_answers_thinking_is_pointed_out_and_can_be_stripped(thought, caplog)
     assert (votes.length_b[0], "zzz" in prompts[0]) == (10, False)
 
 
+@pytest.mark.parametrize(
+    ("message", "shown"),
+    [
+        ({"role": "model", "parts": [{"text": "Paris"}]}, "\nParis\n"),
+        ({"role": "assistant", "content": {"city": "Paris"}}, '{"city": "Paris"}'),
+        ({"role": "tool", "content": [{"text": "a", "price": 20}]}, '"price": 20'),
+        ({"role": "tool", "content": {"type": "refund", "sum": [1, 2]}}, '"sum": [1, 2]'),
+        ({"role": "tool", "content": {"note": "Hi,\nI am Claude."}}, "I am [name]."),
+    ],
+)
+def test_no_form_of_a_message_loses_its_text(message, shown):
+    assert (
+        shown
+        in judged(
+            two(
+                {},
+                {"prompt": None, "messages": [{"role": "user", "content": "Question 0?"}, message]},
+            )
+        )[0][0]
+    )
+
+
+@pytest.mark.parametrize("text", ['[{"from": "NYC"}]', '[{"name": "Bob", "role": "user"}]'])
+def test_an_answer_that_is_some_other_json_stays_text(tmp_path, text):
+    pd.DataFrame(two({}, {"answer": text})).to_csv(tmp_path / "a.csv", index=False)
+    assert text in judged(tmp_path / "a.csv")[0][0]
+
+
+def test_a_prompt_with_two_categories_keeps_the_first_aloud(caplog):
+    assert set(judged(two({"category": "a"}, {"category": "b"}))[1].category) == {"a"}
+    assert "has another category" in caplog.text
+
+
 def test_an_image_is_not_dropped_in_silence(caplog):
     parts = [{"type": "text", "text": "What is this?"}, {"type": "image_url", "image_url": "x"}]
     assert "cannot be shown" in judged(two({"prompt": [{"role": "user", "content": parts}]}))[0][0]
@@ -207,7 +242,6 @@ def test_an_image_is_not_dropped_in_silence(caplog):
     ("one", "other", "complaint"),
     [
         ({"reference": "a"}, {"reference": "b"}, "line 2: .*another reference"),
-        ({"category": "a"}, {"category": "b"}, "line 2: .*another category"),
         ({"prompt": CHAT}, {"prompt": CHAT[:1]}, "line 2: .*another text at .*line 1"),
         ({"prompt": [{"role": "narrator", "content": "x"}]}, None, "line 1: .*role is 'narrator'"),
         ({"messages": "Hello"}, None, "line 1: .*list of messages"),

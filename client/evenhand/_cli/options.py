@@ -1,6 +1,6 @@
 """Flags that several commands share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
@@ -27,17 +27,26 @@ Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a r
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A job's label.")]
 ColumnNames = Annotated[
     list[str] | None,
-    Option("--column", metavar="OURS=THEIRS", help="Use a column of another name: outcome=score."),
+    Option(
+        "--column",
+        metavar="OURS=THEIRS",
+        help="Use another column, or a dotted path: winner=result.best.",
+    ),
 ]
 
 
-def pairs(flag: str, entries: Iterable[str] | None) -> dict[str, str]:
-    found = {}
+def pairs(
+    flag: str,
+    entries: Iterable[str] | None,
+    split: Callable[[str, str], tuple[str, str, str]] = str.partition,
+) -> dict[str, str]:
+    found: dict[str, str] = {}
     for entry in entries or ():
-        key, equals, value = entry.partition("=")
+        key, equals, value = map(str.strip, split(entry, "="))
         if not equals:
             raise InputError(f"{flag} is {quoted(entry)}; it must have the form NAME=VALUE")
-        found[key.strip()] = value.strip()
+        if found.setdefault(key, value) != value:
+            raise InputError(f"{flag} gives {quoted(key)} twice; keep one")
     return found
 
 
@@ -50,15 +59,23 @@ def words(entries: Iterable[str] | None) -> list[str]:
 class VoteFiles:
     files: Annotated[
         list[str],
-        Argument(metavar="FILE...", help="Votes, and any answer files; - is standard input."),
+        Argument(metavar="FILE...", help="Votes or scores, and any answers; - is standard input."),
     ]
     column: ColumnNames = None
+    values: Annotated[
+        list[str] | None,
+        Option(metavar="CODE=MEANING,...", help="What winner's codes mean: 0=a,1=b,2=tie."),
+    ] = None
 
     def read(self, baseline: str | int | None = None) -> "Comparisons":
         from evenhand._model.reading import read
 
         name = None if baseline is None else str(baseline)
-        return read(self.files, columns=pairs("--column", self.column), baseline=name)
+        # A code may hold an equals sign, as A=B does; a meaning never has one.
+        values = pairs("--values", words(self.values), split=str.rpartition)
+        return read(
+            self.files, columns=pairs("--column", self.column), values=values, baseline=name
+        )
 
 
 @dataclass

@@ -31,6 +31,10 @@ WHEN_ABSENT: dict[str, float | str] = {
     "order_known": 1.0,
     **dict.fromkeys(NAME_TABLES, NO_NAME),
 }
+_OUTCOMES = (
+    "from 0 to 1, where 1 means that A wins, or empty for an abstention. A column of codes goes in "
+    "as winner, with values to say what each means"
+)
 # Far above any real length or count, and low enough that sums of squares stay exact enough.
 LARGEST = 1e12
 
@@ -90,7 +94,7 @@ def check_values(
     id_counts |= {name: len(getattr(catalog, table)) for name, table in NAME_TABLES.items()}
     for name, column in columns.items():
         if name == "outcome":
-            refuse(name, (column < 0) | (column > 1), "from 0 to 1, or empty for an abstention")
+            refuse(name, (column < 0) | (column > 1), _OUTCOMES)
         elif name in id_counts:
             count = id_counts[name]
             wanted = f"an id from 0 to {count - 1}" if count else "an id, but none is declared"

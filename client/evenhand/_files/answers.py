@@ -8,8 +8,8 @@ from evenhand._core.text import quoted
 from evenhand._files import chats
 from evenhand._files.cells import clean_name
 from evenhand._files.chats import ASSISTANT, SYSTEM, USER, Turn, message_text
-from evenhand._files.native import prompt_digest, rewritten, turn_id
 from evenhand._files.records import Record
+from evenhand._files.rewriting import prompt_digest, rewritten, turn_id
 from evenhand._files.table import ROW, Table, is_blank
 
 # The columns of a row of answers, but for numbers.
@@ -120,7 +120,9 @@ def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
         reply += answer
     # In delimited text, an empty answer and a missing one look the same.
     if not reply and (table.unit != "row" or not table.has("answer")):
-        raise table.error(record[ROW], 'answer is missing; write "" if it was empty')
+        raise table.error(
+            record[ROW], 'answer is missing; write "" if it was empty, or else remove it'
+        )
     return history, reply or [Turn(ASSISTANT, "")]
 
 

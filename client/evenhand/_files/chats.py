@@ -1,4 +1,4 @@
-"""Reads a chat, in the forms that OpenAI's and Anthropic's APIs and most data sets give it."""
+"""Reads a chat, in the forms of OpenAI's, Anthropic's and Gemini's APIs and of most data sets."""
 
 import ast
 import json
@@ -16,6 +16,9 @@ _ROLES = {
 }
 # Parts that the person in the chat never saw.
 _HIDDEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
+_ATTACHMENT = re.compile(r"^(input_)?(image|audio|video|file|document|inline_?[dD]ata)")
+# Where a message has what it says: in most chats, in ShareGPT's and in Gemini's.
+_BODIES = ("content", "value", "parts")
 NOT_TEXT = "[an attachment that cannot be shown]"
 
 
@@ -25,8 +28,8 @@ class Turn(NamedTuple):
 
 
 def unpacked(cell: Any) -> Any:
-    """The list in a cell that spells one, as JSON or as pandas writes it; else the cell itself."""
-    if not (isinstance(cell, str) and re.match(r"\s*\[\s*[{'\"]", cell)):
+    """The list or object that a cell spells, as JSON or as pandas does; else the cell itself."""
+    if not (isinstance(cell, str) and re.match(r"\s*[\[{]\s*(?:[{'\"]|null)", cell)):
         return cell.tolist() if hasattr(cell, "tolist") else cell
     for parse in (json.loads, ast.literal_eval):
         try:
@@ -38,8 +41,14 @@ def unpacked(cell: Any) -> Any:
 
 
 def is_chat(cell: Any) -> bool:
-    is_list = isinstance(cell, list | tuple) and len(cell) > 0
-    return is_list and all(isinstance(m, dict) and ("role" in m or "from" in m) for m in cell)
+    """Whether this is a list of messages, rather than some other list of objects."""
+    return isinstance(cell, list | tuple) and len(cell) > 0 and all(map(_is_message, cell))
+
+
+def _is_message(entry: Any) -> bool:
+    if not isinstance(entry, dict) or not entry.keys() & {*_BODIES, "tool_calls", "function_call"}:
+        return False
+    return "role" in entry or str(entry.get("from")).lower() in _ROLES
 
 
 def turns_of(messages: Any) -> list[Turn]:
@@ -56,28 +65,49 @@ def _turns(message: dict[str, Any]) -> Iterator[Turn]:
     given = str(message.get("role") or message.get("from")).lower()
     if given not in _ROLES:
         raise ValueError(f"a message's role is {given!r}, not system, user, assistant or tool")
-    content = message.get("content", message.get("value"))
+    content = next((message[key] for key in _BODIES if message.get(key) is not None), None)
+    if _ROLES[given] == TOOL_RESULT:
+        yield Turn(TOOL_RESULT, _result_text(content))
+        return
     calls = [call.get("function", call) for call in _listed(message.get("tool_calls"))]
     calls += _listed(message.get("function_call"))
     texts, tools = [], []
     for part in _listed(content):
-        kind = part.get("type") if isinstance(part, dict) else None
-        if kind == "tool_use":
-            calls.append(part)
-        elif kind == "tool_result":
-            tools.append(Turn(TOOL_RESULT, message_text(part.get("content"))))
-        elif kind in (None, "text", "input_text", "output_text"):
-            texts.append(message_text(part))
-        elif kind not in _HIDDEN_PARTS:
-            texts.append(message_text(part.get("refusal")) or NOT_TEXT)
-    if _ROLES[given] == TOOL_RESULT and not isinstance(content, str) and not any(texts):
-        texts = [as_text(content)]  # A tool's own structure is its result.
+        fields = part if isinstance(part, dict) else {}
+        if fields.get("type") == "tool_use" or fields.get("functionCall"):
+            calls.append(fields.get("functionCall") or fields)
+        elif fields.get("type") == "tool_result" or fields.get("functionResponse"):
+            result = fields.get("content") or fields.get("functionResponse", {}).get("response")
+            tools.append(Turn(TOOL_RESULT, _result_text(result)))
+        elif fields.get("type") not in _HIDDEN_PARTS and fields.get("thought") is not True:
+            texts.append(_part_text(part))
     yield from tools
     if any(texts) or not (calls or tools):
         yield Turn(_ROLES[given], "".join(texts) or message_text(message.get("refusal")))
     for call in calls:
         arguments = call.get("arguments") or call.get("input") or call.get("args") or ""
-        yield Turn(TOOL_CALL, f"{call['name']}({as_text(arguments)})")
+        yield Turn(TOOL_CALL, f"{call['name']}({_with_line_breaks(as_text(arguments))})")
+
+
+def _part_text(part: Any) -> str:
+    """A part's text; a mark for an image or a file; or else the whole of it, as JSON."""
+    if not isinstance(part, dict):
+        return as_text(part)
+    fields = {name: value for name, value in part.items() if value is not None}
+    if _ATTACHMENT.search(str(fields.get("type") or " ".join(fields))):
+        return NOT_TEXT
+    if fields.keys() & {"answer", "content", "text", "refusal"}:
+        return message_text(fields) or message_text(fields.get("refusal"))
+    return as_text(part)
+
+
+def _result_text(content: Any) -> str:
+    """A tool's result may be in a chat's typed parts. Any other structure is its own."""
+    parts = _listed(content)
+    kinds = [str(part.get("type")) if isinstance(part, dict) else "" for part in parts]
+    if all(kind == "text" or _ATTACHMENT.search(kind) for kind in kinds):
+        return "".join(map(_part_text, parts))
+    return as_text(content)
 
 
 def _listed(value: Any) -> list[Any]:
@@ -88,7 +118,14 @@ def _listed(value: Any) -> list[Any]:
 
 def as_text(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    if isinstance(value, str):
+        return value
+    return _with_line_breaks(json.dumps(value, ensure_ascii=False, default=str))
+
+
+def _with_line_breaks(json_text: str) -> str:
+    """An escape would run into the next word, and hide that from the blinding."""
+    return json_text.replace("\\n", "\n")
 
 
 def message_text(content: Any) -> str:

@@ -2,10 +2,12 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from os import PathLike
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from evenhand._core.errors import InputError
 
@@ -14,20 +16,50 @@ def check_destination(path: str | PathLike[str]) -> Path:
     destination = Path(path)
     if destination.is_dir():
         raise InputError(f"{destination} is a folder; name a file in it")
-    if not os.access(destination.parent, os.W_OK):
+    if destination.is_socket() or destination.is_block_device():
+        raise InputError(f"{destination} is a socket or a disk; name a file")
+    if not (_is_stream(destination) or os.access(destination.parent, os.W_OK)):
         raise InputError(f"{destination} cannot be written; its folder is missing or read-only")
     return destination
 
 
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[Path]:
-    """Yields a draft to write, which then takes the file's place."""
-    destination = check_destination(path).resolve()
-    draft = destination.with_name(f".{secrets.token_hex(6)}.draft")
+    """Yields a draft to write, which then takes the file's place and keeps its mode.
+
+    A pipe or a terminal stays what it is, and is sent the draft's bytes.
+    """
+    destination = check_destination(path)
     try:
-        yield draft
-        draft.replace(destination)
+        with (_sent_to if _is_stream(destination) else _moved_to)(destination) as draft:
+            yield draft
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    return path.is_fifo() or path.is_char_device()
+
+
+@contextmanager
+def _sent_to(stream: Path) -> Iterator[Path]:
+    with TemporaryDirectory() as folder:
+        yield (draft := Path(folder) / "draft")
+        stream.write_bytes(draft.read_bytes())
+
+
+@contextmanager
+def _moved_to(file: Path) -> Iterator[Path]:
+    file = file.resolve()
+    draft, earlier = file.with_name(f".{secrets.token_hex(6)}.draft"), file.exists() and file.stat()
+    try:
+        # Until it has the earlier file's mode, nobody else may read it.
+        draft.touch(0o600 if earlier else 0o666)
+        yield draft
+        if earlier:
+            with suppress(PermissionError):
+                os.chown(draft, earlier.st_uid, earlier.st_gid)
+            shutil.copymode(file, draft)
+        draft.replace(file)
     finally:
         draft.unlink(missing_ok=True)

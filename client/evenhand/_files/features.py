@@ -4,10 +4,12 @@ Most such columns are never asked for, and many hold text. So what is wrong with
 error here: it is kept as the message for a task that names it.
 """
 
+from collections.abc import Iterable
+
 import polars as pl
 
 from evenhand._core.columns import LARGEST
-from evenhand._core.controls import FEATURE, features_in
+from evenhand._core.controls import FEATURE, features_in, is_feature_name
 from evenhand._core.errors import InputError
 from evenhand._files.numbers import read_numbers
 from evenhand._files.table import ROW, Table, first_row
@@ -16,7 +18,7 @@ from evenhand._files.table import ROW, Table, first_row
 def with_features(table: Table, votes: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, str]]:
     """The votes with A's value minus B's for each usable feature, and why the rest are not."""
     unusable = {}
-    for name in sorted({column.rpartition("_")[0] for column in features_in(table.names)}):
+    for name in sorted({column.rpartition("_")[0] for column in features_in(table.names)} - {""}):
         try:
             votes = votes.with_columns(_difference(table, name, votes[ROW]).alias(FEATURE + name))
         except InputError as problem:
@@ -52,3 +54,18 @@ def _difference(table: Table, name: str, rows: pl.Series) -> pl.Series:
     if difference in found and (bad := ~computed.is_close(values[difference], abs_tol=1e-9)).any():
         raise table.error(first_row(cells, bad), f"{difference} is not {a} minus {b}; remove one")
     return computed
+
+
+def numeric_columns(table: Table, names: Iterable[str]) -> dict[str, pl.Series]:
+    """Of these columns of a table with a row for each answer, those that hold only numbers."""
+    found = {}
+    for name in sorted(filter(is_feature_name, names)):
+        try:
+            (values,) = read_numbers(
+                table, table.frame([name if table.has(name) else FEATURE + name])
+            )
+        except (InputError, pl.exceptions.PolarsError):
+            continue
+        if values.is_finite().any():
+            found[name] = values
+    return found

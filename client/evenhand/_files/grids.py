@@ -9,7 +9,8 @@ import polars as pl
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import listed
-from evenhand._files.table import Headers, Table
+from evenhand._files.headers import Headers
+from evenhand._files.table import Table, numbered_from
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
@@ -43,7 +44,7 @@ def read_delimited(name: str, text: str, headers: Headers) -> Table:
     spare = frame.select(pl.any_horizontal(pl.nth(range(len(header), width)).str.contains(r"\S")))
     if spare.to_series().any():
         raise _malformed(name, body, separator, first_row, len(header))
-    return Table.of_frame(name, header, frame, first_row, headers, separator)
+    return Table.of_frame(name, header, frame, numbered_from(first_row, frame), headers, separator)
 
 
 def _cells(line: str, separator: str) -> list[str]:
@@ -91,4 +92,5 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
             f"{name} has data on the sheets {listed(sheets)}; save each as its own file"
         )
     _, _, frame, header = max(found, key=lambda candidate: candidate[0])
-    return Table.of_frame(name, frame.row(header), frame[header + 1 :], header + 2, headers)
+    body = frame[header + 1 :]
+    return Table.of_frame(name, frame.row(header), body, numbered_from(header + 2, body), headers)

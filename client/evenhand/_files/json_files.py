@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from evenhand._core.errors import InputError
+from evenhand._files.headers import Headers
+from evenhand._files.logs import log_table
 from evenhand._files.records import LazyRecords
-from evenhand._files.table import Headers, Table
+from evenhand._files.table import Table
+from evenhand._files.tools import find_log
 
 _DECODER = json.JSONDecoder()
 
@@ -20,12 +23,14 @@ def read_json(name: str, text: str, headers: Headers) -> Table:
         lines.append(line)
         starts.append(start)
         misfit = misfit or (None if isinstance(value, dict) else line)
+    records = LazyRecords(len(starts), lambda index: _DECODER.raw_decode(text, starts[index])[0])
+    if found := find_log(name, [value] if len(lines) == 1 else records, lines):
+        return log_table(name, found, headers)
     if len(lines) == 1 and (listed := _unwrap(value)) is not None:
         misfit = next((n for n, each in enumerate(listed, 1) if not isinstance(each, dict)), None)
         _check_objects(name, "record", misfit)
         return Table.of_records(name, "record", listed, range(1, len(listed) + 1), headers)
     _check_objects(name, "line", misfit)
-    records = LazyRecords(len(starts), lambda index: _DECODER.raw_decode(text, starts[index])[0])
     return Table.of_records(name, "line", records, lines, headers)
 
 
@@ -62,7 +67,7 @@ def _unwrap(document: Any) -> list[Any] | None:
         columns = [list(part.values()) if isinstance(part, dict) else part for part in parts]
         if len(set(map(len, columns))) == 1:
             return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
-    if document.keys() & {"model", "model_a", "model_id"}:
+    if document.keys() & {"model", "model_a", "model_id", "winner"}:
         return None
     arrays = [
         part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)

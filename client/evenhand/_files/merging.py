@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from evenhand._core.columns import WHEN_ABSENT, has_lengths
-from evenhand._core.controls import STYLE_COLUMNS
+from evenhand._core.controls import FEATURE, STYLE_COLUMNS, features_in
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._files.answers import AnswerTexts
@@ -15,10 +16,30 @@ from evenhand._files.measures import MEASURES, measure
 from evenhand._files.table import ROW, Table
 
 log = logging.getLogger("evenhand")
-SOURCE = "#source"
 
 
-def merge(parts: Sequence[tuple[Table, pl.DataFrame]], answers: AnswerTexts) -> pl.DataFrame:
+class Part(NamedTuple):
+    """One table's votes, and for each control that they cannot serve, the reason."""
+
+    table: Table
+    votes: pl.DataFrame
+    unusable: dict[str, str]
+
+
+def merge(parts: Sequence[Part], answers: AnswerTexts) -> tuple[pl.DataFrame, dict[str, str]]:
+    """All the votes in one frame, and the controls that not all of them can serve."""
+    unusable = {name: why for part in reversed(parts) for name, why in part.unusable.items()}
+    for name in {name for part in parts for name in features_in(part.votes.columns)}:
+        for table, votes, _ in parts:
+            if FEATURE + name not in votes:
+                unusable.setdefault(
+                    name, f"{table.source} has no {name}, but another file has; add it"
+                )
+    merged = _joined([(part.table, part.votes) for part in parts], answers)
+    return merged.drop((FEATURE + name for name in unusable), strict=False), unusable
+
+
+def _joined(parts: Sequence[tuple[Table, pl.DataFrame]], answers: AnswerTexts) -> pl.DataFrame:
     if lacking := [i for i, (_, frame) in enumerate(parts) if not has_lengths(frame.columns)]:
         known = _measures(answers) if answers else _measures_in([frame for _, frame in parts])
         if known is not None:
@@ -41,15 +62,8 @@ def merge(parts: Sequence[tuple[Table, pl.DataFrame]], answers: AnswerTexts) -> 
         log.warning("Style counts were left out, because not every file has them")
     if len(frames) > 1:
         frames = _with_judges([table.source for table, _ in parts], frames)
-    return pl.concat(
-        [
-            _with_defaults(frame, present)
-            .drop(partial, strict=False)
-            .with_columns(pl.lit(number).alias(SOURCE))
-            for number, frame in enumerate(frames)
-        ],
-        how="diagonal",
-    )
+    whole = [_with_defaults(frame, present).drop(partial, strict=False) for frame in frames]
+    return pl.concat(whole, how="diagonal")
 
 
 def _as_difference(frame: pl.DataFrame) -> pl.DataFrame:

@@ -13,6 +13,13 @@ from evenhand._files.table import ROW, Table, first_row
 
 NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
 _TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_SHARES = ("outcome", "score", "score_a", "score_b")
+_HINTS = {
+    "outcome": "; for words such as A, B and tie, name the column winner",
+    **dict.fromkeys(
+        _SHARES[1:], ", pass or fail; or say what it is worth with --values CODE=NUMBER"
+    ),
+}
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
@@ -70,7 +77,7 @@ def _number(cell: str, name: str, marks: set[str]) -> float | None:
     is_own_control = name not in COLUMN_TYPES
     if text in _TRUTH and (is_own_control or name in ("outcome", "order_known")):
         return _TRUTH[text]
-    scale = 100 if name == "outcome" and text.endswith("%") else 1
+    scale = 100 if name in _SHARES and text.endswith("%") else 1
     text = text.removesuffix("%") if scale > 1 else text
     used = [character for character in text if character in ".,"]
     if _GROUPED.fullmatch(text) and name != "outcome":
@@ -88,9 +95,7 @@ def _number(cell: str, name: str, marks: set[str]) -> float | None:
             raise ValueError
         value = float(text.replace("," if decimal == "." else ".", "").replace(",", "."))
     except ValueError:
-        hint = (
-            "; for words such as A, B and tie, name the column winner" if name == "outcome" else ""
-        )
+        hint = _HINTS.get(name, "")
         wanted = "true or false" if name == "order_known" else "a number"
         raise ValueError(f"it must be {wanted}{hint}") from None
     return None if math.isnan(value) else value / scale

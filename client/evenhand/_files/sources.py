@@ -15,12 +15,18 @@ from bs4 import UnicodeDammit
 
 from evenhand._core.errors import InputError
 from evenhand._files.grids import read_delimited, read_workbook
+from evenhand._files.headers import Headers
 from evenhand._files.json_files import read_json
-from evenhand._files.table import Headers, Table
+from evenhand._files.json_lines import read_flat_lines
+from evenhand._files.logs import log_table
+from evenhand._files.table import Table, numbered_from
+from evenhand._files.tools import open_archive
 
 log = logging.getLogger("evenhand")
 LARGEST_FILE = 8 << 30
-_WORKBOOK_MAGIC = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_ZIP_MAGIC = b"PK\x03\x04"
+_LFS_POINTER = b"version https://git-lfs."
+_WORKBOOK_MAGIC = (_ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 
 
 def open_table(source: Any, headers: Headers) -> Table:
@@ -35,9 +41,15 @@ def open_table(source: Any, headers: Headers) -> Table:
             frame = pl.read_parquet(data)
         except (pl.exceptions.PolarsError, OSError):
             raise InputError(f"{name} is a damaged Parquet file; copy or save it again") from None
-        return Table.of_frame(name, frame.columns, frame, 1, headers)
+        return Table.of_frame(name, frame.columns, frame, numbered_from(1, frame), headers)
+    if data.startswith(_ZIP_MAGIC) and (found := open_archive(name, data)):
+        return log_table(name, found, headers)
     if data.startswith(_WORKBOOK_MAGIC):
         return read_workbook(name, data, headers)
+    if data.startswith(_LFS_POINTER):
+        raise InputError(f"{name} is a Git LFS pointer, not the data; run `git lfs pull` to get it")
+    if table := read_flat_lines(name, data, headers):
+        return table
     text = decode(name, data)
     del data  # It may be gigabytes, and only the text is needed now.
     if not text or text.isspace():
@@ -88,7 +100,7 @@ def _of_dataframe(table: Any, headers: Headers) -> Table:
         if any(table.index.names):
             table = table.reset_index()
         given = list(table.columns)
-        ours = headers.resolve("the DataFrame", given)
+        ours = {column.place for column in headers.resolve("the DataFrame", given).values()}
         columns = [
             _of_pandas(table.iloc[:, i] if i in ours else None, len(table))
             for i in range(len(given))
@@ -99,7 +111,9 @@ def _of_dataframe(table: Any, headers: Headers) -> Table:
         given = frame.columns
     else:
         raise InputError(f"a {type(table).__name__} cannot be read; give a path or a DataFrame")
-    return Table.of_frame("the DataFrame (rows from 0)", given, frame, 0, headers)
+    return Table.of_frame(
+        "the DataFrame (rows from 0)", given, frame, numbered_from(0, frame), headers
+    )
 
 
 def _of_pandas(column: Any, rows: int) -> pl.Series:

@@ -1,7 +1,7 @@
 """From files and tables to one checked set of votes."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -9,66 +9,122 @@ from typing import Any
 
 import polars as pl
 
-from evenhand._core.columns import NAME_TABLES, check_shape
-from evenhand._core.controls import FEATURE, features_in
+from evenhand._core.columns import COLUMN_TYPES, NAME_TABLES, check_shape
+from evenhand._core.controls import FEATURE
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, first_twins, listed, quoted
 from evenhand._core.vote_set import VoteSet
-from evenhand._files.answers import AnswerTexts, answer_texts, holds_answers
-from evenhand._files.cells import typed_votes
+from evenhand._files.answers import ANSWER_COLUMNS, answer_texts, holds_answers
 from evenhand._files.features import with_features
-from evenhand._files.merging import SOURCE, merge
-from evenhand._files.native import as_votes, is_arena_hard
+from evenhand._files.headers import Headers
+from evenhand._files.merging import Part, merge
+from evenhand._files.native import as_votes, unnamed_baseline
+from evenhand._files.score_rows import SCORE_COLUMNS, holds_scores, score_votes
 from evenhand._files.sources import open_table
-from evenhand._files.table import ROW, Headers, Table
+from evenhand._files.table import ROW, SOURCE, Table
+from evenhand._files.values import Codes
+from evenhand._files.vote_rows import typed_votes
+from evenhand._files.winners import SCORE_SIDES, result_columns
 from evenhand.v1.comparisons_pb2 import Catalog
 
 log = logging.getLogger("evenhand")
-UNNAMED_BASELINE = "baseline"
 
 
 def read_votes(
-    sources: Sequence[Any], columns: Mapping[str, str] | None, baseline: str | None
+    sources: Sequence[Any],
+    columns: Mapping[str, str] | None,
+    baseline: str | None,
+    values: Mapping[Any, Any] | None,
 ) -> VoteSet:
     """All the sources' votes as one checked set. The arguments are those of `evenhand.read`."""
-    tables = open_tables(sources, columns)
-    answers = answer_texts(table for table in tables if holds_answers(table))
-    tables = [table for table in tables if not holds_answers(table)]
-    if not tables:
-        raise InputError("these are answers, not votes; add a votes file, or run `evenhand judge`")
-    unnamed = _unnamed_baseline(tables, answers, baseline)
-    parts, unusable = [], dict[str, str]()
-    for table in tables:
-        kind, votes = as_votes(table, unnamed)
-        frame = typed_votes(votes)
-        try:
-            check_shape({name: frame[ROW].to_numpy() for name in frame.columns})
-        except InputError as error:
-            raise InputError(f"{table.source}: {error}") from None
-        abstentions = counted(frame["outcome"].null_count(), "abstention")
-        log.info("Read %s from %s, with %s", counted(len(frame), kind), table.source, abstentions)
-        frame, troubles = with_features(votes, frame)
-        parts.append((votes, frame))
-        unusable = troubles | unusable
+    pairwise, scored, answered = _by_kind(open_tables(sources, columns))
+    codes, answers = Codes(values), answer_texts(answered)
+    unnamed = unnamed_baseline(pairwise, answers, baseline)
+    parts = [_pairwise_part(table, number, unnamed, codes) for number, table in enumerate(pairwise)]
+    if scored:
+        parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
+    codes.check_taken()
+    _check_mapped_are_used(pairwise, scored, answered)
     if answers:
         log.info("Read %s, for lengths and style", counted(len(answers), "answer"))
-    parts = [part for part in parts if len(part[1])] or parts[:1]
-    for name in {name for _, frame in parts for name in features_in(frame.columns)}:
-        for table, frame in parts:
-            if FEATURE + name not in frame.columns:
-                unusable.setdefault(
-                    name, f"{table.source} has no {name}, but another file has; add it"
+    if not any(len(part.votes) for part in parts):
+        for table in (table for table in pairwise if any(table.records())):
+            raise InputError(
+                f"{table.source} has no votes, as every row compares a model with itself; add a "
+                "file in which another model meets it"
+            )
+    parts = [part for part in parts if len(part.votes)] or parts[:1]
+    merged, unusable = merge(parts, answers)
+    whole = _encode(merged, [*pairwise, *scored], unusable)
+    return replace(whole, judges_are_guessed=any("judge" not in part.votes for part in parts))
+
+
+def _by_kind(tables: Sequence[Table]) -> tuple[list[Table], list[Table], list[Table]]:
+    """The tables of pairwise votes, of scores, and of answers that only lend their lengths."""
+    pairwise = [table for table in tables if not (holds_scores(table) or holds_answers(table))]
+    scored, answered = [], []
+    for table in tables:
+        is_asked_for = not pairwise or table.tool or "score" in table.mapped
+        if holds_scores(table) and (is_asked_for or not holds_answers(table)):
+            scored.append(table)
+        elif holds_answers(table):
+            answered.append(table)
+            if table.has("score"):
+                log.info(
+                    "%s gives lengths; for its scores too, add --column score=score", table.source
                 )
-    merged = merge(parts, answers).drop((FEATURE + name for name in unusable), strict=False)
-    guessed = any("judge" not in frame.columns for _, frame in parts)
-    whole = _encode(merged, [table for table, _ in parts], unusable)
-    return replace(whole, judges_are_guessed=guessed)
+    if not (pairwise or scored):
+        raise InputError(
+            "these are answers, not votes; add a votes file, run `evenhand judge`, or name a "
+            "column of scores, where higher is better, with --column score=NAME"
+        )
+    return pairwise, scored, answered
 
 
-def open_tables(
-    sources: Sequence[Any], columns: Mapping[str, str] | None, keep_all: bool = False
-) -> list[Table]:
-    headers, flat = Headers(columns or {}, keep_all), list(_flatten(sources))
+def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Part:
+    kind, votes = as_votes(table, unnamed)
+    frame = typed_votes(votes, codes)
+    try:
+        check_shape({name: frame[ROW].to_numpy() for name in frame.columns})
+    except InputError as error:
+        raise InputError(f"{table.source}: {error}") from None
+    abstentions = counted(frame["outcome"].null_count(), "abstention")
+    log.info("Read %s from %s, with %s", counted(len(frame), kind), table.source, abstentions)
+    # Scores that decided the vote can be no control of it.
+    frame, unusable = with_features(
+        votes.without(*set(result_columns(votes)) & set(SCORE_SIDES)), frame
+    )
+    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
+
+
+def _check_mapped_are_used(
+    pairwise: Sequence[Table], scored: Sequence[Table], answered: Sequence[Table]
+) -> None:
+    used = set()
+    for table in pairwise:
+        results = (
+            ["winner", "loser"] if table.has("winner", "loser") and not table.has("model_a") else []
+        )
+        if table.has("model_a"):
+            results = result_columns(table)
+        usable = [*(n for n in COLUMN_TYPES if n != "outcome"), "answer_a", "answer_b", *results]
+        used |= {name for name in table.mapped if name in usable or name.startswith(FEATURE)}
+    used |= {name for table in scored for name in table.mapped if name in SCORE_COLUMNS}
+    used |= {name for table in answered for name in table.mapped if name in ANSWER_COLUMNS}
+    for table in (*pairwise, *scored, *answered):
+        check_mapped_are_used(table, used)
+
+
+def check_mapped_are_used(table: Table, used: Collection[str]) -> None:
+    for name in sorted(set(table.mapped) - set(used)):
+        raise InputError(
+            f"{table.source} has no use for a column mapped to {name.removeprefix(FEATURE)}; leave "
+            "out that --column"
+        )
+
+
+def open_tables(sources: Sequence[Any], columns: Mapping[str, str] | None) -> list[Table]:
+    headers, flat = Headers(columns or {}), list(_flatten(sources))
     if not flat:
         raise InputError("there is nothing to read; give at least one path or table")
     paths = [Path(source).resolve() for source in flat if isinstance(source, str | PathLike)]
@@ -76,7 +132,11 @@ def open_tables(
         if paths.count(path) > 1:
             raise InputError(f"{path.name} is given twice, so its rows would count double")
     tables = [open_table(source, headers) for source in flat]
-    headers.check_mapped([name for table in tables for name in table.given])
+    for ours, theirs in headers.mapped.items():
+        if not any(ours in table.mapped for table in tables):
+            found = listed(dict.fromkeys(name for table in tables for name in table.given), 12)
+            use = ours.removeprefix(FEATURE)
+            raise InputError(f"no column {quoted(theirs)} to use as {use}; there are {found}")
     return tables
 
 
@@ -84,27 +144,6 @@ def _flatten(sources: Sequence[Any]) -> Iterator[Any]:
     for source in sources:
         parts = list(source) if isinstance(source, list | tuple | Iterator) else [source]
         yield from [parts] if parts and all(isinstance(part, Mapping) for part in parts) else parts
-
-
-def _unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str | None) -> str:
-    judgments = [table for table in tables if is_arena_hard(table) and not table.has("baseline")]
-    judged = {str(record.get("model")) for table in judgments for record in table.records()}
-    if given and given not in judged:
-        return given
-    if len(others := sorted({model for _, model in answers} - judged)) == 1:
-        return others[0]
-    if judgments and others:
-        raise InputError(
-            f"{judgments[0].source} does not name its baseline, and it could be {listed(others)}; "
-            "name it with --baseline"
-        )
-    if judgments:
-        log.warning(
-            "%s does not name its baseline, so it is called %s; name it with --baseline",
-            judgments[0].source,
-            quoted(UNNAMED_BASELINE),
-        )
-    return UNNAMED_BASELINE
 
 
 def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str, str]) -> VoteSet:

@@ -6,15 +6,14 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import polars as pl
-
-from evenhand._core.controls import FEATURE, is_feature_name
+from evenhand._core.controls import FEATURE
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, first_twins, listed, quoted
 from evenhand._files.answers import ANSWER_COLUMNS, Answer, as_answers, read_answer, two_answers
 from evenhand._files.chats import ASSISTANT, NOT_TEXT, USER, Turn
-from evenhand._files.numbers import read_numbers
+from evenhand._files.features import numeric_columns
 from evenhand._files.table import Table
+from evenhand._files.votes import check_mapped_are_used
 
 log = logging.getLogger("evenhand")
 
@@ -49,9 +48,12 @@ class AnswerBank:
 
     def __init__(self, tables: Sequence[Table], strip_thinking: bool = False) -> None:
         self._tables, self._strip_thinking = list(map(as_answers, tables)), strip_thinking
+        for table in tables:
+            check_mapped_are_used(table, [*ANSWER_COLUMNS, "score"])
         self.prompts: dict[str, Prompt] = {}
         # Also serves to keep one copy of each name.
         self._models: dict[str, str] = {}
+        self._has_two_categories = False
         thinkers, attachments = Counter[str](), 0
         for number, table in enumerate(self._tables):
             for index, record in table.numbered_records():
@@ -63,7 +65,12 @@ class AnswerBank:
                 )
         self.models = sorted(self._models)
         self._check_whole()
-        self._numbers = list(map(_numeric_columns, self._tables))
+        self._numbers = [
+            numeric_columns(
+                table, {n.removeprefix(FEATURE) for n in table.names} - {*ANSWER_COLUMNS}
+            )
+            for table in self._tables
+        ]
         self.numbers = sorted({name for columns in self._numbers for name in columns})
         self._log_what_is_not_shown(+thinkers, attachments)
 
@@ -90,6 +97,14 @@ class AnswerBank:
             self.prompts[answer.prompt_id] = Prompt(answer.prompt_id)
         prompt = self.prompts[answer.prompt_id]
         _check_same_prompt(prompt, answer)
+        prompt.category = prompt.category or answer.category
+        if answer.category not in ("", prompt.category) and not self._has_two_categories:
+            self._has_two_categories = True
+            log.warning(
+                "%s: prompt %s has another category in an earlier row. Each prompt keeps its first",
+                answer.where,
+                quoted(prompt.id),
+            )
         if prompt.places.setdefault(model, place) == place:
             return
         earlier = self._as_written(prompt.places[model])
@@ -148,27 +163,11 @@ def _check_same_prompt(prompt: Prompt, answer: Answer) -> None:
                 f"{prompt.asked.where}; give each prompt its own prompt_id"
             )
     prompt.reference = prompt.reference or answer.reference
-    prompt.category = prompt.category or answer.category
-    for name in ("reference", "category"):
-        if getattr(answer, name) not in ("", getattr(prompt, name)):
-            raise InputError(
-                f"{answer.where}: prompt {quoted(prompt.id)} has another {name} in an earlier row; "
-                "make them the same"
-            )
-
-
-def _numeric_columns(table: Table) -> dict[str, pl.Series]:
-    """The table's further columns that hold nothing but numbers, by name."""
-    found = {}
-    for column in table.names:
-        if is_feature_name(name := column.removeprefix(FEATURE)) and name not in ANSWER_COLUMNS:
-            try:
-                (values,) = read_numbers(table, table.frame([column]))
-            except (InputError, pl.exceptions.PolarsError):
-                continue
-            if values.is_finite().any():
-                found[name] = values
-    return found
+    if answer.reference not in ("", prompt.reference):
+        raise InputError(
+            f"{answer.where}: prompt {quoted(prompt.id)} has another reference in an earlier row; "
+            "make them the same"
+        )
 
 
 def _without_thinking(turn: Turn) -> Turn:

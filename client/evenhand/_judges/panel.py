@@ -188,7 +188,7 @@ class Panel:
     def _open(self, source: Any, options: RunOptions) -> Iterator[Session]:
         if options.output is not None:
             check_votes_path(options.output)
-        tables = open_tables([source], options.columns, keep_all=True)
+        tables = open_tables([source], options.columns)
         bank = AnswerBank(tables, options.strip_thinking)
         schedule = Schedule(bank, self._roster, self._rubric, options)
         with closing(ReplyCache(self._cache_dir)) as cache:

@@ -1,0 +1,172 @@
+"""Brings the usual layouts of pairwise votes to one: two sides, their lengths and a prompt id."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._files.chats import is_chat, message_text, unpacked
+from evenhand._files.measures import measure
+from evenhand._files.records import Record
+from evenhand._files.rewriting import rewritten, turn_id
+from evenhand._files.table import Table, is_blank
+
+_WINNER_AND_LOSER = (
+    ("winner", "loser"),
+    ("winner_model", "loser_model"),
+    ("chosen_model", "rejected_model"),
+    ("chosen", "rejected"),
+)
+_YES, _NO = ("1", "1.0", "true", "yes", "y", "x"), ("", "0", "0.0", "false", "no", "n")
+# No model's name is longer than this, or has this many words.
+LONGEST_NAME, MOST_WORDS = 120, 8
+# In Chatbot Arena's conv_metadata, with {} for the side.
+_ARENA_COUNTS = {
+    "length": "sum_assistant_{}_tokens",
+    "headers": "header_count_{}",
+    "lists": "list_count_{}",
+    "bold": "bold_count_{}",
+}
+
+
+def in_two_sides(table: Table) -> Table:
+    """The table with model_a and model_b, and with what its other columns say of each side."""
+    if not table.has("model_a"):
+        table = _from_winner_and_loser(table)
+    if table.has("judge") and _holds_lists(table, "judge"):
+        table = rewritten(table, "votes", lambda row: [row | {"judge": first_of(row.get("judge"))}])
+    table = with_measures(table)
+    if table.has("conv_metadata") and not (table.has("length_a") or table.has("length_difference")):
+        table = rewritten(table, "Chatbot Arena", _with_metadata)
+    if table.has("question_id") and not table.has("prompt_id"):
+        table = table.renamed("question_id", "prompt_id")
+        if table.has("turn"):
+            table = rewritten(table, "votes with turns", partial(_with_turn, table))
+    return table
+
+
+def with_measures(table: Table) -> Table:
+    """The table with lengths and style counts, where it has both sides' texts."""
+    for stem in ("answer", "response", "conversation"):
+        if table.has(f"{stem}_a", f"{stem}_b"):
+            by_turn = stem == "conversation" and _judges_single_turns(table)
+            is_listed = stem == "response" and table.has("winner_model_a")
+            return rewritten(
+                table, "votes with answers", partial(_with_texts, stem, by_turn, is_listed)
+            )
+        if any(f"{stem}_{side}" in table.mapped for side in "ab"):
+            raise InputError(f"{table.source}: answer_a and answer_b go together; map both")
+    return table
+
+
+def first_of(judge: Any) -> Any:
+    """MT-Bench gives a judge as its model and the name of its prompt."""
+    judge = judge if isinstance(judge, str) else unpacked(judge)
+    return next(iter(judge), None) if isinstance(judge, list | tuple) else judge
+
+
+def _holds_lists(table: Table, name: str) -> bool:
+    if isinstance(table.rows, pl.DataFrame):
+        return table.rows[name].dtype.is_nested() or table.rows[name].dtype == pl.Object
+    return any(isinstance(record.get(name), list) for record in table.rows)
+
+
+def _from_winner_and_loser(table: Table) -> Table:
+    for winner, loser in _WINNER_AND_LOSER:
+        if table.has(winner, loser):
+            rewrite = partial(_winner_first, table, winner, loser)
+            votes = rewritten(table, "winner and loser", rewrite)
+            return replace(votes, mapped=set(votes.mapped) - {winner, loser})
+    return table
+
+
+def _winner_first(table: Table, winner: str, loser: str, record: Record) -> Iterator[Record]:
+    vote = {name: value for name, value in record.items() if name not in (winner, loser)}
+    for side, name in (("a", winner), ("b", loser)):
+        model = vote[f"model_{side}"] = record.get(name)
+        text = str(model)
+        if (
+            isinstance(model, list | dict)
+            or len(text) > LONGEST_NAME
+            or len(text.split()) > MOST_WORDS
+        ):
+            raise ValueError(
+                f"{name} holds an answer, not a model's name; map the columns that name the two "
+                "models with --column winner=NAME --column loser=NAME"
+            )
+    if winner != "chosen" and table.has("chosen", "rejected") and not table.has("answer_a"):
+        vote |= {
+            "answer_a": _last_reply(record.get("chosen")),
+            "answer_b": _last_reply(record.get("rejected")),
+        }
+    tied = (table.text(record, "tie") or table.text(record, "draw") or "").strip().lower()
+    if tied not in (*_YES, *_NO):
+        raise ValueError(f"tie is {quoted(tied)}, not true or false")
+    if str(vote["model_a"]).strip().lower() in ("tie", "draw"):
+        raise ValueError("a tie must name both models, and be marked in a column called tie")
+    yield vote | {"outcome": 0.5 if tied in _YES else 1, "order_known": False}
+
+
+def _last_reply(cell: Any) -> Any:
+    chat = unpacked(cell)
+    return chat[-1].get("content") if is_chat(chat) else cell
+
+
+def _judges_single_turns(table: Table) -> bool:
+    """MT-Bench's rows hold both turns, and `turn` is the one judged. Arena's `turn` counts them."""
+    if not table.has("turn"):
+        return False
+    return all(
+        str(record.get("question_id")).strip().isdecimal() for record in table.records()
+    ) or any(
+        float(record.get("turn") or "inf") < len(_replies(record.get("conversation_a")))
+        for record in table.records()
+        if is_chat(unpacked(record.get("conversation_a")))
+        and str(record.get("turn")).strip().isdecimal()
+    )
+
+
+def _replies(cell: Any) -> list[str]:
+    if isinstance(chat := unpacked(cell), str):
+        raise ValueError(f"a conversation is the text {quoted(cell)}, not a list of messages")
+    return [message_text(turn["content"]) for turn in chat if turn["role"] == "assistant"]
+
+
+def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> Iterator[Record]:
+    """Lengths and counts that the row gives itself win over computed ones."""
+    computed: Record = {}
+    for side in ("_a", "_b"):
+        cell = record.get(stem + side)
+        if stem == "conversation":
+            replies = _replies(cell)
+            is_one = by_turn and len(replies) > 1 and not is_blank(record.get("turn"))
+            text = replies[int(float(record["turn"])) - 1] if is_one else "\n".join(replies)
+        elif is_listed and isinstance(turns := unpacked(cell), list):  # As in Arena 55k.
+            text = "\n".join(map(message_text, turns))
+        else:
+            text = (
+                message_text(cell) if cell is None or isinstance(cell, list | dict) else str(cell)
+            )
+        computed |= measure(text, side)
+    if record.get("length_difference") is not None:
+        del computed["length_a"], computed["length_b"]
+    yield record | {name: count for name, count in computed.items() if is_blank(record.get(name))}
+
+
+def _with_metadata(record: Record) -> Iterator[Record]:
+    metadata, counts = unpacked(record.get("conv_metadata")), {}
+    for name, key in _ARENA_COUNTS.items():
+        for side in "ab":
+            count = metadata.get(key.format(side)) if isinstance(metadata, dict) else None
+            if count is not None:
+                counts[f"{name}_{side}"] = sum(count.values()) if isinstance(count, dict) else count
+    yield counts | record
+
+
+def _with_turn(table: Table, record: Record) -> Iterator[Record]:
+    question, turn = table.text(record, "prompt_id"), table.text(record, "turn") or "1"
+    yield record | {"prompt_id": question and turn_id(question.strip(), int(float(turn)))}
