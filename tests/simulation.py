@@ -143,3 +143,32 @@ def scores(seed, prompts, models, per_prompt=None):
         "model": np.char.add("m", model.astype(str)),
         "score": score,
     }, utility
+
+
+def labelled(seed, labels, prompts=200, models=5, judges=3, skill=1.5):
+    """Columns of biased judges' votes on all pairs, the labels of "human" on a random few, and
+    the people's true utilities of m0, m1, ...
+
+    An answer's quality is its model's utility plus Gumbel noise, so people's choice of the better
+    is exactly logistic. Judges see quality times `skill`, and all share a taste for some models.
+    """
+    random, utility = np.random.default_rng(seed), np.linspace(0.6, -0.6, models)
+    quality = utility + random.gumbel(size=(prompts, models))
+    length = np.round(random.lognormal(6.5, 0.4, (prompts, models)))
+    a, b = (np.tile(side, prompts) for side in np.triu_indices(models, 1))
+    prompt = np.arange(len(a)) // (len(a) // prompts)
+    gap = quality[prompt, a] - quality[prompt, b]
+    taste = np.resize([-0.8, 0.8, 0], models) + random.normal(0, 0.3, (judges, models))
+    seen = skill * gap + taste[:, a] - taste[:, b] + random.logistic(size=(judges, len(a)))
+    chosen = random.choice(len(a), labels, replace=False)
+    pair = np.concatenate([np.tile(np.arange(len(a)), judges), chosen])
+    names = [f"j{number}" for number in range(judges)]
+    return {
+        "model_a": np.char.add("m", a.astype(str))[pair],
+        "model_b": np.char.add("m", b.astype(str))[pair],
+        "outcome": (np.concatenate([seen.ravel(), gap[chosen]]) > 0).astype(float),
+        "length_a": length[prompt, a][pair],
+        "length_b": length[prompt, b][pair],
+        "prompt_id": prompt[pair],
+        "judge": np.repeat([*names, "human"], [len(a)] * judges + [labels]),
+    }, utility

@@ -125,6 +125,8 @@ def _check_header(header: JobHeader, limits: Limits) -> None:
             limits.check(option.limit, name, values[name])
     if kind is AUDIT:
         limits.check("max_audit_judges", "the number of judges to audit", len(catalog.judges))
+    elif "gold" in values:
+        limits.check("max_audit_judges", "the number of judges beside gold", len(catalog.judges))
     if fit.by_category:
         limits.check("max_categories", "the number of categories", len(catalog.categories))
     if fit.per_judge or kind is AUDIT:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand._cli import analysis, gate, judge, service
+from evenhand._cli import analysis, gate, judge, sample, service
 from evenhand._cli.console import ExitCode, say, show_log
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
 
@@ -46,6 +46,7 @@ for _command in (
     analysis.audit,
     analysis.arbitrate,
     judge.judge,
+    sample.sample,
     service.serve,
     service.worker,
     service.jobs,

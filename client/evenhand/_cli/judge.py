@@ -9,7 +9,7 @@ from typer import Argument, Exit, Option
 from evenhand._cli.console import ExitCode, progress, say
 from evenhand._cli.gate import EXIT_CODES, GateFormat, print_decision
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import ColumnNames, Gateway, pairs, words
+from evenhand._cli.options import ColumnNames, Gateway, StripThinking, pairs, words
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted
 
@@ -35,9 +35,7 @@ class RunFlags:
     skip_conflicted: Annotated[
         bool, Option("--skip-conflicted", help="Do not ask a judge that is kin to one side.")
     ] = False
-    strip_thinking: Annotated[
-        bool, Option("--strip-thinking", help="Take <think> blocks off the start of answers.")
-    ] = False
+    strip_thinking: StripThinking = False
     retry_unreadable: Annotated[
         bool, Option("--retry-unreadable", help="Ask again where a cached reply has no verdict.")
     ] = False

@@ -25,6 +25,9 @@ class Format(StrEnum):
 FormatFlag = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report page.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A job's label.")]
+StripThinking = Annotated[
+    bool, Option("--strip-thinking", help="Take <think> blocks off the start of answers.")
+]
 ColumnNames = Annotated[
     list[str] | None,
     Option(
@@ -71,11 +74,14 @@ class VoteFiles:
         from evenhand._model.reading import read
 
         name = None if baseline is None else str(baseline)
+        return read(self.files, columns=self.mapped(), values=self.codes(), baseline=name)
+
+    def mapped(self) -> dict[str, str]:
+        return pairs("--column", self.column)
+
+    def codes(self) -> dict[str, str]:
         # A code may hold an equals sign, as A=B does; a meaning never has one.
-        values = pairs("--values", words(self.values), split=str.rpartition)
-        return read(
-            self.files, columns=pairs("--column", self.column), values=values, baseline=name
-        )
+        return pairs("--values", words(self.values), split=str.rpartition)
 
 
 @dataclass

@@ -58,6 +58,7 @@ ARBITRATE = Kind(
     options=ArbitrateOptions,
     needs=["prompt_id"],
     spares=["judge_fingerprint"],
+    check=task_rules.check_arbitration,
 )
 KINDS = {kind.name: kind for kind in (FIT, AUDIT, ARBITRATE)}
 

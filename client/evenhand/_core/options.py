@@ -42,6 +42,12 @@ class Option:
 
 
 _BUILT_IN = ",".join(CONTROLS)
+
+
+def _gold(text: str) -> Option:
+    return Option(text, one_of="judges", needs=["judge", "prompt_id"], metavar="JUDGE")
+
+
 _FAMILIES = Option("A [families] table, or a panel file.", metavar="FILE.toml")
 
 
@@ -64,6 +70,9 @@ class FitOptions:
         bool, Option("Let the baseline's strength vary by prompt.", needs=["prompt_id"])
     ] = False
     by_category: Annotated[bool, Option("Add a board a category.", needs=["category"])] = False
+    gold: Annotated[
+        str | None, _gold("Anchor the judges to this one's labels of random pairs.")
+    ] = None
     ridge: Annotated[float | None, Option("The penalty.", RIDGE, least=0, most=LARGEST_SETTING)] = (
         None
     )
@@ -107,12 +116,17 @@ class ArbitrateOptions:
     families: Annotated[Families | None, _FAMILIES] = None
     rule: Annotated[
         str | None,
-        Option("How ballots add up.", "consistent", choices=("plurality", "borda", "consistent")),
+        Option(
+            "How ballots add up.",
+            "consistent",
+            choices=("plurality", "borda", "consistent", "learned"),
+        ),
     ] = None
     recusal_weight: Annotated[
         float | None, Option("The weight of a judge that is kin to one side.", 0.5, least=0, most=1)
     ] = None
     quorum: Annotated[int | None, Option("The fewest judges for a verdict.", 1, least=1)] = None
+    gold: Annotated[str | None, _gold("The judge that the rule learned learns from.")] = None
 
 
 @cache

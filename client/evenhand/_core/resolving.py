@@ -31,8 +31,8 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
         kind.defaults(settings, present)
     fill_defaults(settings, kind.options)
     for name, option in given(settings, kind.options).items():
-        _check_option(name, getattr(settings, name), option, catalog)
         check_columns(name, option.needs, present)
+        _check_option(name, getattr(settings, name), option, catalog)
     if kind.check:
         kind.check(settings, present)
     return resolved

@@ -10,7 +10,8 @@ from evenhand._core.checks import check_columns, check_range
 from evenhand._core.columns import COLUMN_TYPES, has_lengths
 from evenhand._core.controls import control, features_in, find_controls
 from evenhand._core.errors import InputError
-from evenhand.v1.tasks_pb2 import AuditTask, FitTask
+from evenhand._core.text import letters
+from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask, FitTask
 
 # Fewer replicates cannot give a usable variance.
 FEWEST_REPLICATES = 20
@@ -31,6 +32,8 @@ def check_fit(fit: FitTask, present: Collection[str]) -> None:
         check_columns("the relative length shape", ["length_a", "length_b"], present)
     if fit.HasField("steps") or fit.HasField("learning_rate"):
         _check_descent(fit, present)
+    if fit.HasField("gold"):
+        _check_anchoring(fit)
     check_controls(fit, present)
     if fit.bootstrap:
         check_range("bootstrap", fit.bootstrap, FEWEST_REPLICATES)
@@ -62,6 +65,29 @@ def audited_by_default(columns: Mapping[str, Any], knows_families: bool) -> list
         "family": knows_families,
     }
     return [name for name in possible if possible[name]]
+
+
+def check_arbitration(task: ArbitrateTask, present: Collection[str]) -> None:
+    if (task.rule == "learned") != task.HasField("gold"):
+        raise InputError("the rule learned and gold go together; give both, or neither")
+
+
+def _check_anchoring(fit: FitTask) -> None:
+    controls = {letters(name) for name in fit.controls.names}
+    unsupported = {
+        # A pair has no order and no one judge, and the labels already correct for both biases.
+        "the position control": "position" in controls,
+        "the family control": "family" in controls,
+        "per_judge": fit.per_judge,
+        "prompt_effects": fit.prompt_effects,
+        "bootstrap": fit.bootstrap,
+        "steps": fit.HasField("steps"),
+    }
+    for option, used in unsupported.items():
+        if used:
+            raise InputError(
+                f"a fit anchored to gold does not take {option}; leave one of them out"
+            )
 
 
 def _check_descent(fit: FitTask, present: Collection[str]) -> None:

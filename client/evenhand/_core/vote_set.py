@@ -29,6 +29,8 @@ class VoteSet:
     unusable: Mapping[str, str] = field(default_factory=dict)
     # Whether some judges are only named after their files, and so may well be one and the same.
     judges_are_guessed: bool = False
+    # The judge whose votes came from a sheet of labels, to which a fit is anchored unasked.
+    gold: str | None = None
 
     @classmethod
     def checked(

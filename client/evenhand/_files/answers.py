@@ -58,7 +58,8 @@ def holds_answers(table: Table) -> bool:
 def answer_texts(tables: Iterable[Table]) -> AnswerTexts:
     """The one answer of each model to each prompt, from which votes get their lengths."""
     answers: dict[tuple[str, str], Answer] = {}
-    for table in map(as_answers, tables):
+    for given in tables:
+        table = as_answers(given).without("sample", "system", "context", "reference")
         for answer in (read_answer(table, record) for record in table.records()):
             earlier = answers.setdefault((answer.prompt_id, answer.model), answer)
             if earlier.text != answer.text:

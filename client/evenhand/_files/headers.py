@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from evenhand._files.writing import FORMAT_COLUMN
 ONE_HOT = ("winner_model_a", "winner_model_b", "winner_tie")
 MAPPABLE = (
     *COLUMN_TYPES,
-    *("winner", "loser", *ONE_HOT, "answer_a", "answer_b"),
+    *("winner", "loser", "tie", *ONE_HOT, "answer_a", "answer_b"),
     *("prompt", "model", "answer", "score", "length"),
     *("messages", "system", "context", "reference", "sample"),
 )
@@ -24,8 +24,10 @@ _OF_OTHER_TOOLS = """
     instruction output_1 output_2 generator_1 generator_2 annotator preference dataset output
     generator question_id uid games baseline model_id choices turn model_1 model_2
     g1_winner g2_winner conversation_a conversation_b response_a response_b conv_metadata
-    chosen rejected chosen_model rejected_model winner_model loser_model tie draw
+    chosen rejected chosen_model rejected_model winner_model loser_model pair verdict
 """.split()  # noqa: SIM905
+_OTHER_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
+_UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
 
 
 class Column(NamedTuple):
@@ -54,7 +56,7 @@ class Headers:
     def __init__(self, mapped: Mapping[str, str]) -> None:
         self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
         known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN)
-        self._known = {letters(name): name for name in known}
+        self._known = {letters(name): name for name in known} | _OTHER_SPELLINGS
 
     def score(self, names: Iterable[object]) -> int:
         """How much a row looks like a header."""
@@ -63,26 +65,35 @@ class Headers:
         }
         return len({letters(name) for name in names} & (self._known.keys() | heads))
 
-    def resolve(self, source: str, names: Sequence[object]) -> dict[str, Column]:
-        """The source's columns that are of any use, by our names.
-
-        A mapped column displaces the one that has our name. In rows of one model each, every other
-        column is kept as `FEATURE` and its name; elsewhere, those that end in a, b or difference.
-        """
+    def mapped_among(self, names: Iterable[object]) -> dict[str, Column]:
+        """The columns that the user's mapping picks from those so named, by our names."""
         spelled = [letters(name) for name in names]
         found = {ours: _find(theirs, spelled) for ours, theirs in self.mapped.items()}
-        columns = {ours: column for ours, column in found.items() if column}
+        return {ours: column for ours, column in found.items() if column}
+
+    def resolve(
+        self, source: str, names: Sequence[object], mapped_elsewhere: Collection[str] = ()
+    ) -> dict[str, Column]:
+        """The source's columns that are of any use, by our names.
+
+        A mapped column displaces the one that has our name, even if only the source's other records
+        have it: those are `mapped_elsewhere`. In rows of one model each, every other column is kept
+        as `FEATURE` and its name; elsewhere, those that end in a, b or difference.
+        """
+        spelled = [letters(name) for name in names]
+        columns = self.mapped_among(names)
+        displaced = {*columns, *mapped_elsewhere}
         taken = {column.place for column in columns.values() if not column.path}
         for place, spelling in enumerate(spelled):
             ours = self._known.get(spelling)
             # Another tool's own column keeps its part in that tool's format, mapped or not.
-            if ours and not found.get(ours) and (place not in taken or ours in _OF_OTHER_TOOLS):
+            if ours and ours not in displaced and (place not in taken or ours in _OF_OTHER_TOOLS):
                 columns.setdefault(ours, Column(place))
         for ours, column in columns.items():
             twins = [
                 str(names[n]) for n, other in enumerate(spelled) if other == spelled[column.place]
             ]
-            if len(twins) > 1:
+            if len(twins) > 1 and not ("model_a" in columns and ours in _UNUSED_IN_VOTES):
                 raise InputError(
                     f"{source}: {listed(twins)} all mean {ours}; keep one of those columns"
                 )

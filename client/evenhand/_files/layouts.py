@@ -12,18 +12,11 @@ from evenhand._core.text import quoted
 from evenhand._files.chats import is_chat, message_text, unpacked
 from evenhand._files.measures import measure
 from evenhand._files.records import Record
-from evenhand._files.rewriting import rewritten, turn_id
+from evenhand._files.rewriting import prompt_digest, rewritten, turn_id
 from evenhand._files.table import Table, is_blank
+from evenhand._files.winner_and_loser import from_winner_and_loser, with_marked_ties
 
-_WINNER_AND_LOSER = (
-    ("winner", "loser"),
-    ("winner_model", "loser_model"),
-    ("chosen_model", "rejected_model"),
-    ("chosen", "rejected"),
-)
-_YES, _NO = ("1", "1.0", "true", "yes", "y", "x"), ("", "0", "0.0", "false", "no", "n")
-# No model's name is longer than this, or has this many words.
-LONGEST_NAME, MOST_WORDS = 120, 8
+_MT_BENCH_QUESTIONS = {str(number) for number in range(81, 161)}
 # In Chatbot Arena's conv_metadata, with {} for the side.
 _ARENA_COUNTS = {
     "length": "sum_assistant_{}_tokens",
@@ -35,17 +28,31 @@ _ARENA_COUNTS = {
 
 def in_two_sides(table: Table) -> Table:
     """The table with model_a and model_b, and with what its other columns say of each side."""
-    if not table.has("model_a"):
-        table = _from_winner_and_loser(table)
+    table = with_marked_ties(table) if table.has("model_a") else from_winner_and_loser(table)
     if table.has("judge") and _holds_lists(table, "judge"):
         table = rewritten(table, "votes", lambda row: [row | {"judge": first_of(row.get("judge"))}])
     table = with_measures(table)
     if table.has("conv_metadata") and not (table.has("length_a") or table.has("length_difference")):
-        table = rewritten(table, "Chatbot Arena", _with_metadata)
+        counted = rewritten(table, "Chatbot Arena", _with_metadata)
+        # Counts that only some battles have can be no control.
+        partial_counts = {
+            f"{name}_{side}"
+            for name in _ARENA_COUNTS
+            for side in "ab"
+            if any(
+                None in (row.get(f"{name}_a"), row.get(f"{name}_b")) for row in counted.records()
+            )
+        }
+        table = counted.without(*partial_counts - set(table.names))
+    return with_prompt_ids(table)
+
+
+def with_prompt_ids(table: Table) -> Table:
+    """The table with its question_id as the prompt's id, each turn being a prompt of its own."""
     if table.has("question_id") and not table.has("prompt_id"):
         table = table.renamed("question_id", "prompt_id")
         if table.has("turn"):
-            table = rewritten(table, "votes with turns", partial(_with_turn, table))
+            table = rewritten(table, "a row with a turn", partial(_with_turn, table))
     return table
 
 
@@ -63,6 +70,35 @@ def with_measures(table: Table) -> Table:
     return table
 
 
+def answers_beside_votes(table: Table) -> Table | None:
+    """As rows of answers, the texts that a table of votes has with it, if it has them."""
+    if table.has("generator_1", "output_1", "instruction"):
+        return rewritten(table, "AlpacaEval", _alpaca_answers)
+    for stem in ("answer", "response"):
+        if table.has("model_a", "model_b", "prompt_id", "prompt", f"{stem}_a", f"{stem}_b"):
+            answers = rewritten(table, "votes with answers", partial(_both_answers, stem))
+            return replace(answers, mapped=())
+    return None
+
+
+def _alpaca_answers(record: Record) -> Iterator[Record]:
+    asked = {"prompt_id": prompt_digest(record["instruction"]), "prompt": record["instruction"]}
+    for side in "12":
+        yield asked | {
+            "model": record[f"generator_{side}"],
+            "answer": record[f"output_{side}"] or "",
+        }
+
+
+def _both_answers(stem: str, record: Record) -> Iterator[Record]:
+    asked = {"prompt_id": record["prompt_id"], "prompt": record["prompt"]}
+    for side in "ab":
+        yield asked | {
+            "model": record[f"model_{side}"],
+            "answer": record.get(f"{stem}_{side}") or "",
+        }
+
+
 def first_of(judge: Any) -> Any:
     """MT-Bench gives a judge as its model and the name of its prompt."""
     judge = judge if isinstance(judge, str) else unpacked(judge)
@@ -75,53 +111,12 @@ def _holds_lists(table: Table, name: str) -> bool:
     return any(isinstance(record.get(name), list) for record in table.rows)
 
 
-def _from_winner_and_loser(table: Table) -> Table:
-    for winner, loser in _WINNER_AND_LOSER:
-        if table.has(winner, loser):
-            rewrite = partial(_winner_first, table, winner, loser)
-            votes = rewritten(table, "winner and loser", rewrite)
-            return replace(votes, mapped=set(votes.mapped) - {winner, loser})
-    return table
-
-
-def _winner_first(table: Table, winner: str, loser: str, record: Record) -> Iterator[Record]:
-    vote = {name: value for name, value in record.items() if name not in (winner, loser)}
-    for side, name in (("a", winner), ("b", loser)):
-        model = vote[f"model_{side}"] = record.get(name)
-        text = str(model)
-        if (
-            isinstance(model, list | dict)
-            or len(text) > LONGEST_NAME
-            or len(text.split()) > MOST_WORDS
-        ):
-            raise ValueError(
-                f"{name} holds an answer, not a model's name; map the columns that name the two "
-                "models with --column winner=NAME --column loser=NAME"
-            )
-    if winner != "chosen" and table.has("chosen", "rejected") and not table.has("answer_a"):
-        vote |= {
-            "answer_a": _last_reply(record.get("chosen")),
-            "answer_b": _last_reply(record.get("rejected")),
-        }
-    tied = (table.text(record, "tie") or table.text(record, "draw") or "").strip().lower()
-    if tied not in (*_YES, *_NO):
-        raise ValueError(f"tie is {quoted(tied)}, not true or false")
-    if str(vote["model_a"]).strip().lower() in ("tie", "draw"):
-        raise ValueError("a tie must name both models, and be marked in a column called tie")
-    yield vote | {"outcome": 0.5 if tied in _YES else 1, "order_known": False}
-
-
-def _last_reply(cell: Any) -> Any:
-    chat = unpacked(cell)
-    return chat[-1].get("content") if is_chat(chat) else cell
-
-
 def _judges_single_turns(table: Table) -> bool:
     """MT-Bench's rows hold both turns, and `turn` is the one judged. Arena's `turn` counts them."""
     if not table.has("turn"):
         return False
     return all(
-        str(record.get("question_id")).strip().isdecimal() for record in table.records()
+        str(record.get("question_id")).strip() in _MT_BENCH_QUESTIONS for record in table.records()
     ) or any(
         float(record.get("turn") or "inf") < len(_replies(record.get("conversation_a")))
         for record in table.records()

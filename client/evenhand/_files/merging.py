@@ -28,6 +28,7 @@ class Part(NamedTuple):
 
 def merge(parts: Sequence[Part], answers: AnswerTexts) -> tuple[pl.DataFrame, dict[str, str]]:
     """All the votes in one frame, and the controls that not all of them can serve."""
+    parts = [part._replace(votes=_with_borrowed(part.votes, parts)) for part in parts]
     unusable = {name: why for part in reversed(parts) for name, why in part.unusable.items()}
     for name in {name for part in parts for name in features_in(part.votes.columns)}:
         for table, votes, _ in parts:
@@ -37,6 +38,22 @@ def merge(parts: Sequence[Part], answers: AnswerTexts) -> tuple[pl.DataFrame, di
                 )
     merged = _joined([(part.table, part.votes) for part in parts], answers)
     return merged.drop((FEATURE + name for name in unusable), strict=False), unusable
+
+
+def _with_borrowed(votes: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
+    """With each difference that the votes lack, where other parts give it for all their pairs."""
+    key = ["prompt_id", "model_a", "model_b"]
+    lenders = [part.votes for part in parts if "prompt_id" in part.votes and "prompt_id" in votes]
+    for name in {name for frame in lenders for name in frame.columns} - {*votes.columns}:
+        if name.startswith(FEATURE) or (name == "length_difference" and "length_a" not in votes):
+            known = pl.concat([frame.select(*key, name) for frame in lenders if name in frame])
+            turned = known.select(
+                "prompt_id", model_a="model_b", model_b="model_a", **{name: -pl.col(name)}
+            )
+            both = pl.concat([known, turned]).join(votes, key, "semi").group_by(key).mean()
+            filled = votes.join(both, key, "left", maintain_order="left")
+            votes = votes if filled[name].has_nulls() else filled
+    return votes
 
 
 def _joined(parts: Sequence[tuple[Table, pl.DataFrame]], answers: AnswerTexts) -> pl.DataFrame:

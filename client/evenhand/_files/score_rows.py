@@ -16,6 +16,7 @@ from evenhand._core.text import counted, listed, quoted
 from evenhand._files.cells import named_rows
 from evenhand._files.chats import ASSISTANT, is_chat, message_text, turns_of, unpacked
 from evenhand._files.features import numeric_columns
+from evenhand._files.layouts import with_prompt_ids
 from evenhand._files.measures import MEASURES, measure
 from evenhand._files.numbers import read_numbers
 from evenhand._files.records import Record
@@ -27,7 +28,8 @@ from evenhand._files.values import Codes
 log = logging.getLogger("evenhand")
 # Scores are compared only where these agree.
 GROUP = ("prompt_id", "judge", "category")
-SCORE_COLUMNS = (*GROUP, "model", "score", "length", "answer", "messages", "prompt", "sample")
+# Columns that, in a long table, say which of several things a row's score is of.
+_KINDS = ("dataset", *(FEATURE + name for name in ("metric", "criterion", "scorer", "task")))
 # In a larger group each score meets this many others, drawn at random. More would add hardly any
 # information, as the same scores are in all of them, and the pairs grow with the square.
 MOST_OPPONENTS = 24
@@ -38,6 +40,12 @@ MOST_PAIRS = 12_000_000
 def holds_scores(table: Table) -> bool:
     is_pairwise = any(table.has(name) for name in ("model_a", "loser", "games", "g1_winner"))
     return not is_pairwise and (table.has("score") or bool(table.tool and table.has("model")))
+
+
+def columns_used(table: Table) -> list[str]:
+    stand_ins = {"prompt_id": "prompt", "answer": "messages"}
+    first_choices = [name if table.has(name) else other for name, other in stand_ins.items()]
+    return [*GROUP, "model", "score", "length", "sample", *first_choices]
 
 
 def score_votes(
@@ -51,6 +59,12 @@ def score_votes(
     if len(metrics) > 1:
         raise InputError(
             f"the logs are scored by {listed(sorted(metrics))}; give logs that share a metric"
+        )
+    picked = [table for table in tables if "score" in table.mapped]
+    for table in (table for table in tables if picked and "score" not in table.mapped):
+        raise InputError(
+            f"{table.source} lacks the column that gives the scores in {picked[0].source}; if its "
+            "own scores measure the same, give them the same name"
         )
     frames = [
         _rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
@@ -98,8 +112,12 @@ def _rows(table: Table, codes: Codes) -> pl.DataFrame:
             f"{table.source} has the metrics {listed(table.given, 20) or 'none'}; pick one with "
             "--column score=NAME"
         )
-    if table.has("question_id") and not table.has("prompt_id"):
-        table = table.renamed("question_id", "prompt_id")
+    if not any(table.records()):
+        raise InputError(f"{table.source} has no rows of scores; add them, or leave the file out")
+    table = with_prompt_ids(table)
+    for other in ("model_id", "generator"):
+        if table.has(other) and not table.has("model"):
+            table = table.renamed(other, "model")
     if any(table.has(name) for name in ("answer", "messages")) or not table.has("prompt_id"):
         table = rewritten(table, "a row of scores", lambda record: [_measured(record)])
     if not table.has("prompt_id"):
@@ -112,8 +130,11 @@ def _rows(table: Table, codes: Codes) -> pl.DataFrame:
         ["score", *counts.values()],
         ["prompt_id", "model", "judge"],
     )
+    if "prompt_id" not in frame:
+        raise table.error(frame[ROW][0], "prompt_id is empty; fill it in, or remove the column")
+    _check_repeats(table, frame)
     if "model" not in frame:
-        if (
+        if any("model" in name.lower() for name in table.given) or (
             not table.has("sample")
             and frame.select(n for n in GROUP if n in frame).is_duplicated().any()
         ):
@@ -139,12 +160,32 @@ def _rows(table: Table, codes: Codes) -> pl.DataFrame:
     return frame
 
 
+def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
+    """A model's scores on one prompt are taken as samples, which scores of other things are not."""
+    key = [name for name in (*GROUP, "model", "sample") if name in frame]
+    repeats = len(frame) - frame.n_unique(key)
+    for kind in (kind for kind in _KINDS if repeats and table.has(kind)):
+        if frame.join(table.frame([kind]), ROW).n_unique([*key, kind]) > frame.n_unique(key):
+            name = kind.removeprefix(FEATURE)
+            raise InputError(
+                f"{table.source} has scores of more than one {name} on a prompt; keep one {name}, "
+                f"or compare within each with --column category={name}"
+            )
+    if repeats and "model" in frame and "sample" not in frame and not table.tool:
+        log.warning(
+            "%s has %s that score a model on a prompt again. They count as samples; if they are, "
+            "number them in a sample column",
+            table.source,
+            counted(repeats, "row"),
+        )
+
+
 def _measured(record: Record) -> Record:
     """With its answer's length and style, and an id made from its prompt if it has none."""
     found: Record = {}
     if "prompt_id" not in record and record.get("prompt") is not None:
         found["prompt_id"] = prompt_digest(str(record["prompt"]).strip())
-    if "answer" in record or "messages" in record:
+    if "answer" in record or is_chat(unpacked(record.get("messages"))):
         answer = record["answer"] if "answer" in record else unpacked(record["messages"])
         if is_chat(answer):
             answer = [turn.text for turn in turns_of(answer) if turn.role == ASSISTANT][-1:]

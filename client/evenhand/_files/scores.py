@@ -23,7 +23,7 @@ def read_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Seri
     meanings, cells = _WORDS | codes.take(_score), frame.rename(lambda n: n.removeprefix(FEATURE))
     coded = {}
     for column in cells.drop(ROW):
-        spelled = codes.spelled(column)
+        spelled = codes.matched(column)
         coded[column.name] = spelled.replace_strict(meanings, default=None, return_dtype=pl.Float64)
         cells = cells.with_columns(column.set(spelled.is_in(list(meanings)).fill_null(False), None))
     return [column.fill_null(coded[column.name]) for column in read_numbers(table, cells)]

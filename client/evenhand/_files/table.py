@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any, Self
 
 import polars as pl
@@ -45,9 +46,11 @@ class Table:
     ) -> Self:
         """From records under their own keys, and the place of each in the source."""
         spellings: dict[tuple[str, ...], dict[str, Column]] = {}
+        given = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records)))))
+        mapped = set(headers.mapped_among(given))
         for place, record in zip(places, records, strict=True):
             if (keys := tuple(record)) not in spellings:
-                spellings[keys] = headers.resolve(f"{source}, {unit} {place}", keys)
+                spellings[keys] = headers.resolve(f"{source}, {unit} {place}", keys, mapped)
 
         def renamed(index: int) -> Record:
             record = records[index]
@@ -57,7 +60,6 @@ class Table:
             return values
 
         rows = LazyRecords(len(records), renamed)
-        given = list(dict.fromkeys(key for keys in spellings for key in keys))
         names = {name for ours in spellings.values() for name in ours}
         for name in {n for ours in spellings.values() for n, column in ours.items() if column.path}:
             if all(row.get(name) is None for row in rows):
@@ -65,7 +67,7 @@ class Table:
                     f"{source} has nothing at {quoted(headers.mapped[name])} in any {unit}; check "
                     "the path, whose parts are keys, or places in a list from 0"
                 )
-        return cls(source, unit, given, names, names & headers.mapped.keys(), rows)
+        return cls(source, unit, given, names, mapped, rows)
 
     @classmethod
     def of_frame(
@@ -92,7 +94,7 @@ class Table:
         )
         shown = [str(name) for name in given if name]
         return cls(
-            source, unit, shown, set(ours), ours.keys() & headers.mapped.keys(), rows, separator
+            source, unit, shown, set(ours), set(headers.mapped_among(given)), rows, separator
         )
 
     def has(self, *names: str) -> bool:

@@ -1,12 +1,15 @@
 """What the user says that the codes in a column of winners or scores mean."""
 
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import polars as pl
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import quoted
+from evenhand._core.text import listed, quoted
+
+log = logging.getLogger("evenhand")
 
 
 class Codes:
@@ -15,21 +18,22 @@ class Codes:
     def __init__(self, values: Mapping[Any, Any] | None) -> None:
         if not isinstance(values or {}, Mapping):
             raise InputError("values must be a dict from each code to what it means")
-        self._values, self._is_taken = values or {}, False
+        self._values, self._is_taken, self._is_met = values or {}, False, False
+        self._codes = _spelled(pl.Series(list(map(str, self._values)), dtype=pl.String))
 
     def take(self, read: Callable[[Any], float | None]) -> dict[str, float | None]:
-        """Each code as `spelled` gives it, with its meaning as `read` gives it."""
+        """Each code as `matched` spells it, with its meaning as `read` gives it."""
         self._is_taken, meanings = True, dict[str, float | None]()
-        codes = self.spelled(pl.Series(list(map(str, self._values)), dtype=pl.String))
-        for code, meaning in zip(codes, map(read, self._values.values()), strict=True):
+        for code, meaning in zip(self._codes, map(read, self._values.values()), strict=True):
             if meanings.setdefault(code, meaning) != meaning:
                 raise InputError(f"values gives {quoted(code)} two meanings; keep one")
         return meanings
 
-    @staticmethod
-    def spelled(cells: pl.Series) -> pl.Series:
-        text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
-        return text.str.replace(r"^\+?(-?\d+)([.,]0+)?$", "$1")
+    def matched(self, cells: pl.Series) -> pl.Series:
+        """The cells, spelled as the codes are."""
+        spelled = _spelled(cells)
+        self._is_met |= spelled.is_in(self._codes.to_list()).any()
+        return spelled
 
     def check_taken(self) -> None:
         if self._values and not self._is_taken:
@@ -37,3 +41,10 @@ class Codes:
                 "values has no effect, as no file has a winner or score column that is read; map "
                 "the column that holds the codes with --column winner=NAME"
             )
+        if self._values and not self._is_met:
+            log.warning("No winner or score is any of the codes %s", listed(self._codes))
+
+
+def _spelled(cells: pl.Series) -> pl.Series:
+    text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
+    return text.str.replace(r"^\+?(-?\d+)([.,]0+)?$", "$1")

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -14,12 +15,13 @@ from evenhand._core.controls import FEATURE
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, first_twins, listed, quoted
 from evenhand._core.vote_set import VoteSet
-from evenhand._files.answers import ANSWER_COLUMNS, answer_texts, holds_answers
+from evenhand._files.answers import ANSWER_COLUMNS, AnswerTexts, answer_texts, holds_answers
 from evenhand._files.features import with_features
 from evenhand._files.headers import Headers
+from evenhand._files.label_sheets import LABELLER, is_sheet, sheet_votes
 from evenhand._files.merging import Part, merge
 from evenhand._files.native import as_votes, unnamed_baseline
-from evenhand._files.score_rows import SCORE_COLUMNS, holds_scores, score_votes
+from evenhand._files.score_rows import columns_used, holds_scores, score_votes
 from evenhand._files.sources import open_table
 from evenhand._files.table import ROW, SOURCE, Table
 from evenhand._files.values import Codes
@@ -37,12 +39,25 @@ def read_votes(
     values: Mapping[Any, Any] | None,
 ) -> VoteSet:
     """All the sources' votes as one checked set. The arguments are those of `evenhand.read`."""
-    pairwise, scored, answered = _by_kind(open_tables(sources, columns))
+    return votes_in(open_tables(sources, columns), baseline, values)
+
+
+def votes_in(
+    tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
+) -> VoteSet:
+    sheets = [table for table in tables if is_sheet(table)]
+    pairwise, scored, answered = _by_kind(
+        [table for table in tables if not is_sheet(table)], bool(sheets)
+    )
     codes, answers = Codes(values), answer_texts(answered)
+    if answers:  # The texts that were given win over a battle's own token counts.
+        pairwise = [table.without("conv_metadata") for table in pairwise]
     unnamed = unnamed_baseline(pairwise, answers, baseline)
     parts = [_pairwise_part(table, number, unnamed, codes) for number, table in enumerate(pairwise)]
     if scored:
         parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
+    for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
+        parts.append(_sheet_part(sheet, number, parts, answers))
     codes.check_taken()
     _check_mapped_are_used(pairwise, scored, answered)
     if answers:
@@ -55,11 +70,16 @@ def read_votes(
             )
     parts = [part for part in parts if len(part.votes)] or parts[:1]
     merged, unusable = merge(parts, answers)
-    whole = _encode(merged, [*pairwise, *scored], unusable)
-    return replace(whole, judges_are_guessed=any("judge" not in part.votes for part in parts))
+    whole = _encode(merged, [*pairwise, *scored, *sheets], unusable)
+    if not pairwise and (unscored := {model for _, model in answers} - {*whole.table("model_a")}):
+        log.warning("There are answers by %s, but no scores to compare", listed(sorted(unscored)))
+    guessed = any("judge" not in part.votes for part in parts)
+    return replace(whole, judges_are_guessed=guessed, gold=LABELLER if sheets else None)
 
 
-def _by_kind(tables: Sequence[Table]) -> tuple[list[Table], list[Table], list[Table]]:
+def _by_kind(
+    tables: Sequence[Table], has_sheets: bool
+) -> tuple[list[Table], list[Table], list[Table]]:
     """The tables of pairwise votes, of scores, and of answers that only lend their lengths."""
     pairwise = [table for table in tables if not (holds_scores(table) or holds_answers(table))]
     scored, answered = [], []
@@ -73,7 +93,7 @@ def _by_kind(tables: Sequence[Table]) -> tuple[list[Table], list[Table], list[Ta
                 log.info(
                     "%s gives lengths; for its scores too, add --column score=score", table.source
                 )
-    if not (pairwise or scored):
+    if not (pairwise or scored or has_sheets):
         raise InputError(
             "these are answers, not votes; add a votes file, run `evenhand judge`, or name a "
             "column of scores, where higher is better, with --column score=NAME"
@@ -97,19 +117,38 @@ def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Par
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
 
 
+def _sheet_part(sheet: Table, number: int, others: Sequence[Part], answers: AnswerTexts) -> Part:
+    sides = [
+        part.votes.select("prompt_id", side).unique().iter_rows()
+        for part in others
+        for side in ("model_a", "model_b")
+        if "prompt_id" in part.votes
+    ]
+    # Its verdicts are always sides, even where a model is called A or the votes use other codes.
+    votes = sheet_votes(sheet, chain(answers, *sides))
+    frame = typed_votes(votes, Codes({"a": "a", "b": "b"}))
+    log.info(
+        "Read %s from %s, as the judge %s", counted(len(frame), "label"), sheet.source, LABELLER
+    )
+    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), {})
+
+
 def _check_mapped_are_used(
     pairwise: Sequence[Table], scored: Sequence[Table], answered: Sequence[Table]
 ) -> None:
     used = set()
     for table in pairwise:
         results = (
-            ["winner", "loser"] if table.has("winner", "loser") and not table.has("model_a") else []
+            ["winner", "loser", "tie", "outcome"]
+            if table.has("winner", "loser") and not table.has("model_a")
+            else []
         )
         if table.has("model_a"):
             results = result_columns(table)
+            results += ["tie"] if {"outcome", "winner"} & {*results} else []
         usable = [*(n for n in COLUMN_TYPES if n != "outcome"), "answer_a", "answer_b", *results]
         used |= {name for name in table.mapped if name in usable or name.startswith(FEATURE)}
-    used |= {name for table in scored for name in table.mapped if name in SCORE_COLUMNS}
+    used |= {name for table in scored for name in table.mapped if name in columns_used(table)}
     used |= {name for table in answered for name in table.mapped if name in ANSWER_COLUMNS}
     for table in (*pairwise, *scored, *answered):
         check_mapped_are_used(table, used)

@@ -14,21 +14,21 @@ from evenhand._files.values import Codes
 SCORE_SIDES = (f"{FEATURE}score_a", f"{FEATURE}score_b")
 _THINGS = ("", "model", "answer", "response", "assistant", "candidate", "output", "option")
 _TIES = "tie draw equal same both neither tiebothbad bothbad bothgood tieinconsistent inconsistent"
-_WINNERS = {
+SIDE_WORDS = {
     **dict.fromkeys([*(f"{thing}a" for thing in _THINGS), "model1", "left", "first", "awins"], 1.0),
     **dict.fromkeys(
         [*(f"{thing}b" for thing in _THINGS), "model2", "right", "second", "bwins"], 0.0
     ),
     **dict.fromkeys(_TIES.split(), 0.5),
 }
-_MEANINGS = {**_WINNERS, **dict.fromkeys(["abstain", "abstention", "none", "skip", ""], None)}
+_MEANINGS = {**SIDE_WORDS, **dict.fromkeys(["abstain", "abstention", "none", "skip", ""], None)}
 _VALUES_ADVICE = "say what each code means with --values, as in --values CODE=a,CODE=b,CODE=tie"
 
 
 def result_columns(table: Table) -> list[str]:
     """The columns that say who won. Those that the user mapped come before any others."""
     forms = [["outcome", "winner"], list(ONE_HOT), list(SCORE_SIDES)]
-    if "outcome" in table.mapped and table.has("winner_tie") and not table.has(*ONE_HOT):
+    if "outcome" in table.mapped and table.has("winner_tie") and sum(map(table.has, ONE_HOT)) == 2:
         raise InputError(
             f"{table.source}: as outcome, one of the winner_model columns would make each tie a "
             "loss; leave out --column outcome, and all three are read"
@@ -58,6 +58,8 @@ def read_outcomes(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     if "outcome" not in frame:
         return _from_winner(table, frame, codes)
     needed = frame.with_columns(winner=pl.when(pl.col("outcome").is_null()).then("winner"))
+    if needed["winner"].is_null().all():
+        return frame["outcome"]
     return frame["outcome"].fill_null(_from_winner(table, needed, codes))
 
 
@@ -93,11 +95,11 @@ def _from_one_hot(table: Table, frame: pl.DataFrame) -> pl.Series:
 def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     """By the user's codes; else by a side's usual spellings, or the winning model's own name."""
     winner, meanings = frame["winner"], codes.take(_side)
-    coded = codes.spelled(winner)
+    coded = codes.matched(winner)
     is_coded = coded.is_in(list(meanings)).fill_null(False)
     lowered = winner.set(is_coded, None).str.to_lowercase()
     spelled = lowered.str.replace_all(r"[\W_]", "")
-    by_side = spelled.replace_strict(_WINNERS, default=None, return_dtype=pl.Float64)
+    by_side = spelled.replace_strict(SIDE_WORDS, default=None, return_dtype=pl.Float64)
     is_a, is_b = (lowered == frame[side].str.to_lowercase() for side in ("model_a", "model_b"))
     by_name = pl.select(pl.when(is_a & ~is_b).then(1.0).when(is_b & ~is_a).then(0.0)).to_series()
     outcome = by_side.fill_null(by_name)

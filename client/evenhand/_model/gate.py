@@ -1,15 +1,16 @@
 """Decides from a fit whether a candidate may be released."""
 
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from evenhand._core.boundary import FEWEST_PROMPTS
+from evenhand._core.boundary import FEWEST_PROMPTS, MOST_PROMPTS
 from evenhand._core.checks import check_choice, check_name
 from evenhand._core.errors import InputError, ServiceError
-from evenhand._core.text import listed, quoted
+from evenhand._core.text import counted, listed, quoted
 from evenhand._core.versions import UPGRADE_NEEDED
 from evenhand._model import rows
-from evenhand._model.forecast import prompts_needed
+from evenhand._model.forecast import labels_or_votes, prompts_needed
 from evenhand._model.objections import (
     WAIVABLE,
     Match,
@@ -120,13 +121,28 @@ class Rules:
             message = "The fit has categories, but this gate looks at none. Give it by_category."
             decision.warnings.add(code="OPTION_UNUSED", message=message)
         if decision.decision == INCONCLUSIVE and rate and rate.HasField("low"):
-            if not found and side == INCONCLUSIVE:
-                decision.prompts_needed = prompts_needed(
-                    rate, self.at_least, match.prompts, self.anytime
-                )
+            if side == INCONCLUSIVE and all(each.startswith("FEW_LABELS") for each in found):
+                self._add_forecast(decision, match, rate)
             if not self.anytime:
                 decision.reason += "; looking again with more votes calls for --anytime"
         return decision
+
+    def _add_forecast(self, decision: pb.GateDecision, match: Match, rate: pb.Estimate) -> None:
+        more = prompts_needed(rate, self.at_least, match.prompts, self.anytime)
+        if not match.anchored:
+            decision.prompts_needed = more
+        elif match.prompts >= (FEWEST_PROMPTS if self.anytime else 1):
+            labels, prompts, way = labels_or_votes(match, more)
+            decision.MergeFrom(pb.GateDecision(labels_needed=labels, prompts_needed=prompts))
+            decision.reason += f"; {way}"
+        else:  # No number of votes can stand in for the first labels.
+            labels = max(match.board.anchoring.labels, 1)
+            decision.labels_needed = min(
+                math.ceil(labels * more / max(match.prompts, 1)), MOST_PROMPTS
+            )
+            decision.reason += (
+                f"; about {counted(decision.labels_needed, 'more label')} would settle it"
+            )
 
     def _rate(self, match: Match) -> pb.Estimate | None:
         """`vs_baseline` with the interval that this gate decides on."""
@@ -160,12 +176,15 @@ class Rules:
         raw = f"{_raw_rate(match):.1%}"
         if not match.evidence.HasField("raw_head_to_head"):
             raw += f" to {match.baseline.raw_win_rate:.1%}, each against its own opponents"
+        if match.anchored and (judged := match.anchored[0].judges).HasField("low"):
+            raw += f"; {judged.estimate:.1%} by the judges alone"
         found = (
             f"{quoted(self.candidate)} beats {quoted(self.baseline)} {rate.estimate:.1%} of the "
-            f"time (raw {raw})"
+            f"time{' for people' if match.anchored else ''} (raw {raw})"
         )
         if self.anytime and match.prompts < FEWEST_PROMPTS:
-            few = f"{FEWEST_PROMPTS} prompts to decide, and has {match.prompts}"
+            noun = "labelled prompts" if match.anchored else "prompts"
+            few = f"{FEWEST_PROMPTS} {noun} to decide, and has {match.prompts}"
             return INCONCLUSIVE, f"{found}, but an anytime gate needs {few}"
         kind = "anytime " if self.anytime else "" if match.board.HasField("category") else "95% "
         found += f", and the {kind}interval of {rate.low:.1%} to {rate.high:.1%}"
@@ -197,7 +216,11 @@ class Rules:
             match = Match.on(board, self.candidate, self.baseline)
             side, reason = self._reading(match, bar)
             # A doubt must never turn a category's failure into the whole's pass.
-            found = self._objections(match, bar) if side != FAIL and match.prompts else []
+            found = (
+                self._objections(match, bar)
+                if side != FAIL and match.candidate.prompts and match.baseline.prompts
+                else []
+            )
             if side != FAIL and self._is_suspect(match, bar, is_doubted=bool(found)):
                 suspect.append(board.category)
             decision.categories.add(

@@ -55,9 +55,10 @@ def join_sets(sets: Sequence[VoteSet]) -> VoteSet:
                 "add it there, or give controls without it"
             )
             log.warning("The %s control's columns were left out: not every set has them", control)
+    gold = next((part.gold for part in sets if part.gold), None)
     guessed = any(part.judges_are_guessed for part in parts)
     joined = VoteSet.checked(catalog, columns, prompt_names, unusable)
-    return replace(joined, judges_are_guessed=guessed)
+    return replace(joined, judges_are_guessed=guessed, gold=gold)
 
 
 def _with_alike_columns(parts: Sequence[VoteSet]) -> list[VoteSet]:

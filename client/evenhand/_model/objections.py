@@ -8,7 +8,7 @@ from typing import Self
 from evenhand._core.boundary import logit
 from evenhand._core.text import quoted
 from evenhand.v1 import results_pb2
-from evenhand.v1.results_pb2 import Estimate, FitSummary, GateEvidence, Standing
+from evenhand.v1.results_pb2 import AnchoredModel, Estimate, FitSummary, GateEvidence, Standing
 
 WAIVABLE = (
     "CONTROL_DROPPED",
@@ -21,6 +21,7 @@ WAIVABLE = (
     "REPEATED_VOTES",
     "UNBALANCED",
     "CATEGORY_REGRESSED",
+    "FEW_LABELS",
 )
 _OF_ONE_MODEL = {
     "LOW_COVERAGE": "over 10% of the {}'s votes are abstentions",
@@ -51,18 +52,22 @@ class Match:
     # The candidate's, and the baseline's. A result of the first release has none.
     evidence: GateEvidence
     baseline_evidence: GateEvidence
+    # In a fit with gold, the same two's rows of `anchoring`.
+    anchored: tuple[AnchoredModel, ...]
 
     @classmethod
     def on(cls, board: FitSummary, candidate: str, baseline: str) -> Self:
         """A model that the board lacks, as a category's may, gets an empty row."""
         rows = {row.model: row for row in board.leaderboard}
         evidence = {each.model: each for each in board.gate_evidence}
+        anchored = {each.model: each for each in board.anchoring.models}
         return cls(
             board,
             rows.get(candidate, Standing(model=candidate)),
             rows.get(baseline, Standing(model=baseline)),
             evidence.get(candidate, GateEvidence()),
             evidence.get(baseline, GateEvidence()),
+            tuple(anchored[name] for name in (candidate, baseline) if name in anchored),
         )
 
     @property
@@ -71,7 +76,9 @@ class Match:
 
     @property
     def prompts(self) -> int:
-        return min(self.candidate.prompts, self.baseline.prompts)
+        """Those of the side with fewer. With gold, only the labelled ones count."""
+        labelled = (each.labelled_prompts for each in self.anchored)
+        return min(self.candidate.prompts, self.baseline.prompts, *labelled)
 
 
 def objections(match: Match) -> Iterator[Objection]:
@@ -87,6 +94,8 @@ def objections(match: Match) -> Iterator[Objection]:
     for warning in board.warnings:
         if warning.code == "SELF_BATTLES" and warning.controls:
             yield warning.code, f"{warning.controls[0]} rests on votes of a model against itself"
+        if warning.code == "FEW_LABELS" and {candidate.model, baseline.model} & {*warning.models}:
+            yield warning.code, "there are too few labels to trust"
         if warning.code not in _OF_ONE_MODEL:
             continue
         if candidate.model in warning.models:
@@ -140,6 +149,8 @@ def is_unjudged(match: Match) -> bool:
 def is_plainly_below(match: Match, bar: float) -> bool:
     """Whether the raw votes against the baseline leave no doubt, each prompt counting as one."""
     evidence, raw = match.evidence, match.candidate.raw_win_rate
+    if match.anchored:  # Too few labels must not hide what the judges plainly see.
+        return match.anchored[0].judges.HasField("high") and match.anchored[0].judges.high < bar
     if evidence.HasField("raw_head_to_head"):
         raw = evidence.raw_head_to_head
     elif evidence.model:

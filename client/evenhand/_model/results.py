@@ -130,6 +130,11 @@ class FitResult(Result):
         return rows(self.summary.effects)
 
     @property
+    def anchoring(self) -> pb.Anchoring | None:
+        """With `gold`, the labels, and each model's figure from the judges, the people and both."""
+        return row(self.summary.anchoring) if self.summary.HasField("anchoring") else None
+
+    @property
     def categories(self) -> dict[str, "FitResult"]:
         """With `by_category`, each category's own fit, without per-vote probabilities."""
         return {board.category: FitResult(board, {}) for board in self.summary.categories}
@@ -169,6 +174,11 @@ class ArbitrationResult(Result):
         if verdicts is not None:
             result.verdicts = verdicts_from_json(verdicts)
         return result
+
+    @property
+    def learned(self) -> pb.LearnedRule | None:
+        """With the rule "learned", each judge's weight, and the rule's accuracy beside theirs."""
+        return row(self.summary.learned) if self.summary.HasField("learned") else None
 
     @cached_property
     def comparisons(self) -> Comparisons:

@@ -9,8 +9,8 @@ from google.protobuf.message import Message
 from evenhand.v1.results_pb2 import Estimate
 
 M = TypeVar("M", bound=Message)
-# These are no measurements: unset, no number of prompts would help, and no category has a bar.
-_ZERO_WHEN_UNSET = ("prompts_needed", "category_at_least")
+# These are no measurements: unset, no prompts or labels would help, and no category has a bar.
+_ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
 
 
 class _Row:

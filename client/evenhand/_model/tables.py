@@ -23,6 +23,9 @@ def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
         columns["category"] = [
             board.category or None for board in boards for _ in board.leaderboard
         ]
+    if summary.HasField("anchoring"):
+        anchored = [row for board in boards for row in board.anchoring.models]
+        columns |= message_columns(pb.AnchoredModel.DESCRIPTOR, anchored)
     columns["provisional"] = columns.pop("provisional")  # Older columns keep their places.
     return columns
 

@@ -123,9 +123,19 @@ class Fit(FitOptions, Task[FitResult]):
 
     They are any of "length", "style", "position", "family" and the names of the votes' features.
     `steps` with `learning_rate` selects the reference descent in place of the converged fit.
+    `gold` names the judge whose votes are people's labels; a sheet of labels sets it by itself.
     """
 
     _kind = kinds.FIT
+
+    def _options(self) -> dict[str, Any]:
+        options = super()._options()
+        # Pooled with the judges' votes, a few hundred labels would count for next to nothing.
+        if options["gold"] is None and (gold := self.votes._set.gold):
+            if gold not in self.votes._set.catalog.judges:
+                raise InputError("the sheet has no verdict yet; fill it in, or leave it out")
+            options["gold"] = gold
+        return options
 
 
 @dataclass(eq=False, repr=False)

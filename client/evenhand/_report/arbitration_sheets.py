@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evenhand._core.text import counted
-from evenhand._report.sheet import Sheet, votes_phrase
+from evenhand._report.sheet import Sheet, figure, votes_phrase
 from evenhand.v1 import results_pb2 as pb
 
 
@@ -30,3 +30,19 @@ def sheets(summary: pb.ArbitrationSummary) -> Iterator[Sheet]:
             f"{counted(summary.recused_ballots, 'ballot')}."
         ),
     )
+    yield _learned(summary.learned)
+
+
+def _learned(rule: pb.LearnedRule) -> Sheet:
+    columns = {
+        "Judge": [row.judge for row in rule.judges],
+        "Weight": [f"{row.weight:+.3f}" for row in rule.judges],
+        "Accuracy": [figure(row, "accuracy", ".1%") for row in rule.judges],
+    }
+    note = f"Learnt from {counted(rule.labels, 'label')}."
+    if rule.HasField("best_judge_accuracy"):
+        note += (
+            f" Cross-validated, the rule agrees with {rule.cross_validated_accuracy:.1%} of them, "
+            f"and the best single judge, {rule.best_judge}, with {rule.best_judge_accuracy:.1%}."
+        )
+    return Sheet.of_columns("Whom the panel believes", columns, ["Judge"], note)

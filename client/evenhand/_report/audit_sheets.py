@@ -80,7 +80,9 @@ def _reliability(summary: pb.AuditSummary) -> Sheet:
     }
     if summary.settings.HasField("gold"):
         columns["Accuracy"] = [figure(judge, "gold_accuracy", ".1%") for judge in judges]
+        columns["95% interval"] = [bounds(judge.gold_accuracy_interval, ".1%") for judge in judges]
         columns["Kappa"] = [figure(judge, "gold_kappa", ".2f") for judge in judges]
+        columns["Its interval"] = [bounds(judge.gold_kappa_interval, ".2f") for judge in judges]
         note = f"Accuracy and kappa are against {summary.settings.gold}."
     return Sheet.of_columns("Reliability", columns, ["Judge"], note)
 

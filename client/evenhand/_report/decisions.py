@@ -12,6 +12,8 @@ from evenhand.v1.results_pb2 import CategoryDecision, GateDecision
 def sentences(decision: GateDecision) -> list[str]:
     """The decision with its reason, and then what would settle it."""
     lines = [f"{decision.decision.upper()}: {decision.reason}."]
+    if "settle it" in decision.reason:  # With gold, the reason sets labels against votes.
+        return lines
     if decision.prompts_needed >= MOST_PROMPTS:
         lines.append("The estimate is too near the bar for more prompts to settle it.")
     elif decision.prompts_needed:

@@ -1,21 +1,26 @@
 """What to show of a fit."""
 
 from collections.abc import Iterator, Sequence
+from typing import Literal
 
 from evenhand._core.controls import LENGTH_SHAPES, control
 from evenhand._core.text import counted
-from evenhand._report.sheet import Sheet, bounds, figure, votes_phrase
+from evenhand._report.sheet import ABSENT, Sheet, bounds, figure, votes_phrase
 from evenhand.v1 import results_pb2 as pb
 
 
 def headline(summary: pb.FitSummary) -> str:
     removed = ", ".join(dict.fromkeys(effect.control for effect in summary.effects))
     models = counted(len(summary.models), "model")
-    return f"{votes_phrase(summary)} on {models}; biases removed: {removed or 'none'}"
+    line = f"{votes_phrase(summary)} on {models}; biases removed: {removed or 'none'}"
+    if summary.HasField("anchoring"):
+        line += f"; anchored to {counted(summary.anchoring.labels, 'label')}"
+    return line
 
 
 def sheets(summary: pb.FitSummary) -> Iterator[Sheet]:
     yield _leaderboard(summary)
+    yield _anchoring(summary)
     yield effects_sheet(summary.effects, summary.settings.length_shape)
     yield _adjustments(summary)
     yield from map(_leaderboard, summary.categories)
@@ -55,6 +60,32 @@ def _leaderboard(summary: pb.FitSummary) -> Sheet:
     title = f"Leaderboard: {summary.category}" if summary.HasField("category") else "Leaderboard"
     note = "" if summary.HasField("category") else note
     return Sheet.of_columns(title, columns, ("Rank", "Model", ""), note)
+
+
+def _anchoring(summary: pb.FitSummary) -> Sheet:
+    anchoring, has_baseline = summary.anchoring, summary.settings.HasField("baseline")
+    form = ".1%" if has_baseline else ".0f"
+
+    def cell(row: pb.AnchoredModel, name: Literal["judges", "people", "anchored"]) -> str:
+        if not row.HasField(name):
+            return ABSENT
+        return f"{figure(row, name, form)} ({bounds(getattr(row, name), form)})"
+
+    rows = [row for row in anchoring.models if row.model != summary.settings.baseline]
+    columns = {
+        "Model": [row.model for row in rows],
+        "Judges alone": [cell(row, "judges") for row in rows],
+        "People alone": [cell(row, "people") for row in rows],
+        "Anchored": [cell(row, "anchored") for row in rows],
+        "Labels": [f"{row.labels:,}" for row in rows],
+    }
+    note = (
+        f"{'Vs base' if has_baseline else 'Ratings'}, with 95% intervals. "
+        f"{anchoring.labels:,} of {counted(anchoring.pairs, 'pair')} are labelled."
+    )
+    if anchoring.HasField("label_worth"):
+        note += f" With the judges' help, a label is worth {anchoring.label_worth:.1f} labels."
+    return Sheet.of_columns("Anchored to people", columns, ["Model"], note)
 
 
 def effects_sheet(effects: Sequence[pb.Effect], length_shape: str) -> Sheet:

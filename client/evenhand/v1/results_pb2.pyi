@@ -414,6 +414,7 @@ class FitSummary(google.protobuf.message.Message):
     CATEGORIES_FIELD_NUMBER: builtins.int
     CATEGORY_FIELD_NUMBER: builtins.int
     GATE_EVIDENCE_FIELD_NUMBER: builtins.int
+    ANCHORING_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """Rows in the set, abstentions included."""
     abstentions: builtins.int
@@ -462,6 +463,10 @@ class FitSummary(google.protobuf.message.Message):
     def gate_evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GateEvidence]:
         """One entry for each model whose `vs_baseline` has an interval."""
 
+    @property
+    def anchoring(self) -> global___Anchoring:
+        """With `gold`, what the labels did. `leaderboard` is then the anchored one."""
+
     def __init__(
         self,
         *,
@@ -480,15 +485,107 @@ class FitSummary(google.protobuf.message.Message):
         categories: collections.abc.Iterable[global___FitSummary] | None = ...,
         category: builtins.str | None = ...,
         gate_evidence: collections.abc.Iterable[global___GateEvidence] | None = ...,
+        anchoring: global___Anchoring | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "category", b"category", "length_coefficient", b"length_coefficient", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "anchoring", b"anchoring", "category", b"category", "length_coefficient", b"length_coefficient", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "anchoring", b"anchoring", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_length_coefficient", b"_length_coefficient"]) -> typing.Literal["length_coefficient"] | None: ...
 
 global___FitSummary = FitSummary
+
+@typing.final
+class Anchoring(google.protobuf.message.Message):
+    """How people's labels anchored a fit."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PAIRS_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    LABEL_WORTH_FIELD_NUMBER: builtins.int
+    MODELS_FIELD_NUMBER: builtins.int
+    pairs: builtins.int
+    """Distinct prompts and pairs of models."""
+    labels: builtins.int
+    """Those that the gold judge gave an outcome."""
+    label_worth: builtins.float
+    """The median of the models' `label_worth`."""
+    @property
+    def models(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___AnchoredModel]:
+        """In the order of the leaderboard."""
+
+    def __init__(
+        self,
+        *,
+        pairs: builtins.int = ...,
+        labels: builtins.int = ...,
+        label_worth: builtins.float | None = ...,
+        models: collections.abc.Iterable[global___AnchoredModel] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_label_worth", b"_label_worth", "label_worth", b"label_worth"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_label_worth", b"_label_worth", "label_worth", b"label_worth", "labels", b"labels", "models", b"models", "pairs", b"pairs"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_label_worth", b"_label_worth"]) -> typing.Literal["label_worth"] | None: ...
+
+global___Anchoring = Anchoring
+
+@typing.final
+class AnchoredModel(google.protobuf.message.Message):
+    """One model's figure three ways. The figure is `vs_baseline` with a baseline, and else `rating`."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    JUDGES_FIELD_NUMBER: builtins.int
+    PEOPLE_FIELD_NUMBER: builtins.int
+    ANCHORED_FIELD_NUMBER: builtins.int
+    LABELS_FIELD_NUMBER: builtins.int
+    LABELLED_PROMPTS_FIELD_NUMBER: builtins.int
+    LABEL_WORTH_FIELD_NUMBER: builtins.int
+    LABEL_SHARE_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The model's name."""
+    labels: builtins.int
+    """Its labelled pairs."""
+    labelled_prompts: builtins.int
+    """The prompts that those are on."""
+    label_worth: builtins.float
+    """How many labels alone would be as precise as one is with the judges' help."""
+    label_share: builtins.float
+    """The share of the anchored variance that more labels would shrink; more votes shrink the rest."""
+    @property
+    def judges(self) -> global___Estimate:
+        """From the judges' votes alone."""
+
+    @property
+    def people(self) -> global___Estimate:
+        """From the labels alone."""
+
+    @property
+    def anchored(self) -> global___Estimate:
+        """From both, as on the leaderboard."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        judges: global___Estimate | None = ...,
+        people: global___Estimate | None = ...,
+        anchored: global___Estimate | None = ...,
+        labels: builtins.int = ...,
+        labelled_prompts: builtins.int = ...,
+        label_worth: builtins.float | None = ...,
+        label_share: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judges", b"judges", "label_share", b"label_share", "label_worth", b"label_worth", "people", b"people"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judges", b"judges", "label_share", b"label_share", "label_worth", b"label_worth", "labelled_prompts", b"labelled_prompts", "labels", b"labels", "model", b"model", "people", b"people"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_label_share", b"_label_share"]) -> typing.Literal["label_share"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_label_worth", b"_label_worth"]) -> typing.Literal["label_worth"] | None: ...
+
+global___AnchoredModel = AnchoredModel
 
 @typing.final
 class GateDecision(google.protobuf.message.Message):
@@ -508,6 +605,7 @@ class GateDecision(google.protobuf.message.Message):
     ANYTIME_FIELD_NUMBER: builtins.int
     CATEGORY_AT_LEAST_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
+    LABELS_NEEDED_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -526,6 +624,8 @@ class GateDecision(google.protobuf.message.Message):
     """Whether the intervals hold however often the gate is run."""
     category_at_least: builtins.float
     """In a gate by category, the bar for each."""
+    labels_needed: builtins.int
+    """With `gold`, roughly how many more labels would settle it; `reason` says whether alone."""
     @property
     def vs_baseline(self) -> global___Estimate:
         """The candidate's debiased probability of beating the baseline, with the interval decided on."""
@@ -553,11 +653,14 @@ class GateDecision(google.protobuf.message.Message):
         anytime: builtins.bool = ...,
         category_at_least: builtins.float | None = ...,
         categories: collections.abc.Iterable[global___CategoryDecision] | None = ...,
+        labels_needed: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_labels_needed", b"_labels_needed"]) -> typing.Literal["labels_needed"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_prompts_needed", b"_prompts_needed"]) -> typing.Literal["prompts_needed"] | None: ...
     @typing.overload
@@ -696,6 +799,8 @@ class JudgeAudit(google.protobuf.message.Message):
     RECORDS_FIELD_NUMBER: builtins.int
     RANK_CHANGES_FIELD_NUMBER: builtins.int
     ABSENT_FIELD_NUMBER: builtins.int
+    GOLD_ACCURACY_INTERVAL_FIELD_NUMBER: builtins.int
+    GOLD_KAPPA_INTERVAL_FIELD_NUMBER: builtins.int
     judge: builtins.str
     """The judge's name."""
     family: builtins.str
@@ -732,6 +837,14 @@ class JudgeAudit(google.protobuf.message.Message):
     def absent(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """For each figure above that the data cannot give: its field name, and why."""
 
+    @property
+    def gold_accuracy_interval(self) -> global___Estimate:
+        """`gold_accuracy` with its interval, clustered by prompt."""
+
+    @property
+    def gold_kappa_interval(self) -> global___Estimate:
+        """`gold_kappa` with its interval, clustered by prompt."""
+
     def __init__(
         self,
         *,
@@ -748,9 +861,11 @@ class JudgeAudit(google.protobuf.message.Message):
         records: collections.abc.Iterable[global___Record] | None = ...,
         rank_changes: collections.abc.Iterable[global___RankChange] | None = ...,
         absent: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        gold_accuracy_interval: global___Estimate | None = ...,
+        gold_kappa_interval: global___Estimate | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_gold_accuracy", b"_gold_accuracy", "_gold_kappa", b"_gold_kappa", "_order_consistency", b"_order_consistency", "favoritism_margin", b"favoritism_margin", "gold_accuracy", b"gold_accuracy", "gold_kappa", b"gold_kappa", "margin_vs_other_families", b"margin_vs_other_families", "order_consistency", b"order_consistency"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_gold_accuracy", b"_gold_accuracy", "_gold_kappa", b"_gold_kappa", "_order_consistency", b"_order_consistency", "absent", b"absent", "abstention_rate", b"abstention_rate", "family", b"family", "favoritism_margin", b"favoritism_margin", "flagged", b"flagged", "gold_accuracy", b"gold_accuracy", "gold_kappa", b"gold_kappa", "judge", b"judge", "margin_vs_other_families", b"margin_vs_other_families", "order_consistency", b"order_consistency", "rank_changes", b"rank_changes", "records", b"records", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_gold_accuracy", b"_gold_accuracy", "_gold_kappa", b"_gold_kappa", "_order_consistency", b"_order_consistency", "favoritism_margin", b"favoritism_margin", "gold_accuracy", b"gold_accuracy", "gold_accuracy_interval", b"gold_accuracy_interval", "gold_kappa", b"gold_kappa", "gold_kappa_interval", b"gold_kappa_interval", "margin_vs_other_families", b"margin_vs_other_families", "order_consistency", b"order_consistency"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_gold_accuracy", b"_gold_accuracy", "_gold_kappa", b"_gold_kappa", "_order_consistency", b"_order_consistency", "absent", b"absent", "abstention_rate", b"abstention_rate", "family", b"family", "favoritism_margin", b"favoritism_margin", "flagged", b"flagged", "gold_accuracy", b"gold_accuracy", "gold_accuracy_interval", b"gold_accuracy_interval", "gold_kappa", b"gold_kappa", "gold_kappa_interval", b"gold_kappa_interval", "judge", b"judge", "margin_vs_other_families", b"margin_vs_other_families", "order_consistency", b"order_consistency", "rank_changes", b"rank_changes", "records", b"records", "votes", b"votes"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gold_accuracy", b"_gold_accuracy"]) -> typing.Literal["gold_accuracy"] | None: ...
     @typing.overload
@@ -873,6 +988,7 @@ class ArbitrationSummary(google.protobuf.message.Message):
     CATEGORIES_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
     JUDGE_FINGERPRINTS_FIELD_NUMBER: builtins.int
+    LEARNED_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """Rows in the set, abstentions included."""
     abstentions: builtins.int
@@ -911,6 +1027,10 @@ class ArbitrationSummary(google.protobuf.message.Message):
     def judge_fingerprints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Where a judge had several set-ups, the names for the verdicts' `judge_fingerprint`."""
 
+    @property
+    def learned(self) -> global___LearnedRule:
+        """With the rule "learned", what it learnt."""
+
     def __init__(
         self,
         *,
@@ -926,11 +1046,83 @@ class ArbitrationSummary(google.protobuf.message.Message):
         categories: collections.abc.Iterable[builtins.str] | None = ...,
         settings: evenhand.v1.tasks_pb2.ArbitrateTask | None = ...,
         judge_fingerprints: collections.abc.Iterable[builtins.str] | None = ...,
+        learned: global___LearnedRule | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["abstentions", b"abstentions", "categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "models", b"models", "pairs", b"pairs", "records", b"records", "recused_ballots", b"recused_ballots", "settings", b"settings", "undecided", b"undecided", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["learned", b"learned", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["abstentions", b"abstentions", "categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "learned", b"learned", "models", b"models", "pairs", b"pairs", "records", b"records", "recused_ballots", b"recused_ballots", "settings", b"settings", "undecided", b"undecided", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
 
 global___ArbitrationSummary = ArbitrationSummary
+
+@typing.final
+class LearnedRule(google.protobuf.message.Message):
+    """Whom a panel believes, as learnt from the gold judge's votes."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LABELS_FIELD_NUMBER: builtins.int
+    JUDGES_FIELD_NUMBER: builtins.int
+    CROSS_VALIDATED_ACCURACY_FIELD_NUMBER: builtins.int
+    BEST_JUDGE_FIELD_NUMBER: builtins.int
+    BEST_JUDGE_ACCURACY_FIELD_NUMBER: builtins.int
+    labels: builtins.int
+    """Pairs that the gold judge gave an outcome."""
+    cross_validated_accuracy: builtins.float
+    """The rule's agreement with labels that it was not fitted on, a tie earning half. It counts the
+    pairs where the gold judge has a winner.
+    """
+    best_judge: builtins.str
+    """The judge with the highest `accuracy`."""
+    best_judge_accuracy: builtins.float
+    """That judge's `accuracy`."""
+    @property
+    def judges(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___JudgeWeight]:
+        """One entry for each judge but the gold one."""
+
+    def __init__(
+        self,
+        *,
+        labels: builtins.int = ...,
+        judges: collections.abc.Iterable[global___JudgeWeight] | None = ...,
+        cross_validated_accuracy: builtins.float | None = ...,
+        best_judge: builtins.str = ...,
+        best_judge_accuracy: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_best_judge_accuracy", b"_best_judge_accuracy", "_cross_validated_accuracy", b"_cross_validated_accuracy", "best_judge_accuracy", b"best_judge_accuracy", "cross_validated_accuracy", b"cross_validated_accuracy"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_best_judge_accuracy", b"_best_judge_accuracy", "_cross_validated_accuracy", b"_cross_validated_accuracy", "best_judge", b"best_judge", "best_judge_accuracy", b"best_judge_accuracy", "cross_validated_accuracy", b"cross_validated_accuracy", "judges", b"judges", "labels", b"labels"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_best_judge_accuracy", b"_best_judge_accuracy"]) -> typing.Literal["best_judge_accuracy"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_cross_validated_accuracy", b"_cross_validated_accuracy"]) -> typing.Literal["cross_validated_accuracy"] | None: ...
+
+global___LearnedRule = LearnedRule
+
+@typing.final
+class JudgeWeight(google.protobuf.message.Message):
+    """One judge's say under a learned rule."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    JUDGE_FIELD_NUMBER: builtins.int
+    WEIGHT_FIELD_NUMBER: builtins.int
+    ACCURACY_FIELD_NUMBER: builtins.int
+    judge: builtins.str
+    """The judge's name."""
+    weight: builtins.float
+    """Log-odds for the side that it favours. It may be negative."""
+    accuracy: builtins.float
+    """Its agreement on the same pairs as the rule's; one that it has no vote on earns half."""
+    def __init__(
+        self,
+        *,
+        judge: builtins.str = ...,
+        weight: builtins.float = ...,
+        accuracy: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "accuracy", b"accuracy"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_accuracy", b"_accuracy", "accuracy", b"accuracy", "judge", b"judge", "weight", b"weight"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_accuracy", b"_accuracy"]) -> typing.Literal["accuracy"] | None: ...
+
+global___JudgeWeight = JudgeWeight
 
 @typing.final
 class ResultColumns(google.protobuf.message.Message):

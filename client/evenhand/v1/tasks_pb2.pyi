@@ -135,6 +135,7 @@ class FitTask(google.protobuf.message.Message):
     STEPS_FIELD_NUMBER: builtins.int
     LEARNING_RATE_FIELD_NUMBER: builtins.int
     BY_CATEGORY_FIELD_NUMBER: builtins.int
+    GOLD_FIELD_NUMBER: builtins.int
     length_shape: builtins.str
     """"linear" (default), "tanh" or "relative"."""
     per_judge: builtins.bool
@@ -155,6 +156,10 @@ class FitTask(google.protobuf.message.Message):
     """The step size of the reference descent."""
     by_category: builtins.bool
     """Adds one board for each category."""
+    gold: builtins.str
+    """A judge whose votes are people's labels of random pairs. The board is then the one that it
+    would give if it voted on every pair.
+    """
     @property
     def controls(self) -> global___Controls:
         """The biases to remove. Default: length where the votes have lengths."""
@@ -178,13 +183,16 @@ class FitTask(google.protobuf.message.Message):
         steps: builtins.int | None = ...,
         learning_rate: builtins.float | None = ...,
         by_category: builtins.bool = ...,
+        gold: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "controls", b"controls", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "families", b"families", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "per_judge", b"per_judge", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "controls", b"controls", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "per_judge", b"per_judge", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bootstrap", b"_bootstrap"]) -> typing.Literal["bootstrap"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gold", b"_gold"]) -> typing.Literal["gold"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_learning_rate", b"_learning_rate"]) -> typing.Literal["learning_rate"] | None: ...
     @typing.overload
@@ -272,12 +280,15 @@ class ArbitrateTask(google.protobuf.message.Message):
     RULE_FIELD_NUMBER: builtins.int
     RECUSAL_WEIGHT_FIELD_NUMBER: builtins.int
     QUORUM_FIELD_NUMBER: builtins.int
+    GOLD_FIELD_NUMBER: builtins.int
     rule: builtins.str
-    """"plurality", "borda" or "consistent" (default)."""
+    """"plurality", "borda", "consistent" (default) or "learned"."""
     recusal_weight: builtins.float
     """The weight of a judge that shares a family with exactly one side. Default 0.5."""
     quorum: builtins.int
     """The fewest judges whose votes make a verdict. Default 1."""
+    gold: builtins.str
+    """For "learned", the judge whose votes teach it whom to believe. It is no member of the panel."""
     @property
     def families(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Name or glob, in any letter case, to family. Without it, nobody is recused."""
@@ -289,9 +300,12 @@ class ArbitrateTask(google.protobuf.message.Message):
         rule: builtins.str | None = ...,
         recusal_weight: builtins.float | None = ...,
         quorum: builtins.int | None = ...,
+        gold: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_quorum", b"_quorum", "_recusal_weight", b"_recusal_weight", "_rule", b"_rule", "quorum", b"quorum", "recusal_weight", b"recusal_weight", "rule", b"rule"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_quorum", b"_quorum", "_recusal_weight", b"_recusal_weight", "_rule", b"_rule", "families", b"families", "quorum", b"quorum", "recusal_weight", b"recusal_weight", "rule", b"rule"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_gold", b"_gold", "_quorum", b"_quorum", "_recusal_weight", b"_recusal_weight", "_rule", b"_rule", "gold", b"gold", "quorum", b"quorum", "recusal_weight", b"recusal_weight", "rule", b"rule"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_gold", b"_gold", "_quorum", b"_quorum", "_recusal_weight", b"_recusal_weight", "_rule", b"_rule", "families", b"families", "gold", b"gold", "quorum", b"quorum", "recusal_weight", b"recusal_weight", "rule", b"rule"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_gold", b"_gold"]) -> typing.Literal["gold"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_quorum", b"_quorum"]) -> typing.Literal["quorum"] | None: ...
     @typing.overload

@@ -4,18 +4,18 @@ import torch
 from torch import Tensor
 
 from evenhand._core.columns import NO_NAME, PROMPT_NAMES
-from evenhand._core.controls import FEATURE, STYLES
 from evenhand._core.faults import mixed_judges
 from evenhand._core.wire import Columns
-from evenhand.v1.results_pb2 import ArbitrationSummary, Record
+from evenhand.v1.results_pb2 import ArbitrationSummary, JudgeWeight, LearnedRule, Record
 from evenhand.v1.tasks_pb2 import ArbitrateTask
 from evenhand_server.analysis import cautions, vote_faults
 from evenhand_server.analysis.dataset import Dataset, Kin
-from evenhand_server.analysis.messages import record_rows
+from evenhand_server.analysis.messages import known, record_rows
+from evenhand_server.analysis.pairs import pair_columns
+from evenhand_server.stats import calibration
 from evenhand_server.stats.arbitration import Verdicts, arbitrate, records
 from evenhand_server.stats.ballots import Ballots, gather_ballots
 from evenhand_server.stats.monitor import Monitor
-from evenhand_server.stats.tensors import sum_by
 
 
 def run_arbitration(
@@ -24,8 +24,11 @@ def run_arbitration(
     monitor.report("gathering ballots")
     ballots = gather_ballots(data.votes, data.columns.get("order_known"))
     monitor.report("arbitrating")
-    kin = data.kin(task.families)
-    verdicts, panel_records = settle(task, data, ballots, kin)
+    kin, weights, learned = data.kin(task.families), None, None
+    if task.HasField("gold"):
+        weights, learned = _learn(task, data, ballots, kin, monitor)
+        ballots = ballots.without(data.judges.index(task.gold))
+    verdicts, panel_records = settle(task, data, ballots, kin, weights)
     summary = ArbitrationSummary(
         votes=len(data.votes),
         abstentions=int(data.abstained.sum()),
@@ -33,15 +36,18 @@ def run_arbitration(
         undecided=int(verdicts.outcome.isnan().sum()),
         recused_ballots=int(verdicts.recused.sum()),
         records=panel_records,
-        warnings=cautions.unknown_families(data, kin) if task.families else (),
+        warnings=cautions.unknown_families(data, kin, task.gold) if task.families else (),
         models=data.models,
         judges=data.judges,
         categories=data.categories,
         settings=task,
+        learned=learned,
     )
+    if learned:
+        summary.warnings.extend(vote_faults.few_labels_in_all(learned.labels, data.models))
     summary.warnings.extend(vote_faults.mixed_judges(data))
     monitor.check()
-    as_votes = _as_votes(data, ballots, verdicts)
+    as_votes = pair_columns(data, ballots, verdicts.outcome)
     if (setups := _setups(data, ballots)) is not None:
         summary.judge_fingerprints.extend(setups[0])
         as_votes["judge_fingerprint"] = setups[1]
@@ -61,42 +67,45 @@ def run_arbitration(
 
 
 def settle(
-    task: ArbitrateTask, data: Dataset, ballots: Ballots, kin: Kin
+    task: ArbitrateTask, data: Dataset, ballots: Ballots, kin: Kin, learned: Tensor | None = None
 ) -> tuple[Verdicts, list[Record]]:
+    """Each pair's verdict and each model's record. `learned` has a weight for each judge."""
     conflicted = ballots.kinship(kin.model, kin.judge) != 0
-    verdicts = arbitrate(ballots, conflicted, task.rule, task.recusal_weight, task.quorum)
+    verdicts = arbitrate(ballots, conflicted, task.rule, task.recusal_weight, task.quorum, learned)
     once = torch.ones_like(verdicts.outcome)
     totals = records(ballots.model_a, ballots.model_b, verdicts.outcome, once, len(data.models))
     return verdicts, record_rows(data.models, totals)
 
 
-def _as_votes(data: Dataset, ballots: Ballots, verdicts: Verdicts) -> dict[str, Tensor]:
-    """One row a pair. Its votes should agree on the answers; if not, no row order is favoured."""
-    given, turned = data.columns, data.votes.model_a > data.votes.model_b
-    sizes = torch.bincount(ballots.vote_pair, minlength=ballots.num_pairs)
+def _learn(
+    task: ArbitrateTask, data: Dataset, ballots: Ballots, kin: Kin, monitor: Monitor
+) -> tuple[Tensor, LearnedRule]:
+    """A weight for each judge, the gold one's being 0, and an account of how well they do."""
+    gold = data.judges.index(task.gold)
+    recused = ballots.kinship(kin.model, kin.judge) != 0
+    say = torch.ones_like(ballots.outcome).masked_fill_(recused, task.recusal_weight)
+    labels, leans = calibration.gold_and_leans(ballots, gold, say)
+    labelled = ~labels.isnan()
+    vote_faults.check_has_labels(task.gold, labelled)
+    y, leans = labels[labelled], leans[:, labelled]
+    weights = calibration.judge_weights(leans, y, monitor)
+    held_out = calibration.held_out_margins(leans, y, ballots.prompt[labelled], monitor)
+    alone = calibration.agreement(calibration.gold_and_leans(ballots, gold)[1][:, labelled], y)
 
-    def mean(values: Tensor) -> Tensor:
-        return (sum_by(ballots.vote_pair, values, ballots.num_pairs) / sizes).to(values.dtype)
-
-    votes = {
-        "model_a": ballots.model_a.int(),
-        "model_b": ballots.model_b.int(),
-        "outcome": verdicts.outcome,
-        "order_known": torch.zeros_like(verdicts.outcome, dtype=torch.bool),
-    }
-    if data.prompts:
-        votes["prompt_id"] = data.prompts[0][ballots.prompt].int()
-    for a, b in ((f"{stem}_a", f"{stem}_b") for stem in ("length", *STYLES)):
-        if a in given:
-            votes[a] = mean(torch.where(turned, given[b], given[a]))
-            votes[b] = mean(torch.where(turned, given[a], given[b]))
-    for name, delta in given.items():
-        if name.startswith(FEATURE) or (name == "length_difference" and "length_a" not in given):
-            votes[name] = mean(torch.where(turned, -delta, delta))
-    if "category" in given:
-        votes["category"] = given["category"].new_zeros(ballots.num_pairs)
-        votes["category"].scatter_reduce_(0, ballots.vote_pair, given["category"], "amax")
-    return votes
+    names = [name for name in data.judges if name != task.gold]
+    rows = [
+        JudgeWeight(judge=name, weight=weight, accuracy=known(accuracy))
+        for name, weight, accuracy in zip(names, weights.tolist(), alone.tolist(), strict=True)
+    ]
+    rule = LearnedRule(
+        labels=len(y),
+        judges=rows,
+        cross_validated_accuracy=known(calibration.agreement(held_out, y)),
+    )
+    if scored := [row for row in rows if row.HasField("accuracy")]:
+        best = max(scored, key=lambda row: row.accuracy)
+        rule.best_judge, rule.best_judge_accuracy = best.judge, best.accuracy
+    return torch.cat([weights[:gold], weights.new_zeros(1), weights[gold:]]), rule
 
 
 def _setups(data: Dataset, ballots: Ballots) -> tuple[list[str], Tensor] | None:

@@ -17,7 +17,7 @@ from evenhand_server.analysis.arbitration import settle
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.stats.arbitration import records
-from evenhand_server.stats.audit import Overlap, accuracy, agreement_and_kappa
+from evenhand_server.stats.audit import Overlap, accuracy, agreement, jackknife, kappa
 from evenhand_server.stats.ballots import gather_ballots
 from evenhand_server.stats.controls import kinship
 from evenhand_server.stats.covariance import estimate_covariance
@@ -67,7 +67,7 @@ def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSu
             if confusions[other].any()
         )
         if gold is not None:
-            _add_gold(row, confusions[gold])
+            _add_gold(row, overlap.confusions_by_prompt(gold))
         if len(members) > 1:
             without = _ranking(panel.take(~own), monitor)
             row.rank_changes.extend(_rank_changes(data.models, whole_ranking, without))
@@ -133,23 +133,29 @@ def _add_margins(row: JudgeAudit, overlap: Overlap, kin: Kin, judge: int, gold: 
 
 
 def _agreement(judge_a: str, judge_b: str, confusion: Tensor) -> Agreement:
-    share, kappa = agreement_and_kappa(confusion)
-    pairs = int(confusion.sum())
-    return Agreement(judge_a=judge_a, judge_b=judge_b, pairs=pairs, agreement=share, kappa=kappa)
+    return Agreement(
+        judge_a=judge_a,
+        judge_b=judge_b,
+        pairs=int(confusion.sum()),
+        agreement=agreement(confusion),
+        kappa=messages.known(kappa(confusion)),
+    )
 
 
-def _add_gold(row: JudgeAudit, confusion: Tensor) -> None:
-    if not confusion.any():
+def _add_gold(row: JudgeAudit, by_prompt: Tensor) -> None:
+    if not len(by_prompt):
         row.absent["gold_accuracy"] = row.absent["gold_kappa"] = "it shares no pair with the gold"
         return
-    if (share := accuracy(confusion)) is None:
-        row.absent["gold_accuracy"] = "the gold judge has no winner in any pair that they share"
-    else:
-        row.gold_accuracy = share
-    if (kappa := agreement_and_kappa(confusion)[1]) is None:
-        row.absent["gold_kappa"] = "both always give the same one verdict"
-    else:
-        row.gold_kappa = kappa
+    for field, statistic, least, why in (
+        ("gold_accuracy", accuracy, 0, "the gold judge has no winner in any pair that they share"),
+        ("gold_kappa", kappa, -1, "both always give the same one verdict"),
+    ):
+        found = jackknife(statistic, by_prompt, least)
+        if found.estimate.isnan():
+            row.absent[field] = why
+        else:
+            setattr(row, field, float(found.estimate))
+            getattr(row, f"{field}_interval").CopyFrom(messages.estimates(found)[0])
 
 
 def _ranking(data: Dataset, monitor: Monitor) -> list[tuple[int, int]]:

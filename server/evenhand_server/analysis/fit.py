@@ -1,32 +1,21 @@
 """Runs a `FitTask`."""
 
-import math
-from collections.abc import Iterator
-from dataclasses import replace
-
-import torch
-from torch import Tensor
-
 from evenhand._core.wire import Columns
-from evenhand.v1 import results_pb2
-from evenhand.v1.results_pb2 import FitSummary, LengthBin
+from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask
-from evenhand_server.analysis import cautions, messages, vote_faults
-from evenhand_server.analysis.controls import control_columns
+from evenhand_server.analysis import cautions
+from evenhand_server.analysis.anchoring import anchored_board, with_labels_in_categories
+from evenhand_server.analysis.board import lay_out, solve
 from evenhand_server.analysis.dataset import Dataset
-from evenhand_server.analysis.gate_evidence import gate_evidence
-from evenhand_server.analysis.leaderboard import standings
-from evenhand_server.stats.covariance import estimate_covariance
-from evenhand_server.stats.descent import descend
-from evenhand_server.stats.fit import Fitted, fit, prepare
-from evenhand_server.stats.intervals import Intervals
+from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.monitor import Monitor
-from evenhand_server.stats.newton import Optimum
-from evenhand_server.stats.rates import debiased_probabilities, win_rates
+from evenhand_server.stats.rates import debiased_probabilities
 
 
 def run_fit(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary, Columns]:
     """The leaderboard, and each vote's debiased probability."""
+    if task.HasField("gold") and task.by_category:
+        data = with_labels_in_categories(data, task.gold)
     summary, fitted = _board(task, data, monitor)
     summary.warnings.extend(cautions.unused_options(task))
     for number, category in enumerate(data.categories if task.by_category else ()):
@@ -40,93 +29,7 @@ def run_fit(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary,
 def _board(
     task: FitTask, data: Dataset, monitor: Monitor, among: int | None = None
 ) -> tuple[FitSummary, Fitted]:
-    """One leaderboard. `among` is the number of categories, where these votes are one's."""
-    monitor.report("fitting")
-    kin = data.kin(task.families) if "family" in task.controls.names else None
-    controls, columns = control_columns(data, task.controls.names, task.length_shape, kin)
-    baseline = data.models.index(task.baseline) if task.HasField("baseline") else None
-    intervals = None
-    if task.HasField("steps"):
-        fitted = _descend(task, data, columns, monitor)
-    else:
-        fitted = fit(
-            data.votes,
-            columns,
-            ridge=task.ridge,
-            per_judge=task.per_judge,
-            prompt_effects_around=baseline if task.prompt_effects else None,
-            monitor=monitor,
-        )
-        monitor.report("intervals")
-        covariance = estimate_covariance(fitted, task.bootstrap, task.seed)
-        intervals = Intervals(fitted, covariance) if covariance else None
-    if baseline is not None and not fitted.objective.structure.appearances[baseline]:
-        baseline = None  # As in a category that it has no part in: the rest still get ratings.
-
-    monitor.report("leaderboard")
-    bounds = intervals.parameters() if intervals else messages.without_bounds(fitted.parameters)
-    judges = data.judges if task.per_judge else [""]
-    effects, dropped = messages.effects(
-        fitted, messages.estimates(bounds), controls, judges, task.prompt_effects
-    )
-    rates = win_rates(fitted, data.length_difference)
-    summary = FitSummary(
-        votes=len(data.votes),
-        abstentions=int(data.abstained.sum()),
-        converged=fitted.optimum.converged,
-        iterations=fitted.optimum.iterations,
-        models=data.models,
-        settings=task,
-        effects=effects,
-        dropped_controls=dropped,
-        leaderboard=standings(data, fitted, intervals, bounds, baseline, rates, controls),
-        length_curve=[
-            LengthBin(length_difference=delta, votes=votes, observed=y, fitted=p, debiased=fair)
-            for delta, votes, y, p, fair in rates.curve.tolist()
-        ],
-    )
-    if not task.per_judge:
-        length_effects = [e.coefficient.estimate for e in effects if e.control == "length"]
-        summary.length_coefficient = math.fsum(length_effects)
-    if intervals and baseline is not None:
-        evidence = gate_evidence(task, data, columns, fitted, intervals, among)
-        rated = {row.model for row in summary.leaderboard if row.vs_baseline.HasField("low")}
-        summary.gate_evidence.extend(each for each in evidence if each.model in rated)
-    summary.warnings.extend(_warnings(summary, data, fitted, controls, baseline))
-    if kin:
-        summary.warnings.extend(cautions.unknown_families(data, kin))
-    return summary, fitted
-
-
-def _warnings(
-    summary: FitSummary, data: Dataset, fitted: Fitted, controls: list[str], baseline: int | None
-) -> Iterator[results_pb2.Warning]:
-    by_descent = summary.settings.HasField("steps")
-    if not summary.converged:
-        yield cautions.not_converged(summary.settings.steps if by_descent else None)
-    yield from cautions.disconnected(data.models, fitted)
-    if len(fitted.design.votes) and not by_descent:
-        yield from cautions.unbeaten(data.models, fitted)
-        yield from cautions.controls_dropped(summary.dropped_controls)
-        for control in dict.fromkeys(effect.control for effect in summary.effects):
-            yield from cautions.extrapolated(data, fitted, control)
-    yield from vote_faults.low_coverage(data)
-    yield from vote_faults.self_battles(data, fitted, controls)
-    yield from vote_faults.mixed_judges(data)
-    if baseline is not None:
-        yield from vote_faults.judged_apart(data, baseline)
-        yield from vote_faults.repeated_votes(data)
-
-
-def _descend(task: FitTask, data: Dataset, columns: Tensor, monitor: Monitor) -> Fitted:
-    """The reference descent, in the form of a fit that scales, drops and shifts nothing."""
-    problem = prepare(data.votes, columns, per_judge=False, ridge=0, monitor=monitor)
-    design, structure = problem.design, problem.objective.structure
-    delta = design.columns[0] if len(columns) else torch.zeros_like(design.votes.outcome)
-    utility, beta, settled = descend(design.votes, delta, task.steps, task.learning_rate, monitor)
-    theta = torch.cat([utility, beta.expand(len(columns))])
-    all_settled = torch.zeros_like(structure.connections.provisional)
-    connections = replace(structure.connections, provisional=all_settled)
-    unscaled = replace(structure, connections=connections, scale=torch.ones_like(theta), dropped={})
-    objective = replace(problem.objective, structure=unscaled)
-    return replace(problem, objective=objective, optimum=Optimum(theta, task.steps, settled))
+    if task.HasField("gold"):
+        return anchored_board(task, data, monitor, among)
+    solution = solve(task, data, monitor)
+    return lay_out(task, data, solution, among), solution.fitted

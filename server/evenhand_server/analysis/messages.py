@@ -21,6 +21,11 @@ def estimates(interval: Interval) -> list[Estimate]:
     ]
 
 
+def known(figure: Tensor | float) -> float | None:
+    """The figure for an optional field, which None leaves unset."""
+    return float(figure) if math.isfinite(figure) else None
+
+
 def without_bounds(estimate: Tensor) -> Interval:
     unknown = torch.full_like(estimate, torch.nan)
     return Interval(estimate, unknown, unknown, unknown)

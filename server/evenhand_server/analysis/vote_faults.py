@@ -3,8 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 import torch
+from torch import Tensor
 
 from evenhand._core import faults
+from evenhand._core.errors import InputError
 from evenhand._core.text import counted, listed, quoted
 from evenhand.v1.results_pb2 import Warning  # noqa: A004
 from evenhand_server.analysis.cautions import named
@@ -13,13 +15,15 @@ from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.structure import resting_on_self_battles
 
 MOST_ABSTENTIONS = 0.10
+# With fewer, the weights of the judges and the intervals themselves are too unsure.
+FEWEST_LABELS, FEWEST_LABELS_A_MODEL = 50, 20
 
 
-def low_coverage(data: Dataset) -> Iterator[Warning]:
+def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
     if names := named(data.models, data.coverage.abstention_share > MOST_ABSTENTIONS + 1e-12):
         message = (
-            f"Over {MOST_ABSTENTIONS:.0%} of the votes on {listed(names)} are abstentions, and the "
-            "rest may not be typical. Find why the judge failed, and judge those pairs again."
+            f"Over {MOST_ABSTENTIONS:.0%} of the {noun} on {listed(names)} are abstentions, and "
+            "the rest may not be typical. Find why the judge failed, and judge those pairs again."
         )
         yield Warning(code="LOW_COVERAGE", message=message, models=names)
 
@@ -79,3 +83,29 @@ def repeated_votes(data: Dataset) -> Iterator[Warning]:
             "were probably judged more than once, and the intervals are too narrow. Add prompt_id."
         )
         yield Warning(code="REPEATED_VOTES", message=message, models=names)
+
+
+def check_has_labels(gold: str, labelled: Tensor) -> None:
+    if not labelled.any():
+        raise InputError(
+            f"the gold judge {quoted(gold)} has no vote with an outcome; add its labels"
+        )
+
+
+def few_labels_in_all(labels: int, models: Sequence[str]) -> Iterator[Warning]:
+    if labels < FEWEST_LABELS:
+        message = (
+            f"With {counted(labels, 'label')}, too little is known of people's taste. Label at "
+            f"least {FEWEST_LABELS} pairs, drawn at random."
+        )
+        yield Warning(code="FEW_LABELS", message=message, models=models)
+
+
+def few_labels(labels: int, models: Sequence[str], by_model: Tensor) -> Iterator[Warning]:
+    yield from few_labels_in_all(labels, models)
+    if labels >= FEWEST_LABELS and (names := named(models, by_model < FEWEST_LABELS_A_MODEL)):
+        message = (
+            f"Fewer than {FEWEST_LABELS_A_MODEL} labels are on {listed(names)}, so a judge's bias "
+            "for or against them may remain. Label more pairs, drawn at random."
+        )
+        yield Warning(code="FEW_LABELS", message=message, models=names)

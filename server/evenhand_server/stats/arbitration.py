@@ -25,7 +25,12 @@ class Verdicts:
 
 
 def arbitrate(
-    ballots: Ballots, conflicted: Tensor, rule: str, recusal_weight: float, quorum: int
+    ballots: Ballots,
+    conflicted: Tensor,
+    rule: str,
+    recusal_weight: float,
+    quorum: int,
+    learned: Tensor | None = None,
 ) -> Verdicts:
     """Decide each pair by `rule`: "plurality", "borda" or "consistent".
 
@@ -38,6 +43,9 @@ def arbitrate(
     weight = ballots.cast.double().masked_fill_(recused, recusal_weight)
     # A judge removed by recusal is no part of the quorum. One with no consistency still voted.
     voters = sum_by(ballots.pair, weight > 0, ballots.num_pairs)
+    if learned is not None:
+        # With these weights, A's total less B's is the weighted sum of the judges' leans.
+        weight *= learned[ballots.judge]
     if rule == "consistent":
         weight *= ballots.order_consistency().nan_to_num(1.0)[ballots.judge]
 

@@ -1,13 +1,17 @@
 """Compares one judge's ballots with the other judges' on the same pairs."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from evenhand_server.stats.ballots import Ballots, side_of
-from evenhand_server.stats.intervals import ONE_VOTE_VARIANCE, Interval, Spread
-from evenhand_server.stats.tensors import ratio, sum_by
+from evenhand_server.stats.intervals import ONE_VOTE_VARIANCE, Interval, Spread, usual_boundary
+from evenhand_server.stats.tensors import ratio, renumber, sum_by
+
+# Over the number of prompts, the least standard error of an agreement with gold.
+UNANIMOUS_ERROR = 1.5
 
 # Near even odds, a change in probability is this many times as large in log-odds.
 LOG_ODDS_PER_SHARE = 4
@@ -70,26 +74,55 @@ class Overlap:
 
     def confusions(self) -> Tensor:
         """Counts as (other judge, my side, their side), sides being B, tie and A."""
-        mine, theirs = side_of(self.mine - 0.5).long() + 1, side_of(self.theirs - 0.5).long() + 1
-        cells = 9 * self.judge + 3 * mine + theirs
-        return torch.bincount(cells, minlength=9 * self.ballots.num_judges).double().view(-1, 3, 3)
+        return self._tallied(self.judge, self.ballots.num_judges, slice(None))
+
+    def confusions_by_prompt(self, other: int) -> Tensor:
+        """The same counts against one judge, with a matrix for each prompt that they share."""
+        rows = self.judge == other
+        prompts, place = renumber(self.ballots.prompt[self.pair[rows]])
+        return self._tallied(place, len(prompts), rows)
+
+    def _tallied(self, group: Tensor, groups: int, rows: Tensor | slice) -> Tensor:
+        mine, theirs = (side_of(side[rows] - 0.5).long() + 1 for side in (self.mine, self.theirs))
+        cells = 9 * group + 3 * mine + theirs
+        return torch.bincount(cells, minlength=9 * groups).double().view(-1, 3, 3)
 
 
-def agreement_and_kappa(confusion: Tensor) -> tuple[float, float | None]:
-    """The share of agreement and Cohen's kappa, from a (3, 3) table of counts.
+def agreement(confusion: Tensor) -> float:
+    """The share of a (3, 3) confusion matrix on which both gave the same verdict."""
+    return float(confusion.trace() / confusion.sum())
 
-    Kappa is None where both judges always give the same one verdict.
+
+def accuracy(confusion: Tensor) -> Tensor:
+    """Agreement on the pairs where the other judge has a winner, a tie earning half.
+
+    It takes confusion matrices as (..., 3, 3), and gives NaN for one with no such pair.
     """
-    shares = confusion / confusion.sum()
-    observed, chance = float(shares.trace()), float(shares.sum(0) @ shares.sum(1))
-    return observed, (observed - chance) / (1 - chance) if chance < CERTAIN_AGREEMENT else None
+    decided = confusion[..., :, 0].sum(-1) + confusion[..., :, 2].sum(-1)
+    ties = confusion[..., 1, 0] + confusion[..., 1, 2]
+    return (confusion[..., 0, 0] + confusion[..., 2, 2] + ties / 2) / decided
 
 
-def accuracy(confusion: Tensor) -> float | None:
-    """How often this judge picks the other's winner, from a (3, 3) table; a tie earns half.
+def kappa(confusion: Tensor) -> Tensor:
+    """Cohen's kappa of each of (..., 3, 3); NaN where both always say the same one thing."""
+    shares = confusion / confusion.sum((-2, -1), keepdim=True)
+    observed, chance = shares.diagonal(0, -2, -1).sum(-1), (shares.sum(-2) * shares.sum(-1)).sum(-1)
+    return torch.where(chance < 1 - 1e-12, (observed - chance) / (1 - chance), torch.nan)
 
-    Only pairs where the other judge has a winner count. Returns None if there are none.
+
+def jackknife(statistic: Callable[[Tensor], Tensor], by_prompt: Tensor, least: float) -> Interval:
+    """A statistic of the summed confusion matrices, with the interval from leaving out each prompt.
+
+    The statistic lies between `least` and 1.
     """
-    decided = float(confusion[:, 0].sum() + confusion[:, 2].sum())
-    right = float(confusion[0, 0] + confusion[2, 2] + (confusion[1, 0] + confusion[1, 2]) / 2)
-    return right / decided if decided else None
+    whole, prompts = by_prompt.sum(0), by_prompt.new_tensor(len(by_prompt))
+    estimate = statistic(whole)
+    # Where one prompt is all that defines it, the statistic could have been anything.
+    without_each = statistic(whole - by_prompt).nan_to_num(least)
+    variance = (without_each - without_each.mean()).square().sum() * (prompts - 1) / prompts
+    # Perfect agreement has no variance. The floor keeps its bound near the rule of three's.
+    error = variance.sqrt().maximum(UNANIMOUS_ERROR * (1 - least) / prompts)
+    half = usual_boundary(prompts) * error
+    return Interval(
+        estimate, error, (estimate - half).clamp(min=least), (estimate + half).clamp(max=1)
+    )

@@ -1,6 +1,6 @@
 """Gathers votes into pairs, and each judge's votes on a pair into one ballot."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -49,6 +49,12 @@ class Ballots:
     def cast(self) -> Tensor:
         """A mask of the ballots that are not abstentions."""
         return ~self.outcome.isnan()
+
+    def without(self, judge: int) -> "Ballots":
+        """The same pairs, with none of this judge's ballots."""
+        kept = self.judge != judge
+        names = ("pair", "judge", "outcome", "steady")
+        return replace(self, **{name: getattr(self, name)[kept] for name in names})
 
     def order_consistency(self) -> Tensor:
         """Each judge's share of pairs with one verdict in both orders; NaN if none has both."""

@@ -132,14 +132,23 @@ class Design:
         """The dense (votes, parameters) matrix, or None where working by index is quicker."""
         if len(self.votes) * (self.size**2 + DENSE_ROW_OVERHEAD) > MOST_DENSE_WORK:
             return None
-        identity = torch.eye(
-            self.num_models, self.size, dtype=torch.float64, device=self.pair.device
-        )
-        matrix = identity.index_select(0, self.votes.model_a)
-        matrix -= identity.index_select(0, self.votes.model_b)
+        matrix = self._model_rows(self.votes.model_a, self.votes.model_b)
         for block in self.blocks():
             matrix[block.rows, self.terms(block.section)] = block.columns.T
         return matrix
+
+    def dense_rows(self, rows: Tensor) -> Tensor:
+        """The rows x of these votes, as (rows, parameters), in a design of one section."""
+        matrix = self._model_rows(self.votes.model_a[rows], self.votes.model_b[rows])
+        matrix[:, self.terms(0)] = self.columns[:, rows].T
+        return matrix
+
+    def _model_rows(self, model_a: Tensor, model_b: Tensor) -> Tensor:
+        """Dense rows with +1 for A and −1 for B, and zeros for the controls."""
+        identity = torch.eye(
+            self.num_models, self.size, dtype=torch.float64, device=self.pair.device
+        )
+        return identity.index_select(0, model_a).sub_(identity.index_select(0, model_b))
 
     def zeros(self, *shape: int) -> Tensor:
         return self.columns.new_zeros(shape)

@@ -108,8 +108,9 @@ class Spread:
 class Intervals:
     """A fit's intervals: Wald's as a rule, and profile bounds where the votes are one-sided."""
 
-    def __init__(self, fitted: Fitted, covariance: Covariance) -> None:
-        self._fitted, self._covariance = fitted, covariance
+    def __init__(self, fitted: Fitted, covariance: Covariance, profile: bool = True) -> None:
+        """Without `profile`, one-sided votes keep their far wider Wald bounds."""
+        self._fitted, self._covariance, self._may_profile = fitted, covariance, profile
         self._theta = fitted.optimum.theta
         self._group = fitted.objective.structure.connections.group
         self._models = torch.arange(len(self._group), device=self._group.device)
@@ -160,7 +161,7 @@ class Intervals:
             doubtful[rows] = spread.separated & (gap > 0)
         above &= same_group
         doubtful &= same_group
-        if Profile.affordable(self._fitted, 2 * int(doubtful.sum())):
+        if self._may_profile and Profile.affordable(self._fitted, 2 * int(doubtful.sum())):
             for i, j in doubtful.nonzero():
                 rise = self._profile.rise(self._contrast(int(i), int(j)), 0.0)
                 above[i, j] = self._differences(i, j).telling_rise < rise
@@ -232,7 +233,8 @@ class Intervals:
         If that would cost more than the profile's budget, the far wider Wald bounds stay.
         """
         indices = chosen.nonzero()[:, 0].tolist()
-        if not Profile.affordable(self._fitted, REFITS_PER_INTERVAL * len(indices)):
+        refits = REFITS_PER_INTERVAL * len(indices)
+        if not (self._may_profile and Profile.affordable(self._fitted, refits)):
             return
         for index in indices:
             contrast, rise = self._contrast(index, against), float(spread.telling_rise[index])

@@ -1,0 +1,56 @@
+"""`evenhand sample`."""
+
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from evenhand._cli import options
+from evenhand._cli.console import say
+from evenhand._cli.groups import with_groups
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted
+
+
+@with_groups
+def sample(
+    *,
+    source: options.VoteFiles,
+    pairs: Annotated[int, Option(min=1, max=100_000, metavar="N", help="How many to draw.")],
+    output: Annotated[Path, Option(metavar="SHEET", help="The .xlsx or .csv file to write.")],
+    seed: Annotated[int, Option(help="Picks the pairs, and the order of their answers.")] = 0,
+    strip_thinking: options.StripThinking = False,
+) -> None:
+    """Draw pairs at random, and write a blind sheet for people to label.
+
+    Give the votes and their answers. An earlier sheet among the files is carried on from.
+    """
+    from evenhand._cli.running import check_output
+    from evenhand._files.label_sheets import check_sheet_path, write_sheet
+    from evenhand._files.votes import open_tables, votes_in
+    from evenhand._judges.sampling import draw
+
+    check_output(output, source.files)
+    check_sheet_path(output)
+    if output.is_file() and _has_verdicts(output):
+        raise InputError(
+            f"{output} has verdicts, which would be lost; to draw more, give it as one of the "
+            "files and name a new --output"
+        )
+    tables = open_tables(source.files, source.mapped())
+    read = partial(votes_in, baseline=None, values=source.codes())
+    rows = draw(tables, pairs, seed, strip_thinking, read)
+    write_sheet(rows, output)
+    say(f"Wrote {counted(len(rows), 'pair')} to {output}")
+    say("From the top down, put A, B or tie in the verdict column")
+
+
+def _has_verdicts(path: Path) -> bool:
+    from evenhand._files.table import is_blank
+    from evenhand._files.votes import open_tables
+
+    if not path.stat().st_size:
+        return False
+    (table,) = open_tables([path], None)
+    return not all(is_blank(record.get("verdict")) for record in table.records())

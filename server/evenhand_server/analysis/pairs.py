@@ -1,0 +1,41 @@
+"""Merges the votes on each prompt and pair of models into one row."""
+
+import torch
+from torch import Tensor
+
+from evenhand._core.controls import FEATURE, STYLES
+from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.stats.ballots import Ballots
+from evenhand_server.stats.tensors import sum_by
+
+
+def pair_columns(data: Dataset, ballots: Ballots, outcome: Tensor) -> dict[str, Tensor]:
+    """The columns of a set with one vote a pair, given its outcome. A is the lower id.
+
+    A pair's votes should agree on the answers. If not, their mean favours no order of the rows.
+    """
+    given, turned = data.columns, data.votes.model_a > data.votes.model_b
+    sizes = torch.bincount(ballots.vote_pair, minlength=ballots.num_pairs)
+
+    def mean(values: Tensor) -> Tensor:
+        return (sum_by(ballots.vote_pair, values, ballots.num_pairs) / sizes).to(values.dtype)
+
+    votes = {
+        "model_a": ballots.model_a.int(),
+        "model_b": ballots.model_b.int(),
+        "outcome": outcome,
+        "order_known": torch.zeros_like(outcome, dtype=torch.bool),
+    }
+    if data.prompts:
+        votes["prompt_id"] = data.prompts[0][ballots.prompt].int()
+    for a, b in ((f"{stem}_a", f"{stem}_b") for stem in ("length", *STYLES)):
+        if a in given:
+            votes[a] = mean(torch.where(turned, given[b], given[a]))
+            votes[b] = mean(torch.where(turned, given[a], given[b]))
+    for name, delta in given.items():
+        if name.startswith(FEATURE) or (name == "length_difference" and "length_a" not in given):
+            votes[name] = mean(torch.where(turned, -delta, delta))
+    if "category" in given:
+        votes["category"] = given["category"].new_zeros(ballots.num_pairs)
+        votes["category"].scatter_reduce_(0, ballots.vote_pair, given["category"], "amax")
+    return votes
