@@ -60,7 +60,7 @@ def learned_rule(card, draws=50, labels=50):
     rows = sides(people.assign(row=people.index), "row").reset_index("row").row
     for seed in range(draws):
         drawn = truth.sample(labels, random_state=seed).index
-        votes = eh.read(pd.concat([judges, people.loc[rows.loc[drawn]]]))
+        votes = eh.read(judges, people.loc[rows.loc[drawn]])
         result = eh.run_local(eh.Arbitrate(votes, rule="learned", gold="human"))
         verdicts = result.comparisons.to_pandas().astype({"model_a": str, "model_b": str})
         others = truth.drop(drawn).loc[lambda side: side != 0]

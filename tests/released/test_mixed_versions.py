@@ -21,6 +21,7 @@ from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 from tests import unfair
 from tests.cluster import ROOT, evenhand
 from tests.sdk.test_own_controls import cited
+from tests.simulation import labelled
 
 VOTES, FAMILIES = ROOT / "examples" / "votes.csv", ROOT / "examples" / "families.toml"
 # A program written against the first release.
@@ -53,6 +54,9 @@ def new_tasks():
     """One task for each thing that the first release lacks."""
     votes = cited()[0]
     tasks = [eh.Fit(votes, controls=["citations"]), eh.Audit(votes, controls=["length"])]
+    with_labels = eh.Comparisons(**labelled(0, 60, prompts=20)[0])
+    tasks.append(eh.Fit(with_labels, gold="human"))
+    tasks.append(eh.Arbitrate(with_labels, rule="learned", gold="human"))
     # Faults that the first release would overlook.
     for make in (
         unfair.the_judge_changed_between_models,

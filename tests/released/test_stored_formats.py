@@ -51,3 +51,9 @@ def test_judge_cache_version_1(tmp_path):
         cache.executescript((HERE / "cache-1.sql").read_text())
     panel = eh.Panel([eh.Judge("j", model="m", function=lambda _: "")], cache_dir=tmp_path)
     assert panel.judge(answers(1, ["=small", "large"])).to_pandas().outcome.tolist() == [1, 0]
+
+
+def test_sheets_of_labels_version_1():
+    votes = [{"prompt_id": n, "model_a": "new", "model_b": "old", "outcome": 0} for n in (1, 2, 3)]
+    labels = eh.read(votes, HERE / "sheet-1.csv").to_pandas().query("judge == 'human'")
+    assert labels[["model_a", "outcome"]].values.tolist() == [["new", 1], ["old", 0]]

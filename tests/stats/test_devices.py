@@ -1,15 +1,19 @@
 """Runs the whole solver on CUDA where there is one, and checks device placement where not."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 
 from evenhand_server.stats import length_debiased_fit
+from evenhand_server.stats.anchoring import anchor
 from evenhand_server.stats.arbitration import arbitrate
 from evenhand_server.stats.audit import Overlap
 from evenhand_server.stats.ballots import gather_ballots
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import fit
 from evenhand_server.stats.intervals import Intervals
+from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.rates import debiased_probabilities, win_rates
 from evenhand_server.stats.votes import Votes
 from tests.simulation import arrays
@@ -53,6 +57,13 @@ def panel(votes, _):
     return [verdicts.outcome, verdicts.total_a, *margin, overlap.confusions()]
 
 
+def anchored(votes, columns):
+    is_labelled = torch.arange(len(votes.outcome), device=columns.device) % 20 == 0
+    pairs = replace(votes, outcome=votes.outcome.where(is_labelled, torch.nan))
+    found = anchor(pairs, columns[:1], columns[1:].tanh(), 1e-4, Monitor())
+    return [*Intervals(found.fitted, found.covariance, profile=False).parameters()]
+
+
 CASES = {
     "descent": (descent, {}),
     "clustered": (everything, {}),
@@ -64,6 +75,7 @@ CASES = {
     "prompt effects": (prompt_effects, {}),
     "unbeaten": (unbeaten, {}),
     "panel": (panel, {}),
+    "anchored": (anchored, {}),
 }
 
 
