@@ -1,11 +1,16 @@
-"""Runs jobs on three workers and two gateways while killing them, and Redis, with SIGKILL."""
+"""Runs jobs on three workers and two gateways through kills, pauses, bad links and a failover.
+
+The arguments are the numbers of jobs and of faults.
+"""
 
 import random
+import sys
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 import torch
@@ -13,73 +18,133 @@ import torch
 import evenhand as eh
 from benchmarks.common import Scorecard
 from tests.cluster import Cluster, eventually
+from tests.proxy import Proxy
 from tests.service.jobs import votes
 
-CLIENTS, VARIANTS = 4, 20
+CLIENTS, VARIANTS, LEASE = 4, 20, 2
+FAULTS = (
+    *(
+        f"{harm} {victim}"
+        for harm in ("kill", "pause")
+        for victim in ("worker", "gateway", "redis")
+    ),
+    *("silence redis", "silence gateway", "slow links", "failover", "full store"),
+)
 
 
 @dataclass
 class Report:
-    kills: Counter
+    faults: Counter
     right: int
     redone: int
     stored: int
     exactly_one_final_event: int
+    live_workers: int
 
 
-def chaos(jobs, kills, seed=0):
-    tasks = [eh.Fit(votes(3000, seed=n), bootstrap=40) for n in range(VARIANTS)]
+class Service:
+    """The processes, with a proxy in front of Redis and of each gateway."""
+
+    def __init__(self, cluster, dice):
+        self.cluster, self.dice, self.to_redis = cluster, dice, cluster.behind_proxy()
+        self.workers = [cluster.worker(lease=LEASE) for _ in range(3)]
+        self.gateways = [cluster.gateway(), cluster.gateway()]
+        self.to_gateways = [Proxy(gateway.port) for gateway in self.gateways]
+        for worker in self.workers:
+            worker.ready()
+
+    def suffer(self, fault):
+        victims = {"worker": self.workers, "gateway": self.gateways, "redis": [self.cluster.redis]}
+        match fault.split():
+            case ["kill", kind]:
+                (victim := self.dice.choice(victims[kind])).stop()
+                time.sleep(self.dice.uniform(0, 0.5))
+                victim.start().ready()
+            case ["pause", kind]:
+                with self.dice.choice(victims[kind]).frozen():
+                    time.sleep(1.5 * LEASE)
+            case ["silence", kind]:
+                for link in [self.to_redis] if kind == "redis" else self.to_gateways:
+                    link.silence()
+            case ["slow", "links"]:
+                for delay, seconds in ((0.1, 2), (0, 0)):
+                    for link in (self.to_redis, *self.to_gateways):
+                        link.delay = delay
+                    time.sleep(seconds)
+            case ["failover"]:
+                old = self.cluster.fail_over()
+                time.sleep(1)  # Connections to it are refused their writes, and must move.
+                old.stop()
+            case ["full", "store"]:
+                redis = self.cluster.connect()
+                redis.config_set("maxmemory", redis.info("memory")["used_memory"] // 2)
+                time.sleep(1)
+                redis.config_set("maxmemory", 0)
+
+
+def submit_when_there_is_room(client, task, request_id):
+    def accepted():
+        try:
+            return client.submit(task, request_id=request_id)
+        except eh.ServiceError as error:
+            if error.reason != "STORE_FULL":
+                raise
+
+    return eventually(accepted)
+
+
+def chaos(jobs, faults, seed=0):
+    tasks = [eh.Fit(votes(3000, seed=n), bootstrap=None if n else 40) for n in range(VARIANTS)]
     expected = [eh.run_local(task).debiased_probabilities for task in tasks]
-    dice, killed, finals = random.Random(seed), Counter(), Counter()
+    dice, suffered, finals = random.Random(seed), Counter(), Counter()
     allowed = threading.Semaphore(0)
 
     with Cluster() as cluster, ThreadPoolExecutor(CLIENTS + 1) as threads:
-        workers = [cluster.worker(lease=2) for _ in range(3)]
-        gateways = [cluster.gateway(), cluster.gateway()]
-        targets = {"worker": workers, "gateway": gateways, "redis": [cluster.redis]}
-        for worker in workers:
-            worker.ready()
-        with eh.Client("ipv4:" + ",".join(gateway.address for gateway in gateways)) as client:
+        service = Service(cluster, dice)
+        first, second = service.to_gateways
+        with first, second, eh.Client(f"ipv4:{first.address},{second.address}") as client:
             events = client.watch()
             threads.submit(lambda: [finals.update([e.job_id]) for e in events if e.state.is_final])
 
             def run(number):
                 assert allowed.acquire(timeout=120)
-                job = client.submit(tasks[number % VARIANTS])
+                job = submit_when_there_is_room(client, tasks[number % VARIANTS], str(number))
                 found = job.result(120).debiased_probabilities
                 return job.id, np.allclose(found, expected[number % VARIANTS], rtol=0, atol=1e-12)
 
             running = [threads.submit(run, number) for number in range(jobs)]
-            for turn, share in enumerate(np.array_split(running, kills)):
-                # Jobs are let go a share at a time, so that every kill lands among running jobs.
+            for fault, share in zip(cycle(FAULTS), np.array_split(running, faults)):
+                # Jobs are let go a share at a time, so that every fault lands among running jobs.
                 allowed.release(len(share))
                 share[0].result()
-                time.sleep(dice.uniform(0, 0.1))
-                kind = list(targets)[turn % 3]
-                victim = dice.choice(targets[kind])
-                victim.stop()
-                killed[kind] += 1
-                time.sleep(dice.uniform(0, 0.5))
-                victim.start().ready()
+                service.suffer(fault)
+                suffered[fault] += 1
             answers = dict(future.result() for future in running)
             # One more job's end shows that the watcher has read all that came before it.
             last = client.submit(tasks[0])
             eventually(lambda: last.id in finals)
             stored = [job.message for job in client.jobs() if job.id != last.id]
+            live_workers = len(client.workers())
     return Report(
-        killed,
+        suffered,
         right=sum(answers.values()),
         redone=sum(job.attempts > 1 for job in stored),
         stored=len(stored),
         exactly_one_final_event=sum(finals[job_id] == 1 for job_id in answers),
+        live_workers=live_workers,
     )
 
 
-if __name__ == "__main__":
+def main(jobs=10_000, faults=44):
     torch.set_num_threads(1)
-    report = chaos(jobs=1000, kills=36)
+    report = chaos(jobs, faults)
     with Scorecard() as card:
-        card.add("Kills", dict(report.kills))
+        card.add("Faults", dict(report.faults))
         card.add("Jobs redone", report.redone)
+        card.add("Workers live at the end", report.live_workers, "3", report.live_workers == 3)
         for what in ("right", "stored", "exactly_one_final_event"):
-            card.add(what, getattr(report, what), "1000", getattr(report, what) == 1000)
+            card.add(what, getattr(report, what), jobs, getattr(report, what) == jobs)
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -10,10 +10,11 @@ import sys
 import tempfile
 import time
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import evenhand as eh
+from tests.proxy import Proxy
 
 ROOT = Path(__file__).parent.parent
 EVENHAND = [sys.executable, "-m", "evenhand"]
@@ -24,6 +25,10 @@ def evenhand(*arguments, **options):
     """Run the command to its end."""
     command = [*EVENHAND, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
+
+
+def url_of(port):
+    return f"redis://:{PASSWORD}@127.0.0.1:{port}/0"
 
 
 def free_port():
@@ -74,6 +79,14 @@ class Process:
     def records(self):
         return [json.loads(line) for line in self.log.splitlines()]
 
+    @contextmanager
+    def frozen(self):
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def stop(self, number=signal.SIGKILL):
         self.process.send_signal(number)
         return self.process.wait(60)
@@ -81,6 +94,10 @@ class Process:
 
 class Gateway(Process):
     address: str
+
+    @property
+    def port(self):
+        return int(self.address.rpartition(":")[2])
 
     def client(self, **options):
         return eh.Client(self.address, **options)
@@ -94,13 +111,43 @@ def scrape(port):
 class Cluster:
     def __init__(self, *redis_flags):
         self.folder, self._processes = Path(tempfile.mkdtemp(prefix="evenhand-test-")), []
-        self.port = free_port()
-        self.url = f"redis://:{PASSWORD}@127.0.0.1:{self.port}/0"
+        self._redis_flags, self._proxy = redis_flags, None
+        self.redis, self.port = self._start_redis()
+        self.url = url_of(self.port)
+
+    def _start_redis(self):
         program = shutil.which("redis-server") or shutil.which("valkey-server")
         assert program, "the tests need redis-server; `make test` installs it"
-        flags = f"--bind 127.0.0.1 --port {self.port} --appendonly yes --appendfsync always"
-        command = [program, *flags.split(), "--requirepass", PASSWORD, "--dir", self.folder]
-        self.redis = self.spawn([*command, "--save", "", *redis_flags], "Ready to accept").ready()
+        port = free_port()
+        (folder := self.folder / f"redis-{port}").mkdir()
+        flags = f"--bind 127.0.0.1 --port {port} --appendonly yes --appendfsync always"
+        flags += f" --requirepass {PASSWORD} --masterauth {PASSWORD} --repl-diskless-sync-delay 0"
+        command = [program, *flags.split(), "--dir", folder, "--save", "", *self._redis_flags]
+        return self.spawn(command, "Ready to accept").ready(), port
+
+    def behind_proxy(self):
+        """Gateways and workers that start from now on reach Redis through the proxy returned."""
+        self._proxy = Proxy(self.port)
+        self.url = url_of(self._proxy.port)
+        return self._proxy
+
+    def fail_over(self):
+        """A new primary takes over behind the proxy. Returns the old one, now its replica."""
+        old, primary = self.redis, self.connect()
+        self.redis, self.port = self._start_redis()
+        replica = self.connect()
+        replica.replicaof("127.0.0.1", self._proxy.target)
+        eventually(lambda: primary.info().get("slave0", {}).get("state") == "online")
+        eventually(lambda: replica.info()["master_link_status"] == "up")
+        eventually(
+            lambda: (
+                not any(replica.info()[f"aof_rewrite_{s}"] for s in ("in_progress", "scheduled"))
+            )
+        )
+        primary.execute_command("FAILOVER")
+        eventually(lambda: replica.info()["role"] == "master")
+        self._proxy.target = self.port
+        return old
 
     def __enter__(self):
         return self
@@ -109,6 +156,8 @@ class Cluster:
         for process in reversed(self._processes):
             with suppress(ProcessLookupError):
                 process.stop()
+        if self._proxy:
+            self._proxy.__exit__()
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def spawn(self, command, ready, variables=None, kind=Process):
@@ -133,4 +182,4 @@ class Cluster:
     def connect(self):
         import redis
 
-        return redis.Redis.from_url(self.url)
+        return redis.Redis.from_url(url_of(self.port))

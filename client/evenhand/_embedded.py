@@ -20,7 +20,9 @@ def run_local(
     `on_progress` is called with each stage and the share of it that is done.
     """
     from evenhand._model.results import view
+    from evenhand._model.tasks import check_is_task
 
+    check_is_task(task)
     with needs_extra("worker", "running locally", " (or use a server)"):
         from evenhand_server.analysis.local import analyse_locally
 

@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+import evenhand as eh
+from evenhand._cli.running import print_csv
 from tests.cluster import ROOT, evenhand, free_port
 
 VOTES = ROOT / "examples" / "votes.csv"
@@ -80,3 +82,23 @@ def test_audit_and_arbitrate(tmp_path):
         "bolt-judge",
     ]
     assert evenhand("fit", tmp_path / "out.csv").stdout.startswith("480 votes")
+
+
+def test_control_characters_in_printed_csv_are_spelled_out(capsys):
+    print_csv({"model": ["red\x1b[31m", None]})
+    assert capsys.readouterr().out == "model\nred\\x1b[31m\n\n"
+
+
+def test_a_gpu_that_torch_cannot_use_is_passed_over(monkeypatch, caplog):
+    """A GPU that is listed but absent fails its first kernel, as an unsupported one would."""
+    import torch
+
+    from evenhand_server.analysis.run import choose_device
+
+    if torch.cuda.is_available():
+        pytest.skip("this machine's GPU works")
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    assert choose_device("auto").type == "cpu"
+    assert "so the CPU is used" in caplog.text
+    with pytest.raises(eh.InputError, match="torch cannot run on cuda:0"):
+        choose_device("cuda")

@@ -94,16 +94,39 @@ def test_a_second_draw_extends_the_first(files):
     assert right_labels(files, filled(first), filled(second)) == 50
 
 
-def test_verdicts_are_never_overwritten(files):
-    before = (path := filled(sample(files, "sheet.csv", 5))).read_bytes()
-    with pytest.raises(eh.InputError, match="has verdicts, which would be lost"):
+def test_labels_stay_gold_once_saved_and_in_every_task(files, tmp_path):
+    votes = eh.read(files, filled(sample(files, "sheet.csv", 60)))
+    votes.write(tmp_path / "all.csv")
+    for again in (votes, eh.read(tmp_path / "all.csv"), eh.read(votes.to_pandas())):
+        tasks = eh.Fit(again), eh.Audit(again), eh.Arbitrate(again, rule="learned")
+        assert [task.gold for task in tasks] == ["human"] * 3
+    with pytest.raises(eh.InputError, match="only the rule learned"):
+        eh.Arbitrate(votes)
+
+
+def test_a_second_column_of_verdicts_is_refused(files):
+    path = filled(sample(files, "sheet.csv", 5))
+    opened(path).assign(verdict_2="A").to_csv(path, index=False)
+    with pytest.raises(eh.InputError, match="'verdict_2' would be lost"):
+        eh.read(files, path)
+
+
+@pytest.mark.parametrize("header", [b"verdict", b"verdict (A/B/tie)"])
+def test_verdicts_are_never_overwritten(files, header):
+    path = filled(sample(files, "sheet.csv", 5))
+    path.write_bytes(before := path.read_bytes().replace(b"verdict", header))
+    with pytest.raises(eh.InputError, match="would be lost"):
         sample(files, "sheet.csv", 5)
     assert path.read_bytes() == before
 
 
 @pytest.mark.parametrize(
     ("column", "cell", "cause"),
-    [("pair", "eh1-0-0", "row 3: the pair .* no other file"), ("verdict", "good", "row 3: .*good")],
+    [
+        ("pair", "eh1-0-0", "row 3: the pair .* no other file"),
+        ("verdict", "good", "row 3: .*good"),
+        ("verdict", "1", "not A, B or tie"),
+    ],
 )
 def test_a_spoilt_row_is_named(files, column, cell, cause):
     sheet = opened(path := sample(files, "sheet.csv", 5)).assign(verdict="A")

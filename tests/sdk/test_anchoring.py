@@ -211,3 +211,32 @@ def test_the_audits_intervals_match_a_bootstrap_over_prompts():
         np.quantile(drawn[:, 0] / drawn[:, 1], [0.025, 0.975]), abs=0.005
     )
     assert judge.gold_kappa_interval.low < judge.gold_kappa < judge.gold_kappa_interval.high
+
+
+def test_weights_that_differ_are_refused():
+    columns = labelled(0, 60, prompts=10)[0]
+    with pytest.raises(eh.InputError, match="does not take weights"):
+        anchored(columns | {"weight": 1 + columns["prompt_id"]})
+
+
+def test_labels_of_other_pairs_teach_a_panel_nothing():
+    columns = labelled(0, 60, prompts=10)[0]
+    columns["prompt_id"] += 100 * (columns["judge"] == "human")
+    with pytest.raises(eh.InputError, match="nothing to learn"):
+        eh.run_local(eh.Arbitrate(eh.Comparisons(**columns), rule="learned", gold="human"))
+
+
+@pytest.mark.parametrize(("label", "anytime"), [(0, True), (np.nan, True), (np.nan, False)])
+def test_a_category_whose_few_labels_are_all_losses_or_abstentions_stops_a_pass(label, anytime):
+    prompt = np.r_[np.arange(1000), np.arange(281), np.arange(900, 919)]
+    columns = {
+        "model_a": ["new"] * 1300,
+        "model_b": ["old"] * 1300,
+        "outcome": np.r_[prompt[:1281] % 4 > 0, np.full(19, label)],
+        "prompt_id": prompt,
+        "judge": ["j"] * 1000 + ["human"] * 300,
+        "category": np.where(prompt < 900, "chat", "safety"),
+    }
+    result = anchored(columns, baseline="old", by_category=True)
+    assert eh.gate(result, "new", anytime=anytime).decision == "pass"
+    assert eh.gate(result, "new", anytime=anytime, by_category=True).decision == "inconclusive"

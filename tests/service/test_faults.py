@@ -14,7 +14,7 @@ import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import evenhand as eh
-from benchmarks.chaos import chaos
+from benchmarks.chaos import FAULTS, chaos
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 from tests.cluster import Cluster, eventually, free_port, scrape
@@ -85,8 +85,8 @@ def test_running_out_of_memory_fails_that_job_alone(cluster):
 def test_sigterm_finishes_the_job_in_hand_and_takes_no_other(cluster):
     worker = cluster.worker()
     with cluster.gateway().client() as client:
-        job, waiting = client.submit(slow(6000)), client.submit(quick())
-        wait_until_running(job)
+        wait_until_running(job := client.submit(slow(6000)))
+        waiting = client.submit(quick())
         assert worker.stop(signal.SIGTERM) == 0
         assert (job.status().state, waiting.status().state) == (
             eh.JobState.SUCCEEDED,
@@ -144,17 +144,6 @@ def test_clients_ride_out_a_gateway_restart(cluster, number):
     assert "Traceback" not in gateway.log
 
 
-def test_a_job_that_never_reached_the_queue_is_not_stranded(cluster):
-    redis = cluster.connect()
-    with cluster.gateway().client() as client:
-        # A key of the wrong type makes the second of the two steps fail, as a crash would.
-        redis.set("evenhand:v1:queue:stream", "in the way")
-        job = client.submit(quick())
-        redis.delete("evenhand:v1:queue:stream")
-        cluster.worker()
-        assert job.result(60).converged
-
-
 def test_a_slow_watcher_holds_up_nobody_and_misses_nothing(cluster):
     with cluster.gateway().client() as client:
         idle, labels = client.watch(), {str(n): "x" * 250 for n in range(16)}
@@ -183,13 +172,12 @@ def test_everything_expires_and_says_so(cluster):
         worker.stop(signal.SIGTERM)
         with pytest.raises(eh.JobFailedError, match="no worker took"):
             client.run(quick(), timeout=30)
-        lasting = {"held", "last-event", "events", "queue:stream"}
+        lasting = {"held", "last-event", "events"}
         eventually(
             lambda: (
                 {key.decode().removeprefix("evenhand:v1:") for key in redis.keys("*")} <= lasting
             )
         )
-        assert redis.xlen("evenhand:v1:queue:stream") == 0
 
 
 def test_a_dead_gateways_upload_is_swept_away(cluster):
@@ -235,6 +223,6 @@ def test_a_full_redis_refuses_new_jobs_and_finishes_those_it_has():
 
 
 def test_a_short_run_of_chaos():
-    report = chaos(jobs=80, kills=6, seed=int(os.getenv("EVENHAND_CHAOS_SEED", "0")))
-    assert set(report.kills) == {"worker", "gateway", "redis"}
-    assert (report.right, report.exactly_one_final_event, report.stored) == (80, 80, 80)
+    report = chaos(jobs=110, faults=len(FAULTS), seed=int(os.getenv("EVENHAND_CHAOS_SEED", "0")))
+    assert set(report.faults) == set(FAULTS)
+    assert (report.right, report.exactly_one_final_event, report.stored) == (110, 110, 110)

@@ -39,6 +39,34 @@ def certificates(tmp_path):
     return [tmp_path / name for name in pems]
 
 
+def test_tls_with_a_list_of_gateways(cluster, certificates):
+    ca, cert, key = certificates
+    gateway = cluster.gateway("--tls-cert", cert, "--tls-key", key)
+    with eh.Client(f"ipv4:127.0.0.1:{free_port()},{gateway.address}", ca_file=ca) as client:
+        assert client.workers() == []
+
+
+def test_tokens_have_names_and_may_be_read_only(cluster, tmp_path):
+    (path := tmp_path / "tokens").write_text("one,name=ci\ntwo,name=wall,read-only\nthree four\n")
+    gateway = cluster.gateway("--token-file", path)
+    with gateway.client(token="one") as writer, gateway.client(token="two") as reader:
+        events, job = reader.watch(), writer.submit(quick())
+        assert next(events).job.message.submitter == "ci"
+        for write in (lambda: reader.submit(quick()), reader.job(job.id).cancel):
+            with pytest.raises(eh.ServiceError) as refusal:
+                write()
+            assert refusal.value.reason == "READ_ONLY"
+    with gateway.client(token="four") as unnamed:
+        assert unnamed.submit(quick()).status().message.submitter == ""
+    monitor = {**os.environ, "EVENHAND_TOKEN": "two"}
+    listed = evenhand("jobs", "--server", gateway.address, "--format", "csv", env=monitor)
+    assert listed.stdout.endswith(",ci\n")
+
+    path.write_text("two read-only\n")
+    done = evenhand("serve", "--workers", 0, "--redis", cluster.url, "--token-file", path)
+    assert "with no spaces" in done.stderr
+
+
 def test_tls_and_tokens_guard_every_rpc_but_health(cluster, certificates, tmp_path):
     ca, cert, key = certificates
     (tmp_path / "tokens").write_text("second-token\n")

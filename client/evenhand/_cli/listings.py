@@ -23,7 +23,7 @@ from evenhand._report.terminal import console_for, print_sheet
 from evenhand.v1 import jobs_pb2
 from evenhand.v1.service_pb2 import ListJobsResponse, ListWorkersResponse
 
-_JOB_HEADER = ("id", "state", "kind", "votes", "created", "labels", "detail")
+_JOB_HEADER = ("id", "state", "kind", "votes", "created", "labels", "detail", "submitter")
 
 
 def _time(moment: Timestamp) -> str:
@@ -41,7 +41,8 @@ def _detail(job: jobs_pb2.Job) -> str:
 def _job_row(job: jobs_pb2.Job) -> list[str]:
     labels = " ".join(f"{key}={value}" for key, value in sorted(job.labels.items()))
     state = JobState(job.state).name.lower()
-    return [job.id, state, job.kind, str(job.votes), _time(job.create_time), labels, _detail(job)]
+    created = _time(job.create_time)
+    return [job.id, state, job.kind, str(job.votes), created, labels, _detail(job), job.submitter]
 
 
 def _print(whole: Message, header: Sequence[str], rows: list[list[str]], style: Format) -> None:
@@ -92,8 +93,21 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
 
 
 def event_line(event: Event) -> str:
-    job_id, state, kind, _, _, labels, detail = _job_row(event.job.message)
+    job_id, state, kind, _, _, labels, detail, submitter = _job_row(event.job.message)
     outcome = headline(event.summary) if event.summary else detail
     return printable(
-        "  ".join(filter(None, [event.cursor, job_id, f"{state:9}", kind, labels, outcome]))
+        "  ".join(
+            filter(
+                None,
+                [
+                    event.cursor,
+                    job_id,
+                    f"{state:9}",
+                    kind,
+                    submitter and f"by {submitter}",
+                    labels,
+                    outcome,
+                ],
+            )
+        )
     )

@@ -1,17 +1,20 @@
 """Runs a task here or on a gateway, and prints its result."""
 
 import sys
-import time
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import polars as pl
+
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, Gateway, JobFlags, VoteFiles, pairs
+from evenhand._client.deadline import Deadline
 from evenhand._core.columns import has_lengths
-from evenhand._core.errors import InputError, JobTimeoutError
+from evenhand._core.errors import InputError
 from evenhand._core.options import FitOptions
+from evenhand._core.protocol import JobState
+from evenhand._core.text import printable
 from evenhand._embedded import run_local
 from evenhand._files.destinations import check_destination
 from evenhand._files.frames import to_csv, to_frame
@@ -52,28 +55,31 @@ def run(task: Task[R_co], gateway: Gateway, flags: JobFlags) -> R_co:
 def _run_remotely(
     task: Task[R_co], gateway: Gateway, flags: JobFlags, report: Callable[[str, float], None]
 ) -> R_co:
+    from evenhand._client.calls import Submission
+    from evenhand._client.status import JobStatus
+
+    def show(status: JobStatus) -> None:
+        if status.state == JobState.RUNNING:
+            report(status.message.progress.stage or "running", status.message.progress.fraction)
+        elif client._has_workers(deadline):
+            report("waiting for a worker", 0)
+        else:
+            report("waiting; no worker is running", 0)
+
+    deadline = Deadline(flags.timeout)
     with gateway.connect() as client:
-        job = client.submit(task, request_id=flags.request_id, labels=pairs("--label", flags.label))
+        submission = Submission(task, flags.request_id, pairs("--label", flags.label), None)
+        job = client._submit(submission, deadline)
         say(f"Submitted job {job.id}")
-        deadline = time.monotonic() + (float("inf") if flags.timeout is None else flags.timeout)
-        while (left := deadline - time.monotonic()) > 0:
-            with suppress(JobTimeoutError):
-                return job.result(min(1.0, left))
-            status = job.status()
-            waiting = (
-                "waiting for a worker" if client.workers() else "waiting; no worker is running"
-            )
-            stage = status.message.progress.stage or (
-                "running" if status.message.attempts else waiting
-            )
-            report(stage, status.message.progress.fraction)
-        with suppress(JobTimeoutError):
-            return job.result(0)
-    raise JobTimeoutError(f"job {job.id} is not done after {flags.timeout:g} s; it goes on")
+        result: R_co = job._result(deadline, show)
+    return result
 
 
 def print_csv(columns: dict[str, Any]) -> None:
-    sys.stdout.write(to_csv(to_frame(columns)))
+    """Control characters in its cells are spelled out, as this may well go to a terminal."""
+    frame = to_frame(columns)
+    spelled_out = pl.col(pl.String).map_elements(printable, pl.String)
+    sys.stdout.write(to_csv(frame.with_columns(spelled_out)))
 
 
 def print_result(result: Result, style: Format) -> None:

@@ -33,9 +33,9 @@ def sample(
 
     check_output(output, source.files)
     check_sheet_path(output)
-    if output.is_file() and _has_verdicts(output):
+    if output.is_file() and _may_have_verdicts(output):
         raise InputError(
-            f"{output} has verdicts, which would be lost; to draw more, give it as one of the "
+            f"{output} has been filled in, and would be lost; to draw more, give it as one of the "
             "files and name a new --output"
         )
     tables = open_tables(source.files, source.mapped())
@@ -46,11 +46,14 @@ def sample(
     say("From the top down, put A, B or tie in the verdict column")
 
 
-def _has_verdicts(path: Path) -> bool:
+def _may_have_verdicts(path: Path) -> bool:
+    """Only an empty file, or a sheet just as it was drawn, is sure to have none."""
+    from evenhand._files.label_sheets import Row
     from evenhand._files.table import is_blank
     from evenhand._files.votes import open_tables
 
     if not path.stat().st_size:
         return False
     (table,) = open_tables([path], None)
-    return not all(is_blank(record.get("verdict")) for record in table.records())
+    is_filled = not all(is_blank(record.get("verdict")) for record in table.records())
+    return is_filled or tuple(table.given) != Row._fields

@@ -62,7 +62,7 @@ def serve(
         Path | None,
         Option(
             envvar="EVENHAND_TOKEN_FILE",
-            help="Tokens to accept, a line each; or set EVENHAND_TOKEN.",
+            help="TOKEN[,name=NAME][,read-only] on each line; or set EVENHAND_TOKEN.",
         ),
     ] = None,
     allow_unauthenticated: Annotated[

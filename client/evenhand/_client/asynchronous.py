@@ -1,7 +1,8 @@
 """The client for asyncio. It mirrors `Client`, whose docstrings hold for it too."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
 from functools import cached_property
 from os import PathLike
 from typing import Any, Generic, Self, TypeVar
@@ -9,10 +10,10 @@ from typing import Any, Generic, Self, TypeVar
 import grpc
 
 from evenhand._client import calls
-from evenhand._client.channel import OPTIONS, Target
+from evenhand._client.channel import Target
+from evenhand._client.deadline import Deadline
 from evenhand._client.faults import Patience
 from evenhand._client.status import Event, JobStatus
-from evenhand._core.errors import UnavailableError
 from evenhand._model.tasks import R_co, Task
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Worker
@@ -36,13 +37,14 @@ class AsyncClient:
         self._target = Target(address, token, tls, ca_file)
         self._metadata = self._target.metadata
         self._patience = Patience(self._target.address, retry_for)
+        self._opening_watches: set[asyncio.Task[Any]] = set()
 
     @cached_property
     def _channel(self) -> grpc.aio.Channel:
         """Made on first use, because a channel belongs to the loop that is running then."""
         if credentials := self._target.credentials:
-            return grpc.aio.secure_channel(self._target.address, credentials, OPTIONS)
-        return grpc.aio.insecure_channel(self._target.address, OPTIONS)
+            return grpc.aio.secure_channel(self._target.address, credentials, self._target.options)
+        return grpc.aio.insecure_channel(self._target.address, self._target.options)
 
     @cached_property
     def _stub(self) -> Any:
@@ -55,6 +57,8 @@ class AsyncClient:
         await self.close()
 
     async def close(self) -> None:
+        for opening in self._opening_watches:
+            opening.cancel()
         await self._channel.close(None)
 
     async def submit(
@@ -66,12 +70,25 @@ class AsyncClient:
         time_limit: float | None = None,
     ) -> "AsyncJob[R_co]":
         submission = calls.Submission(task, request_id, labels, time_limit)
-        return AsyncJob(self, await self._retrying(lambda: self._upload(submission)))
+        return await self._submit(submission, Deadline())
 
-    async def _upload(self, submission: calls.Submission) -> str:
-        call = self._stub.SubmitJob(submission.messages(), metadata=self._metadata)
-        job_id: str = (await call).job.id
-        return job_id
+    async def _submit(self, submission: calls.Submission, deadline: Deadline) -> "AsyncJob[Any]":
+        def upload() -> Any:
+            seconds = deadline.for_call()
+            return self._stub.SubmitJob(
+                submission.messages(), timeout=seconds, metadata=self._metadata
+            )
+
+        await self._let_watches_open(deadline)
+        with deadline.during(calls.UNSENT):
+            return AsyncJob(self, (await self._retrying(upload, deadline)).job.id)
+
+    async def _let_watches_open(self, deadline: Deadline) -> None:
+        """So that a watch which was asked for earlier sees what this client does next."""
+        if self._opening_watches:
+            await asyncio.wait(
+                self._opening_watches, timeout=min(deadline.left(), deadline.for_call())
+            )
 
     async def run(
         self,
@@ -82,11 +99,15 @@ class AsyncClient:
         labels: Mapping[str, str] | None = None,
         time_limit: float | None = None,
     ) -> R_co:
-        job = await self.submit(task, request_id=request_id, labels=labels, time_limit=time_limit)
-        return await job.result(timeout)
+        deadline, submission = (
+            Deadline(timeout),
+            calls.Submission(task, request_id, labels, time_limit),
+        )
+        job: AsyncJob[R_co] = await self._submit(submission, deadline)
+        return await job._result(deadline)
 
     def job(self, job_id: str) -> "AsyncJob[Any]":
-        return AsyncJob(self, job_id)
+        return AsyncJob(self, calls.checked_id(job_id))
 
     async def jobs(
         self, *, labels: Mapping[str, str] | None = None, states: calls.States = ()
@@ -103,24 +124,43 @@ class AsyncClient:
     async def workers(self) -> list[Worker]:
         return list((await self._call(self._stub.ListWorkers, pb.ListWorkersRequest())).workers)
 
-    async def watch(
+    def watch(
         self,
         *,
         after: str | None = None,
         labels: Mapping[str, str] | None = None,
         states: calls.States = (),
     ) -> AsyncIterator[Event]:
-        """Without `after`, events count from when iteration begins."""
-        wanted, outage = calls.job_filter(labels, states), self._patience.outage()
+        """Without `after`, it has every event from this client's next submit or cancel on."""
+        request = pb.WatchJobsRequest(filter=calls.job_filter(labels, states), after=after or "")
+        responses, opening = self._follow(request), None
+
+        async def heartbeat() -> None:
+            await anext(responses)
+
+        with suppress(RuntimeError):  # Outside a loop, it opens when iteration begins.
+            loop = asyncio.get_running_loop()
+            self._opening_watches.add(opening := loop.create_task(heartbeat()))
+            opening.add_done_callback(self._opening_watches.discard)
+
+        async def events() -> AsyncIterator[Event]:
+            await (opening or heartbeat())
+            async with aclosing(responses):
+                async for response in responses:
+                    if response.HasField("event"):
+                        yield Event(response.event)
+
+        return events()
+
+    async def _follow(self, request: pb.WatchJobsRequest) -> AsyncGenerator[pb.WatchJobsResponse]:
+        outage = self._patience.outage()
         while True:
-            request = pb.WatchJobsRequest(filter=wanted, after=after or "")
             stream = self._stub.WatchJobs(request, metadata=self._metadata)
             try:
                 async for response in stream:
                     outage.is_over()
-                    after = response.cursor
-                    if response.HasField("event"):
-                        yield Event(response.event)
+                    request = pb.WatchJobsRequest(filter=request.filter, after=response.cursor)
+                    yield response
             except grpc.RpcError as failure:
                 await asyncio.sleep(outage.pause_after(failure))
             finally:
@@ -132,7 +172,7 @@ class AsyncClient:
         )
 
     async def _retrying(
-        self, call: Callable[[], Awaitable[T]], deadline: float = float("inf")
+        self, call: Callable[[], Awaitable[T]], deadline: Deadline | None = None
     ) -> T:
         outage = self._patience.outage(deadline)
         while True:
@@ -160,31 +200,35 @@ class AsyncJob(Generic[R_co]):
 
     async def cancel(self) -> JobStatus:
         request = pb.CancelJobRequest(job_id=self.id)
+        await self._client._let_watches_open(Deadline())
         return JobStatus((await self._client._call(self._client._stub.CancelJob, request)).job)
 
     async def result(self, timeout: float | None = None) -> R_co:
-        client, wait = self._client, calls.Wait(self.id, timeout)
+        return await self._result(Deadline(timeout))
+
+    async def _result(self, deadline: Deadline) -> R_co:
+        client, stub, wait = self._client, self._client._stub, calls.Wait(self.id, deadline)
 
         def poll() -> Any:
-            request = wait.request()
-            seconds = request.timeout_seconds + 5
-            return client._stub.WaitJob(request, timeout=seconds, metadata=client._metadata)
+            request, seconds = wait.request()
+            return stub.WaitJob(request, timeout=seconds, metadata=client._metadata)
 
         async def download() -> calls.Download:
-            parts, request = (
-                calls.Download(),
-                pb.ReadResultRequest(job_id=self.id, include_columns=True),
-            )
-            async for part in client._stub.ReadResult(request, metadata=client._metadata):
+            parts, seconds = calls.Download(), deadline.for_call()
+            async for part in stub.ReadResult(
+                wait.read_request, timeout=seconds, metadata=client._metadata
+            ):
                 parts.add(part)
             return parts
 
-        try:
-            while not wait.is_over((answer := await client._retrying(poll, wait.deadline)).job):
+        with deadline.during(wait.unreached):
+            while not wait.is_over((answer := await client._retrying(poll, deadline)).job):
                 pass
-        except UnavailableError:
-            wait.check_time("could not be reached")
-            raise
-        parts = calls.Download(answer.result) if answer.result else await client._retrying(download)
+        with deadline.during(wait.unread):
+            parts = (
+                calls.Download(answer.result)
+                if answer.result
+                else await client._retrying(download, deadline)
+            )
         result: R_co = parts.result()
         return result

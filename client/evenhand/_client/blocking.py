@@ -8,10 +8,10 @@ from typing import Any, Generic, Self, TypeVar
 import grpc
 
 from evenhand._client import calls
-from evenhand._client.channel import OPTIONS, Target
+from evenhand._client.channel import Target
+from evenhand._client.deadline import Deadline
 from evenhand._client.faults import Patience
 from evenhand._client.status import Event, JobStatus
-from evenhand._core.errors import UnavailableError
 from evenhand._model.tasks import R_co, Task
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Worker
@@ -38,9 +38,9 @@ class Client:
     ) -> None:
         target = Target(address, token, tls, ca_file)
         if target.credentials:
-            self._channel = grpc.secure_channel(target.address, target.credentials, OPTIONS)
+            self._channel = grpc.secure_channel(target.address, target.credentials, target.options)
         else:
-            self._channel = grpc.insecure_channel(target.address, OPTIONS)
+            self._channel = grpc.insecure_channel(target.address, target.options)
         self._stub: Any = EvenhandServiceStub(self._channel)
         self._metadata, self._patience = target.metadata, Patience(target.address, retry_for)
         self._closed = False
@@ -66,10 +66,14 @@ class Client:
     ) -> "Job[R_co]":
         """Queue a task. The same `request_id` and content return the same job."""
         submission = calls.Submission(task, request_id, labels, time_limit)
-        response = self._retrying(
-            lambda: self._stub.SubmitJob(submission.messages(), metadata=self._metadata)
-        )
-        return Job(self, response.job.id)
+        return self._submit(submission, Deadline())
+
+    def _submit(self, submission: calls.Submission, deadline: Deadline) -> "Job[Any]":
+        def upload() -> Any:
+            return self._stub.SubmitJob(submission.messages(), deadline.for_call(), self._metadata)
+
+        with deadline.during(calls.UNSENT):
+            return Job(self, self._retrying(upload, deadline).job.id)
 
     def run(
         self,
@@ -80,13 +84,16 @@ class Client:
         labels: Mapping[str, str] | None = None,
         time_limit: float | None = None,
     ) -> R_co:
-        """Submit, and wait for the result."""
-        job = self.submit(task, request_id=request_id, labels=labels, time_limit=time_limit)
-        return job.result(timeout)
+        """Submit, and wait for the result. `timeout` bounds upload, wait and download together."""
+        deadline = Deadline(timeout)
+        job: Job[R_co] = self._submit(
+            calls.Submission(task, request_id, labels, time_limit), deadline
+        )
+        return job._result(deadline)
 
     def job(self, job_id: str) -> "Job[Any]":
         """A handle on a job that anyone submitted."""
-        return Job(self, job_id)
+        return Job(self, calls.checked_id(job_id))
 
     def jobs(
         self, *, labels: Mapping[str, str] | None = None, states: calls.States = ()
@@ -135,7 +142,17 @@ class Client:
     def _call(self, method: Callable[..., T], request: object) -> T:
         return self._retrying(lambda: method(request, calls.CALL_SECONDS, self._metadata))
 
-    def _retrying(self, call: Callable[[], T], deadline: float = float("inf")) -> T:
+    def _has_workers(self, deadline: Deadline) -> bool:
+        """For a progress line, so it asks once and briefly, and takes silence for yes."""
+        try:
+            request = pb.ListWorkersRequest()
+            return bool(
+                self._stub.ListWorkers(request, deadline.for_call(1), self._metadata).workers
+            )
+        except grpc.RpcError:
+            return True
+
+    def _retrying(self, call: Callable[[], T], deadline: Deadline | None = None) -> T:
         outage = self._patience.outage(deadline)
         while True:
             try:
@@ -167,22 +184,31 @@ class Job(Generic[R_co]):
 
     def result(self, timeout: float | None = None) -> R_co:
         """Wait for the result. After `timeout` seconds it raises, and the job goes on."""
-        client, wait = self._client, calls.Wait(self.id, timeout)
+        return self._result(Deadline(timeout))
+
+    def _result(
+        self, deadline: Deadline, on_status: Callable[[JobStatus], None] | None = None
+    ) -> R_co:
+        """`on_status` hears of the job about once a second, for as long as it is not done."""
+        client, stub = self._client, self._client._stub
+        wait = calls.Wait(self.id, deadline, 1.0 if on_status else calls.POLL_SECONDS)
 
         def poll() -> Any:
-            request = wait.request()
-            return client._stub.WaitJob(request, request.timeout_seconds + 5, client._metadata)
+            return stub.WaitJob(*wait.request(), client._metadata)
 
         def download() -> calls.Download:
-            request = pb.ReadResultRequest(job_id=self.id, include_columns=True)
-            return calls.Download(client._stub.ReadResult(request, metadata=client._metadata))
+            parts = stub.ReadResult(wait.read_request, deadline.for_call(), client._metadata)
+            return calls.Download(parts)
 
-        try:
-            while not wait.is_over((answer := client._retrying(poll, wait.deadline)).job):
-                pass
-        except UnavailableError:
-            wait.check_time("could not be reached")
-            raise
-        parts = calls.Download(answer.result) if answer.result else client._retrying(download)
+        with deadline.during(wait.unreached):
+            while not wait.is_over((answer := client._retrying(poll, deadline)).job):
+                if on_status:
+                    on_status(JobStatus(answer.job))
+        with deadline.during(wait.unread):
+            parts = (
+                calls.Download(answer.result)
+                if answer.result
+                else client._retrying(download, deadline)
+            )
         result: R_co = parts.result()
         return result

@@ -1,18 +1,17 @@
 """The requests that both clients send, and what they make of the answers."""
 
-import math
-import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from evenhand._client.deadline import Deadline
 from evenhand._core import versions
 from evenhand._core.checks import check_choice
-from evenhand._core.errors import JobCancelledError, JobFailedError, JobTimeoutError
+from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
 from evenhand._core.protocol import JobState
-from evenhand._core.wire import Columns, build, from_chunk, join, to_chunks
+from evenhand._core.wire import CHUNK_BYTES, Columns, build, from_chunk, join, to_chunks
 from evenhand._model.results import view
-from evenhand._model.tasks import Task
+from evenhand._model.tasks import Task, check_is_task
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Job, JobHeader
@@ -20,6 +19,7 @@ from evenhand.v1.results_pb2 import Summary
 
 CALL_SECONDS = 15.0
 POLL_SECONDS = 10.0
+UNSENT = "the upload had not ended after {}; with a request_id, it is safe to submit again"
 States = Iterable[JobState | str]
 
 
@@ -33,6 +33,7 @@ class Submission:
         labels: Mapping[str, str] | None,
         time_limit: float | None,
     ) -> None:
+        check_is_task(task)
         message, catalog, self._columns, checks = task._payload()
         self._header = build(
             JobHeader,
@@ -45,23 +46,32 @@ class Submission:
 
     def messages(self) -> Iterator[pb.SubmitJobRequest]:
         chunks = to_chunks(VoteColumns, self._columns)
-        yield pb.SubmitJobRequest(header=self._header, votes=next(chunks, None))
+        is_large = self._header.ByteSize() > CHUNK_BYTES
+        yield pb.SubmitJobRequest(
+            header=self._header, votes=None if is_large else next(chunks, None)
+        )
         for chunk in chunks:
             yield pb.SubmitJobRequest(votes=chunk)
 
 
 class Wait:
-    """A wait for one job, as a series of long polls."""
+    """A wait for one job, as a series of long polls, and then its download."""
 
-    def __init__(self, job_id: str, timeout: float | None) -> None:
-        self._job_id, self._timeout = job_id, timeout
-        self.deadline = math.inf if timeout is None else time.monotonic() + timeout
+    def __init__(self, job_id: str, deadline: Deadline, poll_seconds: float = POLL_SECONDS) -> None:
+        self._job_id, self._deadline, self._poll_seconds = job_id, deadline, poll_seconds
+        self.unreached = f"job {job_id} could not be reached after {{}}; it goes on"
+        self.unread = f"job {job_id} is done, but its result had not arrived after {{}}; ask again"
+        self.read_request = pb.ReadResultRequest(
+            job_id=job_id, include_columns=True, split_summary=True
+        )
 
-    def request(self) -> pb.WaitJobRequest:
-        seconds = min(POLL_SECONDS, max(0.0, self.deadline - time.monotonic()))
-        return pb.WaitJobRequest(
+    def request(self) -> tuple[pb.WaitJobRequest, float]:
+        """The next poll, and the seconds to allow it."""
+        seconds = min(self._poll_seconds, self._deadline.left())
+        request = pb.WaitJobRequest(
             job_id=self._job_id, timeout_seconds=seconds, include_small_result=True
         )
+        return request, self._deadline.for_call(seconds + CALL_SECONDS)
 
     def is_over(self, job: Job) -> bool:
         """Whether the job succeeded; raises if it never will, or the time is up."""
@@ -74,32 +84,39 @@ class Wait:
         if state == JobState.CANCELLED:
             raise JobCancelledError(f"job {job.id} was cancelled")
         if not state.is_final:
-            self.check_time(f"is still {state.name.lower()}")
+            self._deadline.check(
+                f"job {job.id} is still {state.name.lower()} after {{}}; it goes on"
+            )
         return state.is_final
-
-    def check_time(self, situation: str) -> None:
-        if time.monotonic() >= self.deadline:
-            message = f"job {self._job_id} {situation} after {self._timeout:g} s; it goes on"
-            raise JobTimeoutError(message) from None
 
 
 class Download:
     def __init__(self, parts: Iterable[pb.ReadResultResponse] = ()) -> None:
-        self._summary, self._chunks = Summary(), list[Columns]()
+        self._summary, self._pieces, self._chunks = Summary(), list[bytes](), list[Columns]()
         for part in parts:
             self.add(part)
 
     def add(self, part: pb.ReadResultResponse) -> None:
         if part.HasField("summary"):
             self._summary = part.summary
+        elif part.HasField("summary_piece"):
+            self._pieces.append(part.summary_piece)
         else:
             self._chunks.append(from_chunk(part.columns))
 
     def result(self) -> Any:
-        return view(self._summary, join(self._chunks))
+        summary = Summary.FromString(b"".join(self._pieces)) if self._pieces else self._summary
+        return view(summary, join(self._chunks))
+
+
+def checked_id(job_id: str) -> str:
+    if not isinstance(job_id, str):
+        raise InputError(f"a job's id is text, such as job.id, and not {type(job_id).__name__}")
+    return build(pb.GetJobRequest, job_id=job_id).job_id
 
 
 def job_filter(labels: Mapping[str, str] | None, states: States) -> pb.JobFilter:
+    states = [states] if isinstance(states, str | JobState) else states
     names = [str(state).upper() for state in states]
     for name in names:
         check_choice("the state", name, list(JobState.__members__))

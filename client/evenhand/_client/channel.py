@@ -4,6 +4,7 @@ import os
 import re
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import grpc
 
@@ -12,12 +13,14 @@ from evenhand._core.protocol import check_token
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 OPTIONS = [
-    # A summary with thousands of models, or many categories, passes the default of 4 MiB.
+    # The first release's gateway sends a summary whole, which can pass the default of 4 MiB.
     ("grpc.max_receive_message_length", 512 << 20),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
     # Pings find a gateway that vanished without closing its connections.
-    ("grpc.keepalive_time_ms", 20_000),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.use_local_subchannel_pool", 1),
 ]
@@ -41,3 +44,7 @@ class Target:
         except OSError as error:
             raise InputError(f"the CA file {ca_file} cannot be read: {error.strerror}") from None
         self.credentials = grpc.ssl_channel_credentials(roots) if tls or ca_file else None
+        self.options: list[tuple[str, Any]] = list(OPTIONS)
+        # Or the certificate would be checked against the whole list, as if that were one name.
+        if first := re.match(r"ipv[46]:([^,]+),", self.address):
+            self.options.append(("grpc.default_authority", first[1]))

@@ -1,6 +1,7 @@
 """Turns gRPC failures into Evenhand's errors, and decides which are worth another try."""
 
 import random
+import re
 import time
 from typing import Any
 
@@ -8,6 +9,7 @@ import grpc
 from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
+from evenhand._client.deadline import Deadline
 from evenhand._core import versions
 from evenhand._core.errors import (
     EvenhandError,
@@ -44,6 +46,17 @@ def translate(failure: Any, address: str) -> EvenhandError:
         return versions.upgrade_needed("gateway")
     if reason := _reason(failure):
         return _TYPES.get(code, ServiceError)(details, reason)
+    if refusal := re.search(r"http2 header with status: (413|40[0-5])", details):
+        if refusal[1] == "413":
+            return InputError(
+                f"a proxy at {address} refuses an upload this large (HTTP 413); raise its limit, "
+                "which in nginx is client_max_body_size",
+                "LIMIT_EXCEEDED",
+            )
+        return ServiceError(
+            f"{address} answered HTTP {refusal[1]}; check that it passes gRPC on to a gateway",
+            code.name,
+        )
     if code in _BROKEN:
         return UnavailableError(
             f"cannot reach a gateway at {address} ({details.rpartition('last error: ')[2]}); check "
@@ -72,14 +85,14 @@ class Patience:
     def __init__(self, address: str, retry_for: float) -> None:
         self.address, self.retry_for, self.has_answered = address, retry_for, False
 
-    def outage(self, deadline: float = float("inf")) -> "Outage":
-        return Outage(self, deadline)
+    def outage(self, deadline: Deadline | None = None) -> "Outage":
+        return Outage(self, deadline or Deadline())
 
 
 class Outage:
     """The failures of one call, since it last heard from the gateway."""
 
-    def __init__(self, patience: Patience, deadline: float) -> None:
+    def __init__(self, patience: Patience, deadline: Deadline) -> None:
         self._patience, self._deadline = patience, deadline
         self._since: float | None = None
 
@@ -95,7 +108,7 @@ class Outage:
         allowed = min(
             patience.retry_for, float("inf") if patience.has_answered else FIRST_CONTACT_SECONDS
         )
-        left = min(self._since + allowed, self._deadline) - now
+        left = min(self._since + allowed - now, self._deadline.left())
         if not isinstance(error, UnavailableError) or left <= 0:
             raise error from None
         return min(left, random.uniform(0.05, min(1.0, 0.1 + (now - self._since) / 2)))

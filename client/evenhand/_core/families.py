@@ -1,7 +1,10 @@
 """Which vendor's family a model or a judge belongs to."""
 
+import re
 from collections.abc import Iterable, Mapping
-from fnmatch import fnmatchcase
+from fnmatch import translate
+
+import numpy as np
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import gist, listed, quoted
@@ -26,15 +29,19 @@ def with_judges(
 
 def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str | None]:
     """Patterns, names and families all ignore letter case. None is unknown."""
-    table = [(key.strip().casefold(), gist(family)) for key, family in families.items()]
+    names = list(names)
+    folded = np.array([name.casefold() for name in names], np.dtypes.StringDType())
+    all_matches: list[dict[str, str]] = [{} for _ in names]
+    for key, family in families.items():
+        pattern, kin = key.strip().casefold(), gist(family)
+        is_match = re.compile(translate(pattern)).match
+        # Few names hold the pattern's longest plain part, and only those need be matched.
+        plain = max(re.split(r"\[.*\]|[*?[]", pattern, flags=re.DOTALL), key=len)
+        for place in np.flatnonzero(np.strings.find(folded, plain) >= 0).tolist():
+            if is_match(name := folded[place]) or name == pattern:
+                all_matches[place][kin] = pattern
     found = []
-    for name in names:
-        folded = name.casefold()
-        matches = {
-            family: pattern
-            for pattern, family in table
-            if pattern == folded or fnmatchcase(folded, pattern)
-        }
+    for name, matches in zip(names, all_matches, strict=True):
         if len(matches) > 1:
             raise InputError(
                 f"{quoted(name)} matches the families {listed(sorted(matches))} through "

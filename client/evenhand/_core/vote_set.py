@@ -18,6 +18,9 @@ from evenhand._core.controls import FEATURE
 from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 
+# A sheet's verdicts are votes of this judge. The fingerprint marks them once they are saved.
+LABELLER, SHEET_FINGERPRINT = "human", "evenhand-sheet"
+
 
 @dataclass(frozen=True)
 class VoteSet:
@@ -29,7 +32,7 @@ class VoteSet:
     unusable: Mapping[str, str] = field(default_factory=dict)
     # Whether some judges are only named after their files, and so may well be one and the same.
     judges_are_guessed: bool = False
-    # The judge whose votes came from a sheet of labels, to which a fit is anchored unasked.
+    # Set where a sheet of labels was read, even one with no verdict.
     gold: str | None = None
 
     @classmethod
@@ -58,6 +61,10 @@ class VoteSet:
         if column == "prompt_id":
             return self.prompt_names
         return list(getattr(self.catalog, NAME_TABLES[column])) if column in NAME_TABLES else ()
+
+    def sheet_judge(self) -> str | None:
+        """The judge whose votes came from a sheet of labels, now or before they were saved."""
+        return LABELLER if SHEET_FINGERPRINT in self.catalog.judge_fingerprints else self.gold
 
     def named_columns(self) -> Columns:
         """The columns as a file has them, with names in place of ids."""

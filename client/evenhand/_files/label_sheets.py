@@ -15,7 +15,8 @@ from typing import NamedTuple
 import polars as pl
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import counted, quoted
+from evenhand._core.text import counted, letters, quoted
+from evenhand._core.vote_set import LABELLER, SHEET_FINGERPRINT
 from evenhand._files.destinations import check_destination, replacing
 from evenhand._files.frames import to_csv
 from evenhand._files.records import Record
@@ -23,8 +24,6 @@ from evenhand._files.rewriting import rewritten
 from evenhand._files.table import ROW, Table, is_blank
 
 log = logging.getLogger("evenhand")
-# The judge that a sheet's verdicts are votes of.
-LABELLER = "human"
 # Starts every id. The digit is the format's version.
 ID_PREFIX = "eh1"
 # Excel holds 32,767 UTF-16 units in a cell. This leaves room for the mark.
@@ -114,17 +113,29 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
         models[prompt_id].add(model)
     prompts = {_short_hash(prompt_id): prompt_id for prompt_id in models}
     blank = []
+    for name in sheet.given:
+        if "verdict" in letters(name) and letters(name) != "verdict":
+            raise InputError(
+                f"{sheet.source}: only the column verdict is read, so {quoted(name)} would be "
+                "lost; give each labeller a copy of the sheet"
+            )
 
     def as_vote(record: Record) -> Iterator[Record]:
         if is_blank(record.get("verdict")):
             blank.append(record[ROW])
             return
+        if letters(record["verdict"]).isdecimal():
+            raise ValueError(f"verdict is {quoted(record['verdict'])}, not A, B or tie")
         given = str(record.get("pair") or "").strip().lower()
         prompt_id = prompts.get(given.partition("-")[2].partition("-")[0], "")
         for first, second in permutations(models.get(prompt_id, ()), 2):
             if pair_id(prompt_id, first, second) == given:
                 sides = {"model_a": first, "model_b": second, "winner": record["verdict"]}
-                yield sides | {"prompt_id": prompt_id, "judge": LABELLER}
+                yield sides | {
+                    "prompt_id": prompt_id,
+                    "judge": LABELLER,
+                    "judge_fingerprint": SHEET_FINGERPRINT,
+                }
                 return
         raise sheet.error(
             record[ROW],

@@ -14,11 +14,11 @@ from evenhand._core.columns import COLUMN_TYPES, NAME_TABLES, check_shape
 from evenhand._core.controls import FEATURE
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, first_twins, listed, quoted
-from evenhand._core.vote_set import VoteSet
+from evenhand._core.vote_set import LABELLER, VoteSet
 from evenhand._files.answers import ANSWER_COLUMNS, AnswerTexts, answer_texts, holds_answers
 from evenhand._files.features import with_features
 from evenhand._files.headers import Headers
-from evenhand._files.label_sheets import LABELLER, is_sheet, sheet_votes
+from evenhand._files.label_sheets import is_sheet, sheet_votes
 from evenhand._files.merging import Part, merge
 from evenhand._files.native import as_votes, unnamed_baseline
 from evenhand._files.score_rows import columns_used, holds_scores, score_votes

@@ -1,5 +1,6 @@
 """Turns the lists, arrays and tensors that a program holds into a checked set of votes."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ from evenhand._core.text import quoted
 from evenhand._core.vote_set import VoteSet
 from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encode(given: Mapping[str, Any], features: Any, num_models: int | None) -> VoteSet:
@@ -94,6 +97,11 @@ def _encode_names(columns: Columns, *names: str) -> list[str]:
                 row = next(row for row, other in enumerate(column) if other is value)
                 raise InputError(f"{row_from_zero(row)}: {name} is empty; it must be a name")
             spelling[value] = str(value)
+            if _SURROGATE.search(spelling[value]):
+                raise InputError(
+                    f"{row_from_zero(column.index(value))}: {name} is {quoted(value)}, which has "
+                    "half of a character; decode it again from its source"
+                )
     table = sorted(set(spelling.values()))
     place = {text: index for index, text in enumerate(table)}
     ids = {value: place[text] for value, text in spelling.items()}

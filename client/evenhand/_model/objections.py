@@ -142,21 +142,30 @@ def _drop_from_abstentions(match: Match) -> float:
 
 
 def is_unjudged(match: Match) -> bool:
-    row = match.candidate
-    return row.votes >= UNJUDGED_VOTES and row.abstentions > UNJUDGED_SHARE * row.votes
+    counts = [(match.candidate.votes, match.candidate.abstentions)]
+    counts += [
+        (row.labels + row.label_abstentions, row.label_abstentions) for row in match.anchored[:1]
+    ]
+    return any(n >= UNJUDGED_VOTES and abstained > UNJUDGED_SHARE * n for n, abstained in counts)
 
 
 def is_plainly_below(match: Match, bar: float) -> bool:
     """Whether the raw votes against the baseline leave no doubt, each prompt counting as one."""
     evidence, raw = match.evidence, match.candidate.raw_win_rate
-    if match.anchored:  # Too few labels must not hide what the judges plainly see.
-        return match.anchored[0].judges.HasField("high") and match.anchored[0].judges.high < bar
+    if match.anchored:  # Too few labels must not hide what judges or people plainly see.
+        row = match.anchored[0]
+        if row.judges.HasField("high") and row.judges.high < bar:
+            return True
+        return row.HasField("people") and _is_plainly_below(row.people.estimate, bar, match.prompts)
     if evidence.HasField("raw_head_to_head"):
         raw = evidence.raw_head_to_head
     elif evidence.model:
         return False
-    prompts = match.prompts * (evidence.head_to_head_share or 1)
-    return (bar - raw) * math.sqrt(prompts / (bar * (1 - bar))) > PLAINLY
+    return _is_plainly_below(raw, bar, match.prompts * (evidence.head_to_head_share or 1))
+
+
+def _is_plainly_below(rate: float, bar: float, prompts: float) -> bool:
+    return (bar - rate) * math.sqrt(prompts / (bar * (1 - bar))) > PLAINLY
 
 
 def order_warning(match: Match) -> Iterator[results_pb2.Warning]:

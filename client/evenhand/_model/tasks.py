@@ -107,6 +107,14 @@ class Task(Generic[R_co]):
             options[name] = value
         return options
 
+    def _with_sheet_as_gold(self, options: dict[str, Any]) -> dict[str, Any]:
+        """Pooled with the judges' votes, a few hundred labels would count for next to nothing."""
+        if options["gold"] is None and (gold := self.votes._set.sheet_judge()):
+            if gold not in self.votes._set.catalog.judges:
+                raise InputError("the sheet has no verdict yet; fill it in, or leave it out")
+            return options | {"gold": gold}
+        return options
+
     def _check_usable(self, options: Mapping[str, Any]) -> None:
         """Refuse a control, named or by default, whose columns the votes have only in part."""
         named = options.get("controls", [])
@@ -129,13 +137,7 @@ class Fit(FitOptions, Task[FitResult]):
     _kind = kinds.FIT
 
     def _options(self) -> dict[str, Any]:
-        options = super()._options()
-        # Pooled with the judges' votes, a few hundred labels would count for next to nothing.
-        if options["gold"] is None and (gold := self.votes._set.gold):
-            if gold not in self.votes._set.catalog.judges:
-                raise InputError("the sheet has no verdict yet; fill it in, or leave it out")
-            options["gold"] = gold
-        return options
+        return self._with_sheet_as_gold(super()._options())
 
 
 @dataclass(eq=False, repr=False)
@@ -154,7 +156,7 @@ class Audit(AuditOptions, Task[AuditResult]):
             votes = self.votes._set
             usual = audited_by_default(votes.columns, bool(options["families"]))
             options["controls"] = [*usual, *own]
-        return options
+        return self._with_sheet_as_gold(options)
 
 
 @dataclass(eq=False, repr=False)
@@ -162,3 +164,17 @@ class Arbitrate(ArbitrateOptions, Task[ArbitrationResult]):
     """One verdict for each prompt and pair of models. Without `families`, nobody is recused."""
 
     _kind = kinds.ARBITRATE
+
+    def _options(self) -> dict[str, Any]:
+        options = super()._options()
+        if options["rule"] != "learned" and self.votes._set.sheet_judge():
+            raise InputError(
+                "only the rule learned uses a sheet of labels; pick it, or drop the sheet"
+            )
+        return self._with_sheet_as_gold(options)
+
+
+def check_is_task(task: object) -> None:
+    if not isinstance(task, Task):
+        kind = type(task).__name__
+        raise InputError(f"the task is a {kind}; give a Fit, an Audit or an Arbitrate of the votes")

@@ -32,7 +32,7 @@ class _JobStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumT
     JOB_STATE_UNSPECIFIED: _JobState.ValueType  # 0
     """Never sent."""
     JOB_STATE_QUEUED: _JobState.ValueType  # 1
-    """Waiting for a worker."""
+    """Waiting for a worker; again, if its worker went silent."""
     JOB_STATE_RUNNING: _JobState.ValueType  # 2
     """Taken by a worker."""
     JOB_STATE_SUCCEEDED: _JobState.ValueType  # 3
@@ -48,7 +48,7 @@ class JobState(_JobState, metaclass=_JobStateEnumTypeWrapper):
 JOB_STATE_UNSPECIFIED: JobState.ValueType  # 0
 """Never sent."""
 JOB_STATE_QUEUED: JobState.ValueType  # 1
-"""Waiting for a worker."""
+"""Waiting for a worker; again, if its worker went silent."""
 JOB_STATE_RUNNING: JobState.ValueType  # 2
 """Taken by a worker."""
 JOB_STATE_SUCCEEDED: JobState.ValueType  # 3
@@ -196,6 +196,7 @@ class Job(google.protobuf.message.Message):
     FINISH_TIME_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
+    SUBMITTER_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Assigned by the gateway."""
     state: global___JobState.ValueType
@@ -210,6 +211,8 @@ class Job(google.protobuf.message.Message):
     """How many times a worker has taken it."""
     worker: builtins.str
     """The worker that took it last."""
+    submitter: builtins.str
+    """The name of the token that submitted it, if that has one."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """From the header."""
@@ -250,9 +253,10 @@ class Job(google.protobuf.message.Message):
         finish_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
         failure: global___Failure | None = ...,
         progress: global___Progress | None = ...,
+        submitter: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time", "failure", b"failure", "finish_time", b"finish_time", "progress", b"progress", "start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "create_time", b"create_time", "failure", b"failure", "finish_time", b"finish_time", "id", b"id", "kind", b"kind", "labels", b"labels", "progress", b"progress", "request_id", b"request_id", "start_time", b"start_time", "state", b"state", "votes", b"votes", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "create_time", b"create_time", "failure", b"failure", "finish_time", b"finish_time", "id", b"id", "kind", b"kind", "labels", b"labels", "progress", b"progress", "request_id", b"request_id", "start_time", b"start_time", "state", b"state", "submitter", b"submitter", "votes", b"votes", "worker", b"worker"]) -> None: ...
 
 global___Job = Job
 

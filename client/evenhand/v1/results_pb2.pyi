@@ -544,6 +544,7 @@ class AnchoredModel(google.protobuf.message.Message):
     LABELLED_PROMPTS_FIELD_NUMBER: builtins.int
     LABEL_WORTH_FIELD_NUMBER: builtins.int
     LABEL_SHARE_FIELD_NUMBER: builtins.int
+    LABEL_ABSTENTIONS_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     labels: builtins.int
@@ -554,6 +555,8 @@ class AnchoredModel(google.protobuf.message.Message):
     """How many labels alone would be as precise as one is with the judges' help."""
     label_share: builtins.float
     """The share of the anchored variance that more labels would shrink; more votes shrink the rest."""
+    label_abstentions: builtins.int
+    """Its pairs on which the gold judge abstained."""
     @property
     def judges(self) -> global___Estimate:
         """From the judges' votes alone."""
@@ -577,9 +580,10 @@ class AnchoredModel(google.protobuf.message.Message):
         labelled_prompts: builtins.int = ...,
         label_worth: builtins.float | None = ...,
         label_share: builtins.float | None = ...,
+        label_abstentions: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judges", b"judges", "label_share", b"label_share", "label_worth", b"label_worth", "people", b"people"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judges", b"judges", "label_share", b"label_share", "label_worth", b"label_worth", "labelled_prompts", b"labelled_prompts", "labels", b"labels", "model", b"model", "people", b"people"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judges", b"judges", "label_abstentions", b"label_abstentions", "label_share", b"label_share", "label_worth", b"label_worth", "labelled_prompts", b"labelled_prompts", "labels", b"labels", "model", b"model", "people", b"people"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_label_share", b"_label_share"]) -> typing.Literal["label_share"] | None: ...
     @typing.overload
@@ -1065,7 +1069,7 @@ class LearnedRule(google.protobuf.message.Message):
     BEST_JUDGE_FIELD_NUMBER: builtins.int
     BEST_JUDGE_ACCURACY_FIELD_NUMBER: builtins.int
     labels: builtins.int
-    """Pairs that the gold judge gave an outcome."""
+    """Pairs that the gold judge and at least one other gave an outcome."""
     cross_validated_accuracy: builtins.float
     """The rule's agreement with labels that it was not fitted on, a tie earning half. It counts the
     pairs where the gold judge has a winner.

@@ -27,7 +27,7 @@ from evenhand.v1 import jobs_pb2 as evenhand_dot_v1_dot_jobs__pb2
 from evenhand.v1 import results_pb2 as evenhand_dot_v1_dot_results__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65venhand/v1/service.proto\x12\x0b\x65venhand.v1\x1a\x1d\x65venhand/v1/comparisons.proto\x1a\x16\x65venhand/v1/jobs.proto\x1a\x19\x65venhand/v1/results.proto\"c\n\x10SubmitJobRequest\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.evenhand.v1.JobHeader\x12\'\n\x05votes\x18\x02 \x01(\x0b\x32\x18.evenhand.v1.VoteColumns\"2\n\x11SubmitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\"\x1f\n\rGetJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\"p\n\x0eWaitJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x1c\n\x0ftimeout_seconds\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1c\n\x14include_small_result\x18\x03 \x01(\x08\x42\x12\n\x10_timeout_seconds\"a\n\x0fWaitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\x12/\n\x06result\x18\x02 \x03(\x0b\x32\x1f.evenhand.v1.ReadResultResponse\"<\n\x11ReadResultRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x17\n\x0finclude_columns\x18\x02 \x01(\x08\"t\n\x12ReadResultResponse\x12\'\n\x07summary\x18\x01 \x01(\x0b\x32\x14.evenhand.v1.SummaryH\x00\x12-\n\x07\x63olumns\x18\x02 \x01(\x0b\x32\x1a.evenhand.v1.ResultColumnsH\x00\x42\x06\n\x04part\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\"\x95\x01\n\tJobFilter\x12\x32\n\x06labels\x18\x01 \x03(\x0b\x32\".evenhand.v1.JobFilter.LabelsEntry\x12%\n\x06states\x18\x02 \x03(\x0e\x32\x15.evenhand.v1.JobState\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"`\n\x0fListJobsRequest\x12&\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x16.evenhand.v1.JobFilter\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"K\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.evenhand.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"I\n\x10WatchJobsRequest\x12&\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x16.evenhand.v1.JobFilter\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\t\"I\n\x11WatchJobsResponse\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12$\n\x05\x65vent\x18\x02 \x01(\x0b\x32\x15.evenhand.v1.JobEvent\"\x14\n\x12ListWorkersRequest\";\n\x13ListWorkersResponse\x12$\n\x07workers\x18\x01 \x03(\x0b\x32\x13.evenhand.v1.Worker2\xee\x04\n\x0f\x45venhandService\x12L\n\tSubmitJob\x12\x1d.evenhand.v1.SubmitJobRequest\x1a\x1e.evenhand.v1.SubmitJobResponse(\x01\x12\x41\n\x06GetJob\x12\x1a.evenhand.v1.GetJobRequest\x1a\x1b.evenhand.v1.GetJobResponse\x12\x44\n\x07WaitJob\x12\x1b.evenhand.v1.WaitJobRequest\x1a\x1c.evenhand.v1.WaitJobResponse\x12O\n\nReadResult\x12\x1e.evenhand.v1.ReadResultRequest\x1a\x1f.evenhand.v1.ReadResultResponse0\x01\x12J\n\tCancelJob\x12\x1d.evenhand.v1.CancelJobRequest\x1a\x1e.evenhand.v1.CancelJobResponse\x12G\n\x08ListJobs\x12\x1c.evenhand.v1.ListJobsRequest\x1a\x1d.evenhand.v1.ListJobsResponse\x12L\n\tWatchJobs\x12\x1d.evenhand.v1.WatchJobsRequest\x1a\x1e.evenhand.v1.WatchJobsResponse0\x01\x12P\n\x0bListWorkers\x12\x1f.evenhand.v1.ListWorkersRequest\x1a .evenhand.v1.ListWorkersResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19\x65venhand/v1/service.proto\x12\x0b\x65venhand.v1\x1a\x1d\x65venhand/v1/comparisons.proto\x1a\x16\x65venhand/v1/jobs.proto\x1a\x19\x65venhand/v1/results.proto\"c\n\x10SubmitJobRequest\x12&\n\x06header\x18\x01 \x01(\x0b\x32\x16.evenhand.v1.JobHeader\x12\'\n\x05votes\x18\x02 \x01(\x0b\x32\x18.evenhand.v1.VoteColumns\"2\n\x11SubmitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\"\x1f\n\rGetJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"/\n\x0eGetJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\"p\n\x0eWaitJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x1c\n\x0ftimeout_seconds\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x1c\n\x14include_small_result\x18\x03 \x01(\x08\x42\x12\n\x10_timeout_seconds\"a\n\x0fWaitJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\x12/\n\x06result\x18\x02 \x03(\x0b\x32\x1f.evenhand.v1.ReadResultResponse\"S\n\x11ReadResultRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\x12\x17\n\x0finclude_columns\x18\x02 \x01(\x08\x12\x15\n\rsplit_summary\x18\x03 \x01(\x08\"\x8d\x01\n\x12ReadResultResponse\x12\'\n\x07summary\x18\x01 \x01(\x0b\x32\x14.evenhand.v1.SummaryH\x00\x12-\n\x07\x63olumns\x18\x02 \x01(\x0b\x32\x1a.evenhand.v1.ResultColumnsH\x00\x12\x17\n\rsummary_piece\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04part\"\"\n\x10\x43\x61ncelJobRequest\x12\x0e\n\x06job_id\x18\x01 \x01(\t\"2\n\x11\x43\x61ncelJobResponse\x12\x1d\n\x03job\x18\x01 \x01(\x0b\x32\x10.evenhand.v1.Job\"\x95\x01\n\tJobFilter\x12\x32\n\x06labels\x18\x01 \x03(\x0b\x32\".evenhand.v1.JobFilter.LabelsEntry\x12%\n\x06states\x18\x02 \x03(\x0e\x32\x15.evenhand.v1.JobState\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"`\n\x0fListJobsRequest\x12&\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x16.evenhand.v1.JobFilter\x12\x11\n\tpage_size\x18\x02 \x01(\r\x12\x12\n\npage_token\x18\x03 \x01(\t\"K\n\x10ListJobsResponse\x12\x1e\n\x04jobs\x18\x01 \x03(\x0b\x32\x10.evenhand.v1.Job\x12\x17\n\x0fnext_page_token\x18\x02 \x01(\t\"I\n\x10WatchJobsRequest\x12&\n\x06\x66ilter\x18\x01 \x01(\x0b\x32\x16.evenhand.v1.JobFilter\x12\r\n\x05\x61\x66ter\x18\x02 \x01(\t\"I\n\x11WatchJobsResponse\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12$\n\x05\x65vent\x18\x02 \x01(\x0b\x32\x15.evenhand.v1.JobEvent\"\x14\n\x12ListWorkersRequest\";\n\x13ListWorkersResponse\x12$\n\x07workers\x18\x01 \x03(\x0b\x32\x13.evenhand.v1.Worker2\xee\x04\n\x0f\x45venhandService\x12L\n\tSubmitJob\x12\x1d.evenhand.v1.SubmitJobRequest\x1a\x1e.evenhand.v1.SubmitJobResponse(\x01\x12\x41\n\x06GetJob\x12\x1a.evenhand.v1.GetJobRequest\x1a\x1b.evenhand.v1.GetJobResponse\x12\x44\n\x07WaitJob\x12\x1b.evenhand.v1.WaitJobRequest\x1a\x1c.evenhand.v1.WaitJobResponse\x12O\n\nReadResult\x12\x1e.evenhand.v1.ReadResultRequest\x1a\x1f.evenhand.v1.ReadResultResponse0\x01\x12J\n\tCancelJob\x12\x1d.evenhand.v1.CancelJobRequest\x1a\x1e.evenhand.v1.CancelJobResponse\x12G\n\x08ListJobs\x12\x1c.evenhand.v1.ListJobsRequest\x1a\x1d.evenhand.v1.ListJobsResponse\x12L\n\tWatchJobs\x12\x1d.evenhand.v1.WatchJobsRequest\x1a\x1e.evenhand.v1.WatchJobsResponse0\x01\x12P\n\x0bListWorkers\x12\x1f.evenhand.v1.ListWorkersRequest\x1a .evenhand.v1.ListWorkersResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -49,29 +49,29 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_WAITJOBRESPONSE']._serialized_start=473
   _globals['_WAITJOBRESPONSE']._serialized_end=570
   _globals['_READRESULTREQUEST']._serialized_start=572
-  _globals['_READRESULTREQUEST']._serialized_end=632
-  _globals['_READRESULTRESPONSE']._serialized_start=634
-  _globals['_READRESULTRESPONSE']._serialized_end=750
-  _globals['_CANCELJOBREQUEST']._serialized_start=752
-  _globals['_CANCELJOBREQUEST']._serialized_end=786
-  _globals['_CANCELJOBRESPONSE']._serialized_start=788
-  _globals['_CANCELJOBRESPONSE']._serialized_end=838
-  _globals['_JOBFILTER']._serialized_start=841
-  _globals['_JOBFILTER']._serialized_end=990
-  _globals['_JOBFILTER_LABELSENTRY']._serialized_start=945
-  _globals['_JOBFILTER_LABELSENTRY']._serialized_end=990
-  _globals['_LISTJOBSREQUEST']._serialized_start=992
-  _globals['_LISTJOBSREQUEST']._serialized_end=1088
-  _globals['_LISTJOBSRESPONSE']._serialized_start=1090
-  _globals['_LISTJOBSRESPONSE']._serialized_end=1165
-  _globals['_WATCHJOBSREQUEST']._serialized_start=1167
-  _globals['_WATCHJOBSREQUEST']._serialized_end=1240
-  _globals['_WATCHJOBSRESPONSE']._serialized_start=1242
-  _globals['_WATCHJOBSRESPONSE']._serialized_end=1315
-  _globals['_LISTWORKERSREQUEST']._serialized_start=1317
-  _globals['_LISTWORKERSREQUEST']._serialized_end=1337
-  _globals['_LISTWORKERSRESPONSE']._serialized_start=1339
-  _globals['_LISTWORKERSRESPONSE']._serialized_end=1398
-  _globals['_EVENHANDSERVICE']._serialized_start=1401
-  _globals['_EVENHANDSERVICE']._serialized_end=2023
+  _globals['_READRESULTREQUEST']._serialized_end=655
+  _globals['_READRESULTRESPONSE']._serialized_start=658
+  _globals['_READRESULTRESPONSE']._serialized_end=799
+  _globals['_CANCELJOBREQUEST']._serialized_start=801
+  _globals['_CANCELJOBREQUEST']._serialized_end=835
+  _globals['_CANCELJOBRESPONSE']._serialized_start=837
+  _globals['_CANCELJOBRESPONSE']._serialized_end=887
+  _globals['_JOBFILTER']._serialized_start=890
+  _globals['_JOBFILTER']._serialized_end=1039
+  _globals['_JOBFILTER_LABELSENTRY']._serialized_start=994
+  _globals['_JOBFILTER_LABELSENTRY']._serialized_end=1039
+  _globals['_LISTJOBSREQUEST']._serialized_start=1041
+  _globals['_LISTJOBSREQUEST']._serialized_end=1137
+  _globals['_LISTJOBSRESPONSE']._serialized_start=1139
+  _globals['_LISTJOBSRESPONSE']._serialized_end=1214
+  _globals['_WATCHJOBSREQUEST']._serialized_start=1216
+  _globals['_WATCHJOBSREQUEST']._serialized_end=1289
+  _globals['_WATCHJOBSRESPONSE']._serialized_start=1291
+  _globals['_WATCHJOBSRESPONSE']._serialized_end=1364
+  _globals['_LISTWORKERSREQUEST']._serialized_start=1366
+  _globals['_LISTWORKERSREQUEST']._serialized_end=1386
+  _globals['_LISTWORKERSRESPONSE']._serialized_start=1388
+  _globals['_LISTWORKERSRESPONSE']._serialized_end=1447
+  _globals['_EVENHANDSERVICE']._serialized_start=1450
+  _globals['_EVENHANDSERVICE']._serialized_end=2072
 # @@protoc_insertion_point(module_scope)

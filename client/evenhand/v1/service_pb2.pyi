@@ -165,17 +165,21 @@ class ReadResultRequest(google.protobuf.message.Message):
 
     JOB_ID_FIELD_NUMBER: builtins.int
     INCLUDE_COLUMNS_FIELD_NUMBER: builtins.int
+    SPLIT_SUMMARY_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     """The job's id."""
     include_columns: builtins.bool
     """Whether to send the long columns after the summary."""
+    split_summary: builtins.bool
+    """Asks for a summary of over 2 MiB to come as `summary_piece`s, so that no message passes 4 MiB."""
     def __init__(
         self,
         *,
         job_id: builtins.str = ...,
         include_columns: builtins.bool = ...,
+        split_summary: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["include_columns", b"include_columns", "job_id", b"job_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["include_columns", b"include_columns", "job_id", b"job_id", "split_summary", b"split_summary"]) -> None: ...
 
 global___ReadResultRequest = ReadResultRequest
 
@@ -187,6 +191,9 @@ class ReadResultResponse(google.protobuf.message.Message):
 
     SUMMARY_FIELD_NUMBER: builtins.int
     COLUMNS_FIELD_NUMBER: builtins.int
+    SUMMARY_PIECE_FIELD_NUMBER: builtins.int
+    summary_piece: builtins.bytes
+    """The next bytes of the serialized summary, in its place. Join them, and then parse."""
     @property
     def summary(self) -> evenhand.v1.results_pb2.Summary:
         """The summary."""
@@ -200,10 +207,11 @@ class ReadResultResponse(google.protobuf.message.Message):
         *,
         summary: evenhand.v1.results_pb2.Summary | None = ...,
         columns: evenhand.v1.results_pb2.ResultColumns | None = ...,
+        summary_piece: builtins.bytes = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["columns", b"columns", "part", b"part", "summary", b"summary"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["columns", b"columns", "part", b"part", "summary", b"summary"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["summary", "columns"] | None: ...
+    def HasField(self, field_name: typing.Literal["columns", b"columns", "part", b"part", "summary", b"summary", "summary_piece", b"summary_piece"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns", "part", b"part", "summary", b"summary", "summary_piece", b"summary_piece"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["part", b"part"]) -> typing.Literal["summary", "columns", "summary_piece"] | None: ...
 
 global___ReadResultResponse = ReadResultResponse
 

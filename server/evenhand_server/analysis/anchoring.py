@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from evenhand._core.columns import NO_NAME
+from evenhand._core.errors import InputError
 from evenhand.v1 import results_pb2 as pb
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis import messages, vote_faults
@@ -29,6 +30,11 @@ def anchored_board(
     task: FitTask, data: Dataset, monitor: Monitor, among: int | None
 ) -> tuple[pb.FitSummary, Fitted]:
     """As any board, with `anchoring` filled in. A category may have no label; the whole may not."""
+    if (weight := data.columns.get("weight")) is not None and (weight != weight[:1]).any():
+        raise InputError(
+            "a fit anchored to gold counts each pair once, so it does not take weights that "
+            "differ; leave out the weight column"
+        )
     monitor.report("gathering ballots")
     gold = data.judges.index(task.gold)
     ballots = gather_ballots(data.votes, data.columns.get("order_known"))
@@ -56,6 +62,9 @@ def anchored_board(
     rows = dict(
         zip(data.models, _rows(task, found, solution, judges, people, by_model), strict=True)
     )
+    was_asked = torch.zeros_like(labelled).index_fill_(0, ballots.pair[ballots.judge == gold], True)
+    for row, count in zip(rows.values(), pairs.votes.by_model(was_asked & ~labelled), strict=True):
+        row.label_abstentions = int(count)
     worths = [row.label_worth for row in rows.values() if row.HasField("label_worth")]
     summary.anchoring.CopyFrom(
         pb.Anchoring(

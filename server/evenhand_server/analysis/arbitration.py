@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from evenhand._core.columns import NO_NAME, PROMPT_NAMES
+from evenhand._core.errors import InputError
 from evenhand._core.faults import mixed_judges
 from evenhand._core.wire import Columns
 from evenhand.v1.results_pb2 import ArbitrationSummary, JudgeWeight, LearnedRule, Record
@@ -87,6 +88,13 @@ def _learn(
     labels, leans = calibration.gold_and_leans(ballots, gold, say)
     labelled = ~labels.isnan()
     vote_faults.check_has_labels(task.gold, labelled)
+    panel = ballots.without(gold)
+    labelled &= torch.zeros_like(labelled).index_fill_(0, panel.pair[panel.cast], True)
+    if not labelled.any():
+        raise InputError(
+            "no judge voted on any of the labelled pairs, so there is nothing to learn from; give "
+            "labels and votes the same prompt_id and models' names"
+        )
     y, leans = labels[labelled], leans[:, labelled]
     weights = calibration.judge_weights(leans, y, monitor)
     held_out = calibration.held_out_margins(leans, y, ballots.prompt[labelled], monitor)

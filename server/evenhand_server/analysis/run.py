@@ -1,5 +1,6 @@
 """The function that workers and `run_local` both call."""
 
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,7 @@ from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.fit import run_fit
 from evenhand_server.stats.monitor import Monitor
 
+log = logging.getLogger(__name__)
 # For each kind of task: from its options and the votes to its summary and its long columns.
 _RUNNERS: dict[str, Callable[[Any, Dataset, Monitor], tuple[Any, Columns]]] = {
     kinds.FIT.name: run_fit,
@@ -44,6 +46,14 @@ def choose_device(name: str) -> torch.device:
         raise InputError(
             f"device is {quoted(name)}; here it must be auto or {', '.join(available)}"
         )
+    try:  # A GPU can be listed and still be one that this build of torch has no code for.
+        torch.ones(2, dtype=torch.float64, device=chosen).sum().item()
+    except (RuntimeError, AssertionError) as error:
+        problem = f"torch cannot run on {chosen} ({str(error).splitlines()[0]})"
+        if name != "auto":
+            raise InputError(f"{problem}; install a build for it, or use the device cpu") from None
+        log.warning("%s, so the CPU is used", problem)
+        return torch.device("cpu")
     return torch.device(chosen)
 
 

@@ -1,29 +1,26 @@
 """Where the gateway listens, and who may call it."""
 
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import grpc
 
 from evenhand._core.errors import InputError, ServiceError
-from evenhand._core.protocol import check_token
-from evenhand_server.gateway.auth import RequireToken
+from evenhand_server.gateway.auth import RequireToken, Tokens
 from evenhand_server.runtime import is_loopback, split_address
 
 
 @dataclass(frozen=True)
 class Listener:
     address: str
-    tokens: list[str] = field(repr=False)
+    tokens: Tokens
     allow_unauthenticated: bool
     tls_cert: Path | None
     tls_key: Path | None
 
     def __post_init__(self) -> None:
         host, _ = split_address("--listen", self.address)
-        for token in self.tokens:
-            check_token(token)
         if not (is_loopback(host) or self.tokens or self.allow_unauthenticated):
             raise InputError(
                 f"listening on {self.address} would let anyone who can reach it run jobs; set "

@@ -18,8 +18,8 @@ from evenhand_server.gateway.servicer import Servicer
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.events import Events
+from evenhand_server.store.first_queue import offer
 from evenhand_server.store.jobs import Jobs
-from evenhand_server.store.queue import Queue
 
 log = logging.getLogger(__name__)
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["EvenhandService"].full_name
@@ -35,8 +35,8 @@ async def run_gateway(
     events = Events(connection)
     hub = Hub(events, await events.newest_cursor())
     checks = health.aio.HealthServicer()
-    async with Queue.open(connection) as queue, asyncio.TaskGroup() as tasks:
-        servicer = Servicer(connection, queue, hub, limits)
+    async with asyncio.TaskGroup() as tasks:
+        servicer = Servicer(connection, hub, limits, listener.tokens)
         service_pb2_grpc.add_EvenhandServiceServicer_to_server(servicer, server)
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
@@ -44,7 +44,7 @@ async def run_gateway(
         await _set_health(checks, up=True)
         background = [
             tasks.create_task(hub.run()),
-            tasks.create_task(_keep_house(Jobs(connection), queue, limits, checks)),
+            tasks.create_task(_keep_house(connection, limits, checks)),
         ]
         await server.start()
         log.info("Gateway listening on %s", address, extra={"address": address})
@@ -67,11 +67,11 @@ async def _set_health(checks: Any, up: bool) -> None:
         await checks.set(service, response.SERVING if up else response.NOT_SERVING)
 
 
-async def _keep_house(jobs: Jobs, queue: Queue, limits: Limits, checks: Any) -> None:
+async def _keep_house(connection: Connection, limits: Limits, checks: Any) -> None:
     was_up = True
     while True:
         try:
-            await _sweep(jobs, queue, limits)
+            await _sweep(connection, limits)
             fault = None
         except ServiceError as error:
             fault = error
@@ -82,17 +82,14 @@ async def _keep_house(jobs: Jobs, queue: Queue, limits: Limits, checks: Any) -> 
         await asyncio.sleep(SWEEP_SECONDS)
 
 
-async def _sweep(jobs: Jobs, queue: Queue, limits: Limits) -> None:
-    await queue.confirm_sent()
-    sweep = await jobs.sweep(limits)
+async def _sweep(connection: Connection, limits: Limits) -> None:
+    sweep = await Jobs(connection).sweep(limits)
     metrics.QUEUE_DEPTH.set(sweep.queued)
     metrics.QUEUE_AGE.set(sweep.oldest_seconds)
     metrics.RUNNING.set(sweep.running)
     metrics.WORKERS.set(sweep.workers)
     metrics.QUEUED_BYTES.set(sweep.held_bytes)
-    for job_id in sweep.unsent:
-        log.warning("Enqueueing a job that was left out of the queue", extra={"job_id": job_id})
-        await queue.enqueue(job_id)
     for job_id in sweep.expired:
         log.warning("Failed: no worker took it in time", extra={"job_id": job_id})
-        await queue.dequeue(job_id)
+    if sweep.unsent:
+        await offer(connection, sweep.unsent)

@@ -4,22 +4,20 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator
-from contextlib import suppress
 
 from evenhand._core.checks import check_range
-from evenhand._core.errors import ServiceError
 from evenhand._core.protocol import FINAL_STATES
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_SUCCEEDED, Job
 from evenhand.v1.service_pb2_grpc import EvenhandServiceServicer
 from evenhand_server.gateway import metrics
+from evenhand_server.gateway.auth import Tokens
 from evenhand_server.gateway.hub import HEARTBEAT_SECONDS, Hub
 from evenhand_server.gateway.statuses import Context, answering
 from evenhand_server.gateway.submission import receive
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection
-from evenhand_server.store.jobs import Jobs
-from evenhand_server.store.queue import Queue
+from evenhand_server.store.jobs import LARGEST_REPLY_BYTES, Jobs
 
 log = logging.getLogger(__name__)
 LONGEST_WAIT = 30.0
@@ -38,18 +36,22 @@ def _result_part(stored: bytes, is_first: bool) -> pb.ReadResultResponse:
 
 
 class Servicer(EvenhandServiceServicer):
-    def __init__(self, connection: Connection, queue: Queue, hub: Hub, limits: Limits) -> None:
-        self._connection, self._queue, self._hub, self._limits = connection, queue, hub, limits
+    def __init__(self, connection: Connection, hub: Hub, limits: Limits, tokens: Tokens) -> None:
+        self._connection, self._hub, self._limits, self._tokens = connection, hub, limits, tokens
         self._jobs = Jobs(connection)
 
     async def SubmitJob(
         self, request_iterator: AsyncIterator[pb.SubmitJobRequest], context: Context
     ) -> pb.SubmitJobResponse:
         async with answering(context, "SubmitJob"):
-            job, is_new = await receive(aiter(request_iterator), self._connection, self._limits)
+            holder = self._tokens.holder(context.invocation_metadata())
+            job, is_new = await receive(
+                aiter(request_iterator),
+                self._connection,
+                self._limits,
+                holder.name if holder else "",
+            )
             if is_new:
-                with suppress(ServiceError):  # The job is stored, so a sweep will enqueue it.
-                    await self._queue.enqueue(job.id)
                 log.info("Queued %s of %d votes", job.kind, job.votes, extra={"job_id": job.id})
         return pb.SubmitJobResponse(job=job)
 
@@ -82,7 +84,12 @@ class Servicer(EvenhandServiceServicer):
         async with answering(context, "ReadResult"):
             is_first = True
             async for stored in self._jobs.result(request.job_id, request.include_columns):
-                yield _result_part(stored, is_first)
+                if is_first and request.split_summary and len(stored) > LARGEST_REPLY_BYTES:
+                    for start in range(0, len(stored), LARGEST_REPLY_BYTES):
+                        piece = stored[start : start + LARGEST_REPLY_BYTES]
+                        yield pb.ReadResultResponse(summary_piece=piece)
+                else:
+                    yield _result_part(stored, is_first)
                 is_first = False
 
     async def CancelJob(
@@ -92,8 +99,6 @@ class Servicer(EvenhandServiceServicer):
             job = await self._jobs.cancel(request.job_id)
             if job.state == JOB_STATE_CANCELLED:
                 log.info("Cancelled", extra={"job_id": job.id})
-                if not job.attempts:
-                    await self._queue.dequeue(job.id)
         return pb.CancelJobResponse(job=job)
 
     async def ListJobs(self, request: pb.ListJobsRequest, context: Context) -> pb.ListJobsResponse:

@@ -23,6 +23,7 @@ _BY_REASON = {
     "STORE_FULL": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "NO_RESULT": grpc.StatusCode.FAILED_PRECONDITION,
     "UPGRADE_NEEDED": grpc.StatusCode.UNIMPLEMENTED,
+    "READ_ONLY": grpc.StatusCode.PERMISSION_DENIED,
     "UNAUTHENTICATED": grpc.StatusCode.UNAUTHENTICATED,
 }
 _BY_TYPE = {

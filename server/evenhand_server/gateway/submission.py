@@ -10,7 +10,6 @@ import numpy as np
 
 from evenhand._core import versions
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
-from evenhand._core.kinds import kind_of
 from evenhand._core.wire import Columns, from_chunk
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand.v1.service_pb2 import SubmitJobRequest
@@ -44,7 +43,10 @@ class _Fingerprint:
 
 
 async def receive(
-    requests: AsyncIterator[SubmitJobRequest], connection: Connection, limits: Limits
+    requests: AsyncIterator[SubmitJobRequest],
+    connection: Connection,
+    limits: Limits,
+    submitter: str,
 ) -> tuple[Job, bool]:
     """The job, and whether it is new."""
     request = await _next(requests, limits)
@@ -58,7 +60,7 @@ async def receive(
     else:
         admission = Admission(header, limits)
 
-    upload, fingerprint = Upload(connection, header, limits), _Fingerprint()
+    upload, fingerprint = Upload(connection, header, limits, submitter), _Fingerprint()
     # One chunk is held back to go with the job's creation: a small job is then a single write.
     chunk, rows_left, row_bytes = b"", header.catalog.vote_count, 0
     try:
@@ -80,7 +82,7 @@ async def receive(
         task = admission.finish()
         # Wrapped here too, so that an old worker refuses it whatever client sent it.
         header.task.CopyFrom(versions.wrapped(task, admission.present, needs))
-        return await upload.create(chunk, header, kind_of(task)[0].name, digest)
+        return await upload.create(chunk, header, digest)
     finally:
         with suppress(ServiceError):  # The sweep frees what cannot be freed now.
             await asyncio.shield(upload.abandon())

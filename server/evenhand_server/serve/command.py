@@ -14,6 +14,7 @@ import uvloop
 from platformdirs import user_data_path
 
 from evenhand._core.checks import check_range
+from evenhand_server.gateway.auth import Tokens
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.gateway.metrics import REGISTRY
 from evenhand_server.gateway.server import run_gateway
@@ -46,7 +47,7 @@ def run_service(
     check_range("--workers", workers, 0, 256)
     if workers and find_spec("torch") is None:  # Looked for, not imported: a gateway needs none.
         raise ModuleNotFoundError(name="torch")
-    listener = Listener(listen, tokens, allow_unauthenticated, tls_cert, tls_key)
+    listener = Listener(listen, Tokens(tokens), allow_unauthenticated, tls_cert, tls_key)
     chosen_limits = Limits.load(limits)
     configure_logs(log_format)
     serve_metrics(metrics, REGISTRY)

@@ -1,13 +1,16 @@
 """A worker's side of a job: take it, report on it, and end it."""
 
 import secrets
-from collections.abc import Iterable
+import time
 from dataclasses import dataclass
+from typing import Any
 
 from evenhand._core.errors import UnavailableError
-from evenhand.v1.jobs_pb2 import Failure, Job, JobHeader, Progress, Worker
-from evenhand_server.store.connection import Connection, redis_faults
+from evenhand.v1.jobs_pb2 import JOB_STATE_QUEUED, Failure, Job, JobHeader, Progress, Worker
+from evenhand_server.store.connection import Connection
+from evenhand_server.store.events import START, Events
 from evenhand_server.store.records import job_from_list
+from evenhand_server.store.uploads import milliseconds
 
 MOST_ATTEMPTS = 3
 EVENT_SUMMARY_BYTES = 256 << 10
@@ -19,6 +22,8 @@ _WORKER_LOST = Failure(
         "killed it for its memory, so give workers more or send fewer votes"
     ),
 )
+# For the operations that take jobs back from silent workers.
+WHEN_WORKERS_DIE = (MOST_ATTEMPTS, _WORKER_LOST.SerializeToString())
 
 
 @dataclass(frozen=True)
@@ -30,58 +35,61 @@ class Assignment:
 
 
 class Attempt:
-    """Every method may be called again after a fault. Of all attempts, the first to end wins."""
+    """Every method may be called again after a fault.
 
-    def __init__(self, connection: Connection, job_id: str) -> None:
-        self._connection, self._job_id, self._claim = connection, job_id, secrets.token_hex(12)
-        self.gave_up = False
+    Of all attempts at a job the first to succeed wins, but only the latest can fail it.
+    """
 
-    async def begin(self, worker: str) -> Assignment | None:
-        """None if the job has ended, or ends now for having used up its attempts."""
-        failure = _WORKER_LOST.SerializeToString()
+    def __init__(self, connection: Connection, worker: str, lease: float) -> None:
+        self._connection, self._worker, self._lease = connection, worker, lease
+        self._job_id, self._claim, self._cursor = "", secrets.token_hex(12), START
+
+    async def take(self) -> Assignment | None:
+        """The job whose turn it is, if any is waiting."""
         status, *reply = await self._connection.call(
-            "begin", self._job_id, self._claim, worker, MOST_ATTEMPTS, failure
+            "take", self._claim, self._worker, milliseconds(self._lease), *WHEN_WORKERS_DIE
         )
-        if status != b"begun":
-            self.gave_up = status == b"gave_up"
+        if status == b"idle":
+            self._cursor = reply[0].decode()
             return None
         fields, header, job_ms, count, first = reply
-        chunks = [first or b""]
+        job, chunks = job_from_list(fields), [first or b""]
+        self._job_id = job.id
         for start in range(1, count, 4):
-            key = f"input:{self._job_id}"
-            chunks += await self._connection.command("lrange", key, start, start + 3)
-        job = job_from_list(fields)
+            chunks += await self._connection.command("lrange", f"input:{job.id}", start, start + 3)
+            await self.report(None)
         return Assignment(job, JobHeader.FromString(header), int(job_ms) / 1000, chunks)
 
+    async def wait_for_work(self) -> None:
+        """After `take` has found none: returns once a job is queued, or after a moment."""
+        give_up = time.monotonic() + self._connection.read_timeout / 2
+        while entries := await Events(self._connection).wait_after(self._cursor):
+            self._cursor = entries[-1].event.cursor
+            is_queued = any(entry.event.job.state == JOB_STATE_QUEUED for entry in entries)
+            if is_queued or time.monotonic() > give_up:
+                return
+
     async def report(self, progress: Progress | None) -> bool:
-        """Whether the job is still wanted."""
+        """Renews the lease. Returns whether the job is still wanted from this attempt."""
         message = progress.SerializeToString() if progress else b""
-        return bool(await self._connection.call("report", self._job_id, message))
+        return bool(await self._call("report", message))
 
     async def succeed(self, summary: bytes, chunks: list[bytes]) -> bool:
         """Whether this attempt was the one to end the job."""
         staged, last = chunks[:-1], chunks[-1:]
-        if staged:
-            await self._stage(staged)
+        for index, chunk in enumerate(staged):
+            await self._call("stage_result", index, chunk, STAGING_MS)
         in_event = int(len(summary) <= EVENT_SUMMARY_BYTES)
-        status = await self._connection.call(
-            "succeed", self._job_id, self._claim, len(staged), summary, in_event, *last
-        )
+        status = await self._call("succeed", len(staged), summary, in_event, *last)
         if status == b"lost":
             raise UnavailableError("Redis lost part of the result")
         return bool(status == b"ok")
 
     async def fail(self, failure: Failure) -> bool:
-        await self._connection.command("unlink", f"staged:{self._claim}")
-        return bool(await self._connection.call("fail", self._job_id, failure.SerializeToString()))
+        return bool(await self._call("fail", failure.SerializeToString()))
 
-    async def _stage(self, chunks: Iterable[bytes]) -> None:
-        key = f"{self._connection.prefix}staged:{self._claim}"
-        with redis_faults():
-            await self._connection.redis.unlink(key)
-            for chunk in chunks:
-                async with self._connection.redis.pipeline() as write:
-                    await write.rpush(key, chunk).pexpire(key, STAGING_MS).execute()
+    async def _call(self, operation: str, *arguments: bytes | int) -> Any:
+        return await self._connection.call(operation, self._job_id, self._claim, *arguments)
 
 
 async def heartbeat(connection: Connection, worker: Worker) -> None:

@@ -1,10 +1,11 @@
 """One namespace of one Redis, with its faults turned into Evenhand's errors."""
 
 import asyncio
+import logging
 import re
 import time
-from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager, suppress
 from importlib.resources import files
 from typing import Any
 
@@ -13,8 +14,12 @@ from redis.asyncio import BlockingConnectionPool, Redis
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 
+log = logging.getLogger(__name__)
 FORMAT_VERSION = "v1"
+SCRIPT_PARTS = ("jobs.lua", "attempts.lua", "upkeep.lua")
 READ_TIMEOUT = 5.0
+STARTING_SECONDS = 5.0
+_SUSPECT_SOCKET = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError)
 
 
 def redis_full() -> ServiceError:
@@ -35,54 +40,107 @@ def redis_faults() -> Iterator[None]:
 
 
 class Connection:
-    def __init__(self, url: str, namespace: str) -> None:
+    """Every wait on it ends within `read_timeout` seconds."""
+
+    def __init__(self, url: str, namespace: str, read_timeout: float) -> None:
         if not re.fullmatch(r"[\w.-]{1,64}", namespace):
             raise InputError("the namespace must be 1 to 64 letters, digits, dots and dashes")
+        self.url, self.prefix = url, f"{namespace}:{FORMAT_VERSION}:"
+        self.read_timeout = read_timeout
+        self._closing: set[asyncio.Task[None]] = set()
         try:
-            pool = BlockingConnectionPool.from_url(
-                url, socket_timeout=READ_TIMEOUT, socket_connect_timeout=2, max_connections=48
-            )
+            self._redis = self._open()
         except ValueError:  # Its message can quote the password.
             raise InputError(
                 "the Redis URL cannot be read; write redis://:PASSWORD@HOST:PORT/0, rediss://... "
                 "or unix:///PATH, with any special character in the password percent-encoded"
             ) from None
-        self.url, self.prefix = url, f"{namespace}:{FORMAT_VERSION}:"
-        self.redis: Any = Redis.from_pool(pool)
-        self._script = self.redis.register_script((files(__package__) / "jobs.lua").read_text())
+        source = "".join((files(__package__) / name).read_text() for name in SCRIPT_PARTS)
+        self._script = self._redis.register_script(source)
+
+    @contextmanager
+    def redis(self) -> Iterator[Any]:
+        """The client. After a fault a new one takes its place, with none of its sockets.
+
+        When one has gone silent, or leads to a former primary, so do the others in the pool.
+        """
+        client = self._redis
+        with redis_faults():
+            try:
+                yield client
+            except _SUSPECT_SOCKET:
+                if client is self._redis:
+                    self._redis = self._open()
+                    closing = asyncio.create_task(self._close_later(client))
+                    self._closing.add(closing)
+                    closing.add_done_callback(self._closing.discard)
+                raise
 
     async def call(self, operation: str, *arguments: bytes | str | int) -> Any:
-        """Run one operation of jobs.lua."""
-        with redis_faults():
-            return await self._script(args=[self.prefix, operation, *arguments])
+        """Run one operation of the script."""
+        with self.redis() as redis:
+            return await self._script(args=[self.prefix, operation, *arguments], client=redis)
 
     async def command(self, name: str, key: str, *arguments: Any, **options: Any) -> Any:
-        with redis_faults():
-            return await getattr(self.redis, name)(self.prefix + key, *arguments, **options)
+        with self.redis() as redis:
+            return await getattr(redis, name)(self.prefix + key, *arguments, **options)
+
+    async def close(self) -> None:
+        for closing in self._closing:
+            closing.cancel()
+        with suppress(ServiceError), redis_faults():
+            await self._redis.aclose()
+
+    def _open(self) -> Any:
+        pool = BlockingConnectionPool.from_url(
+            self.url,
+            socket_timeout=self.read_timeout,
+            socket_connect_timeout=min(2, self.read_timeout),
+            max_connections=48,
+            timeout=self.read_timeout,
+        )
+        return Redis.from_pool(pool)
+
+    async def _close_later(self, client: Any) -> None:
+        await asyncio.sleep(2 * self.read_timeout)  # Calls under way may still succeed.
+        with suppress(ServiceError), redis_faults():
+            await client.aclose()
 
 
 @asynccontextmanager
-async def connect(url: str, namespace: str, patience: float = 5.0) -> AsyncIterator[Connection]:
+async def connect(
+    url: str, namespace: str, read_timeout: float = READ_TIMEOUT
+) -> AsyncIterator[Connection]:
     """Waits a moment for a Redis that is starting, and as long as it takes for one that loads."""
-    connection, deadline = Connection(url, namespace), time.monotonic() + patience
+    connection = Connection(url, namespace, read_timeout)
+    deadline = time.monotonic() + STARTING_SECONDS
     try:
         while True:
-            with redis_faults():
+            with connection.redis() as redis:
                 try:
-                    server = await connection.redis.info("server")
-                    await connection.redis.ping()
+                    info = await redis.info()
+                    await redis.ping()
                     break
                 except exceptions.BusyLoadingError:
                     pass
-                except exceptions.ConnectionError as error:
+                except (exceptions.ConnectionError, exceptions.TimeoutError) as error:
                     refused = isinstance(error, exceptions.AuthenticationError)
                     if refused or time.monotonic() > deadline:
                         raise
             await asyncio.sleep(0.1)
-        if int(str(server["redis_version"]).split(".")[0]) < 7:
-            raise ServiceError(
-                f"Redis is {server['redis_version']}; install 7.0 or later, or Valkey"
-            )
+        _check_server(info)
         yield connection
     finally:
-        await connection.redis.aclose()
+        await connection.close()
+
+
+def _check_server(info: Mapping[str, Any]) -> None:
+    if int(str(info["redis_version"]).split(".")[0]) < 7:
+        raise ServiceError(f"Redis is {info['redis_version']}; install 7.0 or later, or Valkey")
+    if info.get("cluster_enabled"):
+        raise ServiceError("Redis is a cluster; give Evenhand a single primary instead")
+    if info.get("maxmemory") and info.get("maxmemory_policy", "noeviction") != "noeviction":
+        log.warning(
+            "Redis may evict jobs, as its maxmemory-policy is %s; set it to noeviction",
+            info["maxmemory_policy"],
+        )

@@ -7,7 +7,7 @@ from typing import Any
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import JobEvent
-from evenhand_server.store.connection import READ_TIMEOUT, Connection, redis_faults
+from evenhand_server.store.connection import Connection
 from evenhand_server.store.records import job_from_fields
 
 START = "0-0"
@@ -42,10 +42,9 @@ class Events:
 
     async def wait_after(self, cursor: str) -> list[Entry]:
         """As `after`, but blocks for a moment while there are none."""
-        with redis_faults():
-            streams = await self._connection.redis.xread(
-                {f"{self._connection.prefix}events": cursor}, BATCH, int(READ_TIMEOUT * 400)
-            )
+        key, block_ms = f"{self._connection.prefix}events", int(self._connection.read_timeout * 400)
+        with self._connection.redis() as redis:
+            streams = await redis.xread({key: cursor}, BATCH, block_ms)
         return [_entry(*row) for _, rows in streams for row in rows]
 
 

@@ -3,18 +3,20 @@
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from itertools import accumulate
 
 from evenhand._core.errors import InputError, NotFoundError, ServiceError
 from evenhand._core.protocol import JobState
 from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Failure, Job, Worker
 from evenhand_server.limits import Limits
+from evenhand_server.store.attempts import WHEN_WORKERS_DIE
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.records import job_from_list
 from evenhand_server.store.uploads import milliseconds
 
-WORKER_SILENCE_MS = 6_000
-SMALL_RESULT_BYTES = 2 << 20
+# Well under the 4 MiB that a stock gRPC client takes.
+LARGEST_REPLY_BYTES = 2 << 20
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,10 @@ class Jobs:
         start = f"({token}" if token else "+"
         ids = await self._connection.command("zrevrangebylex", "jobs", start, "-", 0, size + 1)
         records = await self._connection.call("get", *ids[:size])
+        ends = accumulate(sum(map(len, fields)) for fields in records)
+        size = sum(end <= LARGEST_REPLY_BYTES for end in ends)
         following = ids[size - 1].decode() if len(ids) > size else ""
-        return [job_from_list(fields) for fields in records if fields], following
+        return [job_from_list(fields) for fields in records[:size] if fields], following
 
     async def result(self, job_id: str, include_columns: bool) -> AsyncIterator[bytes]:
         """The summary, then the columns."""
@@ -68,10 +72,10 @@ class Jobs:
     async def small_result(self, job_id: str) -> list[bytes]:
         """The whole of a result that fits in a small message, or else nothing."""
         parts: list[bytes] = await self._connection.call("small_result", job_id)
-        return parts if sum(map(len, parts)) <= SMALL_RESULT_BYTES else []
+        return parts if sum(map(len, parts)) <= LARGEST_REPLY_BYTES else []
 
     async def workers(self) -> list[Worker]:
-        stored = await self._connection.call("workers", WORKER_SILENCE_MS)
+        stored = await self._connection.call("workers")
         return sorted(map(Worker.FromString, stored), key=lambda worker: worker.name)
 
     async def sweep(self, limits: Limits) -> Sweep:
@@ -82,7 +86,7 @@ class Jobs:
             Failure(reason="QUEUE_TIMEOUT", message=message).SerializeToString(),
             milliseconds(limits.result_seconds),
             limits.max_events,
-            WORKER_SILENCE_MS,
+            *WHEN_WORKERS_DIE,
         )
         unsent, expired = ([job_id.decode() for job_id in ids] for ids in (unsent, expired))
         return Sweep(unsent, expired, queued, oldest / 1000, running, workers, held)

@@ -3,14 +3,17 @@
 import hashlib
 import secrets
 import time
+from copy import copy
 from typing import Any
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
+from evenhand._core.kinds import kind_of
 from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection, redis_full
 from evenhand_server.store.records import job_from_list
+from evenhand_server.store.sizes import result_bytes, size_class
 
 
 def milliseconds(seconds: float) -> int:
@@ -18,12 +21,16 @@ def milliseconds(seconds: float) -> int:
 
 
 class Upload:
-    def __init__(self, connection: Connection, header: JobHeader, limits: Limits) -> None:
+    def __init__(
+        self, connection: Connection, header: JobHeader, limits: Limits, submitter: str
+    ) -> None:
+        self._submitter = submitter
         self._connection, self._header, self._limits = connection, header, limits
         # Ids sort by time, which is the order that jobs are listed in.
         self._id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
         self._request = header.request_id and hashlib.sha256(header.request_id.encode()).hexdigest()
-        self._staged, self._repeat = 0, False
+        self._staged, self._staged_bytes, self._repeat = 0, 0, False
+        self._kind, self._fit = kind_of(header.task)[0], copy(header.task.fit)
 
     async def stage(self, chunk: bytes, bytes_to_follow: int) -> None:
         if not self._staged and not self._repeat:
@@ -33,9 +40,7 @@ class Upload:
         if not self._repeat:
             self._check(await self._connection.call("stage", *self._chunk(chunk, bytes_to_follow)))
 
-    async def create(
-        self, last_chunk: bytes, header: JobHeader, kind: str, digest: str
-    ) -> tuple[Job, bool]:
+    async def create(self, last_chunk: bytes, header: JobHeader, digest: str) -> tuple[Job, bool]:
         """The job, and whether it is new. `header` has the task's defaults filled in."""
         if self._repeat:
             reply = await self._connection.call("find_request", self._request, digest)
@@ -43,7 +48,8 @@ class Upload:
             limits = self._limits
             record = Job(
                 id=self._id,
-                kind=kind,
+                kind=self._kind.name,
+                submitter=self._submitter,
                 request_id=header.request_id,
                 labels=header.labels,
                 votes=header.catalog.vote_count,
@@ -53,6 +59,7 @@ class Upload:
                 *self._chunk(last_chunk, 0),
                 *(self._request, digest),
                 *("record", record.SerializeToString(), "header", header.SerializeToString()),
+                *("size", size_class(self._kind, self._fit, header.catalog)),
                 *("job_ms", milliseconds(header.time_limit_seconds or limits.job_seconds)),
                 *("result_ms", milliseconds(limits.result_seconds)),
                 *("record_ms", milliseconds(max(limits.job_record_seconds, limits.result_seconds))),
@@ -70,9 +77,12 @@ class Upload:
     def _chunk(self, chunk: bytes, bytes_to_follow: int) -> tuple[bytes | str | int, ...]:
         limits, coming = self._limits, len(chunk) + bytes_to_follow
         limits.check("max_queued_bytes", "the size of the votes in bytes", coming)
-        self._staged += 1
+        whole = self._staged_bytes + coming
+        reserve = result_bytes(self._kind, self._fit, self._header.catalog, whole)
+        index, self._staged = self._staged, self._staged + 1
+        self._staged_bytes += len(chunk)
         upload_ms = milliseconds(limits.upload_seconds)
-        return self._id, self._staged - 1, chunk, coming, limits.max_queued_bytes, upload_ms
+        return self._id, index, chunk, coming, reserve, limits.max_queued_bytes, upload_ms
 
     def _check(self, reply: Any) -> None:
         match reply[0]:

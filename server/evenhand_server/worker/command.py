@@ -19,8 +19,7 @@ from evenhand_server.analysis.run import choose_device
 from evenhand_server.logs import configure_logs
 from evenhand_server.runtime import on_stop_signals, serve_metrics
 from evenhand_server.store.attempts import heartbeat, retire
-from evenhand_server.store.connection import Connection, connect
-from evenhand_server.store.queue import Queue
+from evenhand_server.store.connection import READ_TIMEOUT, Connection, connect
 from evenhand_server.worker.metrics import REGISTRY
 from evenhand_server.worker.runner import Runner
 
@@ -61,12 +60,12 @@ async def _work(url: str, namespace: str, device: torch.device, lease: float) ->
         log.info("Draining: the job in hand will finish. Signal again to stop at once.")
         draining.set()
 
-    async with connect(url, namespace) as connection, Queue.open(connection) as queue:
+    async with connect(url, namespace, min(READ_TIMEOUT, lease)) as connection:
         on_stop_signals(stop)
         beating = asyncio.create_task(_beat(connection, identity, done))
         log.info("Worker %s ready on %s", name, device, extra={"device": str(device)})
         try:
-            await queue.work(Runner(connection, identity, device).run_job, name, lease, draining)
+            await Runner(connection, identity, device, lease).work(draining)
         finally:
             done.set()
             await beating

@@ -1,4 +1,4 @@
-"""One attempt at one job, from taking it to its final state."""
+"""Takes jobs one at a time, and sees each attempt through to its end."""
 
 import asyncio
 import logging
@@ -27,37 +27,49 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 CHECK_SECONDS = 0.2
 PROGRESS_SECONDS = 1.0
+RETRY_SECONDS = 0.25
 
 
 class Runner:
-    def __init__(self, connection: Connection, identity: Worker, device: torch.device) -> None:
+    def __init__(
+        self, connection: Connection, identity: Worker, device: torch.device, lease: float
+    ) -> None:
         self._connection, self._identity, self._device = connection, identity, device
+        self._lease = lease
         # Solving off the event loop keeps the lease renewed; one thread keeps jobs apart.
         self._solver = ThreadPoolExecutor(1, "solver")
 
-    async def run_job(self, job_id: str) -> None:
-        """Raises nothing for a job's own faults, for the queue would then forget the job."""
-        attempt, about = Attempt(self._connection, job_id), {"job_id": job_id}
-        self._identity.job_id = job_id
-        try:
-            with metrics.BUSY.track_inprogress():
-                outcome = await self._attempt(attempt)
-        except Exception as error:
-            failure = _failure(error)
-            unexpected = failure.reason == "INTERNAL"
-            log.error("Failed: %s", failure.message, exc_info=unexpected, extra=about)
-            outcome = "failed" if await _patiently(lambda: attempt.fail(failure)) else "stopped"
-        finally:
-            self._identity.job_id = ""
-        if outcome == "failed" and self._device.type == "cuda":
-            torch.cuda.empty_cache()
+    async def work(self, stop: asyncio.Event) -> None:
+        """Run one job at a time until `stop` is set, then finish the one in hand."""
+        while not stop.is_set():
+            attempt = Attempt(self._connection, self._identity.name, self._lease)
+            if assignment := await _next_job(attempt, stop):
+                await self._run(attempt, assignment)
+
+    async def _run(self, attempt: Attempt, assignment: Assignment) -> None:
+        """Raises nothing for a job's own faults."""
+        about = {"job_id": assignment.job.id}
+        self._identity.job_id = assignment.job.id
+        with metrics.BUSY.track_inprogress():
+            try:
+                outcome = await self._attempt(attempt, assignment)
+            except Exception as error:
+                failure = _failure(error)
+                unexpected = failure.reason == "INTERNAL"
+                log.error("Failed: %s", failure.message, exc_info=unexpected, extra=about)
+                outcome = "failed" if await _patiently(lambda: attempt.fail(failure)) else "stopped"
+            if outcome != "succeeded":
+                # The next job's clock must not run while this one's solver winds down.
+                await asyncio.get_running_loop().run_in_executor(self._solver, self._free_memory)
+        self._identity.job_id = ""
         metrics.OUTCOMES.labels(outcome).inc()
         log.info("Attempt %s", outcome, extra=about | {"outcome": outcome})
 
-    async def _attempt(self, attempt: Attempt) -> str:
-        assignment = await _patiently(lambda: attempt.begin(self._identity.name))
-        if assignment is None:
-            return "failed" if attempt.gave_up else "skipped"
+    def _free_memory(self) -> None:
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
+
+    async def _attempt(self, attempt: Attempt, assignment: Assignment) -> str:
         job = assignment.job
         log.info("Attempt %d begins", job.attempts, extra={"job_id": job.id})
         if job.attempts > 1:
@@ -102,6 +114,23 @@ class Runner:
         return summary.SerializeToString(), chunks
 
 
+async def _next_job(attempt: Attempt, stop: asyncio.Event) -> Assignment | None:
+    """Waits for one, through any outage of Redis. None once `stop` is set."""
+    was_up = True
+    while not stop.is_set():
+        try:
+            if assignment := await attempt.take():
+                return assignment
+            was_up = True
+            await attempt.wait_for_work()
+        except ServiceError as error:
+            if was_up:
+                log.warning("%s", error)
+            was_up = False
+            await asyncio.sleep(RETRY_SECONDS)
+    return None
+
+
 async def _supervise(
     solving: "asyncio.Future[T]", attempt: Attempt, monitor: Monitor, time_limit: float
 ) -> None:
@@ -131,7 +160,7 @@ async def _patiently(action: Callable[[], Awaitable[T]]) -> T:
     while True:
         with suppress(UnavailableError):
             return await action()
-        await asyncio.sleep(0.25)
+        await asyncio.sleep(RETRY_SECONDS)
 
 
 def _failure(error: Exception) -> Failure:

@@ -1,0 +1,125 @@
+-- A worker's side of a job: which it takes, its lease, and how it ends. Follows jobs.lua.
+
+local function holds(id, claim)
+  return is_open(id) and field(id, 'claim') == claim
+end
+
+local function start_running(id)
+  redis.call('HSET', job(id), 'state', RUNNING)
+  leave_queue(id)
+  redis.call('SADD', key('running'), id)
+  emit(id)
+end
+
+-- Whether the claim still holds the job. One that was late, but not yet replaced, gets it back.
+local function renew(id, claim)
+  if not holds(id, claim) then return false end
+  if field(id, 'state') == QUEUED then start_running(id) end
+  local lease = tonumber(field(id, 'lease_ms'))
+  if field(id, 'lease_ends') - now < 0.75 * lease then  -- Each write costs a sync to disk.
+    redis.call('HSET', job(id), 'lease_ends', now + lease)
+  end
+  return true
+end
+
+local function is_abandoned(id)
+  if field(id, 'leased_to') == field(id, 'claim') then
+    return tonumber(field(id, 'lease_ends')) < now
+  end
+  -- The first release's workers take no lease here, so their heartbeats stand in.
+  local seen = redis.call('ZSCORE', key('workers-seen'), field(id, 'worker')) or 0
+  return math.max(seen, field(id, 'started')) < now - SILENCE_MS
+end
+
+-- Puts the jobs of silent workers back in the queue, or fails those that have had their attempts.
+local function reclaim(most_attempts, lost)
+  for _, id in ipairs(redis.call('SMEMBERS', key('running'))) do
+    if field(id, 'state') ~= RUNNING then
+      redis.call('SREM', key('running'), id)
+    elseif is_abandoned(id) and tonumber(field(id, 'attempts')) >= tonumber(most_attempts) then
+      conclude(id, FAILED, lost)
+    elseif is_abandoned(id) then
+      redis.call('SREM', key('running'), id)
+      redis.call('HDEL', job(id), 'progress')
+      join_queue(id)
+    end
+  end
+end
+
+local function first_waiting(order)
+  while true do
+    local id = redis.call('ZRANGE', key(order), 0, 0)[1]
+    if not id or field(id, 'state') == QUEUED then return id end
+    redis.call('ZREM', key(order), id)
+  end
+end
+
+local function next_job()
+  local oldest, smallest = first_waiting('queued'), first_waiting('by-size')
+  if not oldest then return nil end
+  -- The first release's gateway gives its jobs no size, so they go in their turn.
+  local may_pass = smallest ~= oldest and redis.call('ZSCORE', key('by-size'), oldest)
+  if may_pass and redis.call('INCR', key('passed-over')) <= MOST_PASSES then return smallest end
+  redis.call('DEL', key('passed-over'))
+  return oldest
+end
+
+-- Gives the claim a job. With none waiting, gives the cursor after which to listen for one.
+function ops.take(claim, worker, lease_ms, most_attempts, lost)
+  reclaim(most_attempts, lost)
+  local id
+  for _, running in ipairs(redis.call('SMEMBERS', key('running'))) do
+    if renew(running, claim) then id = running end  -- The reply to an earlier call was lost.
+  end
+  if not id then
+    id = next_job()
+    if not id then return {'idle', redis.call('GET', key('last-event')) or '0-0'} end
+    redis.call('HINCRBY', job(id), 'attempts', 1)
+    redis.call('HSET', job(id), 'claim', claim, 'worker', worker, 'started', now,
+               'leased_to', claim, 'lease_ms', lease_ms, 'lease_ends', now + lease_ms)
+    start_running(id)
+  end
+  local input = key('input:' .. id)
+  return {'taken', shown(id), field(id, 'header'), field(id, 'job_ms'),
+          redis.call('LLEN', input), redis.call('LINDEX', input, 0)}
+end
+
+function ops.report(id, claim, progress)
+  if not renew(id, claim) then return 0 end
+  if progress ~= '' then
+    redis.call('HSET', job(id), 'progress', progress)
+    emit(id)
+  end
+  return 1
+end
+
+function ops.stage_result(id, claim, index, chunk, staging_ms)
+  local staging = key('staged:' .. claim)
+  renew(id, claim)
+  if index == '0' then redis.call('UNLINK', staging) end
+  redis.call('RPUSH', staging, chunk)
+  redis.call('PEXPIRE', staging, staging_ms)
+end
+
+-- `staged` chunks wait under the claim; any further arguments are the last chunks.
+function ops.succeed(id, claim, staged, summary, in_event, ...)
+  local staging, result = key('staged:' .. claim), key('result:' .. id)
+  if not is_open(id) then
+    redis.call('UNLINK', staging)
+    return 'ended'
+  end
+  if redis.call('LLEN', staging) ~= tonumber(staged) then return 'lost' end
+  if staged ~= '0' then redis.call('RENAME', staging, result) end
+  redis.call('LPUSH', result, summary)
+  if select('#', ...) > 0 then redis.call('RPUSH', result, ...) end
+  redis.call('PEXPIRE', result, field(id, 'result_ms'))
+  conclude(id, SUCCEEDED, nil, in_event == '1' and summary or nil)
+  return 'ok'
+end
+
+function ops.fail(id, claim, failure)
+  redis.call('UNLINK', key('staged:' .. claim))
+  if not holds(id, claim) then return 0 end
+  conclude(id, FAILED, failure)
+  return 1
+end

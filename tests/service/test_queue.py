@@ -1,0 +1,73 @@
+"""Which job goes next, what there is room for, and the Redis servers that will do."""
+
+import numpy as np
+import pytest
+
+import evenhand as eh
+from tests.cluster import Cluster, evenhand, eventually, free_port
+from tests.service.jobs import quick, votes
+
+pytestmark = pytest.mark.slow
+
+
+def test_small_jobs_go_first_and_large_ones_are_not_starved(cluster):
+    with cluster.gateway().client() as client:
+        events = client.watch(states=["running"])
+        large = [client.submit(eh.Fit(votes(50_000))).id for _ in range(2)]
+        small = [client.submit(quick()).id for _ in range(12)]
+        cluster.worker()
+        order = [next(events).job_id for _ in range(14)]
+        assert order == [*small[:8], large[0], *small[8:], large[1]]
+
+
+def test_a_request_whose_result_has_expired_runs_again(cluster):
+    cluster.worker()
+    with cluster.gateway(result_seconds=2).client() as client:
+        for name, task in {"one batch": quick(), "many": eh.Fit(votes(200_000))}.items():
+            (first := client.submit(task, request_id=name)).result(60)
+            eventually(lambda: not cluster.connect().keys("*:result:*"))
+            with pytest.raises(eh.InputError, match="other content"):
+                client.submit(quick(1), request_id=name)
+            again = client.submit(task, request_id=name)
+            assert again.id != first.id
+            assert again.result(60).converged
+
+
+def test_a_job_is_accepted_only_with_room_for_its_result():
+    rows = np.arange(130_000)
+    sides = {"model_a": rows % 3, "model_b": 3 + rows % 2, "outcome": rows % 2}
+    task = eh.Arbitrate(eh.Comparisons(**sides, prompt_id=rows, judge=["j"] * len(rows)))
+    with Cluster("--maxmemory", "40mb") as cluster, cluster.gateway().client() as client:
+        accepted = [client.submit(task), client.submit(task)]
+        with pytest.raises(eh.ServiceError, match="Redis is full"):
+            client.submit(task)
+        cluster.worker()
+        assert [job.result(60).summary.pairs for job in accepted] == [130_000] * 2
+        assert cluster.connect().info()["used_memory"] < 40 << 20
+
+
+def test_a_redis_user_needs_no_channels(cluster):
+    cluster.connect().execute_command("ACL SETUSER plain on >word ~* resetchannels +@all")
+    cluster.url = f"redis://plain:word@127.0.0.1:{cluster.port}/0"
+    cluster.worker()
+    with cluster.gateway().client() as client:
+        assert client.run(quick(), timeout=60).converged
+
+
+def test_a_cluster_is_refused_and_an_evicting_policy_is_named():
+    with Cluster("--cluster-enabled", "yes", "--cluster-port", free_port()) as cluster:
+        done = evenhand("serve", "--workers", 0, "--redis", cluster.url, "--listen", "127.0.0.1:0")
+        assert "Redis is a cluster" in done.stderr
+    with Cluster("--maxmemory", "40mb", "--maxmemory-policy", "allkeys-lru") as cluster:
+        assert "allkeys-lru; set it to noeviction" in cluster.gateway().log
+
+
+def test_many_judges_and_families_hold_nothing_up(client):
+    judges = [f"vendor{n % 500}-judge{n}" for n in range(50_000)]
+    rows = np.arange(len(judges))
+    many = eh.Comparisons(rows % 2, 1 - rows % 2, rows % 2, prompt_id=rows, judge=judges)
+    families = {f"vendor{n}-*": f"family {n}" for n in range(500)}
+    job = client.submit(eh.Arbitrate(many, families=families))
+    eventually(lambda: job.status().state != eh.JobState.QUEUED)
+    job.cancel()
+    assert client.run(quick(), time_limit=1, timeout=60).converged
