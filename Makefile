@@ -1,18 +1,18 @@
-PYTHON ?= python3
+# PYTHON= names the interpreter. Without it, a .venv that works is kept, and a new one gets python3.
 BIN := .venv/bin
 
-.PHONY: demo test quick benchmark lint format stubs redis
+.PHONY: demo test quick lowest benchmark lint format stubs redis always
 
 demo: .venv/.demo
 	$(BIN)/evenhand fit examples/votes.csv --baseline steady
 
-test: lint redis
+test: .venv/pyvenv.cfg .venv-protos/pyvenv.cfg redis lint
 	$(BIN)/pytest -n 2 --dist loadfile --timeout 240
 
-quick: .venv/.dev redis
+quick: .venv/pyvenv.cfg redis .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile --timeout 240 -m 'not slow and not real_model'
 
-lint: .venv/.dev .venv-protos/.ready
+lint: .venv-protos/.ready .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -29,21 +29,32 @@ stubs: .venv-protos/.ready
 redis:
 	scripts/install-redis.sh
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+# Checked on every run, but written only with a new environment, which then needs its packages.
+$(addsuffix /pyvenv.cfg,.venv .venv-protos .venv-lowest .venv-arena): always
+	@"$(or $(PYTHON),python3)" scripts/environment.py $(@D) "$(PYTHON)"
 
-.venv/.demo: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.demo: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(BIN)/pip install -q -c constraints.txt -e '.[worker,judge]'
 	touch $@
 
-.venv/.dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/.dev: pyproject.toml constraints.txt .venv/pyvenv.cfg
 	$(BIN)/pip install -q -c constraints.txt -e '.[dev]'
 	touch $@ .venv/.demo
 
 # The generator sets users' minimum grpcio and protobuf, so an old one lives apart.
-.venv-protos/.ready:
-	$(PYTHON) -m venv .venv-protos
+.venv-protos/.ready: .venv-protos/pyvenv.cfg
 	.venv-protos/bin/pip install -q grpcio-tools==1.66.2 mypy-protobuf==3.6.0 buf-bin==1.75.0
+	touch $@
+
+# The service, a judging run and the file formats, on the lowest versions that pyproject.toml allows.
+lowest: .venv-lowest/pyvenv.cfg redis .venv-lowest/.ready
+	.venv-lowest/bin/pytest -q --timeout 240 tests/service/test_operations.py tests/judges tests/files
+
+.venv-lowest/.ready: pyproject.toml constraints.txt scripts/lowest.py .venv-lowest/pyvenv.cfg
+	.venv-lowest/bin/python scripts/lowest.py > .venv-lowest/pins.txt
+	.venv-lowest/bin/pip install -q -c constraints.txt -r .venv-lowest/pins.txt -e '.[worker,judge]' \
+	  hypothesis junitparser openpyxl pandas playwright psutil pyarrow pytest pytest-timeout pyyaml \
+	  scipy statsmodels trustme
 	touch $@
 
 # The peers are no dependencies of Evenhand, and arena-rank's pins need an environment of their own.
@@ -51,7 +62,6 @@ benchmark: .venv/.dev .venv-arena/.ready redis
 	$(BIN)/pip install -q scikit-learn evalica
 	$(BIN)/python -m benchmarks.solver
 
-.venv-arena/.ready:
-	$(PYTHON) -m venv .venv-arena
+.venv-arena/.ready: .venv-arena/pyvenv.cfg
 	.venv-arena/bin/pip install -q arena-rank==0.1.1
 	touch $@

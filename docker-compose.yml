@@ -7,6 +7,7 @@ x-environment: &environment
   EVENHAND_METRICS: 0.0.0.0:9100
 
 x-service: &service
+  init: true  # As PID 1, Python would ignore SIGTERM until it has set its handlers.
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
