@@ -21,6 +21,7 @@ from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 from tests import unfair
 from tests.cluster import ROOT, evenhand
 from tests.sdk.test_own_controls import cited
+from tests.service.jobs import assert_same_fit, quick, slow, wait_until_running
 from tests.simulation import labelled
 
 VOTES, FAMILIES = ROOT / "examples" / "votes.csv", ROOT / "examples" / "families.toml"
@@ -194,3 +195,20 @@ def test_a_task_that_uses_nothing_new_travels_as_it_always_did():
     options = {"length_shape": "tanh", "bootstrap": 20, "seed": 3, "per_judge": True}
     message, _, columns, checks = eh.Fit(cited()[0], **options)._payload()
     assert wrapped(message, columns, checks) == message
+
+
+@pytest.mark.slow
+def test_an_upgrade_finishes_what_the_first_release_left(cluster, first_release):
+    """One job is done, one is running when its worker is killed, and one is queued."""
+    old = [cluster.worker(variables=first_release), cluster.gateway(variables=first_release)]
+    with old[1].client() as client:
+        (done := client.submit(quick())).result(60)
+        wait_until_running(running := client.submit(slow(4000)))
+        queued = client.submit(quick())
+    for process in old:
+        process.stop()
+    cluster.worker()
+    with cluster.gateway().client() as client:
+        for job in (done, queued):
+            assert_same_fit(client.job(job.id).result(60), eh.run_local(quick()))
+        assert client.job(running.id).result(60).summary.iterations == 4000

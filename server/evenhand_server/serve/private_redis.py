@@ -21,8 +21,8 @@ async def private_redis(data_dir: Path) -> AsyncIterator[str]:
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     if program is None:
         raise MissingDependencyError(
-            "redis-server is not on PATH; run `sudo apt-get install redis-server` or "
-            "`brew install redis`, or name a running Redis with --redis"
+            "redis-server is not on PATH; install Redis 7 or later, as with `brew install redis` "
+            "or `sudo apt-get install redis-server`, or name a running Redis with --redis"
         )
     try:
         data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
