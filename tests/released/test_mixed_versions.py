@@ -212,3 +212,17 @@ def test_an_upgrade_finishes_what_the_first_release_left(cluster, first_release)
         for job in (done, queued):
             assert_same_fit(client.job(job.id).result(60), eh.run_local(quick()))
         assert client.job(running.id).result(60).summary.iterations == 4000
+
+
+@pytest.mark.slow
+def test_behind_an_old_gateway_no_job_is_stranded_or_started_twice(cluster, first_release):
+    doomed = cluster.worker()
+    with cluster.gateway(variables=first_release).client() as client:
+        wait_until_running(job := client.submit(slow(4000)))
+        doomed.stop()
+        cluster.worker(variables=first_release)
+        assert job.result(90).summary.iterations == 4000
+        cluster.worker().ready()
+        for seed in range(5):
+            (job := client.submit(quick(seed))).result(30)
+            assert job.status().message.attempts == 1

@@ -29,6 +29,18 @@ def test_an_idle_worker_on_a_silent_link_reconnects_and_still_obeys_sigterm(clus
         assert worker.stop(signal.SIGTERM) == 0
 
 
+def test_a_worker_on_a_slow_link_gets_there_and_one_on_a_hopeless_link_lets_go(cluster):
+    with cluster.gateway().client() as client:
+        link = cluster.behind_proxy()
+        cluster.worker(lease=2).ready()
+        link.delay = 0.04  # Time enough for one chunk in a reply, but not for four.
+        assert client.run(eh.Fit(votes(300_000)), timeout=90).converged
+        link.delay = 0.3
+        with pytest.raises(eh.JobFailedError) as failure:
+            client.run(eh.Fit(votes(300_000)), timeout=90)
+        assert failure.value.reason == "WORKER_LOST"
+
+
 def test_everyone_follows_a_failover(cluster):
     cluster.behind_proxy()
     cluster.worker()

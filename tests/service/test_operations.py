@@ -20,6 +20,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 import evenhand as eh
+from evenhand_server.gateway.auth import Tokens
 from tests.cluster import EVENHAND, PASSWORD, ROOT, Cluster, evenhand, eventually, free_port, scrape
 from tests.service.jobs import quick
 from tests.tools import tool
@@ -62,9 +63,11 @@ def test_tokens_have_names_and_may_be_read_only(cluster, tmp_path):
     listed = evenhand("jobs", "--server", gateway.address, "--format", "csv", env=monitor)
     assert listed.stdout.endswith(",ci\n")
 
-    path.write_text("two read-only\n")
-    done = evenhand("serve", "--workers", 0, "--redis", cluster.url, "--token-file", path)
-    assert "with no spaces" in done.stderr
+
+@pytest.mark.parametrize("line", ["T read-only", "T,readonly", "T,name=a,read-only,", ",read-only"])
+def test_a_misspelt_mark_on_a_token_is_refused(line):
+    with pytest.raises(eh.InputError, match="TOKEN,name=NAME,read-only"):
+        Tokens(line.split())
 
 
 def test_tls_and_tokens_guard_every_rpc_but_health(cluster, certificates, tmp_path):

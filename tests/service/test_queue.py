@@ -71,3 +71,9 @@ def test_many_judges_and_families_hold_nothing_up(client):
     eventually(lambda: job.status().state != eh.JobState.QUEUED)
     job.cancel()
     assert client.run(quick(), time_limit=1, timeout=60).converged
+
+
+def test_a_job_ends_under_the_longest_retention_allowed(cluster):
+    with cluster.gateway(job_record_seconds=9e14).client() as client:
+        events = client.watch(states=["cancelled"])
+        assert client.submit(quick()).cancel().id == next(events).job_id

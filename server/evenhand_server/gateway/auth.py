@@ -20,9 +20,9 @@ READING = {
     *("GetJob", "WaitJob", "ReadResult", "ListJobs", "WatchJobs", "ListWorkers"),
     "ServerReflectionInfo",
 }
-# With no spaces in it, a gateway that does not know this form accepts no part of it as a token.
+# With no spaces in it, a gateway that does not know this form takes no mere mark for a token.
 _ENTRY = re.compile(r"(?P<token>.*?)(?P<marks>(,name=[^,]{1,64}|,read-only)*)")
-_STRAY_MARK = re.compile(r",?(name=.+|read[-_]?only),?", re.IGNORECASE)
+_STRAY_MARK = re.compile(r"(^|,)(name=.|read[-_]?only)|^$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,9 @@ class Tokens:
         self._holders: dict[bytes, Holder] = {}
         for entry in entries:
             check_token(entry)
-            if _STRAY_MARK.fullmatch(entry):
-                raise InputError("write a token as TOKEN,name=NAME,read-only, with no spaces")
             found = _ENTRY.fullmatch(entry)
-            assert found
+            if not found or _STRAY_MARK.search(found["token"]):
+                raise InputError("write a token as TOKEN,name=NAME,read-only, with no spaces")
             marks = dict(mark.partition("=")[::2] for mark in found["marks"].split(","))
             holder = Holder(marks.get("name", ""), "read-only" in marks)
             if self._holders.setdefault(_digest(f"Bearer {found['token']}"), holder) != holder:

@@ -7,6 +7,8 @@ end
 local function start_running(id)
   redis.call('HSET', job(id), 'state', RUNNING)
   leave_queue(id)
+  -- A job from the first release's gateway stays in that queue, which alone could rescue it there.
+  if field(id, 'size') then leave_first_queue(id) end
   redis.call('SADD', key('running'), id)
   emit(id)
 end
@@ -54,10 +56,20 @@ local function first_waiting(order)
   end
 end
 
+local function has_first_release_worker()
+  for _, name in ipairs(redis.call('ZRANGEBYSCORE', key('workers-seen'), now - SILENCE_MS, '+inf')) do
+    if redis.call('EXISTS', key('takes-jobs:' .. name)) == 0 then return true end
+  end
+end
+
 local function next_job()
   local oldest, smallest = first_waiting('queued'), first_waiting('by-size')
   if not oldest then return nil end
-  -- The first release's gateway gives its jobs no size, so they go in their turn.
+  -- The first release's gateway gives its jobs no size, so they go in their turn. Its workers, if
+  -- there are any, will start them whoever else has.
+  if not field(oldest, 'size') and has_first_release_worker() then
+    return smallest and field(smallest, 'size') and smallest or nil
+  end
   local may_pass = smallest ~= oldest and redis.call('ZSCORE', key('by-size'), oldest)
   if may_pass and redis.call('INCR', key('passed-over')) <= MOST_PASSES then return smallest end
   redis.call('DEL', key('passed-over'))
@@ -69,7 +81,8 @@ function ops.take(claim, worker, lease_ms, most_attempts, lost)
   reclaim(most_attempts, lost)
   local id
   for _, running in ipairs(redis.call('SMEMBERS', key('running'))) do
-    if renew(running, claim) then id = running end  -- The reply to an earlier call was lost.
+    -- An earlier call's reply was lost. That is no progress, so the lease is not renewed.
+    if holds(running, claim) then id = running end
   end
   if not id then
     id = next_job()
@@ -95,8 +108,8 @@ end
 
 function ops.stage_result(id, claim, index, chunk, staging_ms)
   local staging = key('staged:' .. claim)
+  if redis.call('LLEN', staging) ~= tonumber(index) then return end  -- `succeed` counts them.
   renew(id, claim)
-  if index == '0' then redis.call('UNLINK', staging) end
   redis.call('RPUSH', staging, chunk)
   redis.call('PEXPIRE', staging, staging_ms)
 end

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand._core.errors import UnavailableError
+from evenhand._core.protocol import FINAL_STATES
 from evenhand.v1.jobs_pb2 import JOB_STATE_QUEUED, Failure, Job, JobHeader, Progress, Worker
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.events import START, Events
@@ -43,6 +44,8 @@ class Attempt:
     def __init__(self, connection: Connection, worker: str, lease: float) -> None:
         self._connection, self._worker, self._lease = connection, worker, lease
         self._job_id, self._claim, self._cursor = "", secrets.token_hex(12), START
+        self._input: list[bytes] = []
+        self._staged, self._has_tried_to_end = 0, False
 
     async def take(self) -> Assignment | None:
         """The job whose turn it is, if any is waiting."""
@@ -53,12 +56,15 @@ class Attempt:
             self._cursor = reply[0].decode()
             return None
         fields, header, job_ms, count, first = reply
-        job, chunks = job_from_list(fields), [first or b""]
-        self._job_id = job.id
-        for start in range(1, count, 4):
-            chunks += await self._connection.command("lrange", f"input:{job.id}", start, start + 3)
+        job = job_from_list(fields)
+        if job.id != self._job_id or not self._input:
+            self._job_id, self._input = job.id, [first or b""]
+        # A chunk at a time, carrying on after a fault, so that a slow link still gets there.
+        while len(self._input) < count:
+            chunk = await self._connection.command("lindex", f"input:{job.id}", len(self._input))
+            self._input.append(chunk or b"")
             await self.report(None)
-        return Assignment(job, JobHeader.FromString(header), int(job_ms) / 1000, chunks)
+        return Assignment(job, JobHeader.FromString(header), int(job_ms) / 1000, self._input)
 
     async def wait_for_work(self) -> None:
         """After `take` has found none: returns once a job is queued, or after a moment."""
@@ -77,16 +83,25 @@ class Attempt:
     async def succeed(self, summary: bytes, chunks: list[bytes]) -> bool:
         """Whether this attempt was the one to end the job."""
         staged, last = chunks[:-1], chunks[-1:]
-        for index, chunk in enumerate(staged):
-            await self._call("stage_result", index, chunk, STAGING_MS)
+        if self._has_tried_to_end and await self._has_ended():
+            return False
+        self._has_tried_to_end = True
+        for chunk in staged[self._staged :]:
+            await self._call("stage_result", self._staged, chunk, STAGING_MS)
+            self._staged += 1
         in_event = int(len(summary) <= EVENT_SUMMARY_BYTES)
         status = await self._call("succeed", len(staged), summary, in_event, *last)
         if status == b"lost":
+            self._staged = 0
             raise UnavailableError("Redis lost part of the result")
         return bool(status == b"ok")
 
     async def fail(self, failure: Failure) -> bool:
         return bool(await self._call("fail", failure.SerializeToString()))
+
+    async def _has_ended(self) -> bool:
+        (fields,) = await self._connection.call("get", self._job_id)
+        return not fields or job_from_list(fields).state in FINAL_STATES
 
     async def _call(self, operation: str, *arguments: bytes | int) -> Any:
         return await self._connection.call(operation, self._job_id, self._claim, *arguments)

@@ -84,6 +84,9 @@ local function leave_queue(id)
   redis.call('ZREM', key('queued'), id)
   redis.call('ZREM', key('by-size'), id)
   redis.call('ZREM', key('unsent'), id)
+end
+
+local function leave_first_queue(id)
   local run = key('queue:runs:' .. id)
   local message = redis.call('HGET', run, 'stream_id')
   if message then redis.call('XDEL', key('queue:stream'), message) end
@@ -105,6 +108,7 @@ local function conclude(id, state, failure, summary)
   if failure then redis.call('HSET', job(id), 'failure', failure) end
   release(id)
   leave_queue(id)
+  leave_first_queue(id)
   redis.call('SREM', key('running'), id)
   redis.call('HDEL', key('reserved'), id)
   local ends = now + field(id, 'record_ms')

@@ -21,12 +21,6 @@ local function due(name, before)
   return redis.call('ZRANGEBYSCORE', key(name), '-inf', before, 'LIMIT', 0, 2000)
 end
 
-local function has_first_release_worker()
-  for _, name in ipairs(redis.call('ZRANGE', key('workers-seen'), 0, -1)) do
-    if redis.call('EXISTS', key('takes-jobs:' .. name)) == 0 then return true end
-  end
-end
-
 -- Clears out what has had its time. Returns the jobs to offer to the first release's workers,
 -- those that waited too long, and a census.
 function ops.sweep(queue_ms, failure, event_ms, most_events, most_attempts, lost)

@@ -15,9 +15,12 @@ from evenhand_server.store.connection import Connection, redis_full
 from evenhand_server.store.records import job_from_list
 from evenhand_server.store.sizes import result_bytes, size_class
 
+# Three centuries. Lua would write a much later time with an exponent, which Redis refuses.
+LONGEST_MS = 10**13
+
 
 def milliseconds(seconds: float) -> int:
-    return max(1, round(seconds * 1000))
+    return min(max(1, round(seconds * 1000)), LONGEST_MS)
 
 
 class Upload:
