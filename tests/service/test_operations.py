@@ -105,7 +105,7 @@ def test_tls_and_tokens_guard_every_rpc_but_health(cluster, certificates, tmp_pa
             ProtoReflectionDescriptorDatabase(channel).get_services()
 
     cluster.redis.stop()
-    eventually(lambda: "Redis is not available" in gateway.log and "unavailable" in worker.log)
+    eventually(lambda: all("Redis is not available" in each.log for each in (gateway, worker)))
     for secret in (TOKEN[:-1], "second-token", PASSWORD):
         assert secret not in gateway.log + worker.log
 
