@@ -59,6 +59,7 @@ def test_a_worker_that_wakes_late_cannot_fail_the_next_attempt(cluster):
     sleeper = cluster.worker(lease=1)
     with cluster.gateway().client() as client:
         wait_until_running(job := client.submit(slow(), time_limit=8))
+        eventually(lambda: job.status().message.progress.stage)  # Its clock is running.
         past_its_limit = time.monotonic() + 8.2
         with sleeper.frozen():
             eventually(lambda: job.status().state == eh.JobState.QUEUED)  # With no live worker.

@@ -1,9 +1,14 @@
 """Which job goes next, what there is room for, and the Redis servers that will do."""
 
+import asyncio
+
 import numpy as np
 import pytest
 
 import evenhand as eh
+from evenhand.v1.jobs_pb2 import Failure
+from evenhand_server.store.attempts import Attempt
+from evenhand_server.store.connection import connect
 from tests.cluster import Cluster, evenhand, eventually, free_port
 from tests.service.jobs import quick, votes
 
@@ -77,3 +82,17 @@ def test_a_job_ends_under_the_longest_retention_allowed(cluster):
     with cluster.gateway(job_record_seconds=9e14).client() as client:
         events = client.watch(states=["cancelled"])
         assert client.submit(quick()).cancel().id == next(events).job_id
+
+
+def test_only_the_latest_attempt_can_fail_a_job(cluster):
+    async def fail_in_turn():
+        async with connect(cluster.url, "evenhand") as connection:
+            late, latest = Attempt(connection, "late", 0.01), Attempt(connection, "latest", 20)
+            assert await late.take()
+            await asyncio.sleep(0.05)
+            assert (await latest.take()).job.attempts == 2
+            return [await each.fail(Failure(reason="INTERNAL")) for each in (late, latest)]
+
+    with cluster.gateway().client() as client:
+        client.submit(quick())
+        assert asyncio.run(fail_in_turn()) == [False, True]
