@@ -96,8 +96,8 @@ def expiry(card):
         redis = cluster.connect()
 
         def size_after(jobs):
-            for job in [client.submit(eh.Fit(votes(50_000))) for _ in range(jobs)]:
-                job.result()
+            for _ in range(jobs):  # One at a time, so that none expires before it is read.
+                client.run(eh.Fit(votes(50_000)))
             busy = redis.info("memory")["used_memory"]
             eventually(lambda: not redis.exists("evenhand:v1:jobs"))
             time.sleep(5)  # Redis trims idle clients' buffers every few seconds.
