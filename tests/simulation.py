@@ -172,3 +172,29 @@ def labelled(seed, labels, prompts=200, models=5, judges=3, skill=1.5):
         "prompt_id": prompt[pair],
         "judge": np.repeat([*names, "human"], [len(a)] * judges + [labels]),
     }, utility
+
+
+def meetings(seed, sides, others, utility, prompts, length_effect=0.001, first_prompt=0):
+    """Columns in which, on each prompt, each of `sides` meets one of `others`, in both orders.
+
+    Model n is "mn", and its answers are longer the higher n is. The orders mostly share their luck.
+    """
+    random = np.random.default_rng(seed)
+    prompt, one = np.divmod(np.arange(prompts * len(sides)), len(sides))
+    one, other = np.array(sides)[one], random.choice(others, len(one))
+    prompt, one, other = (column[one != other] for column in (prompt, one, other))
+    own, theirs = (
+        np.round((700 + 60 * (m % 10)) * random.lognormal(0, 0.5, len(m))) for m in (one, other)
+    )
+    chance = sigmoid(utility[one] - utility[other] + length_effect * (own - theirs))
+    luck = np.where(
+        random.random((2, len(one))) < 0.8, random.random(len(one)), random.random((2, len(one)))
+    )
+    return {
+        "model_a": np.char.add("m", np.concatenate([one, other]).astype(str)),
+        "model_b": np.char.add("m", np.concatenate([other, one]).astype(str)),
+        "outcome": np.concatenate([luck[0] < chance, luck[1] >= chance]).astype(float),
+        "length_a": np.concatenate([own, theirs]),
+        "length_b": np.concatenate([theirs, own]),
+        "prompt_id": first_prompt + np.tile(prompt, 2),
+    }

@@ -15,6 +15,7 @@ from evenhand._core.controls import FEATURE, features_in, terms_of
 from evenhand._core.errors import InputError
 from evenhand._core.families import families_of
 from evenhand._core.kinds import AUDIT, kind_of
+from evenhand._core.pins import pin_of
 from evenhand._core.resolving import controls_in, families_in, given, resolve
 from evenhand._core.text import quoted
 from evenhand._core.wire import Columns
@@ -116,6 +117,14 @@ def _check_header(header: JobHeader, limits: Limits) -> None:
         )
     limits.check("max_votes", "the number of votes", catalog.vote_count)
     limits.check("max_models", "the number of models", len(catalog.models) or catalog.num_models)
+    if fit.HasField("pin"):
+        pin = pin_of(fit)
+        models = {*model_names(catalog), *pin.models}
+        limits.check("max_models", "the number of models, with those pinned,", len(models))
+        limits.check("max_categories", "the number of pinned categories", len(pin.categories))
+        limits.check("max_judge_terms", "the number of pinned coefficients", len(pin.effects))
+        if fit.per_judge or pin.settings.per_judge:
+            limits.check("max_judge_terms", "the number of judges", len(catalog.judges))
     limits.check("max_judges", "the number of judges", len(catalog.judges))
     limits.check("max_labels", "the number of labels", len(header.labels))
     limits.check("max_family_patterns", "the number of family patterns", len(families))

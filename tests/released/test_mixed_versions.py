@@ -58,6 +58,7 @@ def new_tasks():
     with_labels = eh.Comparisons(**labelled(0, 60, prompts=20)[0])
     tasks.append(eh.Fit(with_labels, gold="human"))
     tasks.append(eh.Arbitrate(with_labels, rule="learned", gold="human"))
+    tasks.append(eh.Fit(votes, pin=eh.run_local(eh.Fit(votes))))
     # Faults that the first release would overlook.
     for make in (
         unfair.the_judge_changed_between_models,

@@ -32,7 +32,7 @@ def fit(
     """Rank the models, with the judges' biases removed."""
     from evenhand._cli import running
 
-    running.check_output(report, [*source.files, options.families])
+    running.check_output(report, [*source.files, options.families, options.pin])
     result = running.run(running.fit_task(source, options), gateway, job)
     running.print_result(result, style)
     running.print_warnings(result)

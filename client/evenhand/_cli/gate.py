@@ -58,8 +58,13 @@ def gate(
     """
     from evenhand._cli import running
     from evenhand._core.checks import check_name
-    from evenhand._model.gate import Rules
+    from evenhand._core.gate import Rules
+    from evenhand._model.settings import plain_options
 
+    running.check_output(report, [*source.files, options.families, options.pin])
+    pin = plain_options(FitOptions, {"pin": options.pin})["pin"]
+    if options.baseline is None and pin and pin.summary.settings.HasField("baseline"):
+        options.baseline = pin.summary.settings.baseline
     if options.baseline is None:
         raise InputError("a gate needs --baseline, the model to beat")
     rules = Rules.checked(
@@ -71,9 +76,9 @@ def gate(
         options.by_category,
         category_at_least,
     )
-    running.check_output(report, [*source.files, options.families])
+    options.pin = pin
     task = running.fit_task(source, options)
-    check_name("candidate", candidate, task.votes.models)
+    check_name("candidate", candidate, [*task.votes.models, *(pin.models if pin else ())])
     result = running.run(task, gateway, job)
     decision = rules.decide(result.summary)
     print_decision(decision, style)

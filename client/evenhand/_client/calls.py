@@ -8,12 +8,12 @@ from evenhand._client.deadline import Deadline
 from evenhand._core import versions
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
+from evenhand._core.payload import upload_messages
 from evenhand._core.protocol import JobState
-from evenhand._core.wire import CHUNK_BYTES, Columns, build, from_chunk, join, to_chunks
+from evenhand._core.wire import Columns, build, from_chunk, join
 from evenhand._model.results import view
 from evenhand._model.tasks import Task, check_is_task
 from evenhand.v1 import service_pb2 as pb
-from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand.v1.results_pb2 import Summary
 
@@ -45,13 +45,7 @@ class Submission:
         )
 
     def messages(self) -> Iterator[pb.SubmitJobRequest]:
-        chunks = to_chunks(VoteColumns, self._columns)
-        is_large = self._header.ByteSize() > CHUNK_BYTES
-        yield pb.SubmitJobRequest(
-            header=self._header, votes=None if is_large else next(chunks, None)
-        )
-        for chunk in chunks:
-            yield pb.SubmitJobRequest(votes=chunk)
+        return upload_messages(pb.SubmitJobRequest, self._header, self._columns)
 
 
 class Wait:

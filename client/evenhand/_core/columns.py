@@ -1,5 +1,6 @@
 """What makes columns valid votes. The SDK and the gateway both check with this."""
 
+import re
 from collections.abc import Callable, Collection
 
 import numpy as np
@@ -45,6 +46,14 @@ def row_from_zero(row: int) -> str:
 
 def model_names(catalog: Catalog) -> list[str]:
     return list(catalog.models) or [str(model) for model in range(catalog.num_models)]
+
+
+def model_id(catalog: Catalog, name: str) -> int | None:
+    """None for a model that it lacks. Ids are not listed: a wrong count can claim billions."""
+    if catalog.models:
+        return list(catalog.models).index(name) if name in catalog.models else None
+    is_id = re.fullmatch("0|[1-9][0-9]{0,9}", name) and int(name) < catalog.num_models
+    return int(name) if is_id else None
 
 
 def has_lengths(present: Collection[str]) -> bool:

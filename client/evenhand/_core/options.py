@@ -10,12 +10,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from os import PathLike
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, Protocol, get_args
 
 from evenhand._core.controls import CONTROLS, LENGTH_SHAPES
 
 # Name or glob to family, or the path of a TOML file with a [families] table.
 Families = Mapping[str, str] | str | PathLike[str]
+
+
+class EarlierFit(Protocol):
+    """A `FitResult`."""
+
+    summary: Any
+
 
 RIDGE = 1e-4
 # Far above any useful penalty or rate, and low enough that nothing overflows.
@@ -72,6 +79,10 @@ class FitOptions:
     by_category: Annotated[bool, Option("Add a board a category.", needs=["category"])] = False
     gold: Annotated[
         str | None, _gold("Anchor the judges to this one's labels of random pairs.")
+    ] = None
+    pin: Annotated[
+        EarlierFit | str | PathLike[str] | None,
+        Option("Keep this result's scores, and fit only new models.", metavar="RESULT.json"),
     ] = None
     ridge: Annotated[float | None, Option("The penalty.", RIDGE, least=0, most=LARGEST_SETTING)] = (
         None

@@ -1,15 +1,15 @@
 """Checks a task against its votes and fills in its defaults, as its kind and options declare."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from evenhand._core.checks import check_choice, check_columns, check_name, check_range
-from evenhand._core.columns import COLUMN_TYPES
+from evenhand._core.columns import COLUMN_TYPES, model_id
 from evenhand._core.controls import FEATURE, control
 from evenhand._core.errors import InputError
 from evenhand._core.kinds import kind_of
 from evenhand._core.options import Option, declared
+from evenhand._core.pins import pin_of
 from evenhand._core.text import quoted
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import Task
@@ -32,7 +32,12 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
     fill_defaults(settings, kind.options)
     for name, option in given(settings, kind.options).items():
         check_columns(name, option.needs, present)
-        _check_option(name, getattr(settings, name), option, catalog)
+        value = getattr(settings, name)
+        _check_option(name, value, option)
+        if option.one_of == "models" and value not in pin_of(resolved.fit).models:
+            _check_model(name, value, catalog)
+        if option.one_of == "judges":
+            check_name(f"the {name} judge", value, catalog.judges)
     if kind.check:
         kind.check(settings, present)
     return resolved
@@ -58,11 +63,16 @@ def families_in(settings: Any) -> Mapping[str, str]:
     return getattr(settings, "families", {})
 
 
+def columns_needed(settings: Any, options: type) -> list[str]:
+    """The columns that the options set in a kind's message cannot work without."""
+    needed = [name for option in given(settings, options).values() for name in option.needs]
+    return needed + [name for each in controls_in(settings) for name in control(each).needs]
+
+
 def columns_used(resolved: Task, present: Collection[str]) -> list[str]:
     """Those of the set's columns that the task has a use for."""
     kind, settings = kind_of(resolved)
-    needed = {name for option in given(settings, kind.options).values() for name in option.needs}
-    needed.update(name for each in controls_in(settings) for name in control(each).needs)
+    needed = columns_needed(settings, kind.options)
     return [
         name
         for name in present
@@ -70,22 +80,17 @@ def columns_used(resolved: Task, present: Collection[str]) -> list[str]:
     ]
 
 
-def _check_option(name: str, value: Any, option: Option, catalog: Catalog) -> None:
+def _check_option(name: str, value: Any, option: Option) -> None:
     if option.choices:
         check_choice(name, value, option.choices)
     if option.least is not None:
         check_range(name, value, option.least, option.most)
-    if option.one_of == "models":
-        _check_model(name, value, catalog)
-    if option.one_of == "judges":
-        check_name(f"the {name} judge", value, catalog.judges)
 
 
 def _check_model(option: str, name: str, catalog: Catalog) -> None:
-    """Ids are not spelled out as names: a wrong one can claim billions of models."""
     if catalog.models:
         check_name(option, name, catalog.models)
-    elif not re.fullmatch("0|[1-9][0-9]{0,9}", name) or int(name) >= catalog.num_models:
+    elif model_id(catalog, name) is None:
         wanted = f"it must be an id below {catalog.num_models}"
         raise InputError(f"{option} {quoted(name)} is not in the votes; {wanted}")
 

@@ -10,6 +10,7 @@ from evenhand._core.checks import check_columns, check_range
 from evenhand._core.columns import COLUMN_TYPES, has_lengths
 from evenhand._core.controls import control, features_in, find_controls
 from evenhand._core.errors import InputError
+from evenhand._core.pins import take_over_settings
 from evenhand._core.text import letters
 from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask, FitTask
 
@@ -21,6 +22,8 @@ FLAG_ABOVE = 0.10
 
 def default_fit(fit: FitTask, present: Collection[str]) -> None:
     """Fill in the defaults that depend on the votes or on another option."""
+    if fit.HasField("pin"):
+        take_over_settings(fit)
     if not fit.HasField("controls"):
         fit.controls.names.extend(["length"] if has_lengths(present) else [])
     if fit.HasField("steps") and not fit.HasField("ridge"):

@@ -17,6 +17,7 @@ from evenhand._core.controls import CONTROLS
 from evenhand._core.errors import ServiceError
 from evenhand._core.kinds import KINDS, kind_of
 from evenhand._core.options import declared
+from evenhand._core.pins import pin_of
 from evenhand._core.resolving import controls_in, given
 from evenhand._core.text import listed
 from evenhand.v1.tasks_pb2 import Task, VersionedTask
@@ -87,7 +88,9 @@ def unwrapped(task: Task, receiver: str) -> Task:
     if lacking := [need for need in task.versioned.needs if need not in _offered()]:
         raise upgrade_needed(receiver, lacking)
     check_all_known(task, receiver)
-    return task.versioned.task if task.HasField("versioned") else task
+    inner = task.versioned.task if task.HasField("versioned") else task
+    check_all_known(pin_of(inner.fit), receiver)
+    return inner
 
 
 def check_all_known(message: Message, receiver: str) -> None:

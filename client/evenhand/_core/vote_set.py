@@ -9,6 +9,7 @@ import numpy as np
 from evenhand._core.columns import (
     COLUMN_TYPES,
     NAME_TABLES,
+    PROMPT_NAMES,
     check_shape,
     check_values,
     model_names,
@@ -65,6 +66,12 @@ class VoteSet:
     def sheet_judge(self) -> str | None:
         """The judge whose votes came from a sheet of labels, now or before they were saved."""
         return LABELLER if SHEET_FINGERPRINT in self.catalog.judge_fingerprints else self.gold
+
+    def wire_columns(self, with_prompt_names: bool = True) -> Columns:
+        """The columns as an upload has them, with the table of prompts as one more."""
+        if not (with_prompt_names and self.prompt_names):
+            return self.columns
+        return self.columns | {PROMPT_NAMES: np.array(self.prompt_names, object)}
 
     def named_columns(self) -> Columns:
         """The columns as a file has them, with names in place of ids."""

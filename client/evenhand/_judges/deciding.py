@@ -7,11 +7,11 @@ from itertools import islice
 
 from evenhand._core.boundary import FEWEST_PROMPTS
 from evenhand._core.errors import InputError
+from evenhand._core.gate import INCONCLUSIVE, Rules
 from evenhand._core.text import quoted
 from evenhand._judges.collecting import Vote, as_comparisons, finish, votes_so_far
 from evenhand._judges.session import Report, Session
 from evenhand._judges.verdicts import Reading, Reply
-from evenhand._model.gate import INCONCLUSIVE, Rules
 from evenhand._model.results import FitResult
 from evenhand._model.tasks import Fit
 from evenhand.v1.results_pb2 import GateDecision

@@ -8,9 +8,9 @@ import numpy as np
 
 from evenhand._core.columns import COLUMN_TYPES, model_names
 from evenhand._core.errors import InputError
+from evenhand._core.joining import join_sets
 from evenhand._core.vote_set import VoteSet
 from evenhand._model.encoding import encode
-from evenhand._model.joining import join_sets
 
 if TYPE_CHECKING:
     import pandas as pd

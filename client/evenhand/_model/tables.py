@@ -26,7 +26,8 @@ def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
     if summary.HasField("anchoring"):
         anchored = [row for board in boards for row in board.anchoring.models]
         columns |= message_columns(pb.AnchoredModel.DESCRIPTOR, anchored)
-    columns["provisional"] = columns.pop("provisional")  # Older columns keep their places.
+    for name in ("provisional", "pinned"):  # Older columns keep their places.
+        columns[name] = columns.pop(name)
     return columns
 
 

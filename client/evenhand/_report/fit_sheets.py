@@ -54,8 +54,11 @@ def _leaderboard(summary: pb.FitSummary) -> Sheet:
     columns["Votes"] = [f"{row.votes:,}" for row in board]
     if any(row.group for row in board):
         columns["Group"] = [str(row.group + 1) for row in board]
+    if any(row.provisional or row.pinned for row in board):
+        columns[""] = [
+            "provisional" if r.provisional else "pinned" if r.pinned else "" for r in board
+        ]
     if any(row.provisional for row in board):
-        columns[""] = ["provisional" if row.provisional else "" for row in board]
         note += " A provisional model has only won, or only lost, against the rest."
     title = f"Leaderboard: {summary.category}" if summary.HasField("category") else "Leaderboard"
     note = "" if summary.HasField("category") else note

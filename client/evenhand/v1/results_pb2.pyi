@@ -105,7 +105,7 @@ class Warning(google.protobuf.message.Message):
 
     @property
     def controls(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """For SELF_BATTLES, the controls that rest on those votes alone."""
+        """For SELF_BATTLES, the controls that rest on those votes alone. For DRIFT, those that changed."""
 
     def __init__(
         self,
@@ -221,6 +221,7 @@ class Standing(google.protobuf.message.Message):
     PROMPTS_FIELD_NUMBER: builtins.int
     ADJUSTMENTS_FIELD_NUMBER: builtins.int
     PROVISIONAL_FIELD_NUMBER: builtins.int
+    PINNED_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     rank: builtins.int
@@ -245,6 +246,8 @@ class Standing(google.protobuf.message.Message):
     """Whether no chain of both wins and losses ties it to the bulk of its group, as with a newcomer
     that has only won. Its figures then rest on the ridge; only its interval's near end is sound.
     """
+    pinned: builtins.bool
+    """Whether its figures, but for its ranks, are those of the task's `pin`."""
     @property
     def utility(self) -> global___Estimate:
         """Its strength in log-odds, centred on the models of its group that are not provisional."""
@@ -279,9 +282,10 @@ class Standing(google.protobuf.message.Message):
         prompts: builtins.int = ...,
         adjustments: collections.abc.Iterable[global___Adjustment] | None = ...,
         provisional: builtins.bool = ...,
+        pinned: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "group", b"group", "model", b"model", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "group", b"group", "model", b"model", "pinned", b"pinned", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_rank", b"_rank"]) -> typing.Literal["rank"] | None: ...
     @typing.overload
@@ -307,6 +311,7 @@ class GateEvidence(google.protobuf.message.Message):
     SHOWN_FIRST_LEAD_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
     REPEATS_FIELD_NUMBER: builtins.int
+    UNPINNED_FIELD_NUMBER: builtins.int
     raw_head_to_head: builtins.float
     """Its mean outcome in its votes against the baseline, if it has any."""
     head_to_head_share: builtins.float
@@ -339,6 +344,10 @@ class GateEvidence(google.protobuf.message.Message):
         votes are uneven in those respects.
         """
 
+    @property
+    def unpinned(self) -> global___Estimate:
+        """In a pinned fit, `vs_baseline` from these votes with nothing pinned."""
+
     def __init__(
         self,
         *,
@@ -352,9 +361,10 @@ class GateEvidence(google.protobuf.message.Message):
         shown_first_lead: builtins.float = ...,
         model: builtins.str = ...,
         repeats: builtins.float = ...,
+        unpinned: global___Estimate | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "unpinned", b"unpinned"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unpinned", b"unpinned"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_raw_head_to_head", b"_raw_head_to_head"]) -> typing.Literal["raw_head_to_head"] | None: ...
 
 global___GateEvidence = GateEvidence
@@ -415,6 +425,7 @@ class FitSummary(google.protobuf.message.Message):
     CATEGORY_FIELD_NUMBER: builtins.int
     GATE_EVIDENCE_FIELD_NUMBER: builtins.int
     ANCHORING_FIELD_NUMBER: builtins.int
+    BASIS_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """Rows in the set, abstentions included."""
     abstentions: builtins.int
@@ -467,6 +478,10 @@ class FitSummary(google.protobuf.message.Message):
     def anchoring(self) -> global___Anchoring:
         """With `gold`, what the labels did. `leaderboard` is then the anchored one."""
 
+    @property
+    def basis(self) -> global___Basis:
+        """What a later fit needs in order to pin this one."""
+
     def __init__(
         self,
         *,
@@ -486,15 +501,50 @@ class FitSummary(google.protobuf.message.Message):
         category: builtins.str | None = ...,
         gate_evidence: collections.abc.Iterable[global___GateEvidence] | None = ...,
         anchoring: global___Anchoring | None = ...,
+        basis: global___Basis | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "anchoring", b"anchoring", "category", b"category", "length_coefficient", b"length_coefficient", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "anchoring", b"anchoring", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "length_coefficient", b"length_coefficient", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_length_coefficient", b"_length_coefficient"]) -> typing.Literal["length_coefficient"] | None: ...
 
 global___FitSummary = FitSummary
+
+@typing.final
+class Basis(google.protobuf.message.Message):
+    """The inner figures of a fit."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LENGTH_SCALE_FIELD_NUMBER: builtins.int
+    COVARIANCE_FIELD_NUMBER: builtins.int
+    MEAN_OUTCOMES_FIELD_NUMBER: builtins.int
+    length_scale: builtins.float
+    """With the "tanh" shape, the length difference that it divides by."""
+    @property
+    def covariance(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The lower triangle, by rows, of the covariance of the utilities in the order of `models` and
+        then of `effects`. Empty for over 100 of those.
+        """
+
+    @property
+    def mean_outcomes(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """In a pinned fit, each model's mean outcome in its votes, by which they can be recognised."""
+
+    def __init__(
+        self,
+        *,
+        length_scale: builtins.float | None = ...,
+        covariance: collections.abc.Iterable[builtins.float] | None = ...,
+        mean_outcomes: collections.abc.Iterable[builtins.float] | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_length_scale", b"_length_scale", "length_scale", b"length_scale"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_length_scale", b"_length_scale", "covariance", b"covariance", "length_scale", b"length_scale", "mean_outcomes", b"mean_outcomes"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_length_scale", b"_length_scale"]) -> typing.Literal["length_scale"] | None: ...
+
+global___Basis = Basis
 
 @typing.final
 class Anchoring(google.protobuf.message.Message):

@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from google.protobuf import any_pb2 as google_dot_protobuf_dot_any__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65venhand/v1/tasks.proto\x12\x0b\x65venhand.v1\"\xbe\x01\n\x04Task\x12#\n\x03\x66it\x18\x01 \x01(\x0b\x32\x14.evenhand.v1.FitTaskH\x00\x12\'\n\x05\x61udit\x18\x02 \x01(\x0b\x32\x16.evenhand.v1.AuditTaskH\x00\x12/\n\tarbitrate\x18\x03 \x01(\x0b\x32\x1a.evenhand.v1.ArbitrateTaskH\x00\x12/\n\tversioned\x18\x04 \x01(\x0b\x32\x1a.evenhand.v1.VersionedTaskH\x00\x42\x06\n\x04kind\"?\n\rVersionedTask\x12\r\n\x05needs\x18\x01 \x03(\t\x12\x1f\n\x04task\x18\x02 \x01(\x0b\x32\x11.evenhand.v1.Task\"\x19\n\x08\x43ontrols\x12\r\n\x05names\x18\x01 \x03(\t\"\xf1\x03\n\x07\x46itTask\x12\'\n\x08\x63ontrols\x18\x01 \x01(\x0b\x32\x15.evenhand.v1.Controls\x12\x19\n\x0clength_shape\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tper_judge\x18\x03 \x01(\x08\x12\x34\n\x08\x66\x61milies\x18\x04 \x03(\x0b\x32\".evenhand.v1.FitTask.FamiliesEntry\x12\x15\n\x08\x62\x61seline\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x16\n\x0eprompt_effects\x18\x06 \x01(\x08\x12\x12\n\x05ridge\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x16\n\tbootstrap\x18\x08 \x01(\x05H\x03\x88\x01\x01\x12\x11\n\x04seed\x18\t \x01(\x05H\x04\x88\x01\x01\x12\x12\n\x05steps\x18\n \x01(\x05H\x05\x88\x01\x01\x12\x1a\n\rlearning_rate\x18\x0b \x01(\x01H\x06\x88\x01\x01\x12\x13\n\x0b\x62y_category\x18\x0c \x01(\x08\x12\x11\n\x04gold\x18\r \x01(\tH\x07\x88\x01\x01\x1a/\n\rFamiliesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0f\n\r_length_shapeB\x0b\n\t_baselineB\x08\n\x06_ridgeB\x0c\n\n_bootstrapB\x07\n\x05_seedB\x08\n\x06_stepsB\x10\n\x0e_learning_rateB\x07\n\x05_gold\"\xb9\x01\n\tAuditTask\x12\x36\n\x08\x66\x61milies\x18\x01 \x03(\x0b\x32$.evenhand.v1.AuditTask.FamiliesEntry\x12\x11\n\x04gold\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\'\n\x08\x63ontrols\x18\x03 \x01(\x0b\x32\x15.evenhand.v1.Controls\x1a/\n\rFamiliesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_gold\"\x84\x02\n\rArbitrateTask\x12:\n\x08\x66\x61milies\x18\x01 \x03(\x0b\x32(.evenhand.v1.ArbitrateTask.FamiliesEntry\x12\x11\n\x04rule\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x1b\n\x0erecusal_weight\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x06quorum\x18\x04 \x01(\x05H\x02\x88\x01\x01\x12\x11\n\x04gold\x18\x05 \x01(\tH\x03\x88\x01\x01\x1a/\n\rFamiliesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_ruleB\x11\n\x0f_recusal_weightB\t\n\x07_quorumB\x07\n\x05_goldb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17\x65venhand/v1/tasks.proto\x12\x0b\x65venhand.v1\x1a\x19google/protobuf/any.proto\"\xbe\x01\n\x04Task\x12#\n\x03\x66it\x18\x01 \x01(\x0b\x32\x14.evenhand.v1.FitTaskH\x00\x12\'\n\x05\x61udit\x18\x02 \x01(\x0b\x32\x16.evenhand.v1.AuditTaskH\x00\x12/\n\tarbitrate\x18\x03 \x01(\x0b\x32\x1a.evenhand.v1.ArbitrateTaskH\x00\x12/\n\tversioned\x18\x04 \x01(\x0b\x32\x1a.evenhand.v1.VersionedTaskH\x00\x42\x06\n\x04kind\"?\n\rVersionedTask\x12\r\n\x05needs\x18\x01 \x03(\t\x12\x1f\n\x04task\x18\x02 \x01(\x0b\x32\x11.evenhand.v1.Task\"\x19\n\x08\x43ontrols\x12\r\n\x05names\x18\x01 \x03(\t\"\x94\x04\n\x07\x46itTask\x12\'\n\x08\x63ontrols\x18\x01 \x01(\x0b\x32\x15.evenhand.v1.Controls\x12\x19\n\x0clength_shape\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x11\n\tper_judge\x18\x03 \x01(\x08\x12\x34\n\x08\x66\x61milies\x18\x04 \x03(\x0b\x32\".evenhand.v1.FitTask.FamiliesEntry\x12\x15\n\x08\x62\x61seline\x18\x05 \x01(\tH\x01\x88\x01\x01\x12\x16\n\x0eprompt_effects\x18\x06 \x01(\x08\x12\x12\n\x05ridge\x18\x07 \x01(\x01H\x02\x88\x01\x01\x12\x16\n\tbootstrap\x18\x08 \x01(\x05H\x03\x88\x01\x01\x12\x11\n\x04seed\x18\t \x01(\x05H\x04\x88\x01\x01\x12\x12\n\x05steps\x18\n \x01(\x05H\x05\x88\x01\x01\x12\x1a\n\rlearning_rate\x18\x0b \x01(\x01H\x06\x88\x01\x01\x12\x13\n\x0b\x62y_category\x18\x0c \x01(\x08\x12\x11\n\x04gold\x18\r \x01(\tH\x07\x88\x01\x01\x12!\n\x03pin\x18\x0e \x01(\x0b\x32\x14.google.protobuf.Any\x1a/\n\rFamiliesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x0f\n\r_length_shapeB\x0b\n\t_baselineB\x08\n\x06_ridgeB\x0c\n\n_bootstrapB\x07\n\x05_seedB\x08\n\x06_stepsB\x10\n\x0e_learning_rateB\x07\n\x05_gold\"\xb9\x01\n\tAuditTask\x12\x36\n\x08\x66\x61milies\x18\x01 \x03(\x0b\x32$.evenhand.v1.AuditTask.FamiliesEntry\x12\x11\n\x04gold\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\'\n\x08\x63ontrols\x18\x03 \x01(\x0b\x32\x15.evenhand.v1.Controls\x1a/\n\rFamiliesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_gold\"\x84\x02\n\rArbitrateTask\x12:\n\x08\x66\x61milies\x18\x01 \x03(\x0b\x32(.evenhand.v1.ArbitrateTask.FamiliesEntry\x12\x11\n\x04rule\x18\x02 \x01(\tH\x00\x88\x01\x01\x12\x1b\n\x0erecusal_weight\x18\x03 \x01(\x01H\x01\x88\x01\x01\x12\x13\n\x06quorum\x18\x04 \x01(\x05H\x02\x88\x01\x01\x12\x11\n\x04gold\x18\x05 \x01(\tH\x03\x88\x01\x01\x1a/\n\rFamiliesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x07\n\x05_ruleB\x11\n\x0f_recusal_weightB\t\n\x07_quorumB\x07\n\x05_goldb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -37,22 +38,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_AUDITTASK_FAMILIESENTRY']._serialized_options = b'8\001'
   _globals['_ARBITRATETASK_FAMILIESENTRY']._loaded_options = None
   _globals['_ARBITRATETASK_FAMILIESENTRY']._serialized_options = b'8\001'
-  _globals['_TASK']._serialized_start=41
-  _globals['_TASK']._serialized_end=231
-  _globals['_VERSIONEDTASK']._serialized_start=233
-  _globals['_VERSIONEDTASK']._serialized_end=296
-  _globals['_CONTROLS']._serialized_start=298
-  _globals['_CONTROLS']._serialized_end=323
-  _globals['_FITTASK']._serialized_start=326
-  _globals['_FITTASK']._serialized_end=823
-  _globals['_FITTASK_FAMILIESENTRY']._serialized_start=676
-  _globals['_FITTASK_FAMILIESENTRY']._serialized_end=723
-  _globals['_AUDITTASK']._serialized_start=826
-  _globals['_AUDITTASK']._serialized_end=1011
-  _globals['_AUDITTASK_FAMILIESENTRY']._serialized_start=676
-  _globals['_AUDITTASK_FAMILIESENTRY']._serialized_end=723
-  _globals['_ARBITRATETASK']._serialized_start=1014
-  _globals['_ARBITRATETASK']._serialized_end=1274
-  _globals['_ARBITRATETASK_FAMILIESENTRY']._serialized_start=676
-  _globals['_ARBITRATETASK_FAMILIESENTRY']._serialized_end=723
+  _globals['_TASK']._serialized_start=68
+  _globals['_TASK']._serialized_end=258
+  _globals['_VERSIONEDTASK']._serialized_start=260
+  _globals['_VERSIONEDTASK']._serialized_end=323
+  _globals['_CONTROLS']._serialized_start=325
+  _globals['_CONTROLS']._serialized_end=350
+  _globals['_FITTASK']._serialized_start=353
+  _globals['_FITTASK']._serialized_end=885
+  _globals['_FITTASK_FAMILIESENTRY']._serialized_start=738
+  _globals['_FITTASK_FAMILIESENTRY']._serialized_end=785
+  _globals['_AUDITTASK']._serialized_start=888
+  _globals['_AUDITTASK']._serialized_end=1073
+  _globals['_AUDITTASK_FAMILIESENTRY']._serialized_start=738
+  _globals['_AUDITTASK_FAMILIESENTRY']._serialized_end=785
+  _globals['_ARBITRATETASK']._serialized_start=1076
+  _globals['_ARBITRATETASK']._serialized_end=1336
+  _globals['_ARBITRATETASK_FAMILIESENTRY']._serialized_start=738
+  _globals['_ARBITRATETASK_FAMILIESENTRY']._serialized_end=785
 # @@protoc_insertion_point(module_scope)

@@ -5,6 +5,7 @@ isort:skip_file
 
 import builtins
 import collections.abc
+import google.protobuf.any_pb2
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
 import google.protobuf.message
@@ -136,6 +137,7 @@ class FitTask(google.protobuf.message.Message):
     LEARNING_RATE_FIELD_NUMBER: builtins.int
     BY_CATEGORY_FIELD_NUMBER: builtins.int
     GOLD_FIELD_NUMBER: builtins.int
+    PIN_FIELD_NUMBER: builtins.int
     length_shape: builtins.str
     """"linear" (default), "tanh" or "relative"."""
     per_judge: builtins.bool
@@ -168,6 +170,12 @@ class FitTask(google.protobuf.message.Message):
     def families(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Name or glob, in any letter case, to family."""
 
+    @property
+    def pin(self) -> google.protobuf.any_pb2.Any:
+        """An earlier `FitSummary`. Its models keep their figures, and only the others are fitted. Its
+        settings are the defaults. A result does not echo this field.
+        """
+
     def __init__(
         self,
         *,
@@ -184,9 +192,10 @@ class FitTask(google.protobuf.message.Message):
         learning_rate: builtins.float | None = ...,
         by_category: builtins.bool = ...,
         gold: builtins.str | None = ...,
+        pin: google.protobuf.any_pb2.Any | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "controls", b"controls", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "per_judge", b"per_judge", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "controls", b"controls", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "pin", b"pin", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "per_judge", b"per_judge", "pin", b"pin", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload

@@ -12,11 +12,11 @@ from evenhand._core.errors import InputError
 from evenhand.v1 import results_pb2 as pb
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis import messages, vote_faults
-from evenhand_server.analysis.board import Solution, baseline_in, lay_out, solve
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.leaderboard import RATING_CENTRE, RATING_PER_UTILITY
 from evenhand_server.analysis.pairs import pair_columns
+from evenhand_server.analysis.solution import Solution, baseline_in, lay_out, solve
 from evenhand_server.stats.anchoring import Anchored, anchor
 from evenhand_server.stats.ballots import gather_ballots
 from evenhand_server.stats.calibration import gold_and_leans

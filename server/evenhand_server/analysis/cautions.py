@@ -33,8 +33,7 @@ def named(models: Sequence[str], chosen: Tensor) -> list[str]:
 
 
 def disconnected(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
-    structure = fitted.objective.structure
-    group, has_votes = structure.connections.group, structure.appearances > 0
+    group, has_votes = fitted.objective.structure.connections.group, fitted.rated
     if idle := named(models, ~has_votes):
         message = f"No vote has an outcome for {listed(idle)}, so they have no rank. Add votes."
         yield Warning(code="DISCONNECTED", message=message, models=idle)

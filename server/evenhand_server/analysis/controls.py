@@ -43,7 +43,7 @@ def _length(inputs: _Inputs) -> Tensor:
         return _share_of_both("length", inputs)
     delta = inputs.data.length_difference
     assert delta is not None, "admission has checked for lengths"
-    return tanh_length(inputs.data.votes, delta) if inputs.length_shape == "tanh" else delta
+    return tanh_length(delta, inputs.data.length_scale) if inputs.length_shape == "tanh" else delta
 
 
 def _share_of_both(stem: str, inputs: _Inputs) -> Tensor:

@@ -48,6 +48,7 @@ class Dataset:
     categories: list[str]
     fingerprints: list[str]
     prompt_names: NDArray[Any] | None
+    pinned_length_scale: float | None = None
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Columns, device: torch.device) -> Self:
@@ -93,6 +94,14 @@ class Dataset:
         return self.columns.get("length_difference")
 
     @cached_property
+    def length_scale(self) -> float:
+        """What the tanh shape divides a length difference by."""
+        if self.pinned_length_scale is not None:
+            return self.pinned_length_scale
+        delta = self.length_difference
+        return 0.0 if delta is None else controls.length_scale(self.votes, delta)
+
+    @cached_property
     def coverage(self) -> Coverage:
         votes, size = self.votes, len(self.models)
         lost = votes.take(self.abstained.nonzero()[:, 0])
@@ -123,7 +132,7 @@ class Dataset:
     def with_own_models(self, also: str) -> Self:
         """Without the models that have no row here, but for the one named."""
         a, b = self.columns["model_a"], self.columns["model_b"]
-        kept = a.new_tensor([self.models.index(also)] if also else [])
+        kept = a.new_tensor([self.models.index(also)] if also in self.models else [])
         used, places = renumber(torch.cat([a, b, kept]))
         sides = {"model_a": places[: len(a)], "model_b": places[len(a) : 2 * len(a)]}
         models = [self.models[model] for model in used.tolist()]

@@ -18,7 +18,7 @@ from evenhand_server.analysis.messages import estimates
 from evenhand_server.stats.balance import head_to_head, once_a_pair, shown_first_lead
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import Fitted, fit
-from evenhand_server.stats.intervals import Interval, Intervals
+from evenhand_server.stats.intervals import Bounds, Interval, Intervals
 from evenhand_server.stats.student import t_critical
 
 # Less unevenness than this moves a rate too little to be worth a second fit: one pair of answers
@@ -32,7 +32,7 @@ def gate_evidence(
     data: Dataset,
     columns: Tensor,
     fitted: Fitted,
-    intervals: Intervals,
+    intervals: Bounds,
     among: int | None,
 ) -> list[GateEvidence]:
     """One message a model. `among` is the number of categories, where these votes are one's."""
@@ -76,7 +76,7 @@ def gate_evidence(
 
 def _rebalanced(
     task: FitTask, data: Dataset, columns: Tensor, fitted: Fitted, lead: Tensor
-) -> list[Estimate] | None:
+) -> list[Estimate | None] | None:
     """`vs_baseline` with each pair counted once and position removed; None if that is no change."""
     votes, monitor = data.votes, fitted.design.monitor
     if votes.prompt is not None:
@@ -104,5 +104,14 @@ def _rebalanced(
         prompt_effects_around=baseline if task.prompt_effects else None,
         monitor=monitor,
     )
-    covariance = estimate_covariance(refit)
-    return estimates(Intervals(refit, covariance).against(baseline)[1]) if covariance else None
+    return rates_of(refit, baseline)
+
+
+def rates_of(refit: Fitted, baseline: int) -> list[Estimate | None] | None:
+    """Each model's `vs_baseline` in a fit that checks another, where it has one."""
+    if not (covariance := estimate_covariance(refit)):
+        return None
+    group = refit.objective.structure.connections.group
+    rates = estimates(Intervals(refit, covariance).against(baseline)[1])
+    linked = (group == group[baseline]).tolist()
+    return [rate if is_linked else None for rate, is_linked in zip(rates, linked, strict=True)]

@@ -7,7 +7,7 @@ from evenhand.v1.results_pb2 import Adjustment, Standing
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.messages import estimates, without_bounds
 from evenhand_server.stats.fit import Fitted
-from evenhand_server.stats.intervals import Interval, Intervals, ranks
+from evenhand_server.stats.intervals import Bounds, Interval, ranks
 from evenhand_server.stats.rates import WinRates
 
 RATING_CENTRE = 1000
@@ -17,7 +17,7 @@ RATING_PER_UTILITY = 400 / math.log(10)
 def standings(
     data: Dataset,
     fitted: Fitted,
-    intervals: Intervals | None,
+    intervals: Bounds | None,
     parameters: Interval,
     baseline: int | None,
     rates: WinRates,
@@ -38,7 +38,7 @@ def standings(
     chances = estimates(vs_baseline) if vs_baseline else None
     ranges = [side.tolist() for side in intervals.rank_ranges()] if intervals else None
     place = ranks(fitted.utilities, structure.connections.group).tolist()
-    group, has_votes = structure.connections.group.tolist(), (structure.appearances > 0).tolist()
+    group, has_votes = structure.connections.group.tolist(), fitted.rated.tolist()
     prompts = fitted.prompts_by_model.ceil().clamp(max=2**32 - 1)
 
     board = []

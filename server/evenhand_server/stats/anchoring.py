@@ -57,7 +57,7 @@ def anchor(
     penalty = y.new_tensor(prior + [LEAN_PENALTY] * len(leans))
 
     gamma, g_inverse = calibrate(z_labelled, y, penalty, monitor)
-    g = torch.cat([logit for _, logit in z.logits(gamma)]).sigmoid_()
+    g = z.joined(z.logits(gamma)).sigmoid_()
 
     fitted = fit(replace(pairs, outcome=g), columns, ridge=ridge, monitor=monitor)
     if (plain := estimate_covariance(fitted)) is None:
@@ -91,7 +91,7 @@ def _sum_by_prompt(
     """
     design, objective, clusters = fitted.design, fitted.objective, fitted.clusters
     assert clusters
-    p = torch.cat([logit for _, logit in objective.logits(fitted.optimum.theta)]).sigmoid_()
+    p = design.joined(objective.logits(fitted.optimum.theta)).sigmoid_()
     residual = design.votes.outcome - p
     from_votes = h_inverse @ objective.scaled(clusters.gram(residual)) @ h_inverse
 

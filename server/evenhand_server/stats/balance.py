@@ -32,7 +32,7 @@ class HeadToHead(NamedTuple):
 def head_to_head(fitted: Fitted, baseline: int) -> HeadToHead:
     votes, models = fitted.design.votes, fitted.design.num_models
     rows = ((votes.model_a == baseline) != (votes.model_b == baseline)).nonzero()[:, 0]
-    logits = torch.cat([logit for _, logit in fitted.objective.logits(fitted.optimum.theta)])
+    logits = fitted.design.joined(fitted.objective.logits(fitted.optimum.theta))
     direct, expected = votes.take(rows), logits[rows].sigmoid_()
     is_a = direct.model_b == baseline
     model, weight = torch.where(is_a, direct.model_a, direct.model_b), direct.weights()

@@ -10,11 +10,15 @@ from evenhand_server.stats.votes import Votes
 UNKNOWN_FAMILY = -1
 
 
-def tanh_length(votes: Votes, delta: Tensor) -> Tensor:
-    """tanh(Δ / RMS of Δ) for each vote, with the RMS weighted over the votes that count."""
+def length_scale(votes: Votes, delta: Tensor) -> float:
+    """The RMS of Δ, weighted over the votes that count."""
     weight = votes.counted() * votes.weights().double()
-    rms = ratio(weight @ delta.square(), weight.sum()).sqrt()
-    return (delta * ratio(torch.ones_like(rms), rms)).tanh_()
+    return float(ratio(weight @ delta.square(), weight.sum()).sqrt())
+
+
+def tanh_length(delta: Tensor, scale: float) -> Tensor:
+    """tanh(Δ / scale) for each vote. A scale of 0 leaves only Δ's sign."""
+    return (delta / scale).tanh_() if scale else delta.sign()
 
 
 def relative(a: Tensor, b: Tensor) -> Tensor:

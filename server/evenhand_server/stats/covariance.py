@@ -62,7 +62,7 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     models = fitted.design.num_models
     # The centring term gave each group's mean a variance, which centred utilities do not have.
     inverse[:models, :models] -= objective.structure.group_means / (1 + objective.ridge)
-    votes, prompts = _evidence(fitted)
+    votes, prompts = evidence(fitted)
     return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
 
 
@@ -112,7 +112,7 @@ def _bootstrap(
     return centred.T @ centred / (count - 1), torch.stack(rates).var(0) if rates else None
 
 
-def _evidence(fitted: Fitted) -> tuple[Tensor, Tensor]:
+def evidence(fitted: Fitted) -> tuple[Tensor, Tensor]:
     """How many votes, and how many prompts, bear on each parameter."""
     design, clusters = fitted.design, fitted.clusters
     votes = design.zeros(design.size)

@@ -7,7 +7,7 @@ goes by index, a cache-sized block at a time.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -92,6 +92,10 @@ class Design:
                 if len(block.columns):
                     logit.addmv_(block.columns.T, theta[self.terms(block.section)])
                 yield block, logit
+
+    def joined(self, blocks: Iterable[tuple[Block, Tensor]]) -> Tensor:
+        """One value a vote, from what `logits` yields."""
+        return torch.cat([self.zeros(0), *(values for _, values in blocks)])
 
     def _logits_by_matrix(self, matrix: Tensor, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
         """A short cut for few votes: one product with the dense rows."""

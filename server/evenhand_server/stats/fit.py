@@ -51,6 +51,11 @@ class Fitted:
         return self.optimum.theta[: self.design.num_models]
 
     @cached_property
+    def rated(self) -> Tensor:
+        """A mask of the models that have a utility worth showing."""
+        return self.objective.structure.appearances > 0
+
+    @cached_property
     def prompts_by_model(self) -> Tensor:
         """How many prompts each model was judged on. Without prompt ids, each vote is a prompt."""
         if self.clusters:

@@ -14,13 +14,15 @@ class Connections:
     `never_lost` and `never_won` list sets of models with a one-sided record against the rest of
     their group. Their distance has no finite maximum-likelihood estimate (Ford, 1957).
     `provisional` marks the models outside their group's largest set that wins and losses tie
-    together. Where no two models of a group are so tied, it marks none.
+    together. Where no two models of a group are so tied, it marks none. `tied_group` numbers those
+    sets.
     """
 
     group: Tensor
     never_lost: list[list[int]]
     never_won: list[list[int]]
     provisional: Tensor
+    tied_group: Tensor
 
     @cached_property
     def has_provisional(self) -> bool:
@@ -36,11 +38,11 @@ def find_connections(beat: Tensor) -> Connections:
     group = torch.zeros(size, dtype=torch.long, device=device)
     provisional = torch.zeros_like(group, dtype=torch.bool)
     if not size:
-        return Connections(group, [], [], provisional)
+        return Connections(group, [], [], provisional, group)
     pivot = int(beat.sum(1).argmax())
     core = _reached(beat, pivot) & _reached(beat.T, pivot)
     if core.all():
-        return Connections(group, [], [], provisional)
+        return Connections(group, [], [], provisional, group)
 
     # Only unusual sets get here, and the core, which holds most edges, goes in as one node.
     import networkx as nx
@@ -70,6 +72,7 @@ def find_connections(beat: Tensor) -> Connections:
         sorted(members[p] for p in strong if strong.out_degree(p) and not strong.in_degree(p)),
         sorted(members[p] for p in strong if strong.in_degree(p) and not strong.out_degree(p)),
         provisional,
+        group.new_tensor([strong.graph["mapping"][n] for n in node.tolist()]),
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import torch
 from torch import Tensor
@@ -33,6 +33,8 @@ LEAST_RATE_SLOPE = 1e-100
 RANK_STRIP_ROWS = 256
 # Utilities closer than this differ only by rounding.
 EQUAL_UTILITIES = 1e-9
+# Past this many parameters, their covariance would be most of a result.
+MOST_KEPT_PARAMETERS = 100
 
 # From each contrast's number of prompts to how many standard errors its interval extends each way.
 Boundary = Callable[[Tensor], Tensor]
@@ -55,6 +57,12 @@ class Interval(NamedTuple):
         """The interval of factor·x + shift, for a `factor` that is not negative."""
         estimate, error, low, high = (part * factor for part in self)
         return Interval(estimate + shift, error, low + shift, high + shift)
+
+    def as_rate(self, lopsided: Tensor) -> "Interval":
+        """The interval of σ(x). Where it is `lopsided`, the error is taken from its width."""
+        rate, low, high = self.estimate.sigmoid(), self.low.sigmoid(), self.high.sigmoid()
+        error = self.standard_error * rate * (1 - rate)
+        return Interval(rate, torch.where(lopsided, (high - low) / (2 * Z), error), low, high)
 
 
 @dataclass(frozen=True)
@@ -105,6 +113,18 @@ class Spread:
         return Interval(estimate, self.standard_error.clone(), estimate - half, estimate + half)
 
 
+class Bounds(Protocol):
+    """What a leaderboard needs of a fit's uncertainty. `Intervals` describes each method."""
+
+    def parameters(self) -> Interval: ...
+
+    def against(self, baseline: int, boundary: Boundary = ...) -> tuple[Interval, Interval]: ...
+
+    def rank_ranges(self) -> tuple[Tensor, Tensor]: ...
+
+    def covariance(self) -> Tensor | None: ...
+
+
 class Intervals:
     """A fit's intervals: Wald's as a rule, and profile bounds where the votes are one-sided."""
 
@@ -128,6 +148,15 @@ class Intervals:
         self._profile_where(spread.separated & (scale > 0), interval, spread, None)
         return interval.affine(scale)
 
+    def covariance(self) -> Tensor | None:
+        """The robust covariance of `parameters`, if they are few enough for a result to keep it."""
+        structure, models = self._fitted.objective.structure, len(self._group)
+        if len(self._theta) > MOST_KEPT_PARAMETERS:
+            return None
+        natural = structure.scale.diag()
+        natural[:models, :models] -= structure.settled_means
+        return natural @ self._covariance.robust @ natural.T
+
     def against(
         self, baseline: int, boundary: Boundary = usual_boundary
     ) -> tuple[Interval, Interval]:
@@ -138,10 +167,7 @@ class Intervals:
         self._profile_where(spread.separated & comparable, gap, spread, baseline)
 
         logit = self._rate_logits(gap, spread, baseline)
-        rate, low, high = logit.estimate.sigmoid(), logit.low.sigmoid(), logit.high.sigmoid()
-        error = logit.standard_error * rate * (1 - rate)
-        error = torch.where(spread.separated, (high - low) / (2 * Z), error)
-        return gap, Interval(rate, error, low, high)
+        return gap, logit.as_rate(spread.separated)
 
     def rank_ranges(self) -> tuple[Tensor, Tensor]:
         """Each model's best and worst plausible rank within its group, counted from 1.

@@ -152,7 +152,7 @@ class PromptEffects(Objective):
 
     def _base(self, theta: Tensor) -> Tensor:
         """Every vote's logit without its prompt effect."""
-        return torch.cat([logit for _, logit in self.design.logits(self.natural(theta))])
+        return self.design.joined(self.design.logits(self.natural(theta)))
 
     def _residual_and_curvature(self, base: Tensor) -> tuple[Tensor, Tensor]:
         """w·(p − y) and w·p·(1 − p) for each vote, with the `latest` effects added to `base`."""

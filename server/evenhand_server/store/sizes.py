@@ -10,7 +10,7 @@ from evenhand.v1.tasks_pb2 import FitTask
 SMALL_WORK = 10_000
 # A result under this needs no room of its own: a share of Redis is kept free for such.
 SMALL_RESULT_BYTES = 64 << 10
-MODEL_BYTES = 300
+MODEL_BYTES = 500
 
 
 def size_class(kind: Kind, fit: FitTask, catalog: Catalog) -> int:
@@ -23,7 +23,7 @@ def size_class(kind: Kind, fit: FitTask, catalog: Catalog) -> int:
 def result_bytes(kind: Kind, fit: FitTask, catalog: Catalog, input_bytes: int) -> int:
     """About the most that the result can take, or 0 if that is little."""
     boards = 1 + (len(catalog.categories) if fit.by_category else 0)
-    size = boards * _models(catalog) * MODEL_BYTES
+    size = boards * _models(catalog) * MODEL_BYTES + len(fit.pin.value)
     if kind is FIT:
         size += 8 * catalog.vote_count
     elif kind is ARBITRATE:  # Each vote may be a verdict, with three totals and a ballot.

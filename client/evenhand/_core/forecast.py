@@ -4,8 +4,8 @@ import math
 from bisect import bisect_left
 
 from evenhand._core.boundary import FEWEST_PROMPTS, MOST_PROMPTS, anytime_critical, logit
+from evenhand._core.objections import Match
 from evenhand._core.text import counted
-from evenhand._model.objections import Match
 from evenhand.v1 import results_pb2 as pb
 
 

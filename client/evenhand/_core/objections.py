@@ -22,6 +22,7 @@ WAIVABLE = (
     "UNBALANCED",
     "CATEGORY_REGRESSED",
     "FEW_LABELS",
+    "DRIFT",
 )
 _OF_ONE_MODEL = {
     "LOW_COVERAGE": "over 10% of the {}'s votes are abstentions",
@@ -91,6 +92,9 @@ def objections(match: Match) -> Iterator[Objection]:
     confounded = (term.control for term in board.dropped_controls if term.reason == "confounded")
     for control in dict.fromkeys(confounded):
         yield "CONTROL_DROPPED", f"{control} cannot be told apart from the models"
+    # A category's drift counts for the whole, or its pinned score could hide a regression.
+    if any(w.code == "DRIFT" for each in (board, *board.categories) for w in each.warnings):
+        yield "DRIFT", "the votes contradict what is pinned"
     for warning in board.warnings:
         if warning.code == "SELF_BATTLES" and warning.controls:
             yield warning.code, f"{warning.controls[0]} rests on votes of a model against itself"
@@ -116,6 +120,8 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     if contradicts(check := evidence.rebalanced):
         how = "with each pair of answers counted once and position removed"
         yield "UNBALANCED", f"{how}, it has {check.estimate:.1%}"
+    if contradicts(check := evidence.unpinned):
+        yield "DRIFT", f"with nothing pinned, the votes give it {check.estimate:.1%}"
     reach, lead = (logit(rate.estimate) - logit(other) for other in (rate.low, bar))
     repeats = max(evidence.repeats, match.baseline_evidence.repeats if match.is_indirect else 1)
     if repeats > 1 and reach * math.sqrt(repeats) > lead:

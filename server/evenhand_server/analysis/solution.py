@@ -18,7 +18,7 @@ from evenhand_server.analysis.leaderboard import standings
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.descent import descend
 from evenhand_server.stats.fit import Fitted, fit, prepare
-from evenhand_server.stats.intervals import Intervals
+from evenhand_server.stats.intervals import Bounds, Intervals
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.newton import Optimum
 from evenhand_server.stats.rates import win_rates
@@ -32,7 +32,7 @@ class Solution:
     controls: list[str]
     columns: Tensor
     fitted: Fitted
-    intervals: Intervals | None
+    intervals: Bounds | None
 
 
 def solve(task: FitTask, data: Dataset, monitor: Monitor, profile: bool = True) -> Solution:
@@ -60,7 +60,7 @@ def baseline_in(task: FitTask, solution: Solution) -> int | None:
     if not task.HasField("baseline"):
         return None
     baseline = solution.data.models.index(task.baseline)
-    return baseline if solution.fitted.objective.structure.appearances[baseline] else None
+    return baseline if solution.fitted.rated[baseline] else None
 
 
 def lay_out(task: FitTask, data: Dataset, solution: Solution, among: int | None) -> FitSummary:
@@ -95,6 +95,12 @@ def lay_out(task: FitTask, data: Dataset, solution: Solution, among: int | None)
     if not task.per_judge:
         length_effects = [e.coefficient.estimate for e in effects if e.control == "length"]
         summary.length_coefficient = math.fsum(length_effects)
+    if task.length_shape == "tanh" and "length" in controls:
+        summary.basis.length_scale = solution.data.length_scale
+    if intervals and (covariance := intervals.covariance()) is not None:
+        kept = (fitted.objective.structure.scale != 0).nonzero()[:, 0]
+        rows, columns = kept[torch.tril_indices(len(kept), len(kept), device=kept.device)]
+        summary.basis.covariance.extend(covariance[rows, columns].tolist())
     if intervals and baseline is not None:
         evidence = gate_evidence(task, solution.data, solution.columns, fitted, intervals, among)
         rated = {row.model for row in summary.leaderboard if row.vs_baseline.HasField("low")}

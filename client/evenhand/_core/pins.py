@@ -1,0 +1,87 @@
+"""What makes an earlier result fit to be pinned, and what a pinned fit takes over from it."""
+
+import math
+
+from google.protobuf import any_pb2
+from google.protobuf.message import DecodeError
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import letters, quoted
+from evenhand.v1.results_pb2 import FitSummary, Standing
+from evenhand.v1.tasks_pb2 import FitTask
+
+# Their figures rest on more than a result holds, or are not at an optimum.
+_UNPINNABLE = ("gold", "prompt_effects", "steps")
+
+
+def packed(summary: FitSummary) -> any_pb2.Any:
+    pin = any_pb2.Any()
+    pin.Pack(summary, deterministic=True)
+    return pin
+
+
+def pin_of(fit: FitTask) -> FitSummary:
+    """The earlier result, or an empty one if the task has no pin."""
+    pin = FitSummary()
+    try:
+        if not fit.HasField("pin") or fit.pin.Unpack(pin):
+            return pin
+    except DecodeError:
+        pass
+    raise InputError("pin is not the result of a fit; give a FitSummary")
+
+
+def held_rows(pin: FitSummary) -> dict[str, Standing]:
+    """The rows that a pin holds: those of the baseline's group, or else the largest, that are not
+    provisional. The rest have no figures worth keeping, and are fitted as new models are."""
+    rated = [row for row in pin.leaderboard if row.utility.HasField("standard_error")]
+    group = next((row.group for row in rated if row.model == pin.settings.baseline), 0)
+    return {row.model: row for row in rated if row.group == group and not row.provisional}
+
+
+def take_over_settings(fit: FitTask) -> None:
+    """Fill in the pin's settings, and refuse any that would put the votes on another scale."""
+    pin = pin_of(fit)
+    earlier = pin.settings
+    for name in _UNPINNABLE:
+        for whose, task in (("a pinned fit does not take", fit), ("a pin cannot have", earlier)):
+            if any(field.name == name for field, _ in task.ListFields()):
+                raise InputError(f"{whose} {name}; leave one of them out")
+    _check_figures(pin)
+    controls = [{*map(letters, task.controls.names)} for task in (fit, earlier)]
+    differs = {
+        "controls": fit.HasField("controls") and controls[0] != controls[1],
+        "length_shape": fit.HasField("length_shape") and fit.length_shape != earlier.length_shape,
+        "per_judge": fit.per_judge and not earlier.per_judge,
+    }
+    for name in filter(differs.get, differs):
+        raise InputError(f"{name} is not as in the pin, whose scores rest on it; leave it out")
+    fit.controls.CopyFrom(earlier.controls)
+    fit.length_shape, fit.per_judge = earlier.length_shape, earlier.per_judge
+    # New models may need new entries, so the two tables are joined.
+    for pattern, family in earlier.families.items():
+        if fit.families.setdefault(pattern, family) != family:
+            raise InputError(f"the family of {quoted(pattern)} is not as in the pin; leave it out")
+    if earlier.HasField("baseline") and not fit.HasField("baseline"):
+        fit.baseline = earlier.baseline
+    if not fit.HasField("ridge"):
+        fit.ridge = earlier.ridge
+
+
+def _check_figures(pin: FitSummary) -> None:
+    if not (pin.converged and held_rows(pin)):
+        raise InputError("the pin has no intervals; pin a fit that has votes, and converged")
+    for board in (pin, *pin.categories):
+        is_shaped = pin.settings.length_shape == "tanh" and "length" in pin.settings.controls.names
+        if is_shaped and held_rows(board) and not board.basis.HasField("length_scale"):
+            raise InputError("the pin lacks its length scale; fit its votes again, and pin that")
+        estimates = [row.utility for row in board.leaderboard]
+        estimates += [effect.coefficient for effect in board.effects]
+        figures = [*board.basis.covariance, *(e.estimate + e.standard_error for e in estimates)]
+        size = len(board.models) + len(board.effects)
+        if not (
+            sorted(row.model for row in board.leaderboard) == sorted({*board.models})
+            and len(board.basis.covariance) in (0, size * (size + 1) // 2)
+            and all(map(math.isfinite, figures))
+        ):
+            raise InputError("the pin's figures do not belong together; give it as it was saved")
