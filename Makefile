@@ -46,9 +46,9 @@ $(addsuffix /pyvenv.cfg,.venv .venv-protos .venv-lowest .venv-arena): always
 	.venv-protos/bin/pip install -q grpcio-tools==1.66.2 mypy-protobuf==3.6.0 buf-bin==1.75.0
 	touch $@
 
-# The service, a judging run and the file formats, on the lowest versions that pyproject.toml allows.
+# The service, boards, a judging run and the file formats, on the lowest versions that pyproject.toml allows.
 lowest: .venv-lowest/pyvenv.cfg redis .venv-lowest/.ready
-	.venv-lowest/bin/pytest -q --timeout 240 tests/service/test_operations.py tests/judges tests/files
+	.venv-lowest/bin/pytest -q --timeout 240 tests/service/test_operations.py tests/boards tests/judges tests/files
 
 .venv-lowest/.ready: pyproject.toml constraints.txt scripts/lowest.py .venv-lowest/pyvenv.cfg
 	.venv-lowest/bin/python scripts/lowest.py > .venv-lowest/pins.txt

@@ -1,5 +1,6 @@
 # docker compose up --scale worker=4; add --profile gpu for a CUDA worker.
-# Set EVENHAND_REDIS_PASSWORD (letters and digits) and EVENHAND_TOKEN in .env.
+# In .env, set EVENHAND_TOKEN, and EVENHAND_REDIS_PASSWORD and EVENHAND_POSTGRES_PASSWORD (letters
+# and digits).
 name: evenhand
 
 x-environment: &environment
@@ -52,8 +53,24 @@ services:
       interval: 5s
       start_period: 60s
 
+  postgres:
+    image: postgres:17-alpine
+    restart: unless-stopped
+    environment:
+      POSTGRES_USER: evenhand
+      POSTGRES_PASSWORD: ${EVENHAND_POSTGRES_PASSWORD:-evenhand-local}
+    volumes: [postgres:/var/lib/postgresql/data]
+    networks: [private]
+    healthcheck:
+      test: [CMD, pg_isready, -h, 127.0.0.1, -p, "5432", -U, evenhand]
+      interval: 5s
+      start_period: 60s
+
   gateway:
     <<: *service
+    depends_on:
+      redis: {condition: service_healthy}
+      postgres: {condition: service_healthy}
     build: {context: ., args: {EXTRA: server}}
     # The port is published on loopback alone. Set EVENHAND_TOKEN before you widen it.
     command: [serve, --workers, "0", --listen, "0.0.0.0:50051", --allow-unauthenticated]
@@ -61,6 +78,7 @@ services:
     environment:
       <<: *environment
       EVENHAND_TOKEN: ${EVENHAND_TOKEN:-}
+      EVENHAND_DATABASE: postgresql://evenhand:${EVENHAND_POSTGRES_PASSWORD:-evenhand-local}@postgres:5432/evenhand
     networks: [private, default]
     healthcheck:
       test: [CMD, evenhand, workers, --server, "127.0.0.1:50051"]
@@ -86,3 +104,4 @@ networks:
 
 volumes:
   redis:
+  postgres:

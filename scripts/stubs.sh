@@ -14,7 +14,7 @@ if [ "${1:-}" = --check ]; then
 fi
 protoc=(python -m grpc_tools.protoc -Iprotos)
 "${protoc[@]}" --python_out="$target" --mypy_out="quiet:$target" protos/evenhand/v1/*.proto
-"${protoc[@]}" --grpc_python_out="$target" --mypy_grpc_out="quiet:$target" protos/evenhand/v1/service.proto
+"${protoc[@]}" --grpc_python_out="$target" --mypy_grpc_out="quiet:$target" protos/evenhand/v1/*service.proto
 if [ "$target" != client ]; then
   diff -r -x __init__.py -x __pycache__ "$target/evenhand/v1" client/evenhand/v1 ||
     { echo "The stubs differ from the protos: run 'make stubs'." >&2; exit 1; }

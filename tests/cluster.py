@@ -46,8 +46,9 @@ def eventually(condition, seconds=60):
 
 
 class Process:
-    def __init__(self, command, log, ready, variables=None):
+    def __init__(self, command, log, ready, variables=None, **options):
         self._command, self._log, self._ready = list(map(str, command)), log, ready
+        self._options = options
         self._environment = {**os.environ, **(variables or {})}
         self.start()
 
@@ -60,6 +61,7 @@ class Process:
                 stderr=log,
                 stdin=subprocess.DEVNULL,
                 env=self._environment,
+                **self._options,
             )
         return self
 

@@ -26,9 +26,10 @@ def pytest_ignore_collect(collection_path, config):
 
 @pytest.fixture(autouse=True)
 def _own_environment(monkeypatch, tmp_path):
-    for name in ("SERVER", "TOKEN", "TLS", "CA_FILE", "REDIS"):
+    for name in ("SERVER", "TOKEN", "TLS", "CA_FILE", "REDIS", "DATABASE", "DATA_DIR"):
         monkeypatch.delenv(f"EVENHAND_{name}", raising=False)
     monkeypatch.setenv("EVENHAND_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
 
 
 @pytest.fixture(scope="session")
@@ -70,10 +71,26 @@ def service():
 
     with Cluster() as running:
         running.worker()
-        yield running.gateway()
+        yield running.gateway("--data-dir", running.folder)
 
 
 @pytest.fixture
 def client(service):
     with service.client() as connected:
         yield connected
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import Postgres
+
+    with Postgres("-c", "fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request, tmp_path):
+    """The URL of an empty database of each kind."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path / 'boards.sqlite'}"
+    return request.getfixturevalue("postgres").new_database()

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evenhand._client.async_board import AsyncBoard
     from evenhand._client.asynchronous import AsyncClient, AsyncJob
     from evenhand._client.blocking import Client, Job
     from evenhand._client.status import Event, JobStatus
@@ -19,9 +20,10 @@ if TYPE_CHECKING:
         UnavailableError,
     )
     from evenhand._core.protocol import BEGINNING, JobState
-    from evenhand._embedded import run_local
+    from evenhand._embedded import open_board, run_local
     from evenhand._judges.judge import Judge
     from evenhand._judges.panel import Panel
+    from evenhand._model.board import Board
     from evenhand._model.comparisons import Comparisons
     from evenhand._model.gate import gate
     from evenhand._model.reading import read
@@ -34,11 +36,13 @@ __all__ = [
     "BEGINNING",
     "Arbitrate",
     "ArbitrationResult",
+    "AsyncBoard",
     "AsyncClient",
     "AsyncJob",
     "Audit",
     "AuditResult",
     "Ballot",
+    "Board",
     "Client",
     "Comparisons",
     "EvenhandError",
@@ -60,6 +64,7 @@ __all__ = [
     "UnavailableError",
     "Verdict",
     "gate",
+    "open_board",
     "read",
     "run_local",
     "write_report",
@@ -67,14 +72,16 @@ __all__ = [
 
 # Loaded on first use, so that a name costs only the imports that it needs.
 _MODULES = {
+    "_client.async_board": ["AsyncBoard"],
     "_client.asynchronous": ["AsyncClient", "AsyncJob"],
     "_client.blocking": ["Client", "Job"],
     "_client.status": ["Event", "JobStatus"],
     "_core.errors": [name for name in __all__ if name.endswith("Error")],
     "_core.protocol": ["BEGINNING", "JobState"],
-    "_embedded": ["run_local"],
+    "_embedded": ["open_board", "run_local"],
     "_judges.judge": ["Judge"],
     "_judges.panel": ["Panel"],
+    "_model.board": ["Board"],
     "_model.comparisons": ["Comparisons"],
     "_model.gate": ["gate"],
     "_model.reading": ["read"],

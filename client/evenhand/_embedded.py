@@ -1,11 +1,13 @@
 """The one place where the client loads the server, and only when asked to."""
 
 from collections.abc import Callable
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from evenhand._core.extras import needs_extra
 
 if TYPE_CHECKING:
+    from evenhand._model.board import Board, Keeper
     from evenhand._model.tasks import R_co, Task
 
 
@@ -30,6 +32,26 @@ def run_local(
     summary, columns = analyse_locally(message, catalog, votes, device, on_progress)
     result: R_co = view(summary, columns)
     return result
+
+
+def open_board(name: str, database: str | PathLike[str] | None = None) -> "Board":
+    """A board with no gateway, fitted in this process.
+
+    `database` is a URL or an SQLite file. By default it is EVENHAND_DATABASE, or else the file in
+    the user's data folder that `evenhand serve` uses too.
+    """
+    from evenhand._core.protocol import check_board_name
+    from evenhand._model.board import Board
+
+    check_board_name(name)
+    return Board(name, local_keeper(database))
+
+
+def local_keeper(database: str | PathLike[str] | None) -> "Keeper":
+    with needs_extra("worker", "a local board", " (or use a server)"):
+        from evenhand_server.boards.local import LocalBoards
+
+        return LocalBoards(database)
 
 
 def serve(**options: Any) -> None:

@@ -8,6 +8,7 @@ from evenhand._core.columns import (
     PROMPT_NAMES,
     check_shape,
     check_values,
+    model_id,
     model_names,
     row_from_zero,
 )
@@ -19,6 +20,7 @@ from evenhand._core.pins import pin_of
 from evenhand._core.resolving import controls_in, families_in, given, resolve
 from evenhand._core.text import quoted
 from evenhand._core.wire import Columns
+from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.limits import Limits
@@ -28,7 +30,7 @@ class Admission:
     """Give it the header, `add` each batch, then `finish`. Any step may raise an `InputError`."""
 
     def __init__(self, header: JobHeader, limits: Limits) -> None:
-        _check_header(header, limits)
+        check_header(header, limits)
         self._header, self._limits = header, limits
         self._task: Task | None = None
         self.present: set[str] = set()
@@ -64,7 +66,7 @@ class Admission:
             if len(seen := self._feature_values.setdefault(name, set())) < 2:
                 seen.update([columns[FEATURE + name].min(), columns[FEATURE + name].max()])
         if self._task.fit.prompt_effects:
-            self._check_baseline_in_all(columns, first_row)
+            check_baseline_in_all(self._task.fit.baseline, catalog, columns, first_row)
 
     def finish(self) -> Task:
         """The task with its defaults filled in."""
@@ -95,18 +97,21 @@ class Admission:
                 "side A; give A's value minus B's in each vote, or leave it out of the controls"
             )
 
-    def _check_baseline_in_all(self, columns: Columns, first_row: int) -> None:
-        name = self._header.task.fit.baseline
-        baseline = model_names(self._header.catalog).index(name)
-        absent = (columns["model_a"] != baseline) & (columns["model_b"] != baseline)
-        if absent.any():
-            raise InputError(
-                f"{row_from_zero(first_row + int(absent.argmax()))}: neither model_a nor model_b "
-                f"is the baseline {quoted(name)}; prompt_effects needs it in every vote"
-            )
+
+def check_baseline_in_all(
+    name: str, catalog: Catalog, columns: Columns, first_row: int = 0
+) -> None:
+    baseline = model_id(catalog, name)
+    absent = (columns["model_a"] != baseline) & (columns["model_b"] != baseline)
+    if absent.any():
+        raise InputError(
+            f"{row_from_zero(first_row + int(absent.argmax()))}: neither model_a nor model_b "
+            f"is the baseline {quoted(name)}; prompt_effects needs it in every vote"
+        )
 
 
-def _check_header(header: JobHeader, limits: Limits) -> None:
+def check_header(header: JobHeader, limits: Limits) -> None:
+    """Refuse a job that is past a limit, or whose names are unfit."""
     catalog, fit = header.catalog, header.task.fit
     kind, settings = kind_of(header.task)
     families, controls = families_in(settings), set(controls_in(settings))

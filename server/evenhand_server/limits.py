@@ -29,6 +29,9 @@ class Limits:
     max_replicates: int = 10_000
     max_judge_terms: int = 1_000
     max_queued_bytes: int = 4 << 30
+    max_boards: int = 1_000
+    max_batches: int = 100_000
+    max_batch_bytes: int = 500_000_000
     max_events: int = 1_000_000
     job_seconds: float = 3_600
     upload_seconds: float = 120

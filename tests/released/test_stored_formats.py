@@ -2,7 +2,9 @@
 
 import base64
 import json
+import shutil
 import sqlite3
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -10,6 +12,7 @@ import pytest
 
 import evenhand as eh
 from tests.judges.endpoint import answers
+from tests.postgres import program
 
 HERE = Path(__file__).parent
 CENTURY = 3e9
@@ -57,3 +60,33 @@ def test_sheets_of_labels_version_1():
     votes = [{"prompt_id": n, "model_a": "new", "model_b": "old", "outcome": 0} for n in (1, 2, 3)]
     labels = eh.read(votes, HERE / "sheet-1.csv").to_pandas().query("judge == 'human'")
     assert labels[["model_a", "outcome"]].values.tolist() == [["new", 1], ["old", 0]]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_boards_version_1(request, tmp_path, kind):
+    """Three batches, the second retracted. A gate and a pin follow the first. A refit is owed."""
+    if kind == "sqlite":
+        database = shutil.copy(HERE / "boards-1.sqlite", tmp_path)
+    else:
+        database = request.getfixturevalue("postgres").new_database()
+        restore = [program("psql"), "-v", "ON_ERROR_STOP=1", "-f", HERE / "boards-1.sql", database]
+        subprocess.run(restore, check=True, capture_output=True)
+    board = eh.open_board("chat", database)
+    first = eh.Comparisons(["new"] * 100, ["old"] * 100, [1] * 80 + [0] * 20, prompt_id=range(100))
+    assert board.add(first, request_id="first").number == 1
+    assert (board.export(batch=1), len(board.export(batch=2)), len(board.export())) == (
+        first,
+        4,
+        104,
+    )
+    rates = {
+        row.model: (row.vs_baseline.estimate, row.pinned) for row in board.result().leaderboard
+    }
+    assert rates["new"] == (pytest.approx(0.8, abs=1e-4), True)
+    assert rates["third"] == (pytest.approx(0.25, abs=1e-4), False)
+    history = board.history()
+    assert " ".join(event.kind for event in history) == (
+        "settings batch result decision pin batch retraction batch result"
+    )
+    assert (history[3].decision.decision, history[3].labels) == ("pass", {"release": "1"})
+    assert next(board.watch(after=history[2].cursor)) == history[3]

@@ -22,6 +22,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 import evenhand as eh
 from evenhand_server.gateway.auth import Tokens
 from tests.cluster import EVENHAND, PASSWORD, ROOT, Cluster, evenhand, eventually, free_port, scrape
+from tests.postgres import PASSWORD as POSTGRES_PASSWORD
+from tests.postgres import program
 from tests.service.jobs import quick
 from tests.tools import tool
 
@@ -216,21 +218,26 @@ def test_serve_alone_brings_everything_up_and_down_and_keeps_its_jobs(cluster, t
         assert all_end(started)
 
 
-def test_the_commands_of_the_compose_file_work_as_plain_processes(cluster, tmp_path):
+def test_the_commands_of_the_compose_file_work_as_plain_processes(cluster, postgres, tmp_path):
     printed = subprocess.run(
         [tool("docker-compose"), "--profile", "gpu", "config"],
         cwd=ROOT,
-        env={"EVENHAND_REDIS_PASSWORD": PASSWORD},
+        env={"EVENHAND_REDIS_PASSWORD": PASSWORD, "EVENHAND_POSTGRES_PASSWORD": POSTGRES_PASSWORD},
         capture_output=True,
         check=True,
     )
     services = yaml.safe_load(printed.stdout)["services"]
-    assert "ports" not in services["redis"]
+    assert "ports" not in services["redis"] | services["postgres"]
+    _, check, *flags = services["postgres"]["healthcheck"]["test"]
+    flags = [flag.replace("5432", str(postgres.port)) for flag in flags]
+    subprocess.run([program(check), *flags], check=True, capture_output=True)
+    database = postgres.new_database().partition("@")[2]
     assert [port["host_ip"] for port in services["gateway"]["ports"]] == ["127.0.0.1"]
     assert all("healthcheck" in service for service in services.values())
     redis_port, address = free_port(), f"127.0.0.1:{free_port()}"
 
     def here(text, metrics_port):
+        text = text.replace("postgres:5432/evenhand", database)
         text = text.replace("redis:6379", f"127.0.0.1:{redis_port}").replace("$$", "$")
         text = re.sub(r"(0.0.0.0|127.0.0.1):9100", f"127.0.0.1:{metrics_port}", text)
         return re.sub(r"(0.0.0.0|127.0.0.1):50051", address, text)
@@ -258,7 +265,8 @@ def test_the_commands_of_the_compose_file_work_as_plain_processes(cluster, tmp_p
             check = [check[0], "-p", str(redis_port), *check[1:]]
         subprocess.run(check, env=os.environ | variables, check=True, capture_output=True)
     with eh.Client(address) as client:
-        assert client.run(quick(), timeout=60).converged
+        client.board("composed").add(quick().votes)
+        assert client.board("composed").result(timeout=60).converged
 
 
 def test_the_jobs_workers_and_watch_commands(service, client, cluster):

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand._cli import analysis, gate, judge, sample, service
+from evenhand._cli import analysis, board, gate, judge, sample, service
 from evenhand._cli.console import ExitCode, say, show_log
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
 
@@ -54,6 +54,7 @@ for _command in (
     service.workers,
 ):
     app.command()(_command)
+app.add_typer(board.app, name="board")
 
 
 def main() -> None:

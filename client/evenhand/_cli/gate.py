@@ -1,6 +1,7 @@
 """`evenhand gate`."""
 
 import sys
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -31,23 +32,31 @@ class GateFormat(StrEnum):
     JUNIT = "junit"
 
 
+GateFormatFlag = Annotated[
+    GateFormat, Option("--format", case_sensitive=False, help="How to print.")
+]
+
+
+@dataclass
+class Demands:
+    candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")]
+    at_least: Annotated[float, Option(help="The bar for its chance against the baseline.")] = 0.5
+    category_at_least: Annotated[
+        float | None, Option(help="With --by-category, the bar in each.  [default: --at-least]")
+    ] = None
+    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive a warning.")] = None
+
+
 @with_groups
 def gate(
     *,
     source: VoteFiles,
-    candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")],
-    at_least: Annotated[float, Option(help="The bar for its chance against the baseline.")] = 0.5,
+    demands: Demands,
     anytime: Annotated[
         bool, Option("--anytime", help="Use an interval that holds however often you rerun.")
     ] = False,
-    category_at_least: Annotated[
-        float | None, Option(help="With --by-category, the bar in each.  [default: --at-least]")
-    ] = None,
-    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive a warning.")] = None,
     options: FitOptions,
-    style: Annotated[
-        GateFormat, Option("--format", case_sensitive=False, help="How to print.")
-    ] = GateFormat.TABLE,
+    style: GateFormatFlag = GateFormat.TABLE,
     report: Report = None,
     gateway: Gateway,
     job: JobFlags,
@@ -68,17 +77,17 @@ def gate(
     if options.baseline is None:
         raise InputError("a gate needs --baseline, the model to beat")
     rules = Rules.checked(
-        candidate,
+        demands.candidate,
         str(options.baseline),
-        at_least,
-        words(allow),
+        demands.at_least,
+        words(demands.allow),
         anytime,
         options.by_category,
-        category_at_least,
+        demands.category_at_least,
     )
     options.pin = pin
     task = running.fit_task(source, options)
-    check_name("candidate", candidate, [*task.votes.models, *(pin.models if pin else ())])
+    check_name("candidate", demands.candidate, [*task.votes.models, *(pin.models if pin else ())])
     result = running.run(task, gateway, job)
     decision = rules.decide(result.summary)
     print_decision(decision, style)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.message import Message
-from google.protobuf.timestamp_pb2 import Timestamp
 
 from evenhand._cli.console import say
 from evenhand._cli.options import Format
@@ -17,6 +16,7 @@ from evenhand._core.json_form import to_json
 from evenhand._core.protocol import JobState
 from evenhand._core.text import printable
 from evenhand._model.results import Result
+from evenhand._report.board_sheets import labels_of, moment
 from evenhand._report.sheet import Sheet
 from evenhand._report.sheets import headline
 from evenhand._report.terminal import console_for, print_sheet
@@ -24,10 +24,6 @@ from evenhand.v1 import jobs_pb2
 from evenhand.v1.service_pb2 import ListJobsResponse, ListWorkersResponse
 
 _JOB_HEADER = ("id", "state", "kind", "votes", "created", "labels", "detail", "submitter")
-
-
-def _time(moment: Timestamp) -> str:
-    return f"{moment.ToDatetime():%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _detail(job: jobs_pb2.Job) -> str:
@@ -39,20 +35,25 @@ def _detail(job: jobs_pb2.Job) -> str:
 
 
 def _job_row(job: jobs_pb2.Job) -> list[str]:
-    labels = " ".join(f"{key}={value}" for key, value in sorted(job.labels.items()))
-    state = JobState(job.state).name.lower()
-    created = _time(job.create_time)
+    labels, state = labels_of(job), JobState(job.state).name.lower()
+    created = moment(job.create_time)
     return [job.id, state, job.kind, str(job.votes), created, labels, _detail(job), job.submitter]
 
 
 def _print(whole: Message, header: Sequence[str], rows: list[list[str]], style: Format) -> None:
+    sheet = Sheet("", [name.capitalize() for name in header], rows, range(len(header)))
+    print_listing(json.loads(to_json(whole)), sheet, style)
+
+
+def print_listing(document: object, sheet: Sheet, style: Format) -> None:
+    """`document` is for JSON, and the sheet for the other two."""
     if style == Format.JSON:
-        print(to_json(whole))
+        print(json.dumps(document, indent=2))
     elif style == Format.CSV:
-        print_csv({name: [row[index] for row in rows] for index, name in enumerate(header)})
+        names = enumerate(name.lower() for name in sheet.header)
+        print_csv({name: [row[index] for row in sheet.rows] for index, name in names})
     else:
-        titles = [name.capitalize() for name in header]
-        print_sheet(console_for(), Sheet("", titles, rows, range(len(header))))
+        print_sheet(console_for(), sheet)
 
 
 def print_jobs(jobs: Sequence[jobs_pb2.Job], style: Format) -> None:
@@ -61,7 +62,7 @@ def print_jobs(jobs: Sequence[jobs_pb2.Job], style: Format) -> None:
 
 def print_workers(workers: Sequence[jobs_pb2.Worker], style: Format) -> None:
     rows = [
-        [worker.name, worker.device, _time(worker.start_time), worker.job_id] for worker in workers
+        [worker.name, worker.device, moment(worker.start_time), worker.job_id] for worker in workers
     ]
     _print(ListWorkersResponse(workers=workers), ("name", "device", "started", "job"), rows, style)
 

@@ -22,9 +22,18 @@ class Format(StrEnum):
     CSV = "csv"
 
 
+class Lines(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+LinesFlag = Annotated[Lines, Option("--format", case_sensitive=False, help="How to print.")]
+After = Annotated[
+    str | None, Option(metavar="CURSOR", help="A cursor, or beginning.  [default: from now]")
+]
 FormatFlag = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report page.")]
-Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A job's label.")]
+Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label.")]
 StripThinking = Annotated[
     bool, Option("--strip-thinking", help="Take <think> blocks off the start of answers.")
 ]

@@ -9,8 +9,8 @@ import polars as pl
 
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, Gateway, JobFlags, VoteFiles, pairs
-from evenhand._client.deadline import Deadline
 from evenhand._core.columns import has_lengths
+from evenhand._core.deadline import Deadline
 from evenhand._core.errors import InputError
 from evenhand._core.options import FitOptions
 from evenhand._core.protocol import JobState

@@ -11,7 +11,17 @@ from typer import Argument, Option
 
 from evenhand import _embedded
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import Format, FormatFlag, Gateway, Labels, pairs, words
+from evenhand._cli.options import (
+    After,
+    Format,
+    FormatFlag,
+    Gateway,
+    Labels,
+    Lines,
+    LinesFlag,
+    pairs,
+    words,
+)
 from evenhand._core.errors import InputError
 
 States = Annotated[
@@ -23,11 +33,6 @@ class Action(StrEnum):
     LIST = "list"
     SHOW = "show"
     CANCEL = "cancel"
-
-
-class Lines(StrEnum):
-    TEXT = "text"
-    JSON = "json"
 
 
 @dataclass
@@ -56,7 +61,13 @@ def serve(
         Option(metavar="URL", envvar="EVENHAND_REDIS", help="Without it, a private Redis starts."),
     ] = None,
     data_dir: Annotated[
-        Path | None, Option(envvar="EVENHAND_DATA_DIR", help="Where the private Redis keeps jobs.")
+        Path | None, Option(envvar="EVENHAND_DATA_DIR", help="For the private Redis, and boards.")
+    ] = None,
+    database: Annotated[
+        str | None,
+        Option(
+            metavar="URL", envvar="EVENHAND_DATABASE", help="For boards, in place of SQLite there."
+        ),
     ] = None,
     token_file: Annotated[
         Path | None,
@@ -83,6 +94,7 @@ def serve(
         workers=workers,
         redis=redis,
         data_dir=data_dir,
+        database=database,
         tokens=_tokens(token_file),
         allow_unauthenticated=allow_unauthenticated,
         tls_cert=tls_cert,
@@ -150,12 +162,10 @@ def jobs(
 @with_groups
 def watch(
     *,
-    after: Annotated[
-        str | None, Option(metavar="CURSOR", help="A cursor, or beginning.  [default: from now]")
-    ] = None,
+    after: After = None,
     label: Labels = None,
     state: States = None,
-    style: Annotated[Lines, Option("--format", case_sensitive=False)] = Lines.TEXT,
+    style: LinesFlag = Lines.TEXT,
     gateway: Gateway,
 ) -> None:
     """Follow job events, a line each, until Ctrl-C."""

@@ -10,12 +10,16 @@ from typing import Any, Generic, Self, TypeVar
 import grpc
 
 from evenhand._client import calls
+from evenhand._client.async_board import AsyncBoard
 from evenhand._client.channel import Target
-from evenhand._client.deadline import Deadline
 from evenhand._client.faults import Patience
 from evenhand._client.status import Event, JobStatus
+from evenhand._core.deadline import Deadline
+from evenhand._model.board_calls import Call, list_boards
 from evenhand._model.tasks import R_co, Task
+from evenhand.v1 import boards_pb2
 from evenhand.v1 import service_pb2 as pb
+from evenhand.v1.board_service_pb2_grpc import BoardServiceStub
 from evenhand.v1.jobs_pb2 import Worker
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 
@@ -49,6 +53,10 @@ class AsyncClient:
     @cached_property
     def _stub(self) -> Any:
         return EvenhandServiceStub(self._channel)
+
+    @cached_property
+    def _board_stub(self) -> Any:
+        return BoardServiceStub(self._channel)
 
     async def __aenter__(self) -> Self:
         return self
@@ -133,7 +141,33 @@ class AsyncClient:
     ) -> AsyncIterator[Event]:
         """Without `after`, it has every event from this client's next submit or cancel on."""
         request = pb.WatchJobsRequest(filter=calls.job_filter(labels, states), after=after or "")
-        responses, opening = self._follow(request), None
+        return self._events(lambda: self._stub.WatchJobs, request, Event)
+
+    def board(self, name: str) -> AsyncBoard:
+        def follow(request: Any) -> AsyncIterator[boards_pb2.BoardEvent]:
+            return self._events(lambda: self._board_stub.WatchBoard, request, lambda event: event)
+
+        return AsyncBoard(name, self._send, follow)
+
+    async def boards(self) -> list[boards_pb2.Board]:
+        return await self._send(list_boards())
+
+    async def _send(self, call: Call[T]) -> T:
+        rpc, deadline = calls.BoardRpc(self._board_stub, call.method), call.deadline
+
+        async def attempt() -> list[Any]:
+            answer = rpc.start(call.messages(), deadline, self._metadata)
+            return [response async for response in answer] if rpc.is_stream else [await answer]
+
+        await self._let_watches_open(deadline)
+        with deadline.during(calls.UNANSWERED):
+            return call.read(await self._retrying(attempt, deadline))
+
+    def _events(
+        self, method: Callable[[], Any], request: Any, view: Callable[[Any], T]
+    ) -> AsyncIterator[T]:
+        """`method` gives the RPC, which cannot be looked up until a loop is running."""
+        responses, opening = self._follow(method, request), None
 
         async def heartbeat() -> None:
             await anext(responses)
@@ -143,23 +177,23 @@ class AsyncClient:
             self._opening_watches.add(opening := loop.create_task(heartbeat()))
             opening.add_done_callback(self._opening_watches.discard)
 
-        async def events() -> AsyncIterator[Event]:
+        async def events() -> AsyncIterator[T]:
             await (opening or heartbeat())
             async with aclosing(responses):
                 async for response in responses:
                     if response.HasField("event"):
-                        yield Event(response.event)
+                        yield view(response.event)
 
         return events()
 
-    async def _follow(self, request: pb.WatchJobsRequest) -> AsyncGenerator[pb.WatchJobsResponse]:
+    async def _follow(self, method: Callable[[], Any], request: Any) -> AsyncGenerator[Any]:
         outage = self._patience.outage()
         while True:
-            stream = self._stub.WatchJobs(request, metadata=self._metadata)
+            stream = method()(request, metadata=self._metadata)
             try:
                 async for response in stream:
                     outage.is_over()
-                    request = pb.WatchJobsRequest(filter=request.filter, after=response.cursor)
+                    request.after = response.cursor
                     yield response
             except grpc.RpcError as failure:
                 await asyncio.sleep(outage.pause_after(failure))

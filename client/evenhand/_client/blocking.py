@@ -9,11 +9,15 @@ import grpc
 
 from evenhand._client import calls
 from evenhand._client.channel import Target
-from evenhand._client.deadline import Deadline
 from evenhand._client.faults import Patience
 from evenhand._client.status import Event, JobStatus
+from evenhand._core.deadline import Deadline
+from evenhand._model.board import Board, send
+from evenhand._model.board_calls import list_boards
 from evenhand._model.tasks import R_co, Task
+from evenhand.v1 import boards_pb2
 from evenhand.v1 import service_pb2 as pb
+from evenhand.v1.board_service_pb2_grpc import BoardServiceStub
 from evenhand.v1.jobs_pb2 import Worker
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 
@@ -119,18 +123,25 @@ class Client:
     ) -> Iterator[Event]:
         """Events after a cursor, from `BEGINNING`, or from now on. It reconnects by itself."""
         request = pb.WatchJobsRequest(filter=calls.job_filter(labels, states), after=after or "")
-        responses = self._follow(request)
+        responses = self._follow(self._stub.WatchJobs, request)
         next(responses)  # The opening heartbeat, which fixes what "now" means.
         return (Event(response.event) for response in responses if response.HasField("event"))
 
-    def _follow(self, request: pb.WatchJobsRequest) -> Iterator[pb.WatchJobsResponse]:
+    def board(self, name: str) -> Board:
+        """A handle on one of the gateway's boards."""
+        return Board(name, _Gateway(self))
+
+    def boards(self) -> list[boards_pb2.Board]:
+        return send(_Gateway(self), list_boards())
+
+    def _follow(self, method: Callable[..., Any], request: Any) -> Iterator[Any]:
         outage = self._patience.outage()
         while True:
-            stream = self._stub.WatchJobs(request, metadata=self._metadata)
+            stream = method(request, metadata=self._metadata)
             try:
                 for response in stream:
                     outage.is_over()
-                    request = pb.WatchJobsRequest(filter=request.filter, after=response.cursor)
+                    request.after = response.cursor
                     yield response
             except grpc.RpcError as failure:
                 time.sleep(0 if self._closed else outage.pause_after(failure))
@@ -162,6 +173,28 @@ class Client:
             else:
                 outage.is_over()
                 return answer
+
+
+class _Gateway:
+    """A client's gateway, as the keeper of boards."""
+
+    def __init__(self, client: Client) -> None:
+        self._client, self._stub = client, BoardServiceStub(client._channel)
+
+    def call(
+        self, method: str, messages: Callable[[], Iterator[Any]], deadline: Deadline
+    ) -> list[Any]:
+        rpc = calls.BoardRpc(self._stub, method)
+
+        def attempt() -> list[Any]:
+            answer = rpc.start(messages(), deadline, self._client._metadata)
+            return list(answer) if rpc.is_stream else [answer]
+
+        with deadline.during(calls.UNANSWERED):
+            return self._client._retrying(attempt, deadline)
+
+    def follow(self, request: Any) -> Iterator[Any]:
+        return self._client._follow(self._stub.WatchBoard, request)
 
 
 class Job(Generic[R_co]):

@@ -4,15 +4,16 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from evenhand._client.deadline import Deadline
 from evenhand._core import versions
 from evenhand._core.checks import check_choice
+from evenhand._core.deadline import Deadline
 from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
 from evenhand._core.payload import upload_messages
 from evenhand._core.protocol import JobState
 from evenhand._core.wire import Columns, build, from_chunk, join
 from evenhand._model.results import view
 from evenhand._model.tasks import Task, check_is_task
+from evenhand.v1 import board_service_pb2
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand.v1.results_pb2 import Summary
@@ -20,6 +21,7 @@ from evenhand.v1.results_pb2 import Summary
 CALL_SECONDS = 15.0
 POLL_SECONDS = 10.0
 UNSENT = "the upload had not ended after {}; with a request_id, it is safe to submit again"
+UNANSWERED = "the board had not answered after {}; it may still do what was asked"
 States = Iterable[JobState | str]
 
 
@@ -115,3 +117,18 @@ def job_filter(labels: Mapping[str, str] | None, states: States) -> pb.JobFilter
     for name in names:
         check_choice("the state", name, list(JobState.__members__))
     return build(pb.JobFilter, labels=labels, states=[JobState[name].value for name in names])
+
+
+class BoardRpc:
+    """One of the RPCs on boards, whether it streams or not."""
+
+    def __init__(self, stub: Any, method: str) -> None:
+        self._method = getattr(stub, method)
+        self._shape = board_service_pb2.DESCRIPTOR.services_by_name["BoardService"].methods_by_name[
+            method
+        ]
+        self.is_stream = self._shape.server_streaming
+
+    def start(self, messages: Iterator[Any], deadline: Deadline, metadata: Any) -> Any:
+        request = messages if self._shape.client_streaming else next(messages)
+        return self._method(request, timeout=deadline.for_call(), metadata=metadata)

@@ -9,11 +9,12 @@ import grpc
 from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
-from evenhand._client.deadline import Deadline
 from evenhand._core import versions
+from evenhand._core.deadline import Deadline
 from evenhand._core.errors import (
     EvenhandError,
     InputError,
+    JobFailedError,
     NotFoundError,
     ServiceError,
     UnavailableError,
@@ -28,6 +29,7 @@ _TYPES: dict[grpc.StatusCode, type[EvenhandError]] = {
     grpc.StatusCode.NOT_FOUND: NotFoundError,
     grpc.StatusCode.OUT_OF_RANGE: NotFoundError,
     grpc.StatusCode.UNAVAILABLE: UnavailableError,
+    grpc.StatusCode.ABORTED: JobFailedError,
 }
 # What gRPC itself reports of a connection that is missing or breaks in mid-call.
 _BROKEN = {
@@ -57,6 +59,9 @@ def translate(failure: Any, address: str) -> EvenhandError:
             f"{address} answered HTTP {refusal[1]}; check that it passes gRPC on to a gateway",
             code.name,
         )
+    if code == grpc.StatusCode.UNIMPLEMENTED:
+        message = f"the gateway at {address} does not know this call; upgrade the service"
+        return ServiceError(message, versions.UPGRADE_NEEDED)
     if code in _BROKEN:
         return UnavailableError(
             f"cannot reach a gateway at {address} ({details.rpartition('last error: ')[2]}); check "

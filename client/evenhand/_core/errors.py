@@ -36,7 +36,7 @@ class UnavailableError(ServiceError):
 
 
 class NotFoundError(ServiceError):
-    """No such job, or its result or the cursor has expired."""
+    """No such job or board, or a result or the cursor has expired."""
 
     default_reason = "JOB_NOT_FOUND"
 

@@ -75,6 +75,7 @@ class Rules:
             at_least=self.at_least,
             anytime=self.anytime,
             category_at_least=self.category_at_least,
+            allowed=sorted(self.allowed),
             warnings=[*summary.warnings, *order_warning(match)],
         )
         if self.category_at_least is not None:

@@ -21,7 +21,7 @@ _SIDES = ("model_a", "model_b")
 Coded = tuple[Sequence[str], NDArray[Any]]
 
 
-def join_sets(sets: Sequence[VoteSet]) -> VoteSet:
+def join_sets(sets: Sequence[VoteSet], quietly: bool = False) -> VoteSet:
     """The votes of all the sets in order, as `Comparisons.concat` describes."""
     numbered = {n: part for n, part in enumerate(sets) if part.catalog.vote_count} or {0: sets[0]}
     parts = _with_alike_columns(list(numbered.values()))
@@ -33,7 +33,7 @@ def join_sets(sets: Sequence[VoteSet]) -> VoteSet:
     if parts[0].catalog.models:
         for side in _SIDES:
             models, columns[side] = _recoded([(p.table(side), p.columns[side]) for p in parts])
-        catalog.models.extend(_without_twins(models, [part.table(side) for part in parts]))
+        catalog.models.extend(without_twins(models, [part.table(side) for part in parts]))
     else:
         catalog.num_models = max(part.catalog.num_models for part in parts)
 
@@ -54,7 +54,10 @@ def join_sets(sets: Sequence[VoteSet]) -> VoteSet:
                 f"set {lacking[0]} (from 0) of those joined has nothing for the {control} control; "
                 "add it there, or give controls without it"
             )
-            log.warning("The %s control's columns were left out: not every set has them", control)
+            if not quietly:
+                log.warning(
+                    "The %s control's columns were left out: not every set has them", control
+                )
     gold = next((part.gold for part in sets if part.gold), None)
     guessed = any(part.judges_are_guessed for part in parts)
     joined = VoteSet.checked(catalog, columns, prompt_names, unusable)
@@ -89,7 +92,7 @@ def _recoded(coded: Sequence[Coded]) -> tuple[list[str], NDArray[Any]]:
     return table, np.concatenate(parts)
 
 
-def _without_twins(models: list[str], tables: Sequence[Sequence[str]]) -> list[str]:
+def without_twins(models: list[str], tables: Sequence[Sequence[str]]) -> list[str]:
     """One model spelled two ways would have its votes split in silence."""
     twins = first_twins(models)
     if twins and not any(set(twins) <= set(table) for table in tables):

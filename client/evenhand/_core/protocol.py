@@ -5,6 +5,7 @@ from enum import IntEnum
 from typing import Final
 
 from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
 from evenhand.v1 import jobs_pb2
 
 # As `after`, starts a watch at the oldest event that is kept.
@@ -34,3 +35,19 @@ FINAL_STATES: frozenset[int] = frozenset({JobState.SUCCEEDED, JobState.FAILED, J
 def check_token(token: str) -> None:
     if not re.fullmatch(r"[!-~]{1,1024}", token):
         raise InputError("a token must be printable ASCII with no spaces, 1,024 characters at most")
+
+
+CHANGES = ("batch", "retraction", "settings", "pin", "unpin")
+# The kinds of a board's event that a watch gives unless asked for others.
+OUTCOMES = ("result", "failure", "decision")
+LONGEST_BOARD_NAME = 100
+
+
+def check_board_name(name: object) -> None:
+    """It must be safe in a URL's path, a metric's label and a shell."""
+    form = rf"[^\W_][\w .:@+-]{{0,{LONGEST_BOARD_NAME - 1}}}(?<! )"
+    if not (isinstance(name, str) and re.fullmatch(form, name)):
+        raise InputError(
+            f"a board cannot be called {quoted(name)}; use up to {LONGEST_BOARD_NAME} letters, "
+            "digits, spaces and _.:@+-, starting with a letter or a digit"
+        )

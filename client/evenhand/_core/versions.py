@@ -26,6 +26,8 @@ UPGRADE_NEEDED = "UPGRADE_NEEDED"
 _OWN_CONTROLS = "control.own"
 # Checks that a job needs when its votes have the fault in question.
 CHECK_JUDGES, CHECK_WEIGHTS = "check.mixed_judge", "check.weighted_abstentions"
+# A board keeps its results for good, so none may come from a worker that knows nothing of boards.
+BOARDS = "boards"
 
 # Never add to this: whatever is not here counts as an addition by itself.
 _FIRST_RELEASE = frozenset(
@@ -66,6 +68,7 @@ def _offered() -> frozenset[str]:
         _OWN_CONTROLS,
         CHECK_JUDGES,
         CHECK_WEIGHTS,
+        BOARDS,
         *(f"control.{name}" for name in CONTROLS),
     }
     offered.update(f"column.{name}" for name in COLUMN_TYPES)

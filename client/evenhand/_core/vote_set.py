@@ -55,6 +55,13 @@ class VoteSet:
         own = {name: np.array(columns[name], COLUMN_TYPES.get(name, float)) for name in names}
         return cls(catalog, own, prompt_names, unusable or {})
 
+    @classmethod
+    def from_wire(cls, catalog: Catalog, columns: Columns, judges_are_guessed: bool) -> Self:
+        """The set that `wire_columns` came from. It was checked then."""
+        numbers = {name: column for name, column in columns.items() if name != PROMPT_NAMES}
+        names = columns[PROMPT_NAMES].tolist() if PROMPT_NAMES in columns else ()
+        return cls(catalog, numbers, names, judges_are_guessed=judges_are_guessed)
+
     def table(self, column: str) -> Sequence[str]:
         """The names that a column's ids stand for; empty for a column of plain numbers."""
         if column in ("model_a", "model_b"):

@@ -43,16 +43,22 @@ def to_chunks(kind: type[M], columns: Columns) -> Iterator[M]:
     numbers = {name: column for name, column in columns.items() if column.dtype != object}
     rows = CHUNK_BYTES // max(1, sum(column.itemsize for column in numbers.values()))
     for start in range(0, max(map(len, numbers.values()), default=0), rows):
-        message = kind()
-        for name, column in numbers.items():
-            _fill(*_owner(message, name), column[start : start + rows])
-        yield message
+        yield to_message(kind, {name: c[start : start + rows] for name, c in numbers.items()})
     for name in sorted(columns.keys() - numbers.keys()):
         ends = np.cumsum([len(text.encode()) + 4 for text in columns[name]])
         for texts in np.split(columns[name], np.flatnonzero(np.diff(ends // CHUNK_BYTES)) + 1):
-            message = kind()
-            getattr(*_owner(message, name)).extend(texts)
-            yield message
+            yield to_message(kind, {name: texts})
+
+
+def to_message(kind: type[M], columns: Columns) -> M:
+    """One message with all of the columns, however long."""
+    message = kind()
+    for name, column in columns.items():
+        if column.dtype == object:
+            getattr(*_owner(message, name)).extend(column)
+        else:
+            _fill(*_owner(message, name), column)
+    return message
 
 
 def from_chunk(message: Message, prefix: str = "") -> Columns:

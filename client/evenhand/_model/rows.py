@@ -65,6 +65,11 @@ def row(message: M) -> M:
     return cast(M, _Row(message)) if _has_unknown(message) else message
 
 
+def message_of(shown: M) -> M:
+    """The message behind a row."""
+    return cast(M, getattr(shown, "_message", shown))
+
+
 def _has_unknown(message: Message) -> bool:
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)

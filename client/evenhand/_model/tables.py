@@ -55,7 +55,9 @@ def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str
 
     columns = {}
     for field in kind.fields:
-        if field.message_type is None:
+        if field.name == "allowed":
+            columns[field.name] = [" ".join(row.allowed) for row in rows]  # type: ignore[attr-defined]
+        elif field.message_type is None:
             columns[field.name] = [value(row, field.name) for row in rows]
         elif field.message_type is pb.Estimate.DESCRIPTOR:
             estimates = [value(row, field.name) for row in rows]

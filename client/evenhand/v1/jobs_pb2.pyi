@@ -86,10 +86,13 @@ class JobHeader(google.protobuf.message.Message):
     TASK_FIELD_NUMBER: builtins.int
     CATALOG_FIELD_NUMBER: builtins.int
     TIME_LIMIT_SECONDS_FIELD_NUMBER: builtins.int
+    SUMMARY_ONLY_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     """Makes a submit safe to repeat: the same id and content return the same job."""
     time_limit_seconds: builtins.float
     """How long one attempt may run. The gateway's limit is the default and the most allowed."""
+    summary_only: builtins.bool
+    """Keeps the result's summary, and none of its long columns."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Free text to list and watch jobs by."""
@@ -110,9 +113,10 @@ class JobHeader(google.protobuf.message.Message):
         task: evenhand.v1.tasks_pb2.Task | None = ...,
         catalog: evenhand.v1.comparisons_pb2.Catalog | None = ...,
         time_limit_seconds: builtins.float | None = ...,
+        summary_only: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_time_limit_seconds", b"_time_limit_seconds", "catalog", b"catalog", "task", b"task", "time_limit_seconds", b"time_limit_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_time_limit_seconds", b"_time_limit_seconds", "catalog", b"catalog", "labels", b"labels", "request_id", b"request_id", "task", b"task", "time_limit_seconds", b"time_limit_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_time_limit_seconds", b"_time_limit_seconds", "catalog", b"catalog", "labels", b"labels", "request_id", b"request_id", "summary_only", b"summary_only", "task", b"task", "time_limit_seconds", b"time_limit_seconds"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_time_limit_seconds", b"_time_limit_seconds"]) -> typing.Literal["time_limit_seconds"] | None: ...
 
 global___JobHeader = JobHeader

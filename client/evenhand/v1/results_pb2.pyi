@@ -660,6 +660,7 @@ class GateDecision(google.protobuf.message.Message):
     CATEGORY_AT_LEAST_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
     LABELS_NEEDED_FIELD_NUMBER: builtins.int
+    ALLOWED_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -692,6 +693,10 @@ class GateDecision(google.protobuf.message.Message):
     def categories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CategoryDecision]:
         """In a gate by category, one entry for each."""
 
+    @property
+    def allowed(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The codes that were waived."""
+
     def __init__(
         self,
         *,
@@ -708,9 +713,10 @@ class GateDecision(google.protobuf.message.Message):
         category_at_least: builtins.float | None = ...,
         categories: collections.abc.Iterable[global___CategoryDecision] | None = ...,
         labels_needed: builtins.int | None = ...,
+        allowed: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
     @typing.overload

@@ -18,6 +18,7 @@ OPEN_SERVICE = "/grpc.health.v1.Health/"
 # All that a read-only token may call. A new RPC is closed to it until it is listed here.
 READING = {
     *("GetJob", "WaitJob", "ReadResult", "ListJobs", "WatchJobs", "ListWorkers"),
+    *("GetBoard", "ListBoards", "ReadBoardResult", "ReadBoardHistory", "WatchBoard", "ExportBoard"),
     "ServerReflectionInfo",
 }
 # With no spaces in it, a gateway that does not know this form takes no mere mark for a token.
@@ -54,6 +55,11 @@ class Tokens:
         given = _digest(dict(metadata).get("authorization", ""))
         found = [each for known, each in self._holders.items() if hmac.compare_digest(given, known)]
         return found[0] if found else None
+
+    def name(self, context: Context) -> str:
+        """The name of the call's token, or "" if it has none."""
+        holder = self.holder(context.invocation_metadata())
+        return holder.name if holder else ""
 
 
 def _digest(header: str | bytes) -> bytes:

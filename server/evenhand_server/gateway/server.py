@@ -11,7 +11,12 @@ from grpc_reflection.v1alpha import reflection
 
 from evenhand._core.errors import ServiceError
 from evenhand.v1 import service_pb2, service_pb2_grpc
+from evenhand_server.boards.database import Database
+from evenhand_server.boards.service import Boards
 from evenhand_server.gateway import metrics
+from evenhand_server.gateway.board_keeper import BoardKeeper
+from evenhand_server.gateway.board_servicer import SERVICE as BOARD_SERVICE
+from evenhand_server.gateway.board_servicer import BoardServicer
 from evenhand_server.gateway.hub import Hub
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.gateway.servicer import Servicer
@@ -29,22 +34,25 @@ GRACE_SECONDS = 3.0
 
 @asynccontextmanager
 async def run_gateway(
-    connection: Connection, listener: Listener, limits: Limits
+    connection: Connection, listener: Listener, limits: Limits, database: Database | None
 ) -> AsyncIterator[None]:
     server, address = listener.bind()
     events = Events(connection)
     hub = Hub(events, await events.newest_cursor())
+    keeper = BoardKeeper(Boards(database, limits), connection, hub) if database else None
     checks = health.aio.HealthServicer()
     async with asyncio.TaskGroup() as tasks:
         servicer = Servicer(connection, hub, limits, listener.tokens)
         service_pb2_grpc.add_EvenhandServiceServicer_to_server(servicer, server)
+        server.add_generic_rpc_handlers([BoardServicer(keeper, listener.tokens).handler()])
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
-        names = [SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME]
+        names = [SERVICE, BOARD_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)
         await _set_health(checks, up=True)
         background = [
             tasks.create_task(hub.run()),
             tasks.create_task(_keep_house(connection, limits, checks)),
+            *([tasks.create_task(keeper.run())] if keeper else []),
         ]
         await server.start()
         log.info("Gateway listening on %s", address, extra={"address": address})
@@ -53,6 +61,8 @@ async def run_gateway(
         finally:
             await checks.enter_graceful_shutdown()
             hub.close()
+            if keeper:
+                keeper.close()
             await server.stop(GRACE_SECONDS)
             for task in background:
                 # redis-py can swallow a cancellation that comes as a read completes.

@@ -44,12 +44,8 @@ class Servicer(EvenhandServiceServicer):
         self, request_iterator: AsyncIterator[pb.SubmitJobRequest], context: Context
     ) -> pb.SubmitJobResponse:
         async with answering(context, "SubmitJob"):
-            holder = self._tokens.holder(context.invocation_metadata())
             job, is_new = await receive(
-                aiter(request_iterator),
-                self._connection,
-                self._limits,
-                holder.name if holder else "",
+                aiter(request_iterator), self._connection, self._limits, self._tokens.name(context)
             )
             if is_new:
                 log.info("Queued %s of %d votes", job.kind, job.votes, extra={"job_id": job.id})

@@ -9,7 +9,13 @@ import grpc
 from google.rpc import error_details_pb2, status_pb2
 from grpc_status import rpc_status
 
-from evenhand._core.errors import EvenhandError, InputError, NotFoundError, UnavailableError
+from evenhand._core.errors import (
+    EvenhandError,
+    InputError,
+    JobFailedError,
+    NotFoundError,
+    UnavailableError,
+)
 from evenhand._core.protocol import ERROR_DOMAIN
 from evenhand_server.gateway import metrics
 
@@ -22,6 +28,7 @@ _BY_REASON = {
     "QUEUE_FULL": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "STORE_FULL": grpc.StatusCode.RESOURCE_EXHAUSTED,
     "NO_RESULT": grpc.StatusCode.FAILED_PRECONDITION,
+    "NO_DATABASE": grpc.StatusCode.FAILED_PRECONDITION,
     "UPGRADE_NEEDED": grpc.StatusCode.UNIMPLEMENTED,
     "READ_ONLY": grpc.StatusCode.PERMISSION_DENIED,
     "UNAUTHENTICATED": grpc.StatusCode.UNAUTHENTICATED,
@@ -30,6 +37,7 @@ _BY_TYPE = {
     InputError: grpc.StatusCode.INVALID_ARGUMENT,
     NotFoundError: grpc.StatusCode.NOT_FOUND,
     UnavailableError: grpc.StatusCode.UNAVAILABLE,
+    JobFailedError: grpc.StatusCode.ABORTED,
 }
 
 

@@ -5,15 +5,17 @@ import gc
 import logging
 import signal
 import sys
+import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from importlib.util import find_spec
 from pathlib import Path
 
 import uvloop
-from platformdirs import user_data_path
 
 from evenhand._core.checks import check_range
+from evenhand._core.errors import UnavailableError
+from evenhand_server.boards.database import FILE_NAME, Database, default_folder
 from evenhand_server.gateway.auth import Tokens
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.gateway.metrics import REGISTRY
@@ -23,7 +25,7 @@ from evenhand_server.logs import configure_logs
 from evenhand_server.runtime import on_stop_signals, serve_metrics
 from evenhand_server.serve.children import Child, supervised
 from evenhand_server.serve.private_redis import private_redis
-from evenhand_server.store.connection import connect
+from evenhand_server.store.connection import STARTING_SECONDS, connect
 
 log = logging.getLogger(__name__)
 CTRL_C_GRACE_SECONDS = 3.0
@@ -36,6 +38,7 @@ def run_service(
     redis: str | None,
     namespace: str,
     data_dir: Path | None,
+    database: str | None,
     tokens: list[str],
     allow_unauthenticated: bool,
     tls_cert: Path | None,
@@ -62,16 +65,37 @@ def run_service(
             (hurry if stopping.is_set() else stopping).set()
 
         on_stop_signals(stop)
+        folder = data_dir or default_folder()
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
-            url = redis or await enter(private_redis(data_dir or user_data_path("evenhand")))
+            url = redis or await enter(private_redis(folder))
             connection = await enter(connect(url, namespace))
-            await enter(run_gateway(connection, listener, chosen_limits))
+            boards = None
+            # Gateways that share a Redis must not each keep boards of their own unasked.
+            if database or data_dir or not redis:
+                boards = await _open(database or folder / FILE_NAME)
+                stack.callback(boards.close)
+            await enter(run_gateway(connection, listener, chosen_limits, boards))
             await enter(supervised(_workers(workers, url, namespace, log_format), hurry))
             await stopping.wait()
             log.info("Shutting down")
 
     uvloop.run(serve())
+
+
+async def _open(location: str | Path) -> Database:
+    """Waits a moment for a database that is starting."""
+    deadline = time.monotonic() + STARTING_SECONDS
+    while True:
+        try:
+            database = Database(location, pooled=True)
+        except UnavailableError:
+            if time.monotonic() > deadline:
+                raise
+            await asyncio.sleep(0.2)
+        else:
+            log.info("Keeping boards in %s", database.name)
+            return database
 
 
 def _workers(count: int, url: str, namespace: str, log_format: str) -> list[Child]:

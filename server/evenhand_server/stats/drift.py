@@ -43,12 +43,11 @@ def find_drift(fitted: PinnedFit, is_new_vote: Tensor, level: float) -> Drift:
     is_utility = torch.arange(size + 1, device=place.device) < models
     for part in parts:
         z, prompts = _scores(fitted, part, directions)
+        degrees = prompts.minimum(fitted.pin.prompts.max()) - 1
         # Utilities are many, so they share one half of the level and leave the other to the rest.
         for family in (is_utility, ~is_utility):
             if tests := int((family & ~z.isnan()).sum()):
-                found |= family & (
-                    z.abs() > t_critical(prompts - 1, level / len(parts) / 2 / tests)
-                )
+                found |= family & (z.abs() > t_critical(degrees, level / len(parts) / 2 / tests))
     return Drift(found[:size], bool(found[size]))
 
 

@@ -8,10 +8,9 @@ from typing import Any
 from evenhand._core.errors import UnavailableError
 from evenhand._core.protocol import FINAL_STATES
 from evenhand.v1.jobs_pb2 import JOB_STATE_QUEUED, Failure, Job, JobHeader, Progress, Worker
-from evenhand_server.store.connection import Connection
+from evenhand_server.store.connection import Connection, milliseconds
 from evenhand_server.store.events import START, Events
 from evenhand_server.store.records import job_from_list
-from evenhand_server.store.uploads import milliseconds
 
 MOST_ATTEMPTS = 3
 EVENT_SUMMARY_BYTES = 256 << 10

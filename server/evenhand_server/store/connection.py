@@ -21,6 +21,13 @@ READ_TIMEOUT = 5.0
 STARTING_SECONDS = 5.0
 _SUSPECT_SOCKET = (exceptions.ConnectionError, exceptions.TimeoutError, exceptions.ReadOnlyError)
 
+# Three centuries. Lua would write a much later time with an exponent, which Redis refuses.
+LONGEST_MS = 10**13
+
+
+def milliseconds(seconds: float) -> int:
+    return min(max(1, round(seconds * 1000)), LONGEST_MS)
+
 
 def redis_full() -> ServiceError:
     message = "Redis is full; wait for results to expire, or raise its maxmemory"

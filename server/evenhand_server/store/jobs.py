@@ -11,9 +11,9 @@ from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Failure, Job, Worker
 from evenhand_server.limits import Limits
 from evenhand_server.store.attempts import WHEN_WORKERS_DIE
-from evenhand_server.store.connection import Connection
+from evenhand_server.store.connection import Connection, milliseconds
 from evenhand_server.store.records import job_from_list
-from evenhand_server.store.uploads import milliseconds
+from evenhand_server.store.uploads import request_key
 
 # Well under the 4 MiB that a stock gRPC client takes.
 LARGEST_REPLY_BYTES = 2 << 20
@@ -36,6 +36,11 @@ class Jobs:
 
     async def get(self, job_id: str) -> Job:
         return _found(job_id, (await self._connection.call("get", job_id))[0])
+
+    async def made_by(self, request_id: str) -> Job | None:
+        """The job of an earlier request, unless that would run again."""
+        _, *found = await self._connection.call("find_request", request_key(request_id), "")
+        return job_from_list(found[0]) if found else None
 
     async def cancel(self, job_id: str) -> Job:
         return _found(job_id, await self._connection.call("cancel", job_id))

@@ -11,16 +11,13 @@ from evenhand._core.kinds import kind_of
 from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand_server.limits import Limits
-from evenhand_server.store.connection import Connection, redis_full
+from evenhand_server.store.connection import Connection, milliseconds, redis_full
 from evenhand_server.store.records import job_from_list
 from evenhand_server.store.sizes import result_bytes, size_class
 
-# Three centuries. Lua would write a much later time with an exponent, which Redis refuses.
-LONGEST_MS = 10**13
 
-
-def milliseconds(seconds: float) -> int:
-    return min(max(1, round(seconds * 1000)), LONGEST_MS)
+def request_key(request_id: str) -> str:
+    return request_id and hashlib.sha256(request_id.encode()).hexdigest()
 
 
 class Upload:
@@ -31,7 +28,7 @@ class Upload:
         self._connection, self._header, self._limits = connection, header, limits
         # Ids sort by time, which is the order that jobs are listed in.
         self._id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
-        self._request = header.request_id and hashlib.sha256(header.request_id.encode()).hexdigest()
+        self._request = request_key(header.request_id)
         self._staged, self._staged_bytes, self._repeat = 0, 0, False
         self._kind, self._fit = kind_of(header.task)[0], copy(header.task.fit)
 

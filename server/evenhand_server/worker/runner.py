@@ -110,6 +110,7 @@ class Runner:
         # An older gateway has not filled in the defaults of the options that it lacks.
         task = resolve(task, header.catalog, columns)
         summary, columns = analyse(task, header.catalog, columns, self._device, monitor)
+        columns = {} if header.summary_only else columns
         chunks = [chunk.SerializeToString() for chunk in to_chunks(ResultColumns, columns)]
         return summary.SerializeToString(), chunks
 

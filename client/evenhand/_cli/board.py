@@ -1,0 +1,316 @@
+"""`evenhand board`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Exit, Option
+
+from evenhand._cli.board_place import Place
+from evenhand._cli.console import say
+from evenhand._cli.gate import EXIT_CODES, Demands, GateFormat, GateFormatFlag, print_decision
+from evenhand._cli.groups import with_groups
+from evenhand._cli.options import (
+    After,
+    Format,
+    FormatFlag,
+    Labels,
+    Lines,
+    LinesFlag,
+    Report,
+    VoteFiles,
+    pairs,
+    words,
+)
+from evenhand._core.checks import check_name
+from evenhand._core.errors import InputError
+from evenhand._core.options import FitOptions
+from evenhand._core.text import counted, printable, quoted
+
+app = typer.Typer(no_args_is_help=True, help="Keep leaderboards that last, and add votes to them.")
+
+Name = Annotated[str, Argument(metavar="NAME", help="The board.")]
+Baseline = Annotated[str | None, Option(metavar="MODEL", help="In place of the board's baseline.")]
+Revision = Annotated[int | None, Option(min=1, metavar="N", help="The board as it was then.")]
+Timeout = Annotated[float | None, Option(min=0, metavar="SECONDS", help="How long to wait.")]
+Kinds = Annotated[
+    list[str] | None,
+    Option("--kind", help="batch, retraction, settings, pin, unpin, result, failure or decision."),
+]
+
+
+@app.command()
+@with_groups
+def add(
+    *,
+    name: Name,
+    source: VoteFiles,
+    request_id: Annotated[str | None, Option(help="Makes a rerun add nothing.")] = None,
+    label: Labels = None,
+    baseline: Annotated[
+        str | None, Option(metavar="MODEL", help="Make this the board's baseline, and the files'.")
+    ] = None,
+    timeout: Timeout = None,
+    place: Place,
+) -> None:
+    """Add the files' votes as one batch, and create the board if need be."""
+    votes, labels = source.read(baseline), pairs("--label", label)
+    with place.board(name) as board:
+        if baseline is not None:
+            check_name("baseline", baseline, votes.models)
+        batch = board.add(votes, request_id=request_id, labels=labels, timeout=timeout)
+        if baseline is not None and board.status().settings.baseline != baseline:
+            board.set(baseline=baseline, labels=labels)
+    print(f"Batch {batch.number} of {name} has {counted(batch.votes, 'vote')}")
+
+
+@app.command()
+@with_groups
+def show(
+    *,
+    name: Name,
+    baseline: Baseline = None,
+    revision: Revision = None,
+    style: FormatFlag = Format.TABLE,
+    report: Report = None,
+    timeout: Timeout = None,
+    place: Place,
+) -> None:
+    """Print what `fit` would for all the votes so far."""
+    from evenhand._cli import running
+
+    running.check_output(report, [place.database])
+    with place.board(name, needs_fit=True) as board:
+        result = board.result(baseline=baseline, revision=revision, timeout=timeout)
+    running.print_result(result, style)
+    running.print_warnings(result)
+    running.write_page(result, report)
+
+
+@app.command()
+@with_groups
+def gate(
+    *,
+    name: Name,
+    demands: Demands,
+    baseline: Baseline = None,
+    anytime: Annotated[bool, Option(help="Use an interval that holds at every look.")] = True,
+    by_category: Annotated[
+        bool | None, Option(help="Gate each category too.  [default: as the board is fitted]")
+    ] = None,
+    label: Labels = None,
+    style: GateFormatFlag = GateFormat.TABLE,
+    timeout: Timeout = None,
+    place: Place,
+) -> None:
+    """Decide on a candidate from all the votes so far, and record the decision.
+
+    Exits with 0 for pass, 1 for fail and 3 for inconclusive.
+    """
+    from evenhand._model.rows import message_of
+
+    with place.board(name, needs_fit=True) as board:
+        decision = board.gate(
+            demands.candidate,
+            at_least=demands.at_least,
+            category_at_least=demands.category_at_least,
+            allow=words(demands.allow),
+            baseline=baseline,
+            anytime=anytime,
+            by_category=by_category,
+            labels=pairs("--label", label),
+            timeout=timeout,
+        )
+    print_decision(message_of(decision), style)
+    for warning in decision.warnings:
+        say(f"warning: {warning.code}: {warning.message}")
+    raise Exit(EXIT_CODES[decision.decision])
+
+
+@app.command()
+@with_groups
+def history(
+    *,
+    name: Name,
+    model: Annotated[
+        list[str] | None, Option(metavar="MODEL", help="Follow this one's rating and rank.")
+    ] = None,
+    kind: Kinds = None,
+    style: FormatFlag = Format.TABLE,
+    place: Place,
+) -> None:
+    """List the batches, changes, results and decisions, oldest first."""
+    from evenhand._cli.listings import print_listing
+    from evenhand._core.json_form import to_json
+    from evenhand._report.board_sheets import history_sheet, places_sheet
+
+    if model and kind:
+        raise InputError("--model lists only results, so it does not take --kind")
+    with place.board(name) as board:
+        events = board.history(kinds="result" if model else words(kind), models=model or ())
+    placed = {place.model for event in events for place in event.result.places}
+    for absent in sorted({*(model or ())} - placed):
+        raise InputError(f"no result of the board has a rating for {quoted(absent)}")
+    document = {"events": [json.loads(to_json(event)) for event in events]}
+    print_listing(document, (places_sheet if model else history_sheet)(events), style)
+
+
+@app.command()
+@with_groups
+def watch(
+    *,
+    name: Name,
+    after: After = None,
+    kind: Kinds = None,
+    style: LinesFlag = Lines.TEXT,
+    place: Place,
+) -> None:
+    """Follow new results and decisions, a line each, until Ctrl-C."""
+    from evenhand._core.json_form import to_json
+    from evenhand._report.board_sheets import detail
+
+    if name not in [board.name for board in place.boards()]:
+        say(f"There is no board {quoted(name)} yet; waiting for it")
+    with place.board(name) as board:
+        for event in board.watch(after=after, kinds=words(kind)):
+            line = f"{event.cursor}  {event.kind}  {counted(event.votes, 'vote')}  {detail(event)}"
+            print(to_json(event, None) if style == Lines.JSON else printable(line), flush=True)
+
+
+@app.command("set")
+@with_groups
+def set_options(
+    *,
+    name: Name,
+    options: FitOptions,
+    reset: Annotated[
+        list[str] | None, Option(metavar="OPTION", help="Put an option back to its default.")
+    ] = None,
+    label: Labels = None,
+    place: Place,
+) -> None:
+    """Change how the board is fitted, and create it if need be. With no option, print that."""
+    from evenhand._report.board_sheets import settings_phrase
+
+    given = {
+        key: value
+        for key, value in vars(options).items()
+        if value is not None and value is not False
+    }
+    for word in words(reset):
+        key = word.lstrip("-").replace("-", "_")
+        if given.setdefault("controls" if key == "control" else key, None) is not None:
+            raise InputError(f"{word} is both set and reset; keep one")
+    with place.board(name) as board:
+        if given:
+            board.set(labels=pairs("--label", label), **given)
+        status = board.status()
+    pinned = ", and is pinned" if status.pinned else ""
+    print(printable(f"{name} is fitted with {settings_phrase(status.settings)}{pinned}"))
+
+
+@app.command()
+@with_groups
+def pin(*, name: Name, label: Labels = None, timeout: Timeout = None, place: Place) -> None:
+    """Keep every score as it is now. Later votes place only new models."""
+    with place.board(name, needs_fit=True) as board:
+        event = board.pin(labels=pairs("--label", label), timeout=timeout)
+    print(f"Pinned {name}, as revision {event.revision}")
+
+
+@app.command()
+@with_groups
+def unpin(*, name: Name, label: Labels = None, place: Place) -> None:
+    """Fit all the models from all the votes again."""
+    with place.board(name) as board:
+        event = board.unpin(labels=pairs("--label", label))
+    print(f"Unpinned {name}, as revision {event.revision}")
+
+
+@app.command()
+@with_groups
+def retract(
+    *,
+    name: Name,
+    batch: Annotated[
+        str | None, Argument(help="Its number in the history, or its request id.")
+    ] = None,
+    request_id: Annotated[
+        str | None, Option(help="In place of BATCH, for an id of digits.")
+    ] = None,
+    label: Labels = None,
+    place: Place,
+) -> None:
+    """Take a batch out. It stays in the history."""
+    if (batch is None) == (request_id is None):
+        raise InputError("name the batch by its number or by --request-id, and not by both")
+    which = int(batch) if batch and batch.isdecimal() else batch or request_id or ""
+    with place.board(name) as board:
+        event = board.retract(which, labels=pairs("--label", label))
+    print(f"Batch {event.batch.number} of {name} is retracted")
+
+
+@app.command()
+@with_groups
+def export(
+    *,
+    name: Name,
+    output: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet; else CSV is printed."),
+    ] = None,
+    revision: Revision = None,
+    batch: Annotated[
+        int | None, Option(metavar="N", help="One batch, even a retracted one.")
+    ] = None,
+    place: Place,
+) -> None:
+    """Give back the votes."""
+    from evenhand._cli.running import print_csv
+    from evenhand._files.writing import check_votes_path
+
+    if output:
+        check_votes_path(output)
+    with place.board(name) as board:
+        votes = board.export(revision=revision, batch=batch)
+    if output:
+        votes.write(output)
+        say(f"Wrote {counted(len(votes), 'vote')} to {output}")
+    else:
+        print_csv(votes._set.named_columns())
+
+
+@app.command("list")
+@with_groups
+def list_boards(*, style: FormatFlag = Format.TABLE, place: Place) -> None:
+    """List the boards."""
+    from evenhand._cli.listings import print_listing
+    from evenhand._core.json_form import to_json
+    from evenhand._report.board_sheets import boards_sheet
+
+    boards = place.boards()
+    document = {"boards": [json.loads(to_json(board)) for board in boards]}
+    print_listing(document, boards_sheet(boards), style)
+
+
+@app.command()
+@with_groups
+def delete(
+    *,
+    name: Name,
+    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    place: Place,
+) -> None:
+    """Delete a board for good, with its votes and its history."""
+    with place.board(name) as board:
+        question = (
+            f"Delete {name}, with its {counted(board.status().votes, 'vote')} and its history?"
+        )
+        if not yes:
+            say(f"{question} [y/N]")
+            if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+                raise InputError("nothing was deleted; answer y, or pass --yes")
+        board.delete()
+    print(f"Deleted {name}")

@@ -1,0 +1,57 @@
+"""Where a board command finds its board: on a gateway, or else in a database."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from evenhand._cli.console import say
+from evenhand._cli.options import Gateway
+from evenhand._core.errors import InputError
+
+if TYPE_CHECKING:
+    from evenhand._model.board import Board
+    from evenhand.v1 import boards_pb2
+
+
+@dataclass
+class Place(Gateway):
+    database: Annotated[
+        str | None,
+        Option(metavar="URL", help="Without --server.  [default: SQLite in your data folder]"),
+    ] = None
+
+    @contextmanager
+    def board(self, name: str, needs_fit: bool = False) -> Iterator["Board"]:
+        if not self._is_remote():
+            from evenhand._embedded import open_board
+
+            yield open_board(name, self.database)
+            return
+        from evenhand._core.deadline import Deadline
+
+        with self.connect() as client:
+            if needs_fit and not client._has_workers(Deadline(0)):
+                say("No worker is running, so a fit that is owed will wait for one")
+            yield client.board(name)
+
+    def boards(self) -> list["boards_pb2.Board"]:
+        from evenhand._embedded import local_keeper
+        from evenhand._model.board import send
+        from evenhand._model.board_calls import list_boards
+
+        if not self._is_remote():
+            return send(local_keeper(self.database), list_boards())
+        with self.connect() as client:
+            return client.boards()
+
+    def _is_remote(self) -> bool:
+        """A flag wins over a variable."""
+        if self.database == "":
+            raise InputError("--database is empty; name one, or leave it out")
+        if self.database and self.server not in (None, os.getenv("EVENHAND_SERVER")):
+            raise InputError("--server and --database do not go together; give one")
+        return bool(self.server and not self.database)

@@ -1,0 +1,95 @@
+"""What to show of boards and their histories."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from google.protobuf.timestamp_pb2 import Timestamp
+
+from evenhand._core.json_form import to_json
+from evenhand._core.text import counted, quoted
+from evenhand._report.sheet import Sheet, bounds, figure
+from evenhand.v1.boards_pb2 import Board, BoardEvent
+from evenhand.v1.tasks_pb2 import FitTask
+
+
+def moment(time: Timestamp) -> str:
+    return f"{time.ToDatetime():%Y-%m-%dT%H:%M:%SZ}"
+
+
+def labels_of(labelled: Any) -> str:
+    return " ".join(f"{key}={value}" for key, value in sorted(labelled.labels.items()))
+
+
+def boards_sheet(boards: Sequence[Board]) -> Sheet:
+    columns = {
+        "Board": [board.name for board in boards],
+        "Votes": [str(board.votes) for board in boards],
+        "Batches": [str(board.batches) for board in boards],
+        "Models": [str(board.models) for board in boards],
+        "Revision": [str(board.revision) for board in boards],
+        "Changed": [moment(board.change_time) for board in boards],
+        "Refit": ["owed" if board.stale_seconds else "" for board in boards],
+    }
+    return Sheet.of_columns("", columns, ("Board", "Changed", "Refit"))
+
+
+def history_sheet(events: Sequence[BoardEvent]) -> Sheet:
+    columns = {
+        "Time": [moment(event.time) for event in events],
+        "Revision": [str(event.revision) for event in events],
+        "Votes": [str(event.votes) for event in events],
+        "Kind": [event.kind for event in events],
+        "By": [event.submitter for event in events],
+        "Labels": [labels_of(event) for event in events],
+        "Detail": [detail(event) for event in events],
+    }
+    return Sheet.of_columns("", columns, ("Time", "Kind", "By", "Labels", "Detail"))
+
+
+def places_sheet(events: Sequence[BoardEvent]) -> Sheet:
+    """One row for each model in each result."""
+    found = [(event, place) for event in events for place in event.result.places]
+    columns = {
+        "Time": [moment(event.time) for event, _ in found],
+        "Revision": [str(event.revision) for event, _ in found],
+        "Votes": [str(event.votes) for event, _ in found],
+        "Model": [place.model for _, place in found],
+        "Rank": [str(place.rank) for _, place in found],
+        "Rating": [figure(place, "rating", ".0f") for _, place in found],
+        "95% interval": [bounds(place.rating, ".0f") for _, place in found],
+        "Baseline": [event.result.baseline for event, _ in found],
+    }
+    return Sheet.of_columns("", columns, ("Time", "Model", "Baseline"))
+
+
+def detail(event: BoardEvent) -> str:
+    """One line on what happened."""
+    match event.WhichOneof("detail"):
+        case "batch":
+            batch = event.batch
+            return (
+                f"batch {batch.number}, {counted(batch.votes, 'vote')}, request {batch.request_id}"
+            )
+        case "settings":
+            return settings_phrase(event.settings)
+        case "result":
+            first = [f"{quoted(p.model)} is first" for p in event.result.places[:1] if p.rank == 1]
+            return "; ".join([*first, *event.result.warning_codes])
+        case "failure":
+            return f"{event.failure.reason}: {event.failure.message}"
+        case "decision":
+            decision = event.decision
+            waived = f" (waived: {', '.join(decision.allowed)})" if decision.allowed else ""
+            return f"{decision.decision.upper()}: {decision.reason}{waived}"
+    return ""
+
+
+def settings_phrase(settings: FitTask) -> str:
+    given = json.loads(to_json(settings))
+    if "controls" in given:
+        given["controls"] = ",".join(settings.controls.names) or "none"
+    given["families"] = len(settings.families) and counted(len(settings.families), "pattern")
+    shown = [field.name for field, _ in settings.ListFields()]
+    parts = [name if given[name] is True else f"{name}={given[name]}" for name in shown]
+    return "; ".join(parts) or "the defaults"

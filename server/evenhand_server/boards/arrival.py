@@ -1,0 +1,65 @@
+"""Checks a batch as it arrives, a message at a time, and makes it ready to store."""
+
+from typing import NamedTuple
+
+from evenhand._core.errors import InputError
+from evenhand._core.versions import check_all_known
+from evenhand._core.wire import Columns, from_chunk, join, to_message
+from evenhand.v1.board_service_pb2 import AddBatchRequest
+from evenhand.v1.boards_pb2 import BatchHeader
+from evenhand.v1.comparisons_pb2 import VoteColumns
+from evenhand.v1.jobs_pb2 import JobHeader
+from evenhand.v1.tasks_pb2 import Controls, FitTask, Task
+from evenhand_server.admission import Admission
+from evenhand_server.boards.ledger import check_entry
+from evenhand_server.boards.schema import pack
+from evenhand_server.fingerprint import Fingerprint
+from evenhand_server.limits import Limits
+
+
+class Arrived(NamedTuple):
+    """`digest` is of the votes alone, and `data` is the whole batch as it is stored."""
+
+    header: BatchHeader
+    columns: Columns
+    digest: str
+    data: bytes
+
+
+class Arrival:
+    """Give it the first message, `add` each later one, then `finish`. Any step may refuse."""
+
+    def __init__(self, first: AddBatchRequest | None, limits: Limits) -> None:
+        if first is None or not first.HasField("header"):
+            raise InputError("header is missing from the upload's first message")
+        self._header, self._limits = first.header, limits
+        check_entry(first.header.entry, limits)
+        if not first.header.catalog.vote_count:
+            raise InputError("the batch has no votes; give at least one")
+        # What the board's own settings demand is checked once it is locked.
+        any_fit = JobHeader(
+            task=Task(fit=FitTask(controls=Controls())), catalog=first.header.catalog
+        )
+        self._admission, self._chunks, self._bytes = Admission(any_fit, limits), list[Columns](), 0
+        self._take(first)
+
+    def add(self, message: AddBatchRequest) -> None:
+        if message.HasField("header"):
+            raise InputError("header belongs in the upload's first message only")
+        self._take(message)
+
+    def finish(self) -> Arrived:
+        self._admission.finish()
+        header, columns, fingerprint = self._header, join(self._chunks), Fingerprint()
+        self._chunks.clear()
+        header.catalog.num_models = len(header.catalog.models) or header.catalog.num_models
+        fingerprint.add(columns)
+        whole = AddBatchRequest(header=header, votes=to_message(VoteColumns, columns))
+        return Arrived(header, columns, fingerprint.finish(header.catalog), pack(whole))
+
+    def _take(self, message: AddBatchRequest) -> None:
+        check_all_known(message, "gateway")
+        self._bytes += message.ByteSize()
+        self._limits.check("max_batch_bytes", "the size of the batch in bytes", self._bytes)
+        self._chunks.append(from_chunk(message.votes))
+        self._admission.add(self._chunks[-1])

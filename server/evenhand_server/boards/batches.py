@@ -1,0 +1,141 @@
+"""Adds batches of votes to a board, takes them out, and reads them back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import ColumnElement, Connection, Row
+
+from evenhand._core.checks import check_columns
+from evenhand._core.columns import has_lengths
+from evenhand._core.errors import InputError, NotFoundError
+from evenhand._core.text import quoted
+from evenhand.v1.board_service_pb2 import AddBatchRequest, AddBatchResponse, RetractBatchRequest
+from evenhand.v1.boards_pb2 import Batch, BoardEvent
+from evenhand.v1.jobs_pb2 import JobHeader
+from evenhand.v1.tasks_pb2 import FitTask, Task
+from evenhand_server.admission import check_baseline_in_all, check_header
+from evenhand_server.boards.arrival import Arrived
+from evenhand_server.boards.database import Database
+from evenhand_server.boards.ledger import Ledger, change_at, made_by, reused
+from evenhand_server.boards.schema import batches, unpack, votes
+from evenhand_server.boards.settings import resolved_for, settings_at
+from evenhand_server.boards.shape import Shape, joined
+from evenhand_server.limits import Limits
+
+# Batches are read about this many votes at a time, so that no read holds up writers for long.
+PAGE_VOTES = 500_000
+PAGE_BATCHES = 500
+
+
+def live_at(board_id: str, revision: int) -> ColumnElement[bool]:
+    is_kept = batches.c.retracted.is_(None) | (batches.c.retracted > revision)
+    return (batches.c.board_id == board_id) & (batches.c.added <= revision) & is_kept
+
+
+def add(ledger: Ledger, batch: Arrived, limits: Limits) -> AddBatchResponse:
+    sql, board, entry = ledger.sql, ledger.board, batch.header.entry
+    if earlier := ledger.earlier("batch"):
+        stored = find_batch(sql, board, earlier.batch.number)
+        if stored.digest != batch.digest:
+            raise reused(entry.request_id)
+        return AddBatchResponse(event=earlier, repeated=True, retracted=bool(stored.retracted))
+
+    number, task = board.last_batch + 1, settings_at(sql, board).task
+    limits.check("max_batches", "the number of batches on the board", number)
+    before, own = Shape.stored_in(board), Shape.of(batch.header.catalog, batch.columns)
+    _check_suits(task, before, own, batch)
+    after = joined([before, own])
+    check_header(JobHeader(task=Task(fit=task), catalog=after.catalog), limits)
+
+    is_twin = live_at(board.id, board.revision) & (batches.c.digest == batch.digest)
+    twin = sql.scalar(sa.select(batches.c.number).where(is_twin).limit(1))
+    row = {"board_id": board.id, "number": number, "digest": batch.digest}
+    sql.execute(batches.insert(), row | own.as_stored() | {"added": board.revision + 1})
+    sql.execute(votes.insert(), {"board_id": board.id, "batch": number, "data": batch.data})
+    added = Batch(
+        number=number, request_id=entry.request_id, votes=own.catalog.vote_count, same_as=twin
+    )
+    totals = _totals(after, board.batch_count + 1)
+    return AddBatchResponse(
+        event=ledger.change(BoardEvent(kind="batch", batch=added), last_batch=number, **totals)
+    )
+
+
+def _check_suits(task: FitTask, before: Shape, own: Shape, batch: Arrived) -> None:
+    """Refuse a batch that would break the board's fit, or quietly make it another one."""
+    # A label takes its category from the judges' votes on its prompt.
+    columns = [*own.columns, "category"] if task.HasField("gold") else own.columns
+    resolved = resolved_for(task, columns)
+    if resolved.prompt_effects:
+        check_baseline_in_all(resolved.baseline, own.catalog, batch.columns)
+    must_agree = {"prompt_id": ["prompt_id" in shape.columns for shape in (before, own)]}
+    if not (task.HasField("controls") or task.HasField("pin")):  # Length is then the default.
+        must_agree["lengths"] = [has_lengths(shape.columns) for shape in (before, own)]
+    for what, (had, has) in must_agree.items() if before.catalog.vote_count else ():
+        if had and not has:
+            check_columns("a batch for this board", [what], ())
+        if has and not had:
+            raise InputError(
+                f"the batch has {what}, but the board's votes have not; leave that out, or start "
+                "another board"
+            )
+
+
+def retract(ledger: Ledger, request: RetractBatchRequest) -> BoardEvent:
+    sql, board, number = ledger.sql, ledger.board, request.number
+    if request.WhichOneof("batch") == "added_as":
+        added = made_by(sql, board, request.added_as)
+        if added is None or added.kind != "batch":
+            raise InputError(f"no batch was added as {quoted(request.added_as)}; see the history")
+        number = added.batch.number
+    stored = find_batch(sql, board, number)
+    if (earlier := ledger.earlier("retraction")) and earlier.batch.number != number:
+        raise reused(request.entry.request_id)
+    if stored.retracted:
+        return change_at(sql, board, stored.retracted)
+    if stored.added <= (settings_at(sql, board).pinned_revision or 0):
+        raise InputError(f"the pinned scores rest on batch {number}; unpin the board first")
+
+    mine = batches.c.board_id == board.id, batches.c.number == number
+    sql.execute(batches.update().where(*mine).values(retracted=board.revision + 1))
+    rest = sql.execute(batches.select().where(live_at(board.id, board.revision + 1)))
+    totals = _totals(joined(map(Shape.stored_in, rest)), board.batch_count - 1)
+    event = BoardEvent(kind="retraction", batch=change_at(sql, board, stored.added).batch)
+    return ledger.change(event, **totals)
+
+
+def _totals(shape: Shape, count: int) -> dict[str, Any]:
+    return shape.as_stored() | {"batch_count": count, "model_count": shape.catalog.num_models}
+
+
+def find_batch(sql: Connection, board: Row[Any], number: int) -> Row[Any]:
+    if not 0 < number <= board.last_batch:
+        raise InputError(
+            f"the board has no batch {number}; give its number in the history, or its request id"
+        )
+    mine = batches.c.board_id == board.id, batches.c.number == number
+    return sql.execute(batches.select().where(*mine)).one()
+
+
+def read(
+    database: Database, board_id: str, which: ColumnElement[bool], expected: int
+) -> Iterator[AddBatchRequest]:
+    """The batches that `which` selects, whole and in order. There must be `expected` of them."""
+    with database.reading() as sql:
+        query = sa.select(batches.c.number, batches.c.vote_count).where(which)
+        sizes = sql.execute(query.order_by(batches.c.number)).all()
+    pages, in_page = [list[int]()], 0
+    for number, size in sizes:
+        if in_page >= PAGE_VOTES or len(pages[-1]) == PAGE_BATCHES:
+            pages.append([])
+            in_page = 0
+        pages[-1].append(number)
+        in_page += size
+    for page in pages:
+        with database.reading() as sql:
+            mine = votes.c.board_id == board_id, votes.c.batch.in_(page)
+            found = sql.scalars(sa.select(votes.c.data).where(*mine).order_by(votes.c.batch)).all()
+        if (len(found), len(sizes)) != (len(page), expected):
+            raise NotFoundError("the board was deleted, or some of its votes", "BOARD_NOT_FOUND")
+        yield from (unpack(AddBatchRequest, data) for data in found)

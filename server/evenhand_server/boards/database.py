@@ -1,0 +1,157 @@
+"""One SQLite or PostgreSQL database, with its faults turned into Evenhand's errors."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from platformdirs import user_data_path
+from sqlalchemy import URL, Connection, exc
+
+from evenhand._core.errors import InputError, ServiceError, UnavailableError
+from evenhand._core.text import listed
+from evenhand._core.versions import UPGRADE_NEEDED
+from evenhand_server.boards.schema import VERSION
+
+FILE_NAME = "boards.sqlite"
+# For a lock, and for a writer that has frozen while it holds one.
+WAIT_SECONDS = 30
+CONNECTIONS = 8
+# Any number will do, as long as all that migrate a PostgreSQL database take the same one.
+MIGRATION_LOCK = 0x6576656E
+_POSTGRES_OPTIONS = {
+    "connect_timeout": 5,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "tcp_user_timeout": 1000 * WAIT_SECONDS,
+}
+_VERSIONS = sa.table("alembic_version", sa.column("version_num"))
+
+
+def default_folder() -> Path:
+    return Path(os.getenv("EVENHAND_DATA_DIR") or user_data_path("evenhand"))
+
+
+class Database:
+    """`location` is a URL or the path of an SQLite file. Opening it brings it up to date.
+
+    Unless it is `pooled`, it holds no connection between calls, and need not be closed.
+    """
+
+    def __init__(self, location: str | os.PathLike[str], pooled: bool = False) -> None:
+        url = _url(os.fspath(location))
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        # Its query can hold a password too.
+        self.name = url.set(query={}).render_as_string(hide_password=True)
+        options: dict[str, Any] = {"timeout": WAIT_SECONDS}
+        if not self._is_sqlite:
+            options = {name: n for name, n in _POSTGRES_OPTIONS.items() if name not in url.query}
+        pool = (
+            {"pool_size": CONNECTIONS, "pool_pre_ping": True}
+            if pooled
+            else {"poolclass": sa.NullPool}
+        )
+        self._engine = sa.create_engine(url, connect_args=options, hide_parameters=True, **pool)
+        with self.reading() as sql:
+            is_current = self._versions(sql) == [VERSION]
+        if not is_current:
+            self._migrate()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            with self._engine.connect() as sql:
+                yield sql
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            raise self._fault(error) from None
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """A transaction that is on disk once it ends."""
+        with self._transaction() as sql:
+            # Another gateway may have been upgraded since this one started.
+            if (found := list(sql.scalars(_VERSIONS.select()))) != [VERSION]:
+                raise self._too_new(found)
+            yield sql
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Connection]:
+        with self.reading() as sql:
+            if self._is_sqlite:
+                # It has no row locks, so the whole is locked before anything is read.
+                sql.exec_driver_sql("PRAGMA foreign_keys = ON")
+                sql.exec_driver_sql("BEGIN IMMEDIATE")
+            else:
+                sql.exec_driver_sql(
+                    f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; "
+                    f"SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS}s'"
+                )
+            yield sql
+            sql.commit()
+
+    def _versions(self, sql: Connection) -> list[str]:
+        has_table = sa.inspect(sql).has_table(_VERSIONS.name)
+        return list(sql.scalars(_VERSIONS.select())) if has_table else []
+
+    def _migrate(self) -> None:
+        from alembic import command, config, script  # Slow to import, and seldom needed.
+
+        setup = config.Config()
+        folder = Path(__file__).with_name("migrations")
+        setup.set_main_option("script_location", str(folder).replace("%", "%%"))
+        known = {step.revision for step in script.ScriptDirectory(str(folder)).walk_revisions()}
+        with self._transaction() as sql:
+            if not self._is_sqlite:
+                sql.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
+            if not known.issuperset(found := self._versions(sql)):
+                raise self._too_new(found)
+            setup.attributes["connection"] = sql
+            command.upgrade(setup, "head")
+
+    def _too_new(self, found: list[str]) -> ServiceError:
+        return ServiceError(
+            f"the database {self.name} is at version {listed(found)}, so a later Evenhand or "
+            "another program made it; upgrade, or name another database. It was left as it is",
+            UPGRADE_NEEDED,
+        )
+
+    def _fault(self, error: exc.DBAPIError | exc.TimeoutError) -> ServiceError:
+        cause = " ".join(str(getattr(error, "orig", error)).split())[:300]
+        is_passing = isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError)
+        if is_passing or getattr(error, "connection_invalidated", False):
+            return UnavailableError(f"the database is not available: {cause}", "STORE_UNAVAILABLE")
+        return ServiceError(f"the database {self.name} cannot be used: {cause}")
+
+
+def _url(location: str) -> URL:
+    try:
+        url = (
+            sa.make_url(location) if "://" in location else URL.create("sqlite", database=location)
+        )
+    except (exc.ArgumentError, ValueError):  # Its message can quote the password.
+        url = URL.create("unreadable")
+    if url.get_backend_name() in ("postgres", "postgresql") and "@" not in (url.host or ""):
+        return url.set(drivername="postgresql+psycopg")
+    # A DSN or a URL with a slip in it must not become a file that is named after its password.
+    is_file = url.database not in (None, "", ":memory:") and not re.search(
+        r"password=|:.*@", url.database or ""
+    )
+    if url.drivername != "sqlite" or not is_file:
+        raise InputError(
+            "the database must be a file, sqlite:///FILE, or postgresql://USER:PASSWORD@HOST/NAME "
+            "with any special character in the password percent-encoded"
+        )
+    file = Path(url.database or "").expanduser().absolute()
+    try:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"the database {file} cannot be made: {error.strerror}") from None
+    if file.is_dir():
+        raise InputError(f"the database {file} is a folder; name a file in it")
+    return url.set(database=str(file))

@@ -1,0 +1,76 @@
+"""Decides on a candidate from a board's fit, and records the decision."""
+
+from copy import copy
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection, Row
+
+from evenhand._core.checks import check_name
+from evenhand._core.columns import model_id, model_names
+from evenhand._core.errors import InputError
+from evenhand._core.gate import Rules
+from evenhand._core.pins import pin_of
+from evenhand.v1.board_service_pb2 import GateBoardRequest
+from evenhand.v1.boards_pb2 import BoardEvent
+from evenhand.v1.results_pb2 import FitSummary
+from evenhand_server.boards.batches import live_at
+from evenhand_server.boards.fits import Fitted
+from evenhand_server.boards.ledger import Ledger, reused
+from evenhand_server.boards.schema import batches
+from evenhand_server.boards.settings import settings_at
+from evenhand_server.boards.shape import Shape
+
+# Smaller batches can be the same by chance.
+FEWEST_TELLING_VOTES = 20
+# A warning on thousands of models would make the event too large to send.
+MOST_MODELS_NAMED = 1000
+_RULES = ("candidate", "baseline", "at_least", "anytime", "category_at_least", "allowed")
+
+
+def rules_for(sql: Connection, board: Row[Any], request: GateBoardRequest) -> Rules:
+    """The request's rules, with the board's defaults. What makes no sense is refused."""
+    task = settings_at(sql, board).task
+    pin, catalog = pin_of(task), Shape.stored_in(board).catalog
+    baseline = request.baseline or task.baseline or pin.settings.baseline
+    if not baseline:
+        raise InputError("a gate needs a baseline, the model to beat; name one, or set the board's")
+    for role, model in (("candidate", request.candidate), ("baseline", baseline)):
+        if model_id(catalog, model) is None:
+            check_name(role, model, [*model_names(catalog), *pin.models], of="board's votes")
+    return Rules.checked(
+        request.candidate,
+        baseline,
+        request.at_least if request.HasField("at_least") else 0.5,
+        request.allow,
+        request.anytime or not request.HasField("anytime"),
+        request.by_category if request.HasField("by_category") else task.by_category,
+        request.category_at_least if request.HasField("category_at_least") else None,
+    )
+
+
+def decide(ledger: Ledger, rules: Rules, fitted: Fitted) -> BoardEvent:
+    """The decision's event, or the earlier one of a request that is repeated."""
+    decision = rules.decide(_with_repeats(ledger, fitted))
+    if earlier := ledger.earlier("decision"):
+        if any(getattr(earlier.decision, name) != getattr(decision, name) for name in _RULES):
+            raise reused(ledger.entry.request_id)
+        return earlier
+    for warning in decision.warnings:
+        del warning.models[MOST_MODELS_NAMED:]
+    return ledger.record(BoardEvent(kind="decision", decision=decision), fitted.change)
+
+
+def _with_repeats(ledger: Ledger, fitted: Fitted) -> FitSummary:
+    """Without prompt ids, a batch that was added twice would pass for twice the evidence."""
+    live = live_at(fitted.board_id, fitted.change.revision)
+    times = sa.select(sa.func.count()).where(live, batches.c.vote_count >= FEWEST_TELLING_VOTES)
+    most = max(ledger.sql.scalars(times.group_by(batches.c.digest)), default=1)
+    if most == 1 or "prompt_id" in ledger.board.column_names:
+        return fitted.summary
+    summary = copy(fitted.summary)
+    message = f"The same batch is on the board {most} times, with no prompt_id. Retract the copies."
+    summary.warnings.add(code="REPEATED_VOTES", message=message)
+    for evidence in summary.gate_evidence:
+        evidence.repeats = max(evidence.repeats, most)
+    return summary

@@ -1,0 +1,99 @@
+"""Reads a board's events, from the start or from a cursor."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from evenhand._core.checks import check_choice
+from evenhand._core.errors import InputError, NotFoundError
+from evenhand._core.protocol import BEGINNING, CHANGES, OUTCOMES
+from evenhand._core.text import quoted
+from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
+from evenhand.v1.boards_pb2 import BoardEvent
+from evenhand_server.boards.database import Database
+from evenhand_server.boards.ledger import find, look_for
+from evenhand_server.boards.schema import events, unpack
+
+START = "0-0"
+PAGE = 100
+# So that an event stays far below gRPC's limit on a message.
+MOST_PLACES = 1000
+
+
+def history(
+    database: Database, name: str, kinds: Sequence[str], models: Collection[str] = ()
+) -> Iterator[BoardEvent]:
+    """The events so far of these `kinds`, or of all, oldest first."""
+    _check_kinds(kinds)
+    with database.reading() as sql:
+        board = find(sql, name)
+    for after in range(0, board.last_event, PAGE):
+        with database.reading() as sql:
+            find(sql, name, board_id=board.id)
+            page = _between(sql, board.id, after, min(after + PAGE, board.last_event))
+        yield from (_trimmed(e, models) for e in page if e.kind in kinds or not kinds)
+
+
+class Watch:
+    """A place in a board's history. It starts where the request says, and `read` moves it on."""
+
+    def __init__(self, database: Database, request: WatchBoardRequest) -> None:
+        _check_kinds(request.kinds)
+        self._database, self._name, self._kinds = database, request.board, request.kinds or OUTCOMES
+        self.cursor = START if request.after in ("", BEGINNING) else request.after
+        if not re.fullmatch(r"[0-9]{1,9}-[0-9a-f]{1,12}", self.cursor):
+            raise InputError(f"after is {quoted(self.cursor)}; it must be a cursor from an event")
+        with database.reading() as sql:
+            board = look_for(sql, self._name)
+            if board and not request.after:
+                self.cursor = _between(sql, board.id, board.last_event - 1, board.last_event)[
+                    0
+                ].cursor
+            self._following(sql, 0)
+
+    def heartbeat(self) -> WatchBoardResponse:
+        return WatchBoardResponse(cursor=self.cursor)
+
+    def read(self) -> list[WatchBoardResponse]:
+        """The next events that are asked for. It is empty only once there are no more."""
+        while True:
+            with self._database.reading() as sql:
+                page = self._following(sql, PAGE)
+            self.cursor = page[-1].cursor if page else self.cursor
+            wanted = [_trimmed(event) for event in page if event.kind in self._kinds]
+            if wanted or not page:
+                return [WatchBoardResponse(cursor=event.cursor, event=event) for event in wanted]
+
+    def _following(self, sql: Connection, count: int) -> list[BoardEvent]:
+        board, number = look_for(sql, self._name), int(self.cursor.partition("-")[0])
+        found = _between(sql, board.id, number - 1, number + count) if board else []
+        if self.cursor == START:
+            return found
+        if not found or found[0].cursor != self.cursor:
+            raise NotFoundError(
+                f"the board {quoted(self._name)} has no event at cursor {self.cursor}, so it was "
+                "deleted or restored; watch from now, or from the beginning",
+                "CURSOR_EXPIRED",
+            )
+        return found[1:]
+
+
+def _between(sql: Connection, board_id: str, after: int, last: int) -> list[BoardEvent]:
+    mine = events.c.board_id == board_id, events.c.number.between(after + 1, last)
+    found = sql.scalars(sa.select(events.c.data).where(*mine).order_by(events.c.number))
+    return [unpack(BoardEvent, data) for data in found]
+
+
+def _trimmed(event: BoardEvent, models: Collection[str] = ()) -> BoardEvent:
+    if event.HasField("result"):
+        places = [place for place in event.result.places if place.model in models or not models]
+        event.result.ClearField("places")
+        event.result.places.extend(places[:MOST_PLACES])
+    return event
+
+
+def _check_kinds(kinds: Sequence[str]) -> None:
+    for kind in kinds:
+        check_choice("the kind of event", kind, (*CHANGES, *OUTCOMES))

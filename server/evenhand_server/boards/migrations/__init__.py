@@ -1,0 +1,1 @@
+"""Alembic's scripts. One that is released is never changed."""

@@ -1,0 +1,126 @@
+"""The tables as they are today. `migrations/` brings any older database here.
+
+Times are seconds since 1970. Each `data` is a message, compressed with zstd.
+"""
+
+import sys
+from typing import Any
+
+from google.protobuf.message import Message
+from sqlalchemy import (
+    JSON,
+    Column,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    String,
+    Table,
+    UniqueConstraint,
+)
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+from evenhand._core.wire import M
+
+# The id of the newest migration.
+VERSION = "evenhand_1"
+metadata = MetaData()
+
+
+def _board_id() -> Column[Any]:
+    return Column("board_id", ForeignKey("boards.id", ondelete="CASCADE"), primary_key=True)
+
+
+boards = Table(
+    "boards",
+    metadata,
+    # Random, so that a board which is deleted and made again shares nothing with the old one.
+    Column("id", String, primary_key=True),
+    Column("name", String, nullable=False),
+    Column("name_gist", String, nullable=False, unique=True),
+    Column("revision", Integer, nullable=False),
+    Column("fitted_revision", Integer, nullable=False),
+    Column("last_event", Integer, nullable=False),
+    Column("last_batch", Integer, nullable=False),
+    # Of the batches that are not retracted: their totals, a Catalog of all their names, and the
+    # columns that they have once joined.
+    Column("vote_count", Integer, nullable=False),
+    Column("batch_count", Integer, nullable=False),
+    Column("model_count", Integer, nullable=False),
+    Column("catalog", LargeBinary, nullable=False),
+    Column("column_names", JSON, nullable=False),
+    Column("changed_at", Double, nullable=False),
+    Column("stale_since", Double),
+    # The failed refits of this revision, and when to try again.
+    Column("failures", Integer, nullable=False),
+    Column("retry_at", Double, nullable=False),
+)
+batches = Table(
+    "board_batches",
+    metadata,
+    _board_id(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("digest", String, nullable=False),
+    # The revisions that it came and went with.
+    Column("added", Integer, nullable=False),
+    Column("retracted", Integer),
+    Column("catalog", LargeBinary, nullable=False),
+    Column("column_names", JSON, nullable=False),
+    Column("vote_count", Integer, nullable=False),
+    Index("board_batches_by_digest", "board_id", "digest"),
+)
+# Apart, so that retracting a batch never rewrites its votes. An AddBatchRequest with all of them.
+votes = Table(
+    "board_votes",
+    metadata,
+    _board_id(),
+    Column("batch", Integer, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+# A FitTask that holds from its revision on. Its pin, if the board's own, is of `pinned_revision`.
+settings = Table(
+    "board_settings",
+    metadata,
+    _board_id(),
+    Column("revision", Integer, primary_key=True, autoincrement=False),
+    Column("pinned_revision", Integer),
+    Column("data", LargeBinary, nullable=False),
+)
+# A BoardEvent. `request` is a hash of the id of the request that made it.
+events = Table(
+    "board_events",
+    metadata,
+    _board_id(),
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("kind", String, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("request", String),
+    Column("data", LargeBinary, nullable=False),
+    UniqueConstraint("board_id", "request", name="board_events_by_request"),
+    Index("board_events_by_revision", "board_id", "revision"),
+)
+# The newest FitSummary: under "" with the board's settings, and under a hash with others.
+results = Table(
+    "board_results",
+    metadata,
+    _board_id(),
+    Column("variant", String, primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+
+def pack(message: Message) -> bytes:
+    # With a checksum, damage on disk is an error and never other votes.
+    checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
+    return zstd.compress(message.SerializeToString(), options=checked)
+
+
+def unpack(kind: type[M], data: bytes) -> M:
+    return kind.FromString(zstd.decompress(data))
