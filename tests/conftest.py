@@ -7,8 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from tests.first_release import COMMIT, unpack_first_release
+
 ROOT = Path(__file__).parent.parent
-FIRST_RELEASE = "76fb07b"
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if find_spec("hypothesis"):
@@ -45,14 +46,11 @@ def data():
 @pytest.fixture(scope="session")
 def first_release(tmp_path_factory):
     """The variables under which a new Python process runs the first release's code."""
-    folder = tmp_path_factory.mktemp("first-release")
-    command = ["git", "-C", ROOT, "archive", FIRST_RELEASE, "client", "server"]
-    archive = subprocess.run(command, capture_output=True)
-    if archive.returncode:
+    try:
+        return unpack_first_release(tmp_path_factory.mktemp("first-release"))
+    except subprocess.CalledProcessError:
         absent = pytest.fail if os.getenv("CI") else pytest.skip
-        absent(f"this checkout's history lacks {FIRST_RELEASE}")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    return {"PYTHONPATH": f"{folder / 'client'}{os.pathsep}{folder / 'server'}"}
+        absent(f"this checkout's history lacks {COMMIT}")
 
 
 @pytest.fixture

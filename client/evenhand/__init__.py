@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from evenhand._model.board import Board
     from evenhand._model.comparisons import Comparisons
     from evenhand._model.gate import gate
+    from evenhand._model.losses import Losses, losses
     from evenhand._model.reading import read
     from evenhand._model.reporting import write_report
     from evenhand._model.results import ArbitrationResult, AuditResult, FitResult
@@ -57,6 +58,7 @@ __all__ = [
     "JobStatus",
     "JobTimeoutError",
     "Judge",
+    "Losses",
     "MissingDependencyError",
     "NotFoundError",
     "Panel",
@@ -64,6 +66,7 @@ __all__ = [
     "UnavailableError",
     "Verdict",
     "gate",
+    "losses",
     "open_board",
     "read",
     "run_local",
@@ -84,6 +87,7 @@ _MODULES = {
     "_model.board": ["Board"],
     "_model.comparisons": ["Comparisons"],
     "_model.gate": ["gate"],
+    "_model.losses": ["Losses", "losses"],
     "_model.reading": ["read"],
     "_model.reporting": ["write_report"],
     "_model.results": ["ArbitrationResult", "AuditResult", "FitResult"],

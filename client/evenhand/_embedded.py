@@ -56,9 +56,10 @@ def local_keeper(database: str | PathLike[str] | None) -> "Keeper":
 
 def serve(**options: Any) -> None:
     with needs_extra("worker" if options["workers"] else "server", "evenhand serve"):
+        from evenhand._report.service_pages import ServicePages
         from evenhand_server.serve.command import run_service
 
-        run_service(**options)
+        run_service(pages=ServicePages(), **options)
 
 
 def work(**options: Any) -> None:

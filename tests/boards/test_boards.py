@@ -146,11 +146,25 @@ def test_a_board_by_category_is_gated_by_category(board):
 
 
 def test_a_batch_added_again_without_prompt_ids_is_no_more_evidence(board):
-    votes = eh.Comparisons(["new"] * 100, ["old"] * 100, [1] * 56 + [0] * 44)
-    for _ in range(10):
-        board.add(votes)
+    for seed in range(10):
+        outcomes = np.random.default_rng(seed).permutation([1] * 56 + [0] * 44)
+        board.add(eh.Comparisons(["new"] * 100, ["old"] * 100, outcomes))
+    assert "REPEATED_VOTES" in eh.gate(board.result(baseline="old"), "new").reason
     assert "REPEATED_VOTES" in board.gate("new", baseline="old").reason
     assert board.gate("new", baseline="old", allow="REPEATED_VOTES").decision == "pass"
+
+
+def test_a_pinned_board_refuses_what_its_pin_cannot_judge(board):
+    board.add(batch(0, without=["length_a", "length_b"]))
+    board.pin()
+    with pytest.raises(eh.InputError, match="does not control for length"):
+        board.add(batch(1, candidate="wordy"))
+    board.delete()
+    board.set(pin=fit_of(batch(0), per_judge=True))
+    with pytest.raises(eh.InputError, match="letter case"):
+        board.add(batch(1, candidate="NEW"))
+    with pytest.raises(eh.InputError, match="no coefficients for the judge 'stranger'"):
+        board.add(eh.Comparisons(**duel(1, 0.5, 10) | {"judge": ["stranger"] * 40}))
 
 
 def test_a_pin_keeps_scores_until_it_is_dropped(board):

@@ -57,7 +57,7 @@ def test_from_the_first_batch_to_a_gate_and_back(board):
 def test_settings_are_set_shown_and_reset(board):
     board("set", "--control", "none", "--per-judge", "--ridge", "0")
     board("add", "0.csv")
-    assert "controls=none; per_judge; ridge=0.0" in board("set").stdout
+    assert "controls=none; per_judge=yes; ridge=0.0" in board("set").stdout
     assert "with ridge=0.0" in board("set", "--reset", "control,per-judge").stdout
     board("pin")
     assert "is pinned" in board("set").stdout
@@ -80,3 +80,11 @@ def test_watch_prints_a_line_an_event(cluster, service, client):
     client.board("watched").add(batch(0))
     words = ["board", "watch", "watched", "--after", "beginning", "--server", service.address]
     assert "200 votes  'new' is first" in cluster.spawn([*EVENHAND, *words], "first").ready().log
+
+
+def test_a_rerun_of_an_add_leaves_a_later_baseline(board):
+    add = ("add", "0.csv", "--baseline", "old", "--request-id", "run")
+    board(*add)
+    board("set", "--baseline", "new")
+    assert "stays 'new'" in board(*add).stderr
+    assert "new" in board("set").stdout

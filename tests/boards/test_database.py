@@ -147,6 +147,7 @@ def test_an_unfit_name_is_refused(tmp_path, name):
         "mysql://me:hunter2@127.0.0.1/db",
         "postgresql://me:hunter2@127.0.0.1:port/db",
         "postgresql://me:x@hunter2@127.0.0.1/db",
+        "postgresql://me:x@127.0.0.1/hunter2@127.0.0.1/db",
         "postgresql:/me:hunter2@127.0.0.1/db",
         "host=127.0.0.1 password=hunter2",
         "postgres://me:hunter2@127.0.0.1:{port}/db",

@@ -209,6 +209,35 @@ def test_categories_are_pinned_and_their_drift_holds_the_gate():
     assert eh.gate(result, "new", by_category=True).decision == "inconclusive"
 
 
+def test_a_category_pinned_undecided_cannot_hide_a_later_regression():
+    earlier = stacked(
+        by_category(0, {"chat": 0.9}, 300),
+        duel(3, 0.4, 12, first_prompt=500) | {"category": np.full(48, "code")},
+    )
+    later = duel(4, 0.3, 300, first_prompt=900) | {"category": np.full(1200, "code")}
+    pin = fit(earlier, baseline="old", by_category=True)
+    assert eh.gate(pin, "new", by_category=True).decision == "pass"
+    result = fit(earlier, later, pin=pin, by_category=True)
+    decision = eh.gate(result, "new", by_category=True, allow="DRIFT")
+    assert (decision.decision, "in 'code'" in decision.reason) == ("inconclusive", True)
+
+
+def test_a_pinned_model_does_not_pass_checks_whose_votes_are_missing():
+    pin = fit(EARLIER, baseline="m0")
+    assert "pinned on" in eh.gate(fit(LATER, pin=pin, baseline="m2"), "m1").reason
+    assert eh.gate(fit(EARLIER, LATER, pin=pin, baseline="m2"), "m1").decision == "pass"
+    later = LATER | {"category": np.full(len(LATER["outcome"]), "chat")}
+    decision = eh.gate(fit(later, pin=pin, by_category=True), "m1", by_category=True)
+    assert (decision.decision, "pinned on" in decision.reason) == ("inconclusive", True)
+
+
+def test_a_pin_without_length_takes_votes_with_lengths_only_if_told_to():
+    pin = fit(EARLIER, controls=[])
+    with pytest.raises(eh.InputError, match="does not control for length"):
+        fit(LATER, pin=pin)
+    assert not fit(LATER, pin=pin, controls=[]).effects
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand._cli import analysis, board, gate, judge, sample, service
+from evenhand._cli import analysis, board, gate, judge, losses, sample, service
 from evenhand._cli.console import ExitCode, say, show_log
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
 
@@ -43,6 +43,7 @@ def _evenhand(
 for _command in (
     analysis.fit,
     gate.gate,
+    losses.losses,
     analysis.audit,
     analysis.arbitrate,
     judge.judge,

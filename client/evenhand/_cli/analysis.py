@@ -34,9 +34,9 @@ def fit(
 
     running.check_output(report, [*source.files, options.families, options.pin])
     result = running.run(running.fit_task(source, options), gateway, job)
+    running.write_page(result, report, source.name())
     running.print_result(result, style)
     running.print_warnings(result)
-    running.write_page(result, report)
 
 
 @with_groups
@@ -55,9 +55,9 @@ def audit(
 
     running.check_output(report, [*source.files, options.families])
     result = running.run(Audit(source.read(), **vars(options)), gateway, job)
+    running.write_page(result, report, source.name())
     running.print_result(result, style)
     running.print_warnings(result)
-    running.write_page(result, report)
 
 
 @with_groups

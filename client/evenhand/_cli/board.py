@@ -50,7 +50,8 @@ def add(
     request_id: Annotated[str | None, Option(help="Makes a rerun add nothing.")] = None,
     label: Labels = None,
     baseline: Annotated[
-        str | None, Option(metavar="MODEL", help="Make this the board's baseline, and the files'.")
+        str | None,
+        Option(metavar="MODEL", help="The files' baseline, and the board's if it has none."),
     ] = None,
     timeout: Timeout = None,
     place: Place,
@@ -61,8 +62,12 @@ def add(
         if baseline is not None:
             check_name("baseline", baseline, votes.models)
         batch = board.add(votes, request_id=request_id, labels=labels, timeout=timeout)
-        if baseline is not None and board.status().settings.baseline != baseline:
-            board.set(baseline=baseline, labels=labels)
+        # A rerun of an old job must not put back an old baseline, which is easier to beat.
+        if baseline is not None and (kept := board.status().settings.baseline) != baseline:
+            if kept:
+                say(f"The board's baseline stays {quoted(kept)}; `board set --baseline` changes it")
+            else:
+                board.set(baseline=baseline, labels=labels)
     print(f"Batch {batch.number} of {name} has {counted(batch.votes, 'vote')}")
 
 
@@ -84,9 +89,9 @@ def show(
     running.check_output(report, [place.database])
     with place.board(name, needs_fit=True) as board:
         result = board.result(baseline=baseline, revision=revision, timeout=timeout)
+    running.write_page(result, report, f"The board {name}")
     running.print_result(result, style)
     running.print_warnings(result)
-    running.write_page(result, report)
 
 
 @app.command()
@@ -102,6 +107,7 @@ def gate(
     ] = None,
     label: Labels = None,
     style: GateFormatFlag = GateFormat.TABLE,
+    report: Report = None,
     timeout: Timeout = None,
     place: Place,
 ) -> None:
@@ -109,8 +115,10 @@ def gate(
 
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
+    from evenhand._cli import running
     from evenhand._model.rows import message_of
 
+    running.check_output(report, [place.database])
     with place.board(name, needs_fit=True) as board:
         decision = board.gate(
             demands.candidate,
@@ -123,6 +131,7 @@ def gate(
             labels=pairs("--label", label),
             timeout=timeout,
         )
+    running.write_page(decision, report, f"The board {name}")
     print_decision(message_of(decision), style)
     for warning in decision.warnings:
         say(f"warning: {warning.code}: {warning.message}")
@@ -192,7 +201,7 @@ def set_options(
     place: Place,
 ) -> None:
     """Change how the board is fitted, and create it if need be. With no option, print that."""
-    from evenhand._report.board_sheets import settings_phrase
+    from evenhand._report.settings import settings_phrase
 
     given = {
         key: value

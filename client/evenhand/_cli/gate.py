@@ -90,11 +90,11 @@ def gate(
     check_name("candidate", demands.candidate, [*task.votes.models, *(pin.models if pin else ())])
     result = running.run(task, gateway, job)
     decision = rules.decide(result.summary)
+    running.write_page(result, report, source.name(), decision)
     print_decision(decision, style)
     running.print_warnings(result)
     for warning in decision.warnings[len(result.warnings) :]:
         say(f"warning: {warning.code}: {warning.message}")
-    running.write_page(result, report)
     raise Exit(EXIT_CODES[decision.decision])
 
 

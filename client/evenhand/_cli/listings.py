@@ -16,33 +16,12 @@ from evenhand._core.json_form import to_json
 from evenhand._core.protocol import JobState
 from evenhand._core.text import printable
 from evenhand._model.results import Result
-from evenhand._report.board_sheets import labels_of, moment
+from evenhand._report.job_sheets import job_row, jobs_sheet, workers_sheet
 from evenhand._report.sheet import Sheet
 from evenhand._report.sheets import headline
 from evenhand._report.terminal import console_for, print_sheet
 from evenhand.v1 import jobs_pb2
 from evenhand.v1.service_pb2 import ListJobsResponse, ListWorkersResponse
-
-_JOB_HEADER = ("id", "state", "kind", "votes", "created", "labels", "detail", "submitter")
-
-
-def _detail(job: jobs_pb2.Job) -> str:
-    if job.HasField("failure"):
-        return f"{job.failure.reason}: {job.failure.message}"
-    done = f" {job.progress.fraction:.0%}" if job.progress.fraction else ""
-    attempt = f" (attempt {job.attempts})" if job.attempts > 1 else ""
-    return job.progress.stage + done + attempt
-
-
-def _job_row(job: jobs_pb2.Job) -> list[str]:
-    labels, state = labels_of(job), JobState(job.state).name.lower()
-    created = moment(job.create_time)
-    return [job.id, state, job.kind, str(job.votes), created, labels, _detail(job), job.submitter]
-
-
-def _print(whole: Message, header: Sequence[str], rows: list[list[str]], style: Format) -> None:
-    sheet = Sheet("", [name.capitalize() for name in header], rows, range(len(header)))
-    print_listing(json.loads(to_json(whole)), sheet, style)
 
 
 def print_listing(document: object, sheet: Sheet, style: Format) -> None:
@@ -56,15 +35,16 @@ def print_listing(document: object, sheet: Sheet, style: Format) -> None:
         print_sheet(console_for(), sheet)
 
 
+def _print(whole: Message, sheet: Sheet, style: Format) -> None:
+    print_listing(json.loads(to_json(whole)), sheet, style)
+
+
 def print_jobs(jobs: Sequence[jobs_pb2.Job], style: Format) -> None:
-    _print(ListJobsResponse(jobs=jobs), _JOB_HEADER, list(map(_job_row, jobs)), style)
+    _print(ListJobsResponse(jobs=jobs), jobs_sheet(jobs), style)
 
 
 def print_workers(workers: Sequence[jobs_pb2.Worker], style: Format) -> None:
-    rows = [
-        [worker.name, worker.device, moment(worker.start_time), worker.job_id] for worker in workers
-    ]
-    _print(ListWorkersResponse(workers=workers), ("name", "device", "started", "job"), rows, style)
+    _print(ListWorkersResponse(workers=workers), workers_sheet(workers), style)
 
 
 def show_job(job: Job[Any], style: Format) -> None:
@@ -85,7 +65,7 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
             )
         )
     elif not result or style == Format.TABLE:
-        _print(job, _JOB_HEADER, [_job_row(job)], style)
+        _print(job, jobs_sheet([job]), style)
     if result and style != Format.JSON:
         if style == Format.TABLE:
             print()
@@ -94,7 +74,7 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
 
 
 def event_line(event: Event) -> str:
-    job_id, state, kind, _, _, labels, detail, submitter = _job_row(event.job.message)
+    job_id, state, kind, _, _, labels, detail, submitter = job_row(event.job.message)
     outcome = headline(event.summary) if event.summary else detail
     return printable(
         "  ".join(

@@ -85,6 +85,11 @@ class VoteFiles:
         name = None if baseline is None else str(baseline)
         return read(self.files, columns=self.mapped(), values=self.codes(), baseline=name)
 
+    def name(self) -> str:
+        """For a report, which is passed around, so it has no folders in it."""
+        names = ["standard input" if file == "-" else Path(file).name for file in self.files]
+        return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
+
     def mapped(self) -> dict[str, str]:
         return pairs("--column", self.column)
 

@@ -18,10 +18,11 @@ from evenhand._core.text import printable
 from evenhand._embedded import run_local
 from evenhand._files.destinations import check_destination
 from evenhand._files.frames import to_csv, to_frame
-from evenhand._model.results import AuditResult, FitResult, Result
+from evenhand._model.results import Result
 from evenhand._model.tasks import Fit, R_co, Task
 from evenhand._report.sheets import warnings
 from evenhand._report.terminal import console_for, print_summary
+from evenhand.v1.results_pb2 import GateDecision
 
 
 def check_output(path: Path | None, inputs: Iterable[object]) -> None:
@@ -108,9 +109,11 @@ def fit_task(source: VoteFiles, options: FitOptions) -> Fit:
     return task
 
 
-def write_page(result: FitResult | AuditResult, report: Path | None) -> None:
+def write_page(
+    result: Any, report: Path | None, name: str, decision: GateDecision | None = None
+) -> None:
     if report:
         from evenhand._model.reporting import write_report
 
-        write_report(result, report)
+        write_report(result, report, name=name, decision=decision)
         say(f"Wrote the report to {report}")

@@ -69,6 +69,10 @@ def serve(
             metavar="URL", envvar="EVENHAND_DATABASE", help="For boards, in place of SQLite there."
         ),
     ] = None,
+    http: Annotated[
+        str | None,
+        Option(metavar="HOST:PORT", envvar="EVENHAND_HTTP", help="Also serve read-only pages."),
+    ] = None,
     token_file: Annotated[
         Path | None,
         Option(
@@ -95,6 +99,7 @@ def serve(
         redis=redis,
         data_dir=data_dir,
         database=database,
+        http=http,
         tokens=_tokens(token_file),
         allow_unauthenticated=allow_unauthenticated,
         tls_cert=tls_cert,

@@ -1,7 +1,9 @@
-"""The boundary of a gate that may be rerun as votes arrive (Robbins, 1970)."""
+"""The scales of ratings and rates, and the boundary of a gate that is rerun (Robbins, 1970)."""
 
 import math
 
+RATING_CENTRE = 1000
+RATING_PER_UTILITY = 400 / math.log(10)
 # The chance that a 95% interval misses, on either side.
 MISS_RATE = 0.05
 # The normal mixture's scale, in prompts. It makes the boundary tightest at a few hundred.
@@ -21,3 +23,7 @@ def anytime_critical(prompts: float, miss_rate: float = MISS_RATE) -> float:
 def logit(rate: float) -> float:
     """A rate as log-odds. Kept finite, as a bound can round to 0 or 1."""
     return math.log(max(rate, 1e-300)) - math.log(max(1 - rate, 1e-300))
+
+
+def sigmoid(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2

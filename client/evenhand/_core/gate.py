@@ -199,6 +199,7 @@ class Rules:
             )
         regressed = [each.category for each in decision.categories if each.decision == FAIL]
         undecided = sum(each.decision == INCONCLUSIVE for each in decision.categories)
+        may_block = decision.decision == PASS and "CATEGORY_REGRESSED" not in self.allowed
         if regressed:
             below = f"is below {bar:.1%} in {listed(regressed)}"
             message = f"{quoted(self.candidate)} {below}. Read its losses there before a release."
@@ -208,18 +209,34 @@ class Rules:
             if "CATEGORY_REGRESSED" not in self.allowed:
                 decision.reason = f"CATEGORY_REGRESSED: it {below}; overall, {decision.reason}"
                 decision.decision = FAIL if is_sound else INCONCLUSIVE
-        elif suspect and decision.decision == PASS and "CATEGORY_REGRESSED" not in self.allowed:
+        elif may_block and self._lacks_pinned_votes(summary):
             decision.decision = INCONCLUSIVE
             decision.reason += (
-                f", but in {listed(suspect)} it plainly loses the raw votes, or most are "
+                ", but the categories lack votes that it was pinned on; add them "
+                "(CATEGORY_REGRESSED)"
+            )
+        elif may_block and suspect:
+            decision.decision = INCONCLUSIVE
+            decision.reason += (
+                f", but in {listed(suspect)} it plainly loses the votes, or most are "
                 "abstentions, and no sound interval clears it (CATEGORY_REGRESSED)"
             )
         elif undecided:
             share = f"{undecided} of {len(summary.categories)}"
             decision.reason += f"; no category fails, though {share} cannot be decided"
 
+    def _lacks_pinned_votes(self, summary: pb.FitSummary) -> bool:
+        whole, *parts = (
+            Match.on(board, self.candidate, self.baseline).candidate
+            for board in (summary, *summary.categories)
+        )
+        return whole.pinned and sum(part.votes for part in parts) < whole.votes
+
     def _is_suspect(self, match: Match, bar: float, is_doubted: bool) -> bool:
         """Whether a category looks bad, and escapes failing only as it cannot be measured."""
+        later = match.evidence.unpinned  # A pin keeps a category undecided, whatever comes after.
+        if match.candidate.pinned and later.HasField("high") and later.high < bar:
+            return True
         is_too_small = self.anytime and match.prompts < FEWEST_PROMPTS
         if (is_doubted or is_too_small) and is_plainly_below(match, bar):
             return True

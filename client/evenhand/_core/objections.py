@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
-from evenhand._core.boundary import logit
+from evenhand._core.boundary import logit, sigmoid
 from evenhand._core.text import quoted
 from evenhand.v1 import results_pb2
 from evenhand.v1.results_pb2 import AnchoredModel, Estimate, FitSummary, GateEvidence, Standing
@@ -122,6 +122,8 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
         yield "UNBALANCED", f"{how}, it has {check.estimate:.1%}"
     if contradicts(check := evidence.unpinned):
         yield "DRIFT", f"with nothing pinned, the votes give it {check.estimate:.1%}"
+    if evidence.unchecked:
+        yield "UNBALANCED", "the votes that it was pinned on are needed to check this; add them"
     reach, lead = (logit(rate.estimate) - logit(other) for other in (rate.low, bar))
     repeats = max(evidence.repeats, match.baseline_evidence.repeats if match.is_indirect else 1)
     if repeats > 1 and reach * math.sqrt(repeats) > lead:
@@ -132,7 +134,7 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     # A few abstentions are lost in the interval's width. Past that, they are the main doubt.
     drop = _drop_from_abstentions(match)
     if drop > reach and drop + reach > lead:
-        at_worst = (1 + math.tanh((logit(rate.estimate) - drop) / 2)) / 2
+        at_worst = sigmoid(logit(rate.estimate) - drop)
         yield "LOW_COVERAGE", f"if the abstentions hide its losses, it has about {at_worst:.1%}"
 
 

@@ -1,12 +1,13 @@
 """What makes an earlier result fit to be pinned, and what a pinned fit takes over from it."""
 
 import math
+from collections.abc import Iterable
 
 from google.protobuf import any_pb2
 from google.protobuf.message import DecodeError
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import letters, quoted
+from evenhand._core.text import gist, letters, quoted
 from evenhand.v1.results_pb2 import FitSummary, Standing
 from evenhand.v1.tasks_pb2 import FitTask
 
@@ -39,7 +40,7 @@ def held_rows(pin: FitSummary) -> dict[str, Standing]:
     return {row.model: row for row in rated if row.group == group and not row.provisional}
 
 
-def take_over_settings(fit: FitTask) -> None:
+def take_over_settings(fit: FitTask, with_lengths: bool) -> None:
     """Fill in the pin's settings, and refuse any that would put the votes on another scale."""
     pin = pin_of(fit)
     earlier = pin.settings
@@ -56,6 +57,12 @@ def take_over_settings(fit: FitTask) -> None:
     }
     for name in filter(differs.get, differs):
         raise InputError(f"{name} is not as in the pin, whose scores rest on it; leave it out")
+    if with_lengths and not (fit.HasField("controls") or "length" in earlier.controls.names):
+        raise InputError(
+            "the votes have lengths, but the pin does not control for length, so long answers "
+            "would count as better; fit without the pin or, to accept that, set controls to "
+            f"the pin's: {', '.join(earlier.controls.names) or 'none'}"
+        )
     fit.controls.CopyFrom(earlier.controls)
     fit.length_shape, fit.per_judge = earlier.length_shape, earlier.per_judge
     # New models may need new entries, so the two tables are joined.
@@ -66,6 +73,24 @@ def take_over_settings(fit: FitTask) -> None:
         fit.baseline = earlier.baseline
     if not fit.HasField("ridge"):
         fit.ridge = earlier.ridge
+
+
+def check_spelling(pin: FitSummary, models: Iterable[str]) -> None:
+    """Refuse a new model that may be a pinned one, mistyped."""
+    pinned = {gist(model): model for model in pin.models}
+    for model in {*models} - {*pin.models}:
+        if twin := pinned.get(gist(model)):
+            raise InputError(
+                f"{quoted(model)} and the pin's {quoted(twin)} differ only in letter case or form; "
+                "spell them alike if they are the same, or rename one"
+            )
+
+
+def unknown_judge(judge: str) -> InputError:
+    return InputError(
+        f"the pin has no coefficients for the judge {quoted(judge)}; leave out its votes, "
+        "or the pin"
+    )
 
 
 def _check_figures(pin: FitSummary) -> None:

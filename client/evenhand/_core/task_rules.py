@@ -23,7 +23,8 @@ FLAG_ABOVE = 0.10
 def default_fit(fit: FitTask, present: Collection[str]) -> None:
     """Fill in the defaults that depend on the votes or on another option."""
     if fit.HasField("pin"):
-        take_over_settings(fit)
+        # A set with no votes counts as having every column.
+        take_over_settings(fit, has_lengths(present) and present is not COLUMN_TYPES)
     if not fit.HasField("controls"):
         fit.controls.names.extend(["length"] if has_lengths(present) else [])
     if fit.HasField("steps") and not fit.HasField("ridge"):

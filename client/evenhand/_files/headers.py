@@ -53,10 +53,12 @@ class Column(NamedTuple):
 class Headers:
     """`mapped` is from our names to the source's, each a column's name or a dotted path."""
 
-    def __init__(self, mapped: Mapping[str, str]) -> None:
+    def __init__(self, mapped: Mapping[str, str], also: Mapping[str, str] | None = None) -> None:
+        """`also` are further columns to keep, from each spelling to our name."""
         self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
         known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN)
         self._known = {letters(name): name for name in known} | _OTHER_SPELLINGS
+        self._known |= {letters(spelling): ours for spelling, ours in (also or {}).items()}
 
     def score(self, names: Iterable[object]) -> int:
         """How much a row looks like a header."""

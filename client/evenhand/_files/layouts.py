@@ -146,7 +146,7 @@ def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> It
             text = (
                 message_text(cell) if cell is None or isinstance(cell, list | dict) else str(cell)
             )
-        computed |= measure(text, side)
+        computed |= measure(text, side) | {f"text{side}": text}
     if record.get("length_difference") is not None:
         del computed["length_a"], computed["length_b"]
     yield record | {name: count for name, count in computed.items() if is_blank(record.get(name))}

@@ -146,7 +146,8 @@ def _alpaca_eval(two_versions: set[str], record: Record) -> Iterator[Record]:
         vote[_UNREADABLE] = preference
     if "output_1" in record:
         vote |= measure(record["output_2"] or "", "_a") | measure(record["output_1"] or "", "_b")
-    yield vote
+        vote |= {"text_a": record["output_2"], "text_b": record["output_1"]}
+    yield vote | {"prompt": record["instruction"]}
 
 
 def _is_arena_hard(table: Table) -> bool:
@@ -168,6 +169,7 @@ def _arena_hard(baseline: str, record: Record) -> Iterator[Record]:
             "prompt_id": record["uid"] if "uid" in record else record["question_id"],
             "judge": record.get("judge"),
             "category": record.get("category"),
+            "reason": game and game.get("judgment"),
         }
         yield vote if score in _ARENA_HARD_SCORES else vote | {_UNREADABLE: score}
 
@@ -182,6 +184,7 @@ def _mt_bench(record: Record) -> Iterator[Record]:
             "model_a": models[swapped],
             "model_b": models[1 - swapped],
             "outcome": 1 - outcome if swapped and outcome is not None else outcome,
+            "reason": record.get(f"g{swapped + 1}_judgment"),
         }
         yield vote if record[game] in _MT_BENCH_WINNERS else vote | {_UNREADABLE: record[game]}
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -45,6 +45,21 @@ def read_votes(
 def votes_in(
     tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
 ) -> VoteSet:
+    return located_votes(tables, baseline, values).votes
+
+
+class Located(NamedTuple):
+    """`places` has each vote's `ROW`, and its `SOURCE`, which indexes `pairwise` if it is one."""
+
+    votes: VoteSet
+    places: pl.DataFrame
+    # The tables of pairwise votes, rewritten under Evenhand's names.
+    pairwise: list[Table]
+
+
+def located_votes(
+    tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
+) -> Located:
     sheets = [table for table in tables if is_sheet(table)]
     pairwise, scored, answered = _by_kind(
         [table for table in tables if not is_sheet(table)], bool(sheets)
@@ -54,6 +69,7 @@ def votes_in(
         pairwise = [table.without("conv_metadata") for table in pairwise]
     unnamed = unnamed_baseline(pairwise, answers, baseline)
     parts = [_pairwise_part(table, number, unnamed, codes) for number, table in enumerate(pairwise)]
+    rewritten = [part.table for part in parts]
     if scored:
         parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
     for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
@@ -74,7 +90,8 @@ def votes_in(
     if not pairwise and (unscored := {model for _, model in answers} - {*whole.table("model_a")}):
         log.warning("There are answers by %s, but no scores to compare", listed(sorted(unscored)))
     guessed = any("judge" not in part.votes for part in parts)
-    return replace(whole, judges_are_guessed=guessed, gold=LABELLER if sheets else None)
+    whole = replace(whole, judges_are_guessed=guessed, gold=LABELLER if sheets else None)
+    return Located(whole, merged.select(SOURCE, ROW), rewritten)
 
 
 def _by_kind(
@@ -162,8 +179,10 @@ def check_mapped_are_used(table: Table, used: Collection[str]) -> None:
         )
 
 
-def open_tables(sources: Sequence[Any], columns: Mapping[str, str] | None) -> list[Table]:
-    headers, flat = Headers(columns or {}), list(_flatten(sources))
+def open_tables(
+    sources: Sequence[Any], columns: Mapping[str, str] | None, also: Mapping[str, str] | None = None
+) -> list[Table]:
+    headers, flat = Headers(columns or {}, also), list(_flatten(sources))
     if not flat:
         raise InputError("there is nothing to read; give at least one path or table")
     paths = [Path(source).resolve() for source in flat if isinstance(source, str | PathLike)]

@@ -2,10 +2,26 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand._core.task_rules import FLAG_ABOVE
 from evenhand._core.text import counted
-from evenhand._report.fit_sheets import effects_sheet
-from evenhand._report.sheet import ABSENT, Sheet, bounds, figure, votes_phrase
+from evenhand._report.biases import Scale, effects_sheet
+from evenhand._report.sheet import ABSENT, Sheet, bounds, figure, side_of, votes_phrase, with_bounds
 from evenhand.v1 import results_pb2 as pb
+
+KAPPA = "Kappa is agreement beyond chance: 0 is none, and 1 is perfect."
+FLAGGED, LEANS, UNSURE, CLEAR, UNKNOWN = "FLAGGED", "leans", "unsure", "none found", "not measured"
+
+
+def verdict(judge: pb.JudgeAudit) -> str:
+    """The one answer on whether it favours its family."""
+    margin = judge.favoritism_margin
+    if not judge.HasField("favoritism_margin"):
+        return UNKNOWN
+    if judge.flagged:
+        return FLAGGED
+    if side_of(margin, 0) > 0:
+        return LEANS
+    return CLEAR if side_of(margin, FLAG_ABOVE) < 0 else UNSURE
 
 
 def headline(summary: pb.AuditSummary) -> str:
@@ -14,26 +30,10 @@ def headline(summary: pb.AuditSummary) -> str:
 
 def sheets(summary: pb.AuditSummary) -> Iterator[Sheet]:
     judges = summary.judges
-    yield Sheet(
-        "Self-preference",
-        ["Judge", "Family", "Margin", "95% interval", "Vs others", "Flag"],
-        [
-            [
-                judge.judge,
-                judge.family or ABSENT,
-                figure(judge, "favoritism_margin", "+.3f"),
-                bounds(judge.favoritism_margin, "+.3f"),
-                figure(judge, "margin_vs_other_families", "+.3f"),
-                "FLAGGED" if judge.flagged else "",
-            ]
-            for judge in judges
-        ],
-        (0, 1, 5),
-        "Margin is how much more its own family wins before this judge than before the rest; over "
-        "0.10 is flagged. Vs others counts only the judges of other families.",
-    )
+    yield _favouritism(judges)
+    yield _cross_checks(summary)
     yield _reliability(summary)
-    yield effects_sheet(summary.effects, "tanh")
+    yield effects_sheet(summary.effects, Scale("tanh"))
     by_judge = [{record.model: record for record in judge.records} for judge in judges]
     yield Sheet(
         "Wins/losses/ties in percent, by judge",
@@ -51,6 +51,7 @@ def sheets(summary: pb.AuditSummary) -> Iterator[Sheet]:
             for a in summary.agreements
         ],
         (0, 1),
+        KAPPA,
     )
     yield Sheet(
         "Ranks that change when a judge is left out",
@@ -70,8 +71,60 @@ def sheets(summary: pb.AuditSummary) -> Iterator[Sheet]:
     )
 
 
+def in_points(margin: pb.Estimate) -> pb.Estimate:
+    return pb.Estimate(**{field.name: 100 * value for field, value in margin.ListFields()})
+
+
+def _favouritism(judges: Sequence[pb.JudgeAudit]) -> Sheet:
+    margins = [in_points(judge.favoritism_margin) for judge in judges]
+    columns = {
+        "Judge": [judge.judge for judge in judges],
+        "Family": [judge.family or ABSENT for judge in judges],
+        "Verdict": list(map(verdict, judges)),
+        "Margin": [
+            f"{m.estimate:+z.1f}" if v != UNKNOWN else ABSENT
+            for m, v in zip(margins, map(verdict, judges), strict=True)
+        ],
+        "95% interval": [bounds(margin, "+z.1f") for margin in margins],
+    }
+    limit = f"{100 * FLAG_ABOVE:g}"
+    note = (
+        "Margin is how many more points of win rate a judge gives its own family than the other "
+        f"judges do. Over {limit} is {FLAGGED}. Otherwise the verdict is “{LEANS}” if the "
+        f"interval is above 0, “{CLEAR}” if it is under {limit}, and “{UNSURE}” if it holds both."
+    )
+    texts = ("Judge", "Family", "Verdict")
+    return Sheet.of_columns(
+        "Family favouritism", columns, texts, note, plot=margins, plot_mark=100 * FLAG_ABOVE
+    )
+
+
+def _cross_checks(summary: pb.AuditSummary) -> Sheet:
+    scale = Scale("tanh")
+    effects = {e.judge: scale.chance(e) for e in summary.effects if e.control == "family"}
+    judges = [
+        judge for judge in summary.judges if verdict(judge) != UNKNOWN or judge.judge in effects
+    ]
+    columns = {
+        "Judge": [judge.judge for judge in judges],
+        "Without siblings": [
+            with_bounds(in_points(j.margin_vs_other_families), "+z.1f") for j in judges
+        ],
+        "Kin wins": [with_bounds(effects.get(j.judge, pb.Estimate()), ".1%") for j in judges],
+    }
+    note = (
+        "These ask other questions, so they need not match the margin. Without siblings is the "
+        "margin against judges of other families alone, as a sibling can hide a shared bias. Kin "
+        "wins is how often an answer of its family beats an equal one, with the other biases "
+        "removed; 50% is none. The margin also rises for a judge that is merely sharper than "
+        "the rest."
+    )
+    return Sheet.of_columns("Two checks on the margin", columns, ["Judge"], note)
+
+
 def _reliability(summary: pb.AuditSummary) -> Sheet:
-    judges, note = summary.judges, ""
+    judges = summary.judges
+    note = "Order consistency is the share of pairs whose verdict survives swapping the answers."
     columns = {
         "Judge": [judge.judge for judge in judges],
         "Votes": [f"{judge.votes:,}" for judge in judges],
@@ -83,7 +136,7 @@ def _reliability(summary: pb.AuditSummary) -> Sheet:
         columns["95% interval"] = [bounds(judge.gold_accuracy_interval, ".1%") for judge in judges]
         columns["Kappa"] = [figure(judge, "gold_kappa", ".2f") for judge in judges]
         columns["Its interval"] = [bounds(judge.gold_kappa_interval, ".2f") for judge in judges]
-        note = f"Accuracy and kappa are against {summary.settings.gold}."
+        note += f" Accuracy and kappa are against {summary.settings.gold}. {KAPPA}"
     return Sheet.of_columns("Reliability", columns, ["Judge"], note)
 
 

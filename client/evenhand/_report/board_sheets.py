@@ -1,16 +1,14 @@
 """What to show of boards and their histories."""
 
-import json
 from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
-from evenhand._core.json_form import to_json
 from evenhand._core.text import counted, quoted
+from evenhand._report.settings import settings_phrase
 from evenhand._report.sheet import Sheet, bounds, figure
 from evenhand.v1.boards_pb2 import Board, BoardEvent
-from evenhand.v1.tasks_pb2 import FitTask
 
 
 def moment(time: Timestamp) -> str:
@@ -83,13 +81,3 @@ def detail(event: BoardEvent) -> str:
             waived = f" (waived: {', '.join(decision.allowed)})" if decision.allowed else ""
             return f"{decision.decision.upper()}: {decision.reason}{waived}"
     return ""
-
-
-def settings_phrase(settings: FitTask) -> str:
-    given = json.loads(to_json(settings))
-    if "controls" in given:
-        given["controls"] = ",".join(settings.controls.names) or "none"
-    given["families"] = len(settings.families) and counted(len(settings.families), "pattern")
-    shown = [field.name for field, _ in settings.ListFields()]
-    parts = [name if given[name] is True else f"{name}={given[name]}" for name in shown]
-    return "; ".join(parts) or "the defaults"

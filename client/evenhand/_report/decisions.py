@@ -25,7 +25,7 @@ def category_sheet(decision: GateDecision) -> Sheet:
     parts = decision.categories
     columns = {
         "Category": [part.category for part in parts],
-        "Vs base": [figure(part, "vs_baseline", ".1%") for part in parts],
+        "Beats baseline": [figure(part, "vs_baseline", ".1%") for part in parts],
         "Interval": [bounds(part.vs_baseline, ".1%") for part in parts],
         "Raw": [figure(part, "raw_rate", ".1%") for part in parts],
         "Decision": [part.decision for part in parts],

@@ -1,60 +1,90 @@
-"""A result as HTML: a page that works offline, or tables for a notebook."""
+"""Draws a page, for a file or the service. It is whole without its script, and works offline."""
 
-import json
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
-from os import PathLike
+from importlib.resources import files
+from typing import NamedTuple
 
-from jinja2 import Environment, PackageLoader
+from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from evenhand._core.json_form import to_json
 from evenhand._core.text import printable
-from evenhand._files.destinations import replacing
-from evenhand._report.sheets import AnySummary, headline, sheets, title, warnings
-from evenhand.v1.results_pb2 import AuditSummary, FitSummary
+from evenhand._report.drawing import Axis
+from evenhand._report.sheets import AnySummary, headline, sheets, warnings
+
+
+class Caution(NamedTuple):
+    """All that is said under one warning's code."""
+
+    code: str
+    messages: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Page:
+    """`finding` is in sentences, the main one first, and `tone` a gate's decision.
+
+    Each of `blocks` is drawn by the macro that is named after its class. Only a page of the
+    service has `links`, and a `version` by which it notices that it is out of date.
+    """
+
+    title: str
+    about: str
+    finding: Sequence[str] = ()
+    blocks: Sequence[object] = ()
+    cautions: Sequence[Caution] = ()
+    tone: str = ""
+    notice: str = ""
+    links: Mapping[str, str] = field(default_factory=dict)
+    version: str = ""
+
+
+def _in_lines(text: str) -> str:
+    """As `printable`, but for lines and tabs."""
+    lines = text.replace("\r\n", "\n").expandtabs(4).split("\n")
+    return "\n".join(map(printable, lines))
 
 
 @cache
 def _templates() -> Environment:
-    templates = Environment(loader=PackageLoader(__package__), autoescape=True, trim_blocks=True)
-    templates.filters["printable"] = printable
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    )
+    templates.filters |= {"printable": printable, "in_lines": _in_lines}
+    templates.globals |= {"kind_of": lambda block: type(block).__name__.lower(), "Axis": Axis}
     return templates
 
 
-def write_page(summary: FitSummary | AuditSummary, path: str | PathLike[str]) -> None:
-    """Write one self-contained HTML page."""
-    from plotly.offline import get_plotlyjs
+@cache
+def _asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text("utf-8")
 
-    from evenhand._report.charts import charts
 
-    drawn = list(charts(summary))
-    settings = json.loads(to_json(summary.settings))
-    page = (
-        _templates()
-        .get_template("page.html")
-        .render(
-            title=title(summary),
-            headline=headline(summary),
-            warnings=warnings(summary),
-            sheets=sheets(summary),
-            charts=drawn,
-            figures=[json.loads(chart.figure.to_json()) for chart in drawn],
-            settings={name: _setting(value) for name, value in settings.items()},
-            plotly=get_plotlyjs(),
+@cache
+def policy(is_served: bool) -> str:
+    """Only the page's own script and style may run, and it may reach only its own service."""
+
+    def allowing(name: str) -> str:
+        return (
+            f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
         )
-    )
-    with replacing(path) as draft:
-        draft.write_text(page, "utf-8")
+
+    rules = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
+    rules += [f"script-src {allowing('page.js')}", f"style-src {allowing('page.css')}"]
+    rules += ["require-trusted-types-for 'script'", *(["connect-src 'self'"] if is_served else [])]
+    return "; ".join(rules)
 
 
-def _setting(value: object) -> str:
-    if isinstance(value, dict):
-        parts = (
-            value["names"]
-            if isinstance(value.get("names"), list)
-            else map(" = ".join, sorted(value.items()))
-        )
-        return ", ".join(parts) or "none"
-    return {"True": "yes", "False": "no"}.get(repr(value), str(value))
+def as_html(page: Page) -> str:
+    assets = {"css": _asset("page.css"), "script": _asset("page.js")}
+    template = _templates().get_template("page.html")
+    return template.render(page=page, policy=policy(bool(page.links)), **assets)
 
 
 def notebook_html(summary: AnySummary) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-from evenhand._report import arbitration_sheets, audit_sheets, fit_sheets
+from evenhand._report import arbitration_sheets, audit_sheets, findings, fit_sheets
 from evenhand._report.sheet import Sheet
 from evenhand.v1 import results_pb2 as pb
 
@@ -14,11 +14,14 @@ class _Layout(NamedTuple):
     title: str
     headline: Callable[[Any], str]
     sheets: Callable[[Any], Iterable[Sheet]]
+    finding: Callable[[Any], list[str]] = lambda _: []
 
 
 _LAYOUTS = {
-    pb.FitSummary: _Layout("Leaderboard", fit_sheets.headline, fit_sheets.sheets),
-    pb.AuditSummary: _Layout("Audit of the judges", audit_sheets.headline, audit_sheets.sheets),
+    pb.FitSummary: _Layout("Leaderboard", fit_sheets.headline, fit_sheets.sheets, findings.of_fit),
+    pb.AuditSummary: _Layout(
+        "Audit of the judges", audit_sheets.headline, audit_sheets.sheets, findings.of_audit
+    ),
     pb.ArbitrationSummary: _Layout(
         "Arbitration", arbitration_sheets.headline, arbitration_sheets.sheets
     ),
@@ -32,6 +35,11 @@ def title(summary: AnySummary) -> str:
 def headline(summary: AnySummary) -> str:
     """One line on what went in."""
     return _LAYOUTS[type(summary)].headline(summary)
+
+
+def finding(summary: AnySummary) -> list[str]:
+    """What it comes to, in sentences, the main one first."""
+    return _LAYOUTS[type(summary)].finding(summary)
 
 
 def sheets(summary: AnySummary) -> list[Sheet]:

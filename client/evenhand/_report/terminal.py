@@ -11,7 +11,7 @@ from rich.text import Text
 
 from evenhand._core.text import printable
 from evenhand._report.sheet import Sheet
-from evenhand._report.sheets import AnySummary, headline, sheets, warnings
+from evenhand._report.sheets import AnySummary, finding, headline, sheets, warnings
 
 # A pipe has no width, and a wrapped row would break grep.
 PIPE_WIDTH = 10_000
@@ -46,6 +46,8 @@ def print_sheet(console: Console, sheet: Sheet) -> None:
 
 def print_summary(console: Console, summary: AnySummary) -> None:
     console.print(plain(headline(summary)))
+    if sentences := finding(summary):
+        console.print(plain(" ".join(sentences)), width=min(console.width, 100))
     for sheet in sheets(summary):
         console.print()
         print_sheet(console, sheet)

@@ -312,6 +312,7 @@ class GateEvidence(google.protobuf.message.Message):
     MODEL_FIELD_NUMBER: builtins.int
     REPEATS_FIELD_NUMBER: builtins.int
     UNPINNED_FIELD_NUMBER: builtins.int
+    UNCHECKED_FIELD_NUMBER: builtins.int
     raw_head_to_head: builtins.float
     """Its mean outcome in its votes against the baseline, if it has any."""
     head_to_head_share: builtins.float
@@ -324,6 +325,8 @@ class GateEvidence(google.protobuf.message.Message):
     """The model's name."""
     repeats: builtins.float
     """With REPEATED_VOTES, how many votes it seems to have on each pair of answers; else 1."""
+    unchecked: builtins.bool
+    """It was pinned against another baseline, on votes that this fit lacks, so the above say little."""
     @property
     def anytime(self) -> global___Estimate:
         """`vs_baseline` with an interval that holds however often one looks. In the board of one of K
@@ -362,9 +365,10 @@ class GateEvidence(google.protobuf.message.Message):
         model: builtins.str = ...,
         repeats: builtins.float = ...,
         unpinned: global___Estimate | None = ...,
+        unchecked: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "unpinned", b"unpinned"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unpinned", b"unpinned"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unchecked", b"unchecked", "unpinned", b"unpinned"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_raw_head_to_head", b"_raw_head_to_head"]) -> typing.Literal["raw_head_to_head"] | None: ...
 
 global___GateEvidence = GateEvidence
@@ -426,6 +430,7 @@ class FitSummary(google.protobuf.message.Message):
     GATE_EVIDENCE_FIELD_NUMBER: builtins.int
     ANCHORING_FIELD_NUMBER: builtins.int
     BASIS_FIELD_NUMBER: builtins.int
+    LEADS_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """Rows in the set, abstentions included."""
     abstentions: builtins.int
@@ -482,6 +487,10 @@ class FitSummary(google.protobuf.message.Message):
     def basis(self) -> global___Basis:
         """What a later fit needs in order to pin this one."""
 
+    @property
+    def leads(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Lead]:
+        """The gap from each of the first 100 models to the next of its group."""
+
     def __init__(
         self,
         *,
@@ -502,15 +511,45 @@ class FitSummary(google.protobuf.message.Message):
         gate_evidence: collections.abc.Iterable[global___GateEvidence] | None = ...,
         anchoring: global___Anchoring | None = ...,
         basis: global___Basis | None = ...,
+        leads: collections.abc.Iterable[global___Lead] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "length_coefficient", b"length_coefficient", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_length_coefficient", b"_length_coefficient"]) -> typing.Literal["length_coefficient"] | None: ...
 
 global___FitSummary = FitSummary
+
+@typing.final
+class Lead(google.protobuf.message.Message):
+    """How far one model is ahead of another."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    MODEL_FIELD_NUMBER: builtins.int
+    OVER_FIELD_NUMBER: builtins.int
+    POINTS_FIELD_NUMBER: builtins.int
+    model: builtins.str
+    """The one ranked higher."""
+    over: builtins.str
+    """The one ranked next."""
+    @property
+    def points(self) -> global___Estimate:
+        """The difference in their ratings."""
+
+    def __init__(
+        self,
+        *,
+        model: builtins.str = ...,
+        over: builtins.str = ...,
+        points: global___Estimate | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["points", b"points"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["model", b"model", "over", b"over", "points", b"points"]) -> None: ...
+
+global___Lead = Lead
 
 @typing.final
 class Basis(google.protobuf.message.Message):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from evenhand._core.boundary import RATING_CENTRE, RATING_PER_UTILITY
 from evenhand._core.columns import NO_NAME
 from evenhand._core.errors import InputError
 from evenhand.v1 import results_pb2 as pb
@@ -14,7 +15,6 @@ from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis import messages, vote_faults
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
-from evenhand_server.analysis.leaderboard import RATING_CENTRE, RATING_PER_UTILITY
 from evenhand_server.analysis.pairs import pair_columns
 from evenhand_server.analysis.solution import Solution, baseline_in, lay_out, solve
 from evenhand_server.stats.anchoring import Anchored, anchor

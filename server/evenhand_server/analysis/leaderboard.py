@@ -1,17 +1,17 @@
 """Lays a fit out as one row a model."""
 
-import math
 from collections.abc import Sequence
+from itertools import pairwise
 
-from evenhand.v1.results_pb2 import Adjustment, Standing
+from evenhand._core.boundary import RATING_CENTRE, RATING_PER_UTILITY
+from evenhand.v1.results_pb2 import Adjustment, Lead, Standing
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.messages import estimates, without_bounds
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.intervals import Bounds, Interval, ranks
 from evenhand_server.stats.rates import WinRates
 
-RATING_CENTRE = 1000
-RATING_PER_UTILITY = 400 / math.log(10)
+MOST_LEADS = 100
 
 
 def standings(
@@ -63,3 +63,15 @@ def standings(
             if chances:
                 row.vs_baseline.CopyFrom(chances[m])
     return sorted(board, key=lambda row: (row.group, row.rank))
+
+
+def leads(board: Sequence[Standing], data: Dataset, intervals: Bounds) -> list[Lead]:
+    """The gaps between neighbours at the top. A provisional model's place says too little."""
+    settled = [row for row in board[: 2 * MOST_LEADS] if row.rank and not row.provisional]
+    pairs = [(a.model, b.model) for a, b in pairwise(settled) if a.group == b.group][:MOST_LEADS]
+    if not pairs:
+        return []
+    number = {model: n for n, model in enumerate(data.models)}
+    i, j = data.votes.model_a.new_tensor([[number[a], number[b]] for a, b in pairs]).T
+    gaps = estimates(intervals.between(i, j).affine(RATING_PER_UTILITY))
+    return [Lead(model=a, over=b, points=gap) for (a, b), gap in zip(pairs, gaps, strict=True)]

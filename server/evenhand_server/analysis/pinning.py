@@ -5,8 +5,8 @@ from copy import copy
 from dataclasses import replace
 
 from evenhand._core.errors import InputError
-from evenhand._core.pins import held_rows
-from evenhand._core.text import gist, listed, quoted
+from evenhand._core.pins import check_spelling, held_rows
+from evenhand._core.text import listed
 from evenhand.v1 import results_pb2 as pb
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis import pins
@@ -27,13 +27,7 @@ _NOT_CARRIED = ("DISCONNECTED", "UNBEATEN", "OPTION_UNUSED", "CONTROL_DROPPED")
 
 def check_models(earlier: pb.FitSummary, data: Dataset) -> None:
     """Refuse votes that cannot be about the pin's models."""
-    pinned = {gist(model): model for model in earlier.models}
-    for model in {*data.models} - {*earlier.models}:
-        if twin := pinned.get(gist(model)):
-            raise InputError(
-                f"{quoted(model)} and the pin's {quoted(twin)} differ only in letter case or form; "
-                "spell them alike if they are the same, or rename one"
-            )
+    check_spelling(earlier, data.models)
     if not held_rows(earlier).keys() & {*data.models}:
         raise InputError("the votes have none of the pin's models; add votes against some of them")
 
@@ -67,15 +61,15 @@ def pinned_board(
         raise InputError("the new models have no finite optimum on the pin; use a larger ridge")
     intervals = PinnedIntervals(fitted, own)
     summary = lay_out(task, data, Solution(data, controls, columns, fitted, intervals), among)
-    _restore_rows(summary, earlier, fitted, intervals)
     _restore_evidence(summary, earlier)
+    _restore_rows(summary, earlier, fitted, intervals)
     summary.basis.mean_outcomes.extend(pins.mean_outcomes(data).tolist())
-    summary.warnings.extend(list(_carried_warnings(earlier, summary.warnings)))
 
     monitor.report("checking for drift")
     unseen = fitted.in_design_order(pins.unseen_votes(earlier, data))
     drift = find_drift(fitted, unseen, LEVEL / (among or 1))
     summary.warnings.extend(_drift_warning(drift, data.models, terms))
+    summary.warnings.extend(list(_carried_warnings(earlier, summary.warnings)))
     if summary.gate_evidence and unseen.any():
         free = fit(data.votes, columns, ridge=task.ridge, per_judge=task.per_judge, monitor=monitor)
         rates = rates_of(free, data.models.index(task.baseline)) or []
@@ -119,6 +113,7 @@ def _restore_evidence(summary: pb.FitSummary, earlier: pb.FitSummary) -> None:
     """A pinned figure is checked as it was when it was made, whichever votes are given now."""
     held, before = held_rows(earlier), {each.model: each for each in earlier.gate_evidence}
     same_origin = summary.settings.baseline == earlier.settings.baseline in held
+    given = {row.model: row.votes for row in summary.leaderboard}
     for evidence in summary.gate_evidence:
         if (row := held.get(evidence.model)) is None:
             continue
@@ -127,11 +122,13 @@ def _restore_evidence(summary: pb.FitSummary, earlier: pb.FitSummary) -> None:
         else:
             share = row.abstentions / max(row.votes, 1)
             evidence.abstention_share = max(evidence.abstention_share, share)
+            evidence.unchecked = given[row.model] < row.votes
 
 
 def _carried_warnings(earlier: pb.FitSummary, fresh: Sequence[pb.Warning]) -> Iterator[pb.Warning]:
     held = held_rows(earlier)
-    for warning in earlier.warnings:
+    # Each pinning of a board with drift would otherwise add a copy.
+    for warning in {w.message.removeprefix("As pinned: "): w for w in earlier.warnings}.values():
         said = {model for each in fresh if each.code == warning.code for model in each.models}
         models = [model for model in warning.models if model in held and model not in said]
         if warning.code == "DRIFT" or (models and warning.code not in _NOT_CARRIED):

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from evenhand._core.errors import InputError
-from evenhand._core.pins import held_rows
-from evenhand._core.text import quoted
+from evenhand._core.boundary import RATING_PER_UTILITY
+from evenhand._core.pins import held_rows, unknown_judge
 from evenhand.v1.results_pb2 import FitSummary
 from evenhand_server.analysis.dataset import Dataset
-from evenhand_server.analysis.leaderboard import RATING_PER_UTILITY
 from evenhand_server.stats.pinning import Pin
 from evenhand_server.stats.tensors import ratio, sum_by
 
@@ -72,10 +70,7 @@ def terms_dropped(
             continue
         reason = reasons.get(term)
         if used and reason is None:
-            raise InputError(
-                f"the pin has no coefficients for the judge {quoted(term[0])}; leave out its "
-                "votes, or the pin"
-            )
+            raise unknown_judge(term[0])
         # A bias that the pin had no occasion to measure stays in the new models' ratings.
         dropped[index] = "confounded" if used and reason == "constant" else reason or "constant"
     return dropped

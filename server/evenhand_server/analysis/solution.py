@@ -14,7 +14,7 @@ from evenhand_server.analysis import cautions, messages, vote_faults
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.gate_evidence import gate_evidence
-from evenhand_server.analysis.leaderboard import standings
+from evenhand_server.analysis.leaderboard import leads, standings
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.descent import descend
 from evenhand_server.stats.fit import Fitted, fit, prepare
@@ -95,6 +95,8 @@ def lay_out(task: FitTask, data: Dataset, solution: Solution, among: int | None)
     if not task.per_judge:
         length_effects = [e.coefficient.estimate for e in effects if e.control == "length"]
         summary.length_coefficient = math.fsum(length_effects)
+    if intervals:
+        summary.leads.extend(leads(summary.leaderboard, data, intervals))
     if task.length_shape == "tanh" and "length" in controls:
         summary.basis.length_scale = solution.data.length_scale
     if intervals and (covariance := intervals.covariance()) is not None:

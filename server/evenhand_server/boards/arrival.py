@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from evenhand._core.errors import InputError
 from evenhand._core.versions import check_all_known
 from evenhand._core.wire import Columns, from_chunk, join, to_message
@@ -53,7 +55,7 @@ class Arrival:
         header, columns, fingerprint = self._header, join(self._chunks), Fingerprint()
         self._chunks.clear()
         header.catalog.num_models = len(header.catalog.models) or header.catalog.num_models
-        fingerprint.add(columns)
+        fingerprint.add(columns if "prompt_id" in columns else _sorted(columns))
         whole = AddBatchRequest(header=header, votes=to_message(VoteColumns, columns))
         return Arrived(header, columns, fingerprint.finish(header.catalog), pack(whole))
 
@@ -63,3 +65,9 @@ class Arrival:
         self._limits.check("max_batch_bytes", "the size of the batch in bytes", self._bytes)
         self._chunks.append(from_chunk(message.votes))
         self._admission.add(self._chunks[-1])
+
+
+def _sorted(columns: Columns) -> Columns:
+    """Where only the digest can reveal a repeated batch, shuffling must not hide it."""
+    order = np.lexsort([columns[name] for name in sorted(columns)])
+    return {name: column[order] for name, column in columns.items()}

@@ -9,10 +9,14 @@ from sqlalchemy import ColumnElement, Connection, Row
 from evenhand._core.checks import check_columns
 from evenhand._core.columns import has_lengths
 from evenhand._core.errors import InputError, NotFoundError
+from evenhand._core.pins import check_spelling, pin_of, unknown_judge
 from evenhand._core.text import quoted
+from evenhand._core.vote_set import SHEET_FINGERPRINT
 from evenhand.v1.board_service_pb2 import AddBatchRequest, AddBatchResponse, RetractBatchRequest
 from evenhand.v1.boards_pb2 import Batch, BoardEvent
+from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
+from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.admission import check_baseline_in_all, check_header
 from evenhand_server.boards.arrival import Arrived
@@ -26,6 +30,8 @@ from evenhand_server.limits import Limits
 # Batches are read about this many votes at a time, so that no read holds up writers for long.
 PAGE_VOTES = 500_000
 PAGE_BATCHES = 500
+# Smaller batches can be the same by chance.
+FEWEST_TELLING_VOTES = 20
 
 
 def live_at(board_id: str, revision: int) -> ColumnElement[bool]:
@@ -69,6 +75,8 @@ def _check_suits(task: FitTask, before: Shape, own: Shape, batch: Arrived) -> No
     resolved = resolved_for(task, columns)
     if resolved.prompt_effects:
         check_baseline_in_all(resolved.baseline, own.catalog, batch.columns)
+    if task.HasField("pin"):
+        _check_suits_pin(pin_of(task), own.catalog)
     must_agree = {"prompt_id": ["prompt_id" in shape.columns for shape in (before, own)]}
     if not (task.HasField("controls") or task.HasField("pin")):  # Length is then the default.
         must_agree["lengths"] = [has_lengths(shape.columns) for shape in (before, own)]
@@ -80,6 +88,37 @@ def _check_suits(task: FitTask, before: Shape, own: Shape, batch: Arrived) -> No
                 f"the batch has {what}, but the board's votes have not; leave that out, or start "
                 "another board"
             )
+
+
+def _check_suits_pin(pin: FitSummary, catalog: Catalog) -> None:
+    check_spelling(pin, catalog.models)
+    if SHEET_FINGERPRINT in catalog.judge_fingerprints:
+        raise InputError("a pinned board does not take people's labels; unpin it first")
+    known = {term.judge for term in pin.effects} | {term.judge for term in pin.dropped_controls}
+    if pin.settings.per_judge and known:
+        for judge in sorted({*catalog.judges} - known):
+            raise unknown_judge(judge)
+
+
+def mark_repeats(sql: Connection, which: ColumnElement[bool], summary: FitSummary) -> None:
+    """Without prompt ids, a batch that was added twice would pass for twice the evidence."""
+    times = sa.func.count()
+    twins = sql.execute(
+        sa.select(times, sa.func.min(batches.c.number))
+        .where(which, batches.c.vote_count >= FEWEST_TELLING_VOTES)
+        .group_by(batches.c.digest)
+        .having(times > 1)
+        .order_by(times.desc())
+    ).first()
+    if twins is None:
+        return
+    most, number = twins
+    first = sa.select(batches.c.column_names).where(which, batches.c.number == number)
+    if "prompt_id" not in sql.scalars(first).one():
+        message = f"Batch {number} is on the board {most} times, with no prompt_id. Retract copies."
+        summary.warnings.add(code="REPEATED_VOTES", message=message)
+        for evidence in summary.gate_evidence:
+            evidence.repeats = max(evidence.repeats, most)
 
 
 def retract(ledger: Ledger, request: RetractBatchRequest) -> BoardEvent:

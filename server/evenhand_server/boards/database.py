@@ -136,7 +136,9 @@ def _url(location: str) -> URL:
         )
     except (exc.ArgumentError, ValueError):  # Its message can quote the password.
         url = URL.create("unreadable")
-    if url.get_backend_name() in ("postgres", "postgresql") and "@" not in (url.host or ""):
+    # An @ that is not encoded puts the rest of the password in the host, name or query.
+    is_split = "@" in location.partition("@")[2]
+    if url.get_backend_name() in ("postgres", "postgresql") and not is_split:
         return url.set(drivername="postgresql+psycopg")
     # A DSN or a URL with a slip in it must not become a file that is named after its password.
     is_file = url.database not in (None, "", ":memory:") and not re.search(

@@ -86,6 +86,14 @@ class Fits:
             raise InputError(f"the board {quoted(want.name)} has no votes; add some")
         return Order(want, change, task, variant, _hashed(board.id + change.cursor + variant))
 
+    def newest(self, name: str) -> Fitted | None:
+        """The board's last result, however old. Whoever shows it must say if it is stale."""
+        with self._database.reading() as sql:
+            if (stored := _stored(sql, board := find(sql, name), OWN)) is None:
+                return None
+            change = change_at(sql, board, stored.revision)
+        return Fitted(board.id, change, unpack(FitSummary, stored.data))
+
     def payload(self, order: Order) -> Payload:
         """What `Fit` would send for the same votes and settings."""
         board_id, change = order.want.board_id, order.change
@@ -110,7 +118,10 @@ class Fits:
 
     def keep(self, order: Order, summary: FitSummary) -> Fitted:
         """Store a result, unless one as new is there. The board's own goes in its history too."""
-        want, change, data = order.want, order.change, pack(summary)
+        want, change = order.want, order.change
+        with self._database.reading() as sql:
+            batches.mark_repeats(sql, batches.live_at(want.board_id, change.revision), summary)
+        data = pack(summary)
         with self._ledger(want) as ledger:
             sql, board = ledger.sql, ledger.board
             stored = _stored(sql, board, order.variant)

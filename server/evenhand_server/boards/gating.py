@@ -1,9 +1,7 @@
 """Decides on a candidate from a board's fit, and records the decision."""
 
-from copy import copy
 from typing import Any
 
-import sqlalchemy as sa
 from sqlalchemy import Connection, Row
 
 from evenhand._core.checks import check_name
@@ -13,16 +11,11 @@ from evenhand._core.gate import Rules
 from evenhand._core.pins import pin_of
 from evenhand.v1.board_service_pb2 import GateBoardRequest
 from evenhand.v1.boards_pb2 import BoardEvent
-from evenhand.v1.results_pb2 import FitSummary
-from evenhand_server.boards.batches import live_at
 from evenhand_server.boards.fits import Fitted
 from evenhand_server.boards.ledger import Ledger, reused
-from evenhand_server.boards.schema import batches
 from evenhand_server.boards.settings import settings_at
 from evenhand_server.boards.shape import Shape
 
-# Smaller batches can be the same by chance.
-FEWEST_TELLING_VOTES = 20
 # A warning on thousands of models would make the event too large to send.
 MOST_MODELS_NAMED = 1000
 _RULES = ("candidate", "baseline", "at_least", "anytime", "category_at_least", "allowed")
@@ -51,7 +44,7 @@ def rules_for(sql: Connection, board: Row[Any], request: GateBoardRequest) -> Ru
 
 def decide(ledger: Ledger, rules: Rules, fitted: Fitted) -> BoardEvent:
     """The decision's event, or the earlier one of a request that is repeated."""
-    decision = rules.decide(_with_repeats(ledger, fitted))
+    decision = rules.decide(fitted.summary)
     if earlier := ledger.earlier("decision"):
         if any(getattr(earlier.decision, name) != getattr(decision, name) for name in _RULES):
             raise reused(ledger.entry.request_id)
@@ -59,18 +52,3 @@ def decide(ledger: Ledger, rules: Rules, fitted: Fitted) -> BoardEvent:
     for warning in decision.warnings:
         del warning.models[MOST_MODELS_NAMED:]
     return ledger.record(BoardEvent(kind="decision", decision=decision), fitted.change)
-
-
-def _with_repeats(ledger: Ledger, fitted: Fitted) -> FitSummary:
-    """Without prompt ids, a batch that was added twice would pass for twice the evidence."""
-    live = live_at(fitted.board_id, fitted.change.revision)
-    times = sa.select(sa.func.count()).where(live, batches.c.vote_count >= FEWEST_TELLING_VOTES)
-    most = max(ledger.sql.scalars(times.group_by(batches.c.digest)), default=1)
-    if most == 1 or "prompt_id" in ledger.board.column_names:
-        return fitted.summary
-    summary = copy(fitted.summary)
-    message = f"The same batch is on the board {most} times, with no prompt_id. Retract the copies."
-    summary.warnings.add(code="REPEATED_VOTES", message=message)
-    for evidence in summary.gate_evidence:
-        evidence.repeats = max(evidence.repeats, most)
-    return summary

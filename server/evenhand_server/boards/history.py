@@ -36,6 +36,32 @@ def history(
         yield from (_trimmed(e, models) for e in page if e.kind in kinds or not kinds)
 
 
+def newest(database: Database, name: str, kinds: Sequence[str], count: int) -> list[BoardEvent]:
+    """The last `count` events of these kinds, oldest first."""
+    with database.reading() as sql:
+        mine = events.c.board_id == find(sql, name).id, events.c.kind.in_(kinds)
+        query = sa.select(events.c.data).where(*mine).order_by(events.c.number.desc()).limit(count)
+        found = sql.scalars(query).all()
+    return [_trimmed(unpack(BoardEvent, data)) for data in found[::-1]]
+
+
+def newest_cursor(database: Database, name: str) -> str:
+    return newest(database, name, (*CHANGES, *OUTCOMES), 1)[0].cursor
+
+
+def event_at(database: Database, name: str, cursor: str) -> BoardEvent | None:
+    number = _number_in(cursor)
+    with database.reading() as sql:
+        found = _between(sql, find(sql, name).id, number - 1, number)
+    return next((event for event in found if event.cursor == cursor), None)
+
+
+def _number_in(cursor: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}-[0-9a-f]{1,12}", cursor):
+        raise InputError(f"the cursor is {quoted(cursor)}; it must be one from an event")
+    return int(cursor.partition("-")[0])
+
+
 class Watch:
     """A place in a board's history. It starts where the request says, and `read` moves it on."""
 
@@ -43,8 +69,6 @@ class Watch:
         _check_kinds(request.kinds)
         self._database, self._name, self._kinds = database, request.board, request.kinds or OUTCOMES
         self.cursor = START if request.after in ("", BEGINNING) else request.after
-        if not re.fullmatch(r"[0-9]{1,9}-[0-9a-f]{1,12}", self.cursor):
-            raise InputError(f"after is {quoted(self.cursor)}; it must be a cursor from an event")
         with database.reading() as sql:
             board = look_for(sql, self._name)
             if board and not request.after:
@@ -67,7 +91,7 @@ class Watch:
                 return [WatchBoardResponse(cursor=event.cursor, event=event) for event in wanted]
 
     def _following(self, sql: Connection, count: int) -> list[BoardEvent]:
-        board, number = look_for(sql, self._name), int(self.cursor.partition("-")[0])
+        board, number = look_for(sql, self._name), _number_in(self.cursor)
         found = _between(sql, board.id, number - 1, number + count) if board else []
         if self.cursor == START:
             return found

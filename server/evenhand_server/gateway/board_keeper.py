@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import Any
 
-from evenhand._core.errors import EvenhandError, UnavailableError
+from evenhand._core.errors import EvenhandError, ServiceError, UnavailableError
 from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
 from evenhand_server.boards.fits import Want
 from evenhand_server.boards.history import Watch
@@ -91,3 +91,10 @@ class BoardKeeper:
             await asyncio.sleep(RETRY_SECONDS)
         finally:
             del self._refitting[want.board_id]
+
+
+def keeper_or_refusal(keeper: BoardKeeper | None) -> BoardKeeper:
+    if keeper is None:
+        message = "this gateway keeps no boards; start it with --database or --data-dir"
+        raise ServiceError(message, "NO_DATABASE")
+    return keeper

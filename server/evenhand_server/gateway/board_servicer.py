@@ -6,12 +6,11 @@ from typing import Any
 
 import grpc
 
-from evenhand._core.errors import ServiceError
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand_server.boards.arrival import Arrival
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.auth import Tokens
-from evenhand_server.gateway.board_keeper import BoardKeeper
+from evenhand_server.gateway.board_keeper import BoardKeeper, keeper_or_refusal
 from evenhand_server.gateway.statuses import Context, answering
 from evenhand_server.gateway.submission import next_message
 
@@ -46,7 +45,7 @@ class BoardServicer:
 
     async def _add(self, requests: AsyncIterator[pb.AddBatchRequest], context: Context) -> Any:
         async with answering(context, "AddBatch"):
-            keeper, messages = self._keeper_or_refusal(), aiter(requests)
+            keeper, messages = keeper_or_refusal(self._keeper), aiter(requests)
             limits = keeper.boards.limits
             arrival = await keeper.in_thread(Arrival, await next_message(messages, limits), limits)
             while (message := await next_message(messages, limits)) is not None:
@@ -56,12 +55,12 @@ class BoardServicer:
     async def _watch(self, request: pb.WatchBoardRequest, context: Context) -> AsyncIterator[Any]:
         async with answering(context, "WatchBoard"):
             with metrics.WATCHERS.track_inprogress():
-                async for response in self._keeper_or_refusal().follow(request):
+                async for response in keeper_or_refusal(self._keeper).follow(request):
                     yield response
 
     async def _many(self, method: str, request: Any, context: Context) -> AsyncIterator[Any]:
         async with answering(context, method):
-            keeper = self._keeper_or_refusal()
+            keeper = keeper_or_refusal(self._keeper)
             call = await keeper.in_thread(keeper.boards.begin, request, self._tokens.name(context))
             fitted = await keeper.refits.fitted(call.want) if call.want else None
             responses = keeper.boards.answer(call, fitted)
@@ -71,9 +70,3 @@ class BoardServicer:
     async def _one(self, method: str, request: Any, context: Context) -> Any:
         (response,) = [each async for each in self._many(method, request, context)]
         return response
-
-    def _keeper_or_refusal(self) -> BoardKeeper:
-        if self._keeper is None:
-            message = "this gateway keeps no boards; start it with --database or --data-dir"
-            raise ServiceError(message, "NO_DATABASE")
-        return self._keeper

@@ -18,12 +18,14 @@ class Listener:
     allow_unauthenticated: bool
     tls_cert: Path | None
     tls_key: Path | None
+    # The flag that gave the address.
+    option: str = "--listen"
 
     def __post_init__(self) -> None:
-        host, _ = split_address("--listen", self.address)
+        host, _ = split_address(self.option, self.address)
         if not (is_loopback(host) or self.tokens or self.allow_unauthenticated):
             raise InputError(
-                f"listening on {self.address} would let anyone who can reach it run jobs; set "
+                f"listening on {self.address} would let in anyone who can reach it; set "
                 "EVENHAND_TOKEN, or pass --allow-unauthenticated"
             )
         if (self.tls_cert is None) != (self.tls_key is None):

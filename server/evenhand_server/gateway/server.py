@@ -35,7 +35,8 @@ GRACE_SECONDS = 3.0
 @asynccontextmanager
 async def run_gateway(
     connection: Connection, listener: Listener, limits: Limits, database: Database | None
-) -> AsyncIterator[None]:
+) -> AsyncIterator[BoardKeeper | None]:
+    """Yields the keeper of its boards, if it has a database."""
     server, address = listener.bind()
     events = Events(connection)
     hub = Hub(events, await events.newest_cursor())
@@ -57,7 +58,7 @@ async def run_gateway(
         await server.start()
         log.info("Gateway listening on %s", address, extra={"address": address})
         try:
-            yield
+            yield keeper
         finally:
             await checks.enter_graceful_shutdown()
             hub.close()

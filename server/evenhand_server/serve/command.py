@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -26,6 +27,9 @@ from evenhand_server.runtime import on_stop_signals, serve_metrics
 from evenhand_server.serve.children import Child, supervised
 from evenhand_server.serve.private_redis import private_redis
 from evenhand_server.store.connection import STARTING_SECONDS, connect
+from evenhand_server.store.jobs import Jobs
+from evenhand_server.web.server import run_site
+from evenhand_server.web.site import Pages, Site
 
 log = logging.getLogger(__name__)
 CTRL_C_GRACE_SECONDS = 3.0
@@ -39,6 +43,8 @@ def run_service(
     namespace: str,
     data_dir: Path | None,
     database: str | None,
+    http: str | None,
+    pages: Pages,
     tokens: list[str],
     allow_unauthenticated: bool,
     tls_cert: Path | None,
@@ -51,6 +57,7 @@ def run_service(
     if workers and find_spec("torch") is None:  # Looked for, not imported: a gateway needs none.
         raise ModuleNotFoundError(name="torch")
     listener = Listener(listen, Tokens(tokens), allow_unauthenticated, tls_cert, tls_key)
+    for_pages = None if http is None else replace(listener, address=http, option="--http")
     chosen_limits = Limits.load(limits)
     configure_logs(log_format)
     serve_metrics(metrics, REGISTRY)
@@ -75,7 +82,9 @@ def run_service(
             if database or data_dir or not redis:
                 boards = await _open(database or folder / FILE_NAME)
                 stack.callback(boards.close)
-            await enter(run_gateway(connection, listener, chosen_limits, boards))
+            keeper = await enter(run_gateway(connection, listener, chosen_limits, boards))
+            if for_pages:
+                await enter(run_site(Site(pages, for_pages, Jobs(connection), keeper), for_pages))
             await enter(supervised(_workers(workers, url, namespace, log_format), hurry))
             await stopping.wait()
             log.info("Shutting down")

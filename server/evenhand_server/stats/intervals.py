@@ -122,6 +122,8 @@ class Bounds(Protocol):
 
     def rank_ranges(self) -> tuple[Tensor, Tensor]: ...
 
+    def between(self, i: Tensor, j: Tensor) -> Interval: ...
+
     def covariance(self) -> Tensor | None: ...
 
 
@@ -168,6 +170,10 @@ class Intervals:
 
         logit = self._rate_logits(gap, spread, baseline)
         return gap, logit.as_rate(spread.separated)
+
+    def between(self, i: Tensor, j: Tensor) -> Interval:
+        """The Wald intervals of u[i] − u[j], which are far too wide where votes are one-sided."""
+        return self._differences(i, j).around(self._theta[i] - self._theta[j])
 
     def rank_ranges(self) -> tuple[Tensor, Tensor]:
         """Each model's best and worst plausible rank within its group, counted from 1.

@@ -51,6 +51,19 @@ class PinnedIntervals:
         )
         return gap, gap.as_rate(self._separated(int(fitted.place[baseline])))
 
+    def between(self, i: Tensor, j: Tensor) -> Interval:
+        fitted = self._fitted
+        gap, pinned = (
+            fitted.utilities[i] - fitted.utilities[j],
+            fitted.follows[i] - fitted.follows[j],
+        )
+        error = fitted.pin.variance(pinned).sqrt()
+        reach = usual_boundary(self.prompts[i].minimum(self.prompts[j])) * error
+        if self._own:
+            own = self._own.between(fitted.place[i], fitted.place[j])
+            error, reach = error.hypot(own.standard_error), reach.hypot(own.high - own.estimate)
+        return Interval(gap, error, gap - reach, gap + reach)
+
     def rank_ranges(self) -> tuple[Tensor, Tensor]:
         """As `Intervals.rank_ranges`, by `clearly_above`."""
         group, above = self._fitted.objective.structure.connections.group, self.clearly_above()

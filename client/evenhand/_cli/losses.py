@@ -1,0 +1,42 @@
+"""`evenhand losses`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from evenhand._cli.groups import with_groups
+from evenhand._cli.options import Format, FormatFlag, Report, VoteFiles
+
+
+@with_groups
+def losses(
+    *,
+    source: VoteFiles,
+    candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")],
+    baseline: Annotated[str, Option(metavar="MODEL", help="The model that it loses to.")],
+    limit: Annotated[int, Option(min=1, metavar="N", help="The most in each category.")] = 10,
+    style: FormatFlag = Format.TABLE,
+    report: Report = None,
+) -> None:
+    """Show the prompts that a candidate loses most clearly, with the answers and the reasons."""
+    from evenhand._cli import running
+    from evenhand._model.losses import losses as find_losses
+    from evenhand._report.loss_cases import print_losses
+    from evenhand._report.terminal import console_for
+
+    running.check_output(report, source.files)
+    found = find_losses(
+        source.files,
+        candidate=candidate,
+        baseline=baseline,
+        limit=limit,
+        columns=source.mapped(),
+        values=source.codes(),
+    )
+    running.write_page(found, report, source.name())
+    if style == Format.JSON:
+        print(found.to_json())
+    elif style == Format.CSV:
+        running.print_csv(found._table())
+    else:
+        print_losses(console_for(), found)

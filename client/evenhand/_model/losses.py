@@ -1,0 +1,190 @@
+"""`losses`: the prompts on which a candidate loses to the baseline most clearly."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from evenhand._core.checks import check_columns, check_name, check_range
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._core.vote_set import VoteSet
+from evenhand._files import texts
+from evenhand._files.frames import to_pandas
+from evenhand._files.table import ROW, SOURCE, Table
+from evenhand._files.votes import Located, located_votes
+from evenhand._model.comparisons import Comparisons
+from evenhand._report.loss_cases import Loss, LossList, Reason, Tally, print_losses
+from evenhand._report.terminal import console_for
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A rate this near a half is a tie that was summed in floating point.
+EVEN = 1e-9
+
+
+class Losses(LossList):
+    """What `losses` returns. Iterating gives each loss, by category and the clearest first."""
+
+    def __iter__(self) -> Iterator[Loss]:
+        return iter(self.losses)
+
+    def __len__(self) -> int:
+        return len(self.losses)
+
+    def __getitem__(self, place: int) -> Loss:
+        return self.losses[place]
+
+    def __repr__(self) -> str:
+        with io.StringIO() as buffer:
+            print_losses(console_for(buffer), self)
+            return buffer.getvalue().rstrip()
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row a loss, with its reasons as lines of one text."""
+        return to_pandas(self._table())
+
+    def _table(self) -> dict[str, Any]:
+        columns = {f.name: [getattr(loss, f.name) for loss in self] for f in fields(Loss)}
+        reasons = ["\n".join(f"{r.judge}: {r.text}" for r in loss.reasons) for loss in self]
+        return columns | {"reasons": [text or None for text in reasons]}
+
+
+def losses(
+    *sources: Any,
+    candidate: str | int,
+    baseline: str | int,
+    limit: int = 10,
+    columns: Mapping[str, str] | None = None,
+    values: Mapping[Any, Any] | None = None,
+) -> Losses:
+    """Up to `limit` prompts in each category, with both answers and the judges' reasons.
+
+    The sources, `columns` and `values` are as for `read`. A `Comparisons` will do in their place,
+    but has no texts. A loss is the clearer, the more votes agree on it.
+    """
+    candidate, baseline = str(candidate), str(baseline)
+    check_range("limit", limit, 1)
+    if candidate == baseline:
+        raise InputError(f"{quoted(candidate)} is both candidate and baseline; name two models")
+    tables: Sequence[Table] = []
+    if any(isinstance(source, Comparisons) for source in sources):
+        if len(sources) > 1 or columns or values:
+            raise InputError(
+                "a Comparisons goes alone; for texts, give the files that it came from"
+            )
+        nowhere = pl.DataFrame(schema={SOURCE: int, ROW: int})
+        located = Located(sources[0]._set, nowhere, [])
+    else:
+        tables = texts.open_with_reasons(sources, columns)
+        located = located_votes(tables, baseline, values)
+
+    votes = _head_to_head(located.votes, candidate, baseline)
+    weight, lead = pl.col("weight"), pl.col("weight") * (2 * pl.col("outcome") - 1)
+    prompts = votes.group_by("category", "prompt_id", maintain_order=True).agg(
+        "row",
+        "outcome",
+        "judge",
+        rate=0.5 + lead.sum() / weight.sum() / 2,
+        # The 1 sets many votes that mostly agree ahead of a single one.
+        clarity=-lead.sum() / (weight.sum() + 1),
+    )
+    tallies = _tallies(prompts)
+    lost = prompts.filter(pl.col("rate") < 0.5 - EVEN).sort(
+        "clarity", descending=True, maintain_order=True
+    )
+    chosen = [
+        prompt
+        for tally in tallies
+        for prompt in lost.filter(pl.col("category").eq_missing(tally.category))
+        .head(int(limit))
+        .to_dicts()
+    ]
+    return Losses(
+        candidate, baseline, tallies, tuple(_told(chosen, located, tables, candidate, baseline))
+    )
+
+
+def _head_to_head(votes: VoteSet, candidate: str, baseline: str) -> pl.DataFrame:
+    """The votes between the two that count, with outcomes from the candidate's side."""
+    models, given = list(votes.table("model_a")), votes.columns
+    check_name("candidate", candidate, models)
+    check_name("baseline", baseline, models)
+    check_columns("finding losses", ["prompt_id"], given)
+    ours, theirs, a, b = (
+        models.index(candidate),
+        models.index(baseline),
+        given["model_a"],
+        given["model_b"],
+    )
+    weight = given.get("weight", np.ones(len(a)))
+    met = ((a == ours) & (b == theirs)) | ((a == theirs) & (b == ours))
+    rows = np.flatnonzero(met & ~np.isnan(given["outcome"]) & (weight > 0))
+    if not len(rows):
+        raise InputError(
+            f"no vote with an outcome sets {quoted(candidate)} against {quoted(baseline)}; name a "
+            "baseline that it met"
+        )
+
+    def names(column: str) -> pl.Series:
+        if column not in given:
+            return pl.Series(column, [None] * len(rows), pl.String)
+        table, ids = votes.table(column), given[column][rows]
+        return (
+            pl.Series(column, table).gather(ids)
+            if table
+            else pl.Series(column, ids).cast(pl.String)
+        )
+
+    outcome = np.where(a[rows] == ours, given["outcome"][rows], 1 - given["outcome"][rows])
+    frame = pl.DataFrame({"row": rows, "outcome": outcome, "weight": weight[rows]})
+    return frame.with_columns(map(names, ("category", "prompt_id", "judge")))
+
+
+def _tallies(prompts: pl.DataFrame) -> tuple[Tally, ...]:
+    side = pl.col("rate") - 0.5
+    counts = prompts.group_by("category").agg(
+        won=(side > EVEN).sum(), tied=(side.abs() <= EVEN).sum(), lost=(side < -EVEN).sum()
+    )
+    tallies = (Tally(**row) for row in counts.to_dicts())
+    return tuple(sorted(tallies, key=lambda tally: (-tally.lost / tally.prompts, tally.category)))
+
+
+def _told(
+    chosen: list[dict[str, Any]], located: Located, tables: Sequence[Table], *models: str
+) -> Iterator[Loss]:
+    """Each chosen prompt with its words. `models` are the candidate and the baseline."""
+    rows = [row for prompt in chosen for row in prompt["row"]] if located.pairwise else []
+    records = texts.records_behind(located, rows)
+    answers = texts.answers_to(tables, {prompt["prompt_id"] for prompt in chosen}, models)
+    names = located.votes.table("model_a")
+    for prompt in chosen:
+        asked, said, reasons = "", dict[str, str](), []
+        for row, outcome, judge in zip(
+            prompt["row"], prompt["outcome"], prompt["judge"], strict=True
+        ):
+            record = records.get(row, {})
+            asked = asked or texts.prompt_in(record)
+            for side in "ab":
+                if record.get(f"text_{side}") is not None:
+                    model = names[located.votes.columns[f"model_{side}"][row]]
+                    said.setdefault(model, texts.as_text(record[f"text_{side}"]))
+            if reason := texts.as_text(record.get("reason")):
+                # A judge speaks of A and B, which say nothing without the order.
+                first = names[located.votes.columns["model_a"][row]]
+                reasons.append(Reason(judge or "The judge", outcome, reason, first))
+        for model in models:
+            if found := answers.get((prompt["prompt_id"], model)):
+                said[model] = found[0].text
+                asked = "\n\n".join(turn.text for turn in found[0].history) or asked
+                reasons += [Reason(f"On {model}", None, found[1], None)] if found[1] else []
+        counts = prompt["prompt_id"], prompt["category"], prompt["rate"], len(prompt["row"])
+        yield Loss(*counts, asked or None, said.get(models[0]), said.get(models[1]), tuple(reasons))

@@ -1,0 +1,97 @@
+"""The two kinds of chart, as positions for `charts.html` to draw.
+
+A position across a chart is a percentage of its width, so that it fits any screen while its text
+keeps its size. Plotting libraries draw at a fixed size, or need scripts.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from evenhand.v1.results_pb2 import Estimate
+
+# Of a chart's width, kept free at each end for a dot and for half of a label.
+MARGIN = 6.0
+MOST_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Axis:
+    low: float
+    high: float
+    label: Callable[[float], str] = "{:,g}".format
+
+    @classmethod
+    def over(cls, values: Iterable[float], label: Callable[[float], str] = "{:,g}".format) -> Self:
+        ends = list(values) or [0]
+        room = 0 if max(ends) - min(ends) > 1e-6 else 0.5
+        return cls(min(ends) - room, max(ends) + room, label)
+
+    @classmethod
+    def around(
+        cls,
+        estimates: Sequence[Estimate],
+        also: Iterable[float | None],
+        label: Callable[[float], str] = "{:,g}".format,
+    ) -> Self:
+        """A bound that rests on the ridge can be very far off, so the widest few may run out."""
+        bounded = sorted((e for e in estimates if e.HasField("low")), key=lambda e: e.high - e.low)
+        usual = bounded[len(bounded) // 2].high - bounded[len(bounded) // 2].low if bounded else 0
+        shown = [e for e in bounded if e.high - e.low <= 8 * usual or not usual]
+        values = [end for e in shown for end in (e.low, e.high)]
+        values += [] if shown else [e.estimate for e in estimates]
+        return cls.over([*values, *(value for value in also if value is not None)], label)
+
+    def at(self, value: float) -> float:
+        share = (value - self.low) / (self.high - self.low)
+        return round(min(max(MARGIN + share * (100 - 2 * MARGIN), 1), 99), 1)
+
+    @property
+    def ticks(self) -> list[tuple[float, str]]:
+        """The positions and labels of a few round values."""
+        least = (self.high - self.low) / MOST_TICKS
+        power = 10.0 ** math.floor(math.log10(least))
+        step = next(power * size for size in (1, 2, 5, 10) if power * size >= least)
+        numbers = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
+        return [(self.at(n * step), self.label(n * step)) for n in numbers]
+
+
+def percent(share: float) -> str:
+    return f"{100 * share:.4g}%"
+
+
+class Row(NamedTuple):
+    label: str
+    figure: str
+    estimate: Estimate
+    raw: float | None = None
+
+
+@dataclass(frozen=True)
+class IntervalChart:
+    """A dot and an interval a row, with a ring for any raw rate, and a dashed line at `mark`."""
+
+    title: str
+    note: str
+    rows: Sequence[Row]
+    axis: Axis
+    mark: float | None = None
+
+
+class Series(NamedTuple):
+    """Points as (x, y), joined by a line unless they have `sizes`."""
+
+    name: str
+    points: Sequence[tuple[float, float]]
+    sizes: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class LineChart:
+    title: str
+    note: str
+    series: Sequence[Series]
+    x: Axis
+    y: Axis
+    x_title: str

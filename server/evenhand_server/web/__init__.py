@@ -1,0 +1,1 @@
+"""Read-only pages over HTTP. The client draws them, with the templates of its reports."""

@@ -1,0 +1,55 @@
+"""Who may see the pages, and the headers that every answer carries."""
+
+import base64
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse, Response
+
+from evenhand_server.gateway.listener import Listener
+from evenhand_server.runtime import is_loopback
+
+
+def refusal(listener: Listener, headers: Headers) -> Response | None:
+    """None for a visitor who may come in."""
+    if listener.tokens:
+        if listener.tokens.holder(
+            [("authorization", _as_bearer(headers.get("authorization", "")))]
+        ):
+            return None
+        return PlainTextResponse(
+            "Sign in with any user name, and one of the gateway's tokens as the password.",
+            401,
+            {"WWW-Authenticate": 'Basic realm="Evenhand: the password is a token"'},
+        )
+    # Any site could point a name of its own at 127.0.0.1, and then read these pages as its own.
+    if listener.allow_unauthenticated or _names_loopback(headers.get("host", "")):
+        return None
+    return PlainTextResponse("Without a token, the pages answer only as localhost.", 403)
+
+
+def _as_bearer(authorization: str) -> str:
+    """A browser sends the token as a password, so it is in no URL and no cookie."""
+    scheme, _, credentials = authorization.partition(" ")
+    if scheme.lower() != "basic":
+        return authorization
+    try:
+        return f"Bearer {base64.b64decode(credentials).decode().partition(':')[2]}"
+    except ValueError:
+        return ""
+
+
+def _names_loopback(host: str) -> bool:
+    try:
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False
+
+
+def safety_headers(policy: str) -> dict[str, str]:
+    return {
+        "Content-Security-Policy": f"{policy}; frame-ancestors 'none'",
+        "Cache-Control": "no-store",
+        "Referrer-Policy": "no-referrer",
+        "X-Content-Type-Options": "nosniff",
+    }
