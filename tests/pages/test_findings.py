@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import evenhand as eh
+from evenhand._report.comparing import comparer
 from evenhand._report.sheets import finding
 from tests.simulation import duel, meetings, stacked
 
@@ -65,3 +66,24 @@ def test_an_audit_gives_each_judge_one_verdict(data):
     assert verdicts.startswith("No judge is flagged")
     assert "lean is clear for 'bard', 'gpt35', 'gpt4', 'vicuna-13b'." in verdicts
     assert said(eh.run_local(eh.Audit(votes))).startswith("These votes cannot measure")
+
+
+def test_a_bias_that_is_still_in_the_ratings_takes_away_every_claim(tmp_path):
+    votes = {"model_a": ["new"] * 200, "model_b": ["old"] * 200, "outcome": [1, 1, 1, 0] * 50}
+    result = fit(votes, controls=["position"], baseline="old")
+    assert "clearly" not in said(result)
+    eh.write_report(result, tmp_path / "report.html")
+    assert ">clearly ahead<" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_gates_page_gives_no_second_verdict(tmp_path):
+    result = fit(duel(0, 0.8, 20), baseline="old")
+    decision = eh.gate(result, "new", anytime=True)
+    for given, has_verdict in ((None, True), (decision, False)):
+        eh.write_report(result, tmp_path / "report.html", decision=given)
+        assert (">clearly ahead<" in (tmp_path / "report.html").read_text()) == has_verdict
+
+
+def test_the_page_compares_no_model_on_thin_evidence():
+    result = fit(stacked(duel(0, 0.8, 200), duel(1, 0.6, 200, "third"), duel(2, 0.8, 9, "thin")))
+    assert {name for name, *_ in comparer(result.summary).models} == {"new", "old", "third"}

@@ -2,6 +2,8 @@
 
 import csv
 import json
+from itertools import permutations
+from pathlib import Path
 
 import pytest
 from typer.testing import CliRunner
@@ -72,6 +74,7 @@ def test_each_of_mt_benchs_games_keeps_its_reason(data):
     first = {r[f"g{n}_judgment"]: r[f"model_{n}"] for r in records for n in (1, 2)}
     found = eh.losses(path, candidate=records[0]["model_1"], baseline=records[0]["model_2"])
     reasons = [reason for loss in found for reason in loss.reasons]
+    assert any(loss.prompt for loss in found)
     assert reasons
     assert [reason.model_a for reason in reasons] == [first[reason.text] for reason in reasons]
 
@@ -102,3 +105,54 @@ def test_the_command_in_each_format(votes):
 def test_refusals(votes, options, message):
     with pytest.raises(eh.InputError, match=message):
         eh.losses(votes, **MODELS | options)
+
+
+def test_scores_show_the_losing_sample_of_the_right_category_with_every_judges_reason():
+    rows = [
+        {"prompt": "Why?", "category": category, "model": model, "answer": answer, "score": score}
+        | {"sample": answer, "judge": judge, "reason": f"{judge} on {answer}", "judgment": "B"}
+        for judge in ("j1", "j2")
+        for category, model, answer, score in (
+            *(("maths", "new", "sum", 9), ("maths", "old", "slip", 1)),
+            *(("code", "new", "good", 9), ("code", "new", "bad", 1), ("code", "new", "ugly", 1)),
+            ("code", "old", "fine", 5),
+        )
+    ]
+    (loss,) = eh.losses(rows, **MODELS)
+    assert (loss.prompt, loss.baseline_answer) == ("Why?", "fine")
+    assert loss.candidate_answer in ("bad", "ugly")
+    assert {(each.judge, each.text) for each in loss.reasons} == {
+        (f"{judge}, on {model}", f"{judge} on {answer}")
+        for judge in ("j1", "j2")
+        for model, answer in (("new", loss.candidate_answer), ("old", "fine"))
+    }
+
+
+def test_a_vote_on_samples_finds_its_own_among_the_answers():
+    pair = {"prompt_id": 1, "model_a": "new", "model_b": "old", "length_a": 1, "length_b": 1}
+    votes = [pair | {"sample_a": n, "sample_b": 0, "outcome": y} for n, y in enumerate((0.6, 0))]
+    answers = [
+        {"prompt_id": 1, "model": model, "sample": n, "answer": f"{model} {n}", "reasoning": "Hm"}
+        for model, n in (("new", 0), ("new", 1), ("old", 0))
+    ]
+    (loss,) = eh.losses(votes, answers, **MODELS)
+    assert (loss.candidate_answer, loss.baseline_answer, loss.reasons) == ("new 1", "old 0", ())
+
+
+def test_an_order_that_is_unknown_is_not_claimed():
+    vote = {"prompt_id": 1, "winner": "old", "loser": "new", "reason": "B is better"}
+    assert eh.losses([vote], **MODELS)[0].reasons[0].model_a is None
+
+
+def test_a_log_with_an_errored_result_has_its_losses():
+    log, score = (
+        Path(__file__).parents[1] / "files/tool_logs/promptfoo/providers.json",
+        {"score": "score"},
+    )
+    found = [
+        loss
+        for one, other in permutations(eh.read(log, columns=score).models, 2)
+        for loss in eh.losses(log, candidate=one, baseline=other, columns=score)
+    ]
+    assert found
+    assert all(loss.baseline_answer for loss in found)

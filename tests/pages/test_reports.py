@@ -164,8 +164,8 @@ def test_anchoring_has_its_table(visit, tmp_path):
 
 
 def test_names_stay_text(visit, tmp_path):
-    pairs = HOSTILE * 4, (HOSTILE[1:] + HOSTILE[:1]) * 4
-    given = eh.Comparisons(*pairs, [1, 0.5, 0] * 4, category=[HOSTILE[0]] * 12)
+    pairs = HOSTILE * 60, (HOSTILE[1:] + HOSTILE[:1]) * 60
+    given = eh.Comparisons(*pairs, [1, 0] * 90, category=[HOSTILE[0]] * 180)
     result = eh.run_local(eh.Fit(given, baseline=HOSTILE[0], by_category=True))
     page = visit(report_of(result, tmp_path))
     board = section(page, "Leaderboard")

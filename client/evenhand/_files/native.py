@@ -185,6 +185,9 @@ def _mt_bench(record: Record) -> Iterator[Record]:
             "model_b": models[1 - swapped],
             "outcome": 1 - outcome if swapped and outcome is not None else outcome,
             "reason": record.get(f"g{swapped + 1}_judgment"),
+            "judge_prompt": record.get("g1_user_prompt"),
+            "text_a": record.get(f"answer_{1 + swapped}"),
+            "text_b": record.get(f"answer_{2 - swapped}"),
         }
         yield vote if record[game] in _MT_BENCH_WINNERS else vote | {_UNREADABLE: record[game]}
 

@@ -22,7 +22,7 @@ from evenhand._files.numbers import read_numbers
 from evenhand._files.records import Record
 from evenhand._files.rewriting import prompt_digest, rewritten
 from evenhand._files.scores import outcome_of, read_scores
-from evenhand._files.table import ROW, SOURCE, Table
+from evenhand._files.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
 from evenhand._files.values import Codes
 
 log = logging.getLogger("evenhand")
@@ -97,6 +97,7 @@ def score_votes(
         model_b=side("model", second),
         outcome=outcome_of(pl.lit(side("score", first)), pl.lit(side("score", second))),
         order_known=0.0,
+        **{ROW_B: side(ROW, second), SOURCE_B: side(SOURCE, second)},
         **{f"{n}_a": side(n, first) for n in MEASURES if n in rows},
         **{f"{n}_b": side(n, second) for n in MEASURES if n in rows},
         **{n: side(n, first) - side(n, second) for n in rows.columns if n.startswith(FEATURE)},

@@ -15,6 +15,8 @@ from evenhand._files.records import LazyRecords, Record
 
 # The columns that say where a row came from: its place in its source, and which source that is.
 ROW, SOURCE = "#row", "#source"
+# A vote that is made of two scores has those for its side A, and these for B.
+ROW_B, SOURCE_B = "#row_b", "#source_b"
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from evenhand._files.merging import Part, merge
 from evenhand._files.native import as_votes, unnamed_baseline
 from evenhand._files.score_rows import columns_used, holds_scores, score_votes
 from evenhand._files.sources import open_table
-from evenhand._files.table import ROW, SOURCE, Table
+from evenhand._files.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
 from evenhand._files.values import Codes
 from evenhand._files.vote_rows import typed_votes
 from evenhand._files.winners import SCORE_SIDES, result_columns
@@ -49,12 +49,13 @@ def votes_in(
 
 
 class Located(NamedTuple):
-    """`places` has each vote's `ROW`, and its `SOURCE`, which indexes `pairwise` if it is one."""
+    """`places` has each vote's `ROW`, and its `SOURCE`, which indexes `tables` but for labels."""
 
     votes: VoteSet
     places: pl.DataFrame
-    # The tables of pairwise votes, rewritten under Evenhand's names.
-    pairwise: list[Table]
+    # Those of pairwise votes, rewritten under Evenhand's names, and then those of scores.
+    tables: list[Table]
+    answered: list[Table]
 
 
 def located_votes(
@@ -91,7 +92,8 @@ def located_votes(
         log.warning("There are answers by %s, but no scores to compare", listed(sorted(unscored)))
     guessed = any("judge" not in part.votes for part in parts)
     whole = replace(whole, judges_are_guessed=guessed, gold=LABELLER if sheets else None)
-    return Located(whole, merged.select(SOURCE, ROW), rewritten)
+    places = merged.select(pl.selectors.by_name(SOURCE, ROW, SOURCE_B, ROW_B, require_all=False))
+    return Located(whole, places, [*rewritten, *scored], answered)
 
 
 def _by_kind(

@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
@@ -15,8 +15,7 @@ from evenhand._core.text import quoted
 from evenhand._core.vote_set import VoteSet
 from evenhand._files import texts
 from evenhand._files.frames import to_pandas
-from evenhand._files.table import ROW, SOURCE, Table
-from evenhand._files.votes import Located, located_votes
+from evenhand._files.votes import Located
 from evenhand._model.comparisons import Comparisons
 from evenhand._report.loss_cases import Loss, LossList, Reason, Tally, print_losses
 from evenhand._report.terminal import console_for
@@ -75,17 +74,14 @@ def losses(
     check_range("limit", limit, 1)
     if candidate == baseline:
         raise InputError(f"{quoted(candidate)} is both candidate and baseline; name two models")
-    tables: Sequence[Table] = []
     if any(isinstance(source, Comparisons) for source in sources):
         if len(sources) > 1 or columns or values:
             raise InputError(
                 "a Comparisons goes alone; for texts, give the files that it came from"
             )
-        nowhere = pl.DataFrame(schema={SOURCE: int, ROW: int})
-        located = Located(sources[0]._set, nowhere, [])
+        located = Located(sources[0]._set, pl.DataFrame(), [], [])
     else:
-        tables = texts.open_with_reasons(sources, columns)
-        located = located_votes(tables, baseline, values)
+        located = texts.read_with_words(sources, columns, baseline, values)
 
     votes = _head_to_head(located.votes, candidate, baseline)
     weight, lead = pl.col("weight"), pl.col("weight") * (2 * pl.col("outcome") - 1)
@@ -108,9 +104,9 @@ def losses(
         .head(int(limit))
         .to_dicts()
     ]
-    return Losses(
-        candidate, baseline, tallies, tuple(_told(chosen, located, tables, candidate, baseline))
-    )
+    words = texts.words_behind(located, {r: p["prompt_id"] for p in chosen for r in p["row"]})
+    told = (_told(prompt, words, located.votes, candidate) for prompt in chosen)
+    return Losses(candidate, baseline, tallies, tuple(told))
 
 
 def _head_to_head(votes: VoteSet, candidate: str, baseline: str) -> pl.DataFrame:
@@ -159,32 +155,29 @@ def _tallies(prompts: pl.DataFrame) -> tuple[Tally, ...]:
 
 
 def _told(
-    chosen: list[dict[str, Any]], located: Located, tables: Sequence[Table], *models: str
-) -> Iterator[Loss]:
-    """Each chosen prompt with its words. `models` are the candidate and the baseline."""
-    rows = [row for prompt in chosen for row in prompt["row"]] if located.pairwise else []
-    records = texts.records_behind(located, rows)
-    answers = texts.answers_to(tables, {prompt["prompt_id"] for prompt in chosen}, models)
-    names = located.votes.table("model_a")
-    for prompt in chosen:
-        asked, said, reasons = "", dict[str, str](), []
-        for row, outcome, judge in zip(
-            prompt["row"], prompt["outcome"], prompt["judge"], strict=True
-        ):
-            record = records.get(row, {})
-            asked = asked or texts.prompt_in(record)
-            for side in "ab":
-                if record.get(f"text_{side}") is not None:
-                    model = names[located.votes.columns[f"model_{side}"][row]]
-                    said.setdefault(model, texts.as_text(record[f"text_{side}"]))
-            if reason := texts.as_text(record.get("reason")):
-                # A judge speaks of A and B, which say nothing without the order.
-                first = names[located.votes.columns["model_a"][row]]
-                reasons.append(Reason(judge or "The judge", outcome, reason, first))
-        for model in models:
-            if found := answers.get((prompt["prompt_id"], model)):
-                said[model] = found[0].text
-                asked = "\n\n".join(turn.text for turn in found[0].history) or asked
-                reasons += [Reason(f"On {model}", None, found[1], None)] if found[1] else []
-        counts = prompt["prompt_id"], prompt["category"], prompt["rate"], len(prompt["row"])
-        yield Loss(*counts, asked or None, said.get(models[0]), said.get(models[1]), tuple(reasons))
+    prompt: dict[str, Any], words: Mapping[int, texts.Words], votes: VoteSet, candidate: str
+) -> Loss:
+    """With the answers of its worst vote, and what is said of those, not of other samples."""
+    names, known = votes.table("model_a"), votes.columns.get("order_known")
+
+    def models(row: int) -> list[str]:
+        return [names[votes.columns[f"model_{side}"][row]] for side in "ab"]
+
+    def answers(row: int) -> tuple[str | None, ...]:
+        return words[row].answers[:: 1 if models(row)[0] == candidate else -1]
+
+    cast = list(zip(prompt["row"], prompt["outcome"], prompt["judge"], strict=True))
+    worst, _, _ = min(cast, key=lambda vote: (vote[1] >= 0.5, None in answers(vote[0]), vote[1]))
+    reasons = []
+    for row, outcome, judge in cast:
+        if None not in answers(row) and answers(row) != answers(worst):
+            continue
+        said, who = words[row], judge or "The judge"
+        if said.reason:  # A judge speaks of A and B, which say nothing without the order.
+            first = models(row)[0] if known is None or known[row] else None
+            reasons.append(Reason(who, outcome, said.reason, first))
+        for model, text in zip(models(row), said.score_reasons, strict=True):
+            reasons += [Reason(f"{who}, on {model}", None, text, None)] if text else []
+    counts = prompt["prompt_id"], prompt["category"], prompt["rate"], len(cast)
+    ours, theirs = answers(worst)
+    return Loss(*counts, words[worst].prompt or None, ours, theirs, tuple(dict.fromkeys(reasons)))

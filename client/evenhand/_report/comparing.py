@@ -4,7 +4,11 @@ import math
 from dataclasses import dataclass
 
 from evenhand._core.boundary import RATING_PER_UTILITY
+from evenhand._report.fit_sheets import HARMLESS, doubts_on
 from evenhand.v1 import results_pb2 as pb
+
+# On thinner evidence a difference has floors and profile bounds, which a page cannot work out.
+FEWEST_PROMPTS, LARGEST_ERROR = 50, 0.4
 
 
 @dataclass(frozen=True)
@@ -20,16 +24,24 @@ class Comparer:
 
 
 def comparer(summary: pb.FitSummary) -> Comparer:
-    rows = [row for row in summary.leaderboard if row.utility.HasField("low")]
+    warned = {m for w in summary.warnings if w.code not in HARMLESS for m in w.models}
+    rows = [
+        row
+        for row in summary.leaderboard
+        if row.prompts >= FEWEST_PROMPTS
+        and 0 < row.utility.standard_error <= LARGEST_ERROR
+        and row.model not in warned
+    ]
     number, covariance = {m: n for n, m in enumerate(summary.models)}, summary.basis.covariance
+    # An anchored fit's evidence is its labels, which `prompts` does not count.
+    if summary.HasField("anchoring") or doubts_on(summary, summary.settings.baseline):
+        rows = []
 
     def reach(utility: pb.Estimate) -> float:
         return max(utility.high - utility.estimate, utility.estimate - utility.low)
 
     def of_difference(one: pb.Standing, other: pb.Standing) -> float:
         a, b = one.utility, other.utility
-        if one.provisional or other.provisional or not (a.standard_error and b.standard_error):
-            return reach(a) + reach(b)
         j, i = sorted((number[one.model], number[other.model]))
         variance = a.standard_error**2 + b.standard_error**2 - 2 * covariance[i * (i + 1) // 2 + j]
         # Where thin evidence raised the errors above the covariance's, they may be fully opposed.

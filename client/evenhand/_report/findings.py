@@ -6,13 +6,11 @@ from evenhand._core.task_rules import FLAG_ABOVE
 from evenhand._core.text import counted, listed, quoted
 from evenhand._report import audit_sheets
 from evenhand._report.biases import Scale
-from evenhand._report.fit_sheets import has_baseline, removed
+from evenhand._report.fit_sheets import HARMLESS, doubts_on, has_baseline, removed
 from evenhand._report.sheet import bounds, side_of
 from evenhand.v1 import results_pb2 as pb
 
 MOST_NAMED = 3
-# These cast no doubt on any figure that is shown.
-_HARMLESS = ("OPTION_UNUSED", "UNBEATEN", "DISCONNECTED", "CONTROL_DROPPED", "SELF_BATTLES")
 
 
 def of_fit(summary: pb.FitSummary) -> list[str]:
@@ -25,12 +23,13 @@ def of_fit(summary: pb.FitSummary) -> list[str]:
 
 
 def _leader(summary: pb.FitSummary, rated: Sequence[pb.Standing]) -> Iterator[str]:
-    group = next((row.group for row in rated if row.model == summary.settings.baseline), 0)
+    baseline = summary.settings.baseline
+    group = next((row.group for row in rated if row.model == baseline), 0)
     rows = [row for row in rated if row.group == group]
     settled = [row for row in rows if not row.provisional]
     leader = rows[0] if rows[0].rank_worst == 1 else settled[0]
     name, field = quoted(leader.model), counted(len(rows), "model")
-    doubts = _doubts(summary, leader.model)
+    doubts = doubts_on(summary, *(row.model for row in (leader, *rows[:2])), baseline)
     if len(rows) == 1:
         yield f"{name} has met no other model."
     elif leader.rank_worst > 1:
@@ -53,29 +52,23 @@ def _leader(summary: pb.FitSummary, rated: Sequence[pb.Standing]) -> Iterator[st
         yield f"No votes link it to {counted(apart, 'other model')}."
 
 
-def _doubts(summary: pb.FitSummary, model: str) -> list[str]:
-    codes = [
-        warning.code
-        for warning in summary.warnings
-        if warning.code == "DRIFT" or (model in warning.models and warning.code not in _HARMLESS)
-    ]
-    codes += ["CONTROL_DROPPED" for t in summary.dropped_controls if t.reason == "confounded"]
-    codes += [w.code for w in summary.warnings if w.code == "SELF_BATTLES" and w.controls]
-    return list(dict.fromkeys(codes))
-
-
 def _baseline(summary: pb.FitSummary) -> Iterator[str]:
     baseline = summary.settings.baseline
     rows = [r for r in summary.leaderboard if r.HasField("vs_baseline") and r.model != baseline]
     if not (has_baseline(summary) and rows):
         return
     sides = [side_of(row.vs_baseline, 0.5) for row in rows]
-    words = {1: "clearly better", 0: "too close to call", -1: "clearly worse"}
+    doubts = doubts_on(summary, baseline)
+    how = "apparently" if doubts else "clearly"
+    words = {1: f"{how} better", 0: "too close to call", -1: f"{how} worse"}
     parts = [
         f"{n:,} {'is' if n == 1 else 'are'} {words[s]}" for s in words if (n := sides.count(s))
     ]
     sentence = f"Against the baseline {quoted(baseline)}, {', '.join(parts)}"
-    warned = {m for w in summary.warnings if w.code not in _HARMLESS for m in w.models}
+    if doubts:
+        yield f"{sentence}, but see {' and '.join(doubts)} below."
+        return
+    warned = {m for w in summary.warnings if w.code not in HARMLESS for m in w.models}
     doubted = sum(side > 0 and row.model in warned for row, side in zip(rows, sides, strict=True))
     yield sentence + (f"; a warning names {doubted:,} of the better ones." if doubted else ".")
 

@@ -12,6 +12,21 @@ from evenhand.v1 import results_pb2 as pb
 MOST_EFFECT_COLUMNS = 2
 # A browser takes seconds to lay out more.
 MOST_CATEGORY_CELLS = 20_000
+# That these name a model casts no doubt on any figure that is shown.
+HARMLESS = ("OPTION_UNUSED", "UNBEATEN", "DISCONNECTED", "CONTROL_DROPPED", "SELF_BATTLES")
+
+
+def doubts_on(summary: pb.FitSummary, *models: str) -> list[str]:
+    """The codes of the warnings that shake every figure, or those of these models."""
+    codes = [
+        warning.code
+        for warning in summary.warnings
+        if warning.code == "DRIFT"
+        or (warning.code not in HARMLESS and any(model in warning.models for model in models))
+    ]
+    codes += ["CONTROL_DROPPED" for t in summary.dropped_controls if t.reason == "confounded"]
+    codes += [w.code for w in summary.warnings if w.code == "SELF_BATTLES" and w.controls]
+    return list(dict.fromkeys(codes))
 
 
 def removed(summary: pb.FitSummary) -> list[str]:
@@ -178,15 +193,19 @@ def adjustments(summary: pb.FitSummary) -> Sheet:
 
 
 def leads(summary: pb.FitSummary) -> Sheet:
+    def verdict(lead: pb.Lead) -> str:
+        if side_of(lead.points, 0) <= 0:
+            return "too close to call"
+        is_doubted = doubts_on(summary, lead.model, lead.over)
+        return "ahead, but see the warnings" if is_doubted else "clearly ahead"
+
     gaps = [lead.points for lead in summary.leads]
     columns = {
         "Model": [lead.model for lead in summary.leads],
         "Next below": [lead.over for lead in summary.leads],
         "Lead": [f"{gap.estimate:z.0f}" for gap in gaps],
         "95% interval": [bounds(gap, "+z.0f") for gap in gaps],
-        "Verdict": [
-            "clearly ahead" if side_of(gap, 0) > 0 else "too close to call" for gap in gaps
-        ],
+        "Verdict": list(map(verdict, summary.leads)),
     }
     note = (
         "Each model's lead in rating over the next. It is clear only where the whole interval is "
@@ -207,6 +226,7 @@ def across_categories(summary: pb.FitSummary) -> Sheet:
     def cells(board: pb.FitSummary) -> Iterator[str]:
         rows = {row.model: row for row in board.leaderboard}
         warned = {model for warning in board.warnings for model in warning.models}
+        all_are_warned = bool(doubts_on(board, summary.settings.baseline))
         for model in shown:
             row = rows.get(model, pb.Standing())
             if by_rate:
@@ -214,7 +234,7 @@ def across_categories(summary: pb.FitSummary) -> Sheet:
                 cell = with_bounds(row.vs_baseline, ".0%") + arrow
             else:
                 cell = _place(row) + (f", group {row.group + 1}" if row.group and row.rank else "")
-            yield cell + (" !" if model in warned else "")
+            yield cell + (" !" if all_are_warned or model in warned else "")
 
     note = "Rank in each category's own fit, with the ranks that the intervals allow."
     if by_rate:

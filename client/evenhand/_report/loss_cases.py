@@ -17,7 +17,7 @@ LONGEST_EXCERPT = 300
 
 @dataclass(frozen=True)
 class Reason:
-    """`outcome` is the candidate's in that vote, and `model_a` whom the judge calls A.
+    """`outcome` is the candidate's in that vote, and `model_a` whom the judge calls A, if known.
 
     The reason for a score has neither.
     """
@@ -152,7 +152,8 @@ def _case(found: LossList, loss: Loss) -> Case:
             return f"{reason.judge}:"
         winner = found.candidate if reason.outcome > 0.5 else found.baseline
         verdict = "a tie" if reason.outcome == 0.5 else winner
-        return f"{reason.judge}, for {verdict} (A is {reason.model_a}):"
+        order = f"A is {reason.model_a}" if reason.model_a else "the order shown is unknown"
+        return f"{reason.judge}, for {verdict} ({order}):"
 
     return Case(
         f"Prompt {loss.prompt_id}: won {loss.rate:.0%} of {counted(loss.votes, 'vote')}",

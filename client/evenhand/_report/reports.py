@@ -6,7 +6,7 @@ from dataclasses import replace
 from evenhand._core.text import listed, quoted
 from evenhand._report import charts, decisions, fit_sheets
 from evenhand._report.biases import Scale, effects_sheet
-from evenhand._report.comparing import comparer
+from evenhand._report.comparing import Comparer, comparer
 from evenhand._report.drawing import IntervalChart
 from evenhand._report.page import Caution, Page
 from evenhand._report.settings import settings_sheet
@@ -56,7 +56,8 @@ def gate_report(decision: pb.GateDecision, summary: pb.FitSummary | None, source
         sentences.append(f"Waived: {', '.join(decision.allowed)}.")
     if decision.anytime:
         sentences.append(
-            "An anytime interval is wider than a 95% one, so as to hold at every look."
+            "An anytime interval is wider than a 95% one, so as to hold at every look. The 95% "
+            "intervals further down hold for one look only, so do not decide on them."
         )
     if decision.decision != "pass":
         sentences.append("To read the prompts that it loses, run evenhand losses.")
@@ -67,15 +68,18 @@ def gate_report(decision: pb.GateDecision, summary: pb.FitSummary | None, source
         finding=sentences,
         tone=decision.decision,
         blocks=_with_rows(
-            [*charts.decision(decision), by_category, *_without_standings(fit.blocks)]
+            [*charts.decision(decision), by_category, *_without_verdicts(fit.blocks)]
         ),
         cautions=_cautions(decision.warnings, summary.categories if summary else ()),
     )
 
 
-def _without_standings(blocks: Sequence[object]) -> Iterator[object]:
-    """The fit's own chart would show the same rate again, with another interval."""
-    return (block for block in blocks if not isinstance(block, IntervalChart))
+def _without_verdicts(blocks: Sequence[object]) -> Iterator[object]:
+    """The fit's own chart and comparisons would answer the gate's question again, less strictly."""
+    for block in blocks:
+        is_leads = isinstance(block, Sheet) and "Verdict" in block.header
+        if not (is_leads or isinstance(block, IntervalChart | Comparer)):
+            yield block
 
 
 def _with_rows(blocks: Iterable[object]) -> list[object]:
