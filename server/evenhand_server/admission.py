@@ -25,6 +25,9 @@ from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.limits import Limits
 
+# These need a matrix of models by models.
+_DENSE_OPTIONS = ("bootstrap", "prompt_effects", "per_judge", "gold", "steps")
+
 
 class Admission:
     """Give it the header, `add` each batch, then `finish`. Any step may raise an `InputError`."""
@@ -121,11 +124,16 @@ def check_header(header: JobHeader, limits: Limits) -> None:
             f"num_models is {catalog.num_models}, but models has {len(catalog.models)}"
         )
     limits.check("max_votes", "the number of votes", catalog.vote_count)
-    limits.check("max_models", "the number of models", len(catalog.models) or catalog.num_models)
+    count = len(catalog.models) or catalog.num_models
+    limits.check("max_models", "the number of models", count)
+    if kind is AUDIT:
+        limits.check("max_dense_models", "the number of models in an audit", count)
+    for name in filter(values.get, _DENSE_OPTIONS):
+        limits.check("max_dense_models", f"with {name}, the number of models", count)
     if fit.HasField("pin"):
         pin = pin_of(fit)
         models = {*model_names(catalog), *pin.models}
-        limits.check("max_models", "the number of models, with those pinned,", len(models))
+        limits.check("max_dense_models", "the number of models, with those pinned,", len(models))
         limits.check("max_categories", "the number of pinned categories", len(pin.categories))
         limits.check("max_judge_terms", "the number of pinned coefficients", len(pin.effects))
         if fit.per_judge or pin.settings.per_judge:

@@ -10,14 +10,15 @@ from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 
-# The reference descent indexes a pair of models in 32 bits.
-MOST_MODELS_POSSIBLE = 46_000
+# The reference descent indexes a pair of models in 32 bits. No dense matrix is that large either.
+MOST_DENSE_MODELS_POSSIBLE = 46_000
 
 
 @dataclass(frozen=True)
 class Limits:
     max_votes: int = 20_000_000
-    max_models: int = 5_000
+    max_models: int = 100_000
+    max_dense_models: int = 5_000
     max_judges: int = 100_000
     max_audit_judges: int = 64
     max_categories: int = 200
@@ -50,8 +51,11 @@ class Limits:
             check_choice("the limit", name, list(kinds))
             given[name] = text
         values = {name: _positive(name, text, kinds[name] is int) for name, text in given.items()}
-        if values.get("max_models", 0) > MOST_MODELS_POSSIBLE:
-            raise InputError(f"max_models cannot be over {MOST_MODELS_POSSIBLE:,}")
+        if values.get("max_models", math.inf) <= MOST_DENSE_MODELS_POSSIBLE:
+            # Such a setting may be from a release in which it was the only one.
+            values.setdefault("max_dense_models", values["max_models"])
+        if values.get("max_dense_models", 0) > MOST_DENSE_MODELS_POSSIBLE:
+            raise InputError(f"max_dense_models cannot be over {MOST_DENSE_MODELS_POSSIBLE:,}")
         return cls(**values)  # type: ignore[arg-type]
 
     def check(self, name: str, what: str, amount: float) -> None:

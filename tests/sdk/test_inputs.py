@@ -81,7 +81,7 @@ def test_prompt_effects_need_the_baseline_in_every_vote():
 
 
 def test_limits_hold_locally_too():
-    with pytest.raises(eh.InputError, match="over the limit of 5,000") as refusal:
+    with pytest.raises(eh.InputError, match="over the limit of 100,000") as refusal:
         eh.run_local(eh.Fit(eh.Comparisons([0], [2_000_000_000], [1]), baseline=0))
     assert refusal.value.reason == "LIMIT_EXCEEDED"
 

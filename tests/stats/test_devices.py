@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
-from evenhand_server.stats import length_debiased_fit
+from evenhand_server.stats import covariance, length_debiased_fit
 from evenhand_server.stats.anchoring import anchor
 from evenhand_server.stats.arbitration import arbitrate
 from evenhand_server.stats.audit import Overlap
@@ -15,6 +16,8 @@ from evenhand_server.stats.fit import fit
 from evenhand_server.stats.intervals import Intervals
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.rates import debiased_probabilities, win_rates
+from evenhand_server.stats.sparse_intervals import SparseIntervals
+from evenhand_server.stats.uncertainty import find_intervals
 from evenhand_server.stats.votes import Votes
 from tests.simulation import arrays
 
@@ -45,8 +48,16 @@ def prompt_effects(votes, columns):
 
 
 def unbeaten(votes, columns):
+    pytest.importorskip("scipy")
     votes.outcome[votes.model_a == 1], votes.outcome[votes.model_b == 1] = 1, 0
     return [fit(votes, columns, ridge=1e-4).utilities, everything(votes, columns)[-1]]
+
+
+def sparse(votes, columns):
+    pytest.importorskip("scipy")
+    intervals = find_intervals(fit(votes, columns, ridge=1e-4))
+    assert isinstance(intervals, SparseIntervals)
+    return [*intervals.parameters(), *intervals.against(0)[1]]
 
 
 def panel(votes, _):
@@ -70,6 +81,8 @@ CASES = {
     "independent, warm-started": (everything, {"votes": 150_000, "prompts": 0}),
     "no controls": (everything, {"controls": 0}),
     "many models": (everything, {"votes": 40_000, "models": 600, "prompts": 20_000}),
+    "sparse": (sparse, {"votes": 60_000, "models": 1500, "prompts": 0}),
+    "sparse, clustered": (sparse, {"votes": 60_000, "models": 1500, "prompts": 20_000}),
     "per judge": (lambda *given: everything(*given, per_judge=True), {}),
     "bootstrap": (lambda *given: everything(*given, bootstrap=20), {}),
     "prompt effects": (prompt_effects, {}),
@@ -96,6 +109,40 @@ def test_cuda_equals_the_cpu(case):
     found = run(*inputs("cuda", **shape))
     assert all(tensor.is_cuda for tensor in found)
     expected = run(*inputs("cpu", **shape))
+    # A GPU sums by atomics, in no fixed order, and a search stops anywhere within its tolerance.
     torch.testing.assert_close(
-        found, expected, atol=1e-9, rtol=0, equal_nan=True, check_device=False
+        found,
+        expected,
+        atol=1e-5 if case == "bootstrap" else 1e-6,
+        rtol=0,
+        equal_nan=True,
+        check_device=False,
     )
+
+
+class Reads(TorchFunctionMode):
+    """Counts the calls that, on a GPU, wait for the device and copy something back."""
+
+    NAMES = """item tolist cpu numpy __bool__ __int__ __float__ __index__ nonzero bincount unique
+        masked_select repeat_interleave""".split()  # noqa: SIM905
+    count = 0
+
+    def __torch_function__(self, function, types, arguments=(), options=None):
+        name = getattr(function, "__name__", "")
+        by_mask = name in ("__getitem__", "__setitem__") and any(
+            isinstance(index, torch.Tensor) and index.dtype == torch.bool
+            for index in (arguments[1] if isinstance(arguments[1], tuple) else [arguments[1]])
+        )
+        self.count += name in self.NAMES or by_mask
+        return function(*arguments, **options or {})
+
+
+@pytest.mark.parametrize("prompts", [0, 1000])
+def test_a_batch_of_bootstrap_fits_reads_a_few_times_in_all(prompts, monkeypatch):
+    fitted, counts = fit(*inputs("cpu", 10_000, 20, prompts=prompts), ridge=1e-4), {}
+    for as_on_a_gpu in (False, True):
+        monkeypatch.setattr(covariance, "batching_pays", lambda _, pays=as_on_a_gpu: pays)
+        with Reads() as reads:
+            estimate_covariance(fitted, bootstrap=100)
+        counts[as_on_a_gpu] = reads.count
+    assert counts[True] < 30 < 1000 < counts[False]

@@ -1,15 +1,22 @@
 """Each fast path against the plain version: a dense design matrix and textbook Newton."""
 
+from dataclasses import replace
+
+import networkx as nx
 import numpy as np
 import pytest
 import torch
 from scipy import stats
 
 from evenhand_server.stats import clusters, design
-from evenhand_server.stats.bootstrap import replicates
+from evenhand_server.stats.bootstrap import replicates, replicates_in_batches
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import fit
+from evenhand_server.stats.graph import connections_in_table
 from evenhand_server.stats.intervals import Intervals
+from evenhand_server.stats.local_profile import LocalProfile
+from evenhand_server.stats.profile import Profile
+from evenhand_server.stats.ranks import ranges_by_overlap, ranks
 from evenhand_server.stats.student import t_critical
 from evenhand_server.stats.votes import Votes
 from tests.simulation import arrays, sigmoid
@@ -48,13 +55,17 @@ def plain_newton(x, y, penalty, weight=1.0):
         pytest.param(140_000, 8, 3, 0, id="pair table, blocks and a warm start"),
         pytest.param(3000, 80, 2, 0, id="no pair table"),
         pytest.param(3000, 8, 2, 700, id="dense clusters in chunks"),
-        pytest.param(6000, 510, 1, 17_000, id="sparse clusters in chunks"),
+        pytest.param(6000, 510, 1, 17_000, id="pairs of votes within prompts"),
+        pytest.param(6000, 90, 2, 600, id="pairs of votes, and dense rows for large prompts"),
+        pytest.param(6000, 520, 1, 0, id="conjugate gradients"),
     ],
 )
 def test_estimates_and_sandwich_equal_the_plain_version(
     votes, models, controls, prompts, monkeypatch
 ):
     monkeypatch.setattr(clusters, "CHUNK_CELLS", 1000)
+    monkeypatch.setattr(clusters, "PAIRING_COST", 150 if models < 10 else 0)
+    monkeypatch.setattr(clusters, "MOST_CELLS_PER_VOTE", 16 if models < 10 else 0)
     monkeypatch.setattr(design, "MOST_DENSE_WORK", 100_000)
     given, columns, x = problem(votes, models, controls, prompts)
     fitted = fit(given, columns, ridge=0.1)
@@ -67,6 +78,9 @@ def test_estimates_and_sandwich_equal_the_plain_version(
         summed = np.zeros((len(used), x.shape[1]))
         np.add.at(summed, prompt, scores)
         scores, correction = summed, len(used) / (len(used) - 1)
+        met = np.zeros((len(used), models))
+        np.add.at(met, prompt, abs(x[:, :models]))
+        assert fitted.prompts_by_model.tolist() == (met > 0).sum(0).tolist()
     expected = correction * inverse @ scores.T @ scores @ inverse
     np.testing.assert_allclose(estimate_covariance(fitted).robust, expected, atol=1e-8)
 
@@ -80,6 +94,80 @@ def test_each_bootstrap_replicate_equals_a_fresh_fit():
         drawn = torch.randint(200, (200,), generator=generator).bincount(minlength=200)
         expected, _ = plain_newton(x, given.outcome.numpy(), 0.1, drawn[given.prompt].numpy())
         np.testing.assert_allclose(theta, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("votes", "prompts"), [(40, 0), (6000, 0), (6000, 200)])
+def test_replicates_in_batches_equal_those_made_one_by_one(votes, prompts):
+    given, columns, _ = problem(votes, 6, 2, prompts)
+    given = replace(given, judge=torch.arange(votes) % 2, num_judges=2)
+    fitted = fit(given, columns, ridge=0.1, per_judge=True)
+    factor = torch.linalg.cholesky(fitted.objective.derivatives(fitted.optimum.theta, True)[1])
+    expected = torch.stack([theta for _, theta in replicates(fitted, factor, 20, seed=1)])
+    np.testing.assert_allclose(replicates_in_batches(fitted, factor, 20, 1), expected, atol=1e-5)
+
+
+def test_pairs_of_votes_equal_dense_rows_with_each_judges_own_terms_and_self_battles():
+    given, columns, _ = problem(3000, 30, 2, prompts=1000)
+    given.model_b[:200] = given.model_a[:200]
+    given = replace(given, judge=torch.arange(3000) % 3, num_judges=3)
+    by_prompt, values = fit(given, columns, ridge=0.1, per_judge=True).clusters, columns[0]
+    np.testing.assert_allclose(
+        by_prompt._paired_gram(values), by_prompt._dense_gram(values), atol=1e-9
+    )
+    assert torch.equal(by_prompt._shared.prompts_by_model(), by_prompt.prompts_by_model())
+
+
+@pytest.mark.parametrize(("votes", "tolerance"), [(60, 1e-5), (20_000, 1e-3)])
+@pytest.mark.parametrize("wins", [1, 40])
+def test_a_local_profile_equals_refits_of_all_the_votes(votes, wins, tolerance):
+    given, columns, _ = problem(votes + wins, 12, 1)
+    given.model_a[:wins], given.outcome[:wins] = 12, 1
+    fitted = fit(replace(given, num_models=13), columns, ridge=1e-4)
+    covariance = estimate_covariance(fitted).model_based
+    local, plain = LocalProfile(fitted, covariance), Profile(fitted, lambda c: c @ covariance)
+    identity = torch.eye(14, dtype=torch.float64)
+    contrasts, rise = identity[12] - identity[:4], torch.full((4,), 2.5, dtype=torch.float64)
+    np.testing.assert_allclose(
+        local.bounds(contrasts, rise), plain.bounds(contrasts, rise), atol=tolerance, rtol=tolerance
+    )
+    np.testing.assert_allclose(
+        local.rises_at_zero(contrasts), plain.rises_at_zero(contrasts), rtol=tolerance
+    )
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_groups_records_and_ranks_equal_those_by_definition(seed):
+    random = torch.Generator().manual_seed(seed)
+    beat = (torch.rand(12, 12, generator=random) < 0.04 + seed / 80).double()
+    found, graph = connections_in_table(beat), nx.DiGraph(beat.numpy())
+    tied = sorted(map(sorted, nx.strongly_connected_components(graph)))
+    groups = sorted(
+        map(sorted, nx.weakly_connected_components(graph)),
+        key=lambda group: (-len(group), not graph.degree(group[0]), group),
+    )
+    for number, group in enumerate(groups):
+        bulk = max((part for part in tied if part[0] in group), key=len)
+        assert found.group[group].tolist() == [number] * len(group)
+        assert found.provisional[group].tolist() == [len(bulk) > 1 and m not in bulk for m in group]
+    ways = [[any(nx.edge_boundary(g, part)) for g in (graph, graph.reverse())] for part in tied]
+    assert found.never_lost == [
+        part for part, way in zip(tied, ways, strict=True) if way == [True, False]
+    ]
+    assert found.never_won == [
+        part for part, way in zip(tied, ways, strict=True) if way == [False, True]
+    ]
+
+    utility, same = (
+        torch.randint(5, (12,), generator=random).double(),
+        found.group[:, None] == found.group,
+    )
+    assert torch.equal(
+        ranks(utility, found.group), 1 + (same & (utility > utility[:, None])).sum(1)
+    )
+    above = same & (utility[:, None] - 1 > utility + 1)
+    best, worst = ranges_by_overlap(utility - 1, utility + 1, found)
+    assert torch.equal(best, 1 + above.sum(0))
+    assert torch.equal(worst, same.sum(1) - above.sum(1))
 
 
 def test_eliminated_prompt_effects_equal_a_column_for_each_prompt():

@@ -1,7 +1,7 @@
 """`evenhand gate`."""
 
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
 
@@ -68,6 +68,7 @@ def gate(
     from evenhand._cli import running
     from evenhand._core.checks import check_name
     from evenhand._core.gate import Rules
+    from evenhand._core.objections import MOST_EXACT_MODELS
     from evenhand._model.settings import plain_options
 
     running.check_output(report, [*source.files, options.families, options.pin])
@@ -88,6 +89,8 @@ def gate(
     options.pin = pin
     task = running.fit_task(source, options)
     check_name("candidate", demands.candidate, [*task.votes.models, *(pin.models if pin else ())])
+    if len(task.votes.models) > MOST_EXACT_MODELS and options.exact is None and not pin:
+        task = replace(task, exact=demands.candidate)
     result = running.run(task, gateway, job)
     decision = rules.decide(result.summary)
     running.write_page(result, report, source.name(), decision)

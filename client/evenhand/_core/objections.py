@@ -39,6 +39,12 @@ PLAINLY = 3
 # A category with this many votes, most of them abstentions, has not been judged.
 UNJUDGED_VOTES, UNJUDGED_SHARE = 10, 0.5
 
+# An approximate standard error is within 1%, and a pass must survive ten times that.
+APPROXIMATION_MARGIN = 1.1
+
+# With more models, only the one that a fit names as `exact` is sure to have an exact interval.
+MOST_EXACT_MODELS = 5_000
+
 # A warning's code, and what it means for this comparison.
 Objection = tuple[str, str]
 
@@ -125,6 +131,9 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     if evidence.unchecked:
         yield "UNBALANCED", "the votes that it was pinned on are needed to check this; add them"
     reach, lead = (logit(rate.estimate) - logit(other) for other in (rate.low, bar))
+    if evidence.approximate and reach * APPROXIMATION_MARGIN > lead:
+        how = f"fit with exact={quoted(match.candidate.model)}"
+        yield "APPROXIMATE", f"its interval is approximate, and too near the bar for that; {how}"
     repeats = max(evidence.repeats, match.baseline_evidence.repeats if match.is_indirect else 1)
     if repeats > 1 and reach * math.sqrt(repeats) > lead:
         yield (

@@ -84,6 +84,14 @@ class FitOptions:
         EarlierFit | str | PathLike[str] | None,
         Option("Keep this result's scores, and fit only new models.", metavar="RESULT.json"),
     ] = None
+    exact: Annotated[
+        str | int | None,
+        Option(
+            "Among over 5,000 models, the one whose interval against the baseline must be exact.",
+            one_of="models",
+            metavar="MODEL",
+        ),
+    ] = None
     ridge: Annotated[float | None, Option("The penalty.", RIDGE, least=0, most=LARGEST_SETTING)] = (
         None
     )

@@ -41,6 +41,8 @@ def check_fit(fit: FitTask, present: Collection[str]) -> None:
     check_controls(fit, present)
     if fit.bootstrap:
         check_range("bootstrap", fit.bootstrap, FEWEST_REPLICATES)
+    if fit.HasField("exact") and not fit.HasField("baseline"):
+        raise InputError("exact needs a baseline; name the model to compare it with")
     if fit.prompt_effects and not fit.HasField("baseline"):
         raise InputError("prompt_effects needs a baseline; name the model that every vote has")
 

@@ -138,6 +138,7 @@ class FitTask(google.protobuf.message.Message):
     BY_CATEGORY_FIELD_NUMBER: builtins.int
     GOLD_FIELD_NUMBER: builtins.int
     PIN_FIELD_NUMBER: builtins.int
+    EXACT_FIELD_NUMBER: builtins.int
     length_shape: builtins.str
     """"linear" (default), "tanh" or "relative"."""
     per_judge: builtins.bool
@@ -162,6 +163,8 @@ class FitTask(google.protobuf.message.Message):
     """A judge whose votes are people's labels of random pairs. The board is then the one that it
     would give if it voted on every pair.
     """
+    exact: builtins.str
+    """With over 5,000 models, most intervals against the baseline are approximate. This model's is not."""
     @property
     def controls(self) -> global___Controls:
         """The biases to remove. Default: length where the votes have lengths."""
@@ -193,13 +196,16 @@ class FitTask(google.protobuf.message.Message):
         by_category: builtins.bool = ...,
         gold: builtins.str | None = ...,
         pin: google.protobuf.any_pb2.Any | None = ...,
+        exact: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "controls", b"controls", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "pin", b"pin", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "per_judge", b"per_judge", "pin", b"pin", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "controls", b"controls", "exact", b"exact", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "pin", b"pin", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "per_judge", b"per_judge", "pin", b"pin", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bootstrap", b"_bootstrap"]) -> typing.Literal["bootstrap"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_exact", b"_exact"]) -> typing.Literal["exact"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_gold", b"_gold"]) -> typing.Literal["gold"] | None: ...
     @typing.overload

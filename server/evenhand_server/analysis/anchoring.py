@@ -56,8 +56,8 @@ def anchored_board(
     summary = lay_out(task, data, solution, among)
 
     is_gold = data.votes.judges() == gold
-    judges = solve(task, data.take(~is_gold), monitor, profile=False)
-    people = solve(task, pairs.take(labelled), monitor, profile=False)
+    judges = solve(task, data.take(~is_gold), monitor)
+    people = solve(task, pairs.take(labelled), monitor)
     by_model = pairs.votes.by_model(labelled)
     rows = dict(
         zip(data.models, _rows(task, found, solution, judges, people, by_model), strict=True)

@@ -22,8 +22,9 @@ from evenhand_server.stats.ballots import gather_ballots
 from evenhand_server.stats.controls import kinship
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import fit
-from evenhand_server.stats.intervals import Intervals, ranks
+from evenhand_server.stats.intervals import Intervals
 from evenhand_server.stats.monitor import Monitor
+from evenhand_server.stats.ranks import ranks
 from evenhand_server.stats.tensors import ratio
 
 
@@ -86,7 +87,7 @@ def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monit
     if (covariance := estimate_covariance(fitted)) is None:
         summary.warnings.extend([] if fitted.optimum.converged else [cautions.not_converged(None)])
         return
-    parameters = messages.estimates(Intervals(fitted, covariance).parameters())
+    parameters = Intervals(fitted, covariance).parameters()
     effects, dropped = messages.effects(fitted, parameters, controls, panel.judges)
     summary.effects.extend(effects)
     # A judge with no kin among the models has no family effect, which is no cause for alarm.
@@ -164,7 +165,7 @@ def _ranking(data: Dataset, monitor: Monitor) -> list[tuple[int, int]]:
     fitted = fit(data.votes, columns, ridge=RIDGE, monitor=monitor)
     structure = fitted.objective.structure
     places = ranks(fitted.utilities, structure.connections.group)
-    return list(zip(places.tolist(), structure.group_sizes.tolist(), strict=True))
+    return list(zip(places.tolist(), structure.connections.sizes.tolist(), strict=True))
 
 
 def _rank_changes(

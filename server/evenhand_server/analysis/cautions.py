@@ -12,7 +12,7 @@ from evenhand.v1.results_pb2 import DroppedControl, Warning  # noqa: A004
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.stats.fit import Fitted
-from evenhand_server.stats.rates import one_sided_share
+from evenhand_server.stats.rates import mostly_one_sided
 
 FAR_RATIO = 1.5
 FAR_SHARE_OF_RMS = 0.25
@@ -48,7 +48,7 @@ def disconnected(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
 
 def unbeaten(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
     connections = fitted.objective.structure.connections
-    sizes = fitted.objective.structure.group_sizes.tolist()
+    sizes = connections.sizes.tolist() if connections.never_lost else []
     found = []
     for record, parts in (("lost", connections.never_lost), ("won", connections.never_won)):
         # Most of a group "never won" only in that the rest never lost, which is said already.
@@ -82,14 +82,23 @@ def extrapolated(data: Dataset, fitted: Fitted, control: str) -> Iterator[Warnin
     delta = data.length_difference if is_length else data.columns.get(FEATURE + control)
     if delta is None:
         return
-    near: Tensor
-    if is_length and "length_a" in data.columns:
-        near = torch.minimum(data.columns["length_a"], data.columns["length_b"]).mul_(FAR_RATIO - 1)
-    else:
-        weight = data.votes.weights()
-        near = FAR_SHARE_OF_RMS * ((weight * delta) @ delta / weight.sum()).sqrt()
-    far = (delta > near).to(torch.int8) - (delta < -near).to(torch.int8)
-    if names := named(data.models, one_sided_share(fitted, far) > ALMOST_ALWAYS):
+    weight, spread = data.columns.get("weight"), 0.0
+    if not (by_ratio := is_length and "length_a" in data.columns):
+        mean_square = (
+            delta @ delta / len(delta)
+            if weight is None
+            else (weight * delta) @ delta / weight.sum()
+        )
+        spread = FAR_SHARE_OF_RMS * float(mean_square) ** 0.5
+
+    def far(rows: slice | Tensor) -> Tensor:
+        near: Tensor | float = spread
+        if by_ratio:
+            shorter = torch.minimum(data.columns["length_a"][rows], data.columns["length_b"][rows])
+            near = shorter * (FAR_RATIO - 1)
+        return (delta[rows] > near).to(torch.int8) - (delta[rows] < -near).to(torch.int8)
+
+    if names := named(data.models, mostly_one_sided(fitted, far, ALMOST_ALWAYS)):
         sides = "longer, or far shorter," if is_length else f"higher in {control}, or far lower,"
         message = (
             f"The answers of {listed(names)} are almost always far {sides} than their opponents', "

@@ -120,6 +120,9 @@ class Dataset:
         part = self.take(self.votes.counted())
         return balance.repeats(part.votes, part.columns["length_a"], part.columns["length_b"])
 
+    def number_of(self, model: str) -> int | None:
+        return self.models.index(model) if model and model in self.models else None
+
     def judging_columns(self) -> Columns:
         """The columns that say who judged whom, as arrays."""
         names = (*REQUIRED, "weight", "judge", "judge_fingerprint")

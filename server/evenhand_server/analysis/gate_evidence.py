@@ -16,10 +16,11 @@ from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.messages import estimates
 from evenhand_server.stats.balance import head_to_head, once_a_pair, shown_first_lead
-from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import Fitted, fit
-from evenhand_server.stats.intervals import Bounds, Interval, Intervals
+from evenhand_server.stats.intervals import Bounds, Interval
+from evenhand_server.stats.sparse_intervals import SparseIntervals
 from evenhand_server.stats.student import t_critical
+from evenhand_server.stats.uncertainty import find_intervals
 
 # Less unevenness than this moves a rate too little to be worth a second fit: one pair of answers
 # weighing this many times another, or a model being shown first in 55% of its votes.
@@ -59,6 +60,8 @@ def gate_evidence(
         "repeats": data.repeats.tolist(),
         "shown_first_lead": lead.tolist(),
     }
+    if isinstance(intervals, SparseIntervals):
+        fields["approximate"] = [model != task.exact for model in data.models]
     if among:
         fields["among_categories"] = estimates(intervals.against(baseline, shared_out)[1])
     elif rebalanced := _rebalanced(task, data, columns, fitted, lead):
@@ -104,14 +107,16 @@ def _rebalanced(
         prompt_effects_around=baseline if task.prompt_effects else None,
         monitor=monitor,
     )
-    return rates_of(refit, baseline)
+    return rates_of(refit, baseline, data.number_of(task.exact))
 
 
-def rates_of(refit: Fitted, baseline: int) -> list[Estimate | None] | None:
+def rates_of(
+    refit: Fitted, baseline: int, exact: int | None = None
+) -> list[Estimate | None] | None:
     """Each model's `vs_baseline` in a fit that checks another, where it has one."""
-    if not (covariance := estimate_covariance(refit)):
+    if not (intervals := find_intervals(refit, for_a_gate=True, exact=exact)):
         return None
     group = refit.objective.structure.connections.group
-    rates = estimates(Intervals(refit, covariance).against(baseline)[1])
+    rates = estimates(intervals.against(baseline)[1])
     linked = (group == group[baseline]).tolist()
     return [rate if is_linked else None for rate, is_linked in zip(rates, linked, strict=True)]

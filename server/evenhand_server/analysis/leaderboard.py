@@ -3,18 +3,25 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+import torch
+from torch import Tensor
+
 from evenhand._core.boundary import RATING_CENTRE, RATING_PER_UTILITY
-from evenhand.v1.results_pb2 import Adjustment, Lead, Standing
+from evenhand.v1.results_pb2 import FitSummary, Lead, Standing
 from evenhand_server.analysis.dataset import Dataset
-from evenhand_server.analysis.messages import estimates, without_bounds
+from evenhand_server.analysis.messages import estimates, filler, without_bounds
 from evenhand_server.stats.fit import Fitted
-from evenhand_server.stats.intervals import Bounds, Interval, ranks
+from evenhand_server.stats.intervals import Bounds, Interval
+from evenhand_server.stats.ranks import ranks
 from evenhand_server.stats.rates import WinRates
+from evenhand_server.stats.sparse_intervals import SparseIntervals
 
-MOST_LEADS = 100
+# Without a dense covariance, each takes a solve.
+MOST_LEADS, MOST_SPARSE_LEADS = 100, 8
 
 
-def standings(
+def add_standings(
+    summary: FitSummary,
     data: Dataset,
     fitted: Fitted,
     intervals: Bounds | None,
@@ -22,53 +29,70 @@ def standings(
     baseline: int | None,
     rates: WinRates,
     controls: Sequence[str],
-) -> list[Standing]:
-    """The rows by group, best first. `parameters` starts with the centred utilities."""
-    structure, models = fitted.objective.structure, data.models
-    rows, abstentions = data.coverage.rows, data.coverage.abstentions
-    provisional = structure.connections.provisional.tolist()
+) -> None:
+    """Add the rows by group, best first. `parameters` starts with the centred utilities.
+
+    Rows are filled in where they lie, since with many models each copy takes as long as a solve.
+    """
+    connections, models = fitted.objective.structure.connections, data.models
     gap, vs_baseline = parameters, None
     if baseline is not None and intervals:
         gap, vs_baseline = intervals.against(baseline)
     elif baseline is not None:
         gap = without_bounds(fitted.utilities - fitted.utilities[baseline])
         vs_baseline = without_bounds(gap.estimate.sigmoid())
-    utilities = estimates(parameters)
-    ratings = estimates(gap.affine(RATING_PER_UTILITY, RATING_CENTRE))
-    chances = estimates(vs_baseline) if vs_baseline else None
-    ranges = [side.tolist() for side in intervals.rank_ranges()] if intervals else None
-    place = ranks(fitted.utilities, structure.connections.group).tolist()
-    group, has_votes = structure.connections.group.tolist(), fitted.rated.tolist()
-    prompts = fitted.prompts_by_model.ceil().clamp(max=2**32 - 1)
+    fill_utility = filler(parameters)
+    fill_rating = filler(gap.affine(RATING_PER_UTILITY, RATING_CENTRE))
+    fill_chance = filler(vs_baseline) if vs_baseline else None
+    best, worst = (side.tolist() for side in intervals.rank_ranges()) if intervals else ([], [])
+    place = ranks(fitted.utilities, connections.group) * fitted.rated
+    order = (connections.group * (len(models) + 1) + place).argsort(stable=True).tolist()
+    rank, group, provisional = (
+        place.tolist(),
+        connections.group.tolist(),
+        connections.provisional.tolist(),
+    )
+    votes, abstentions, prompts = torch.stack(_counts(data, fitted)).long().tolist()
+    raw, adjusted = rates.raw.tolist(), rates.adjusted.tolist()
+    changes = list(zip(controls, rates.changes.tolist(), strict=True))
 
-    board = []
-    counts = zip(*(column.long().tolist() for column in (rows, abstentions, prompts)), strict=True)
-    shares = zip(rates.raw.tolist(), rates.adjusted.tolist(), rates.changes.T.tolist(), strict=True)
-    for m, (count, (raw, adjusted, changes)) in enumerate(zip(counts, shares, strict=True)):
-        row = Standing(model=models[m], group=group[m], raw_win_rate=raw, win_rate=adjusted)
-        row.votes, row.abstentions, row.prompts = count
-        board.append(row)
-        if not has_votes[m]:
-            continue
-        row.rank, row.provisional = place[m], provisional[m]
-        row.utility.CopyFrom(utilities[m])
-        row.adjustments.extend(
-            Adjustment(control=control, change=change)
-            for control, change in zip(controls, changes, strict=True)
+    add_row = summary.leaderboard.add
+    for m in order:
+        row = add_row()
+        row.model, row.group, row.raw_win_rate, row.win_rate = (
+            models[m],
+            group[m],
+            raw[m],
+            adjusted[m],
         )
-        if ranges:
-            row.rank_best, row.rank_worst = ranges[0][m], ranges[1][m]
+        row.votes, row.abstentions, row.prompts = votes[m], abstentions[m], prompts[m]
+        if not rank[m]:
+            continue
+        row.rank, row.provisional = rank[m], provisional[m]
+        fill_utility(row.utility, m)
+        for control, change in changes:
+            row.adjustments.add(control=control, change=change[m])
+        if best:
+            row.rank_best, row.rank_worst = best[m], worst[m]
         if baseline is None or group[m] == group[baseline]:
-            row.rating.CopyFrom(ratings[m])
-            if chances:
-                row.vs_baseline.CopyFrom(chances[m])
-    return sorted(board, key=lambda row: (row.group, row.rank))
+            fill_rating(row.rating, m)
+            if fill_chance:
+                fill_chance(row.vs_baseline, m)
+
+
+def _counts(data: Dataset, fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:
+    """By model: its rows, its abstentions and its prompts."""
+    prompts = fitted.prompts_by_model.ceil().clamp(max=2**32 - 1)
+    if fitted.design.votes is data.votes and data.votes.weight is None:  # All counted already.
+        return fitted.objective.structure.appearances, torch.zeros_like(prompts), prompts
+    return data.coverage.rows, data.coverage.abstentions, prompts
 
 
 def leads(board: Sequence[Standing], data: Dataset, intervals: Bounds) -> list[Lead]:
     """The gaps between neighbours at the top. A provisional model's place says too little."""
+    most = MOST_SPARSE_LEADS if isinstance(intervals, SparseIntervals) else MOST_LEADS
     settled = [row for row in board[: 2 * MOST_LEADS] if row.rank and not row.provisional]
-    pairs = [(a.model, b.model) for a, b in pairwise(settled) if a.group == b.group][:MOST_LEADS]
+    pairs = [(a.model, b.model) for a, b in pairwise(settled) if a.group == b.group][:most]
     if not pairs:
         return []
     number = {model: n for n, model in enumerate(data.models)}

@@ -8,7 +8,7 @@ from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.results_pb2 import Summary
 from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.admission import Admission
-from evenhand_server.analysis.run import analyse, choose_device
+from evenhand_server.analysis.run import analyse
 from evenhand_server.limits import Limits
 from evenhand_server.stats.monitor import Monitor
 
@@ -22,6 +22,4 @@ def analyse_locally(
 ) -> tuple[Summary, Columns]:
     admission = Admission(JobHeader(task=task, catalog=catalog), Limits.load())
     admission.add(columns)
-    return analyse(
-        admission.finish(), catalog, columns, choose_device(device), Monitor(on_progress)
-    )
+    return analyse(admission.finish(), catalog, columns, device, Monitor(on_progress))

@@ -1,7 +1,7 @@
 """Turns tensors into the small messages that every result is made of."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
@@ -13,12 +13,26 @@ from evenhand_server.stats.intervals import Interval
 
 def estimates(interval: Interval) -> list[Estimate]:
     """A figure that is not finite is left unset."""
+    # A flat list a part, as thousands of small lists would set off the garbage collector.
+    parts = torch.stack(list(interval)).view(4, -1).tolist()
     return [
         Estimate(estimate=estimate, standard_error=error, low=low, high=high)
         if math.isfinite(error + low + high)
         else Estimate(estimate=estimate)
-        for estimate, error, low, high in torch.stack(list(interval), -1).view(-1, 4).tolist()
+        for estimate, error, low, high in zip(*parts, strict=True)
     ]
+
+
+def filler(interval: Interval) -> Callable[[Estimate, int], None]:
+    """A function that writes entry n of `estimates` straight into a field, which is quicker."""
+    values, errors, lows, highs = torch.stack(list(interval)).tolist()
+
+    def fill(field: Estimate, n: int) -> None:
+        field.estimate = values[n]
+        if math.isfinite(errors[n] + lows[n] + highs[n]):
+            field.standard_error, field.low, field.high = errors[n], lows[n], highs[n]
+
+    return fill
 
 
 def known(figure: Tensor | float) -> float | None:
@@ -33,19 +47,20 @@ def without_bounds(estimate: Tensor) -> Interval:
 
 def effects(
     fitted: Fitted,
-    parameters: Sequence[Estimate],
+    parameters: Interval,
     controls: Sequence[str],
     judges: Sequence[str],
     shrunk: bool = False,
 ) -> tuple[list[Effect], list[DroppedControl]]:
     """`judges` names the sections: one empty name when coefficients are shared."""
+    coefficients = estimates(Interval(*(part[fitted.design.num_models :] for part in parameters)))
     reasons, kept, dropped = fitted.objective.structure.dropped, [], []
     terms = [(judge, control) for judge in judges for control in controls]
     for term, (judge, control) in enumerate(terms):
         if term in reasons:
             dropped.append(DroppedControl(control=control, judge=judge, reason=reasons[term]))
         else:
-            coefficient = parameters[fitted.design.num_models + term]
+            coefficient = coefficients[term]
             kept.append(
                 Effect(control=control, judge=judge, coefficient=coefficient, shrunk=shrunk)
             )

@@ -14,7 +14,7 @@ from evenhand_server.analysis import cautions, messages, vote_faults
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.gate_evidence import gate_evidence
-from evenhand_server.analysis.leaderboard import leads, standings
+from evenhand_server.analysis.leaderboard import add_standings, leads
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.descent import descend
 from evenhand_server.stats.fit import Fitted, fit, prepare
@@ -22,6 +22,7 @@ from evenhand_server.stats.intervals import Bounds, Intervals
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.newton import Optimum
 from evenhand_server.stats.rates import win_rates
+from evenhand_server.stats.uncertainty import find_intervals
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Solution:
     intervals: Bounds | None
 
 
-def solve(task: FitTask, data: Dataset, monitor: Monitor, profile: bool = True) -> Solution:
+def solve(task: FitTask, data: Dataset, monitor: Monitor) -> Solution:
     monitor.report("fitting")
     kin = data.kin(task.families) if "family" in task.controls.names else None
     controls, columns = control_columns(data, task.controls.names, task.length_shape, kin)
@@ -50,8 +51,18 @@ def solve(task: FitTask, data: Dataset, monitor: Monitor, profile: bool = True) 
         monitor=monitor,
     )
     monitor.report("intervals")
-    covariance = estimate_covariance(fitted, task.bootstrap, task.seed)
-    intervals = Intervals(fitted, covariance, profile) if covariance else None
+    intervals: Bounds | None
+    if task.HasField("gold"):  # These only stand beside the anchored ones, which have no profile.
+        covariance = estimate_covariance(fitted, task.bootstrap, task.seed)
+        intervals = Intervals(fitted, covariance, profile=False) if covariance else None
+    else:
+        intervals = find_intervals(
+            fitted,
+            bootstrap=task.bootstrap,
+            seed=task.seed,
+            for_a_gate=task.HasField("baseline"),
+            exact=data.number_of(task.exact),
+        )
     return Solution(data, controls, columns, fitted, intervals)
 
 
@@ -73,25 +84,23 @@ def lay_out(task: FitTask, data: Dataset, solution: Solution, among: int | None)
     fitted.design.monitor.report("leaderboard")
     bounds = intervals.parameters() if intervals else messages.without_bounds(fitted.parameters)
     judges = data.judges if task.per_judge else [""]
-    effects, dropped = messages.effects(
-        fitted, messages.estimates(bounds), controls, judges, task.prompt_effects
-    )
+    effects, dropped = messages.effects(fitted, bounds, controls, judges, task.prompt_effects)
     rates = win_rates(fitted, solution.data.length_difference)
     summary = FitSummary(
         votes=len(data.votes),
-        abstentions=int(data.abstained.sum()),
+        abstentions=int(data.abstained.sum()) if data.votes.has_abstentions else 0,
         converged=fitted.optimum.converged,
         iterations=fitted.optimum.iterations,
         models=data.models,
         settings=task,
         effects=effects,
         dropped_controls=dropped,
-        leaderboard=standings(data, fitted, intervals, bounds, baseline, rates, controls),
         length_curve=[
             LengthBin(length_difference=delta, votes=votes, observed=y, fitted=p, debiased=fair)
             for delta, votes, y, p, fair in rates.curve.tolist()
         ],
     )
+    add_standings(summary, data, fitted, intervals, bounds, baseline, rates, controls)
     if not task.per_judge:
         length_effects = [e.coefficient.estimate for e in effects if e.control == "length"]
         summary.length_coefficient = math.fsum(length_effects)

@@ -20,6 +20,8 @@ FEWEST_LABELS, FEWEST_LABELS_A_MODEL = 50, 20
 
 
 def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
+    if not data.votes.has_abstentions:
+        return
     if names := named(data.models, data.coverage.abstention_share > MOST_ABSTENTIONS + 1e-12):
         message = (
             f"Over {MOST_ABSTENTIONS:.0%} of the {noun} on {listed(names)} are abstentions, and "
@@ -30,7 +32,7 @@ def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
 
 def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iterator[Warning]:
     structure = fitted.objective.structure
-    own = structure.met.diagonal()
+    own = structure.tally.with_itself
     if not (names := named(data.models, own > 0)):
         return
     terms = resting_on_self_battles(fitted.design, structure) if controls else []

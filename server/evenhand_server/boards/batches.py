@@ -54,6 +54,9 @@ def add(ledger: Ledger, batch: Arrived, limits: Limits) -> AddBatchResponse:
     after = joined([before, own])
     check_header(JobHeader(task=Task(fit=task), catalog=after.catalog), limits)
 
+    # So that every gate on it is exact, and an event with its places can be sent.
+    limits.check("max_dense_models", "the number of models on the board", after.catalog.num_models)
+
     is_twin = live_at(board.id, board.revision) & (batches.c.digest == batch.digest)
     twin = sql.scalar(sa.select(batches.c.number).where(is_twin).limit(1))
     row = {"board_id": board.id, "number": number, "digest": batch.digest}

@@ -48,7 +48,7 @@ def without_pin(task: FitTask) -> FitTask:
 
 def resolved_for(task: FitTask, columns: Collection[str]) -> FitTask:
     """As `resolve`, for votes with these columns, or none. Its baseline and gold may come later."""
-    names = Catalog(vote_count=len(columns), models=[task.baseline], judges=[task.gold])
+    names = Catalog(vote_count=len(columns), models=[task.baseline, task.exact], judges=[task.gold])
     return resolve(Task(fit=task), names, columns).fit
 
 

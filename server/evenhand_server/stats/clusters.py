@@ -1,25 +1,27 @@
 """Sums of design rows by prompt, for the sandwich and for eliminating prompt effects."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
 
 import torch
 from torch import Tensor
 
 from evenhand_server.stats.design import Design
-from evenhand_server.stats.tensors import block_rows, renumber, spans
+from evenhand_server.stats.prompt_rows import PromptRows
+from evenhand_server.stats.sums import gram_sum, row_sum
+from evenhand_server.stats.tensors import block_rows, spans, sum_by
 
 # Cells in a dense chunk: 32 MiB of float64, however many prompts there are.
 CHUNK_CELLS = 1 << 22
 # Multiplications in one chunk's dense product, so that an order to stop is heard in good time.
 CHUNK_WORK = 1 << 32
-# Prompts in a sparse chunk, which bounds the memory of its product.
-SPARSE_CHUNK_PROMPTS = 1 << 14
-# Up to this many parameters, the dense product is quick however empty S is.
-MOST_ALWAYS_DENSE = 500
-# A vote costs the sparse product about as much as this many cells of S cost the dense one.
-SPARSE_VOTE_COST = 200
+# Going by pairs of votes costs about this many of the dense product's multiplications: for each
+# vote, and again for each vote and term.
+PAIRING_COST = 150
+# Up to this many cells a vote, a table of prompts by models is quicker to mark than votes to sort.
+MOST_CELLS_PER_VOTE = 16
 
 
 @dataclass(frozen=True)
@@ -43,11 +45,6 @@ class Clusters:
             raise ValueError("the votes have no prompts")
         self._design, self.prompt, self.count = design, votes.prompt, votes.num_prompts
         self.sizes = torch.bincount(self.prompt, minlength=self.count)
-        # Dense products waste nearly all their work when a prompt touches few of many parameters.
-        self._sparse = (
-            design.size > MOST_ALWAYS_DENSE
-            and SPARSE_VOTE_COST * len(votes) < self.count * design.size
-        )
         self._order: Tensor | None = None
 
     def _chunks(self, prompts_at_once: int) -> Iterator[_Chunk]:
@@ -89,7 +86,10 @@ class Clusters:
 
     def gram(self, values: Tensor) -> Tensor:
         """SᵀS, as (parameters, parameters), from a value v for each vote."""
-        return self._sparse_gram(values) if self._sparse else self._dense_gram(values)
+        design = self._design
+        pairing = PAIRING_COST * len(design.votes) * (3 + design.size - design.num_models)
+        is_dense = self.count * design.size**2 <= pairing
+        return self._dense_gram(values) if is_dense else self._paired_gram(values)
 
     def _dense_gram(self, values: Tensor) -> Tensor:
         size = self._design.size
@@ -98,28 +98,42 @@ class Clusters:
             gram.addmm_(dense.T, dense)
         return gram
 
-    def _sparse_gram(self, values: Tensor) -> Tensor:
-        """The same product, from only the cells of S that some vote touches."""
-        size = self._design.size
-        gram = values.new_zeros(size, size)
-        for chunk in self._chunks(SPARSE_CHUNK_PROMPTS):
-            entries = list(self._entries(chunk, values))
-            if not entries:
-                continue
-            index, value = (torch.cat(parts) for parts in zip(*entries, strict=True))
-            with warnings.catch_warnings(action="ignore"):  # torch calls its sparse support beta
-                sparse = torch.sparse_coo_tensor(
-                    torch.stack([index // size, index % size]),
-                    value,
-                    (chunk.prompts.stop - chunk.prompts.start, size),
-                    device=value.device,
-                ).coalesce()
-                gram += torch.sparse.mm(sparse.t(), sparse)
+    def _paired_gram(self, values: Tensor) -> Tensor:
+        """The same product, where S is mostly zeros: each vote with itself, and then with the
+        others of its prompt."""
+        design, models = self._design, self._design.num_models
+        own = gram_sum(design)
+        for block in design.blocks():
+            own.add(block, values[block.rows].square())
+        gram = own.total()
+        if not self._shared.is_empty:
+            gram[:models, :models] += self._shared.products(values)
+            for term, column in enumerate(self._term_columns(values), models):
+                gram[term] = gram[:, term] = column
         return gram
+
+    def _term_columns(self, values: Tensor) -> Iterator[Tensor]:
+        """Each term's column of SᵀS, which is Σ v·x times the term's sum over the vote's prompt."""
+        design = self._design
+        for start, stop in pairwise(design.section_starts):
+            for column in design.columns[:, start:stop]:
+                by_prompt = sum_by(self.prompt[start:stop], values[start:stop] * column, self.count)
+                total = row_sum(design)
+                for block in design.blocks():
+                    of_prompt = by_prompt.index_select(0, self.prompt[block.rows])
+                    total.add(block, of_prompt.mul_(values[block.rows]))
+                yield total.total()
+
+    @cached_property
+    def _shared(self) -> PromptRows:
+        return PromptRows(self._design, self.prompt, self.sizes)
 
     def prompts_by_model(self) -> Tensor:
         """How many distinct prompts each model has a vote on, as float64 (models,)."""
-        votes = self._design.votes
-        start = self.prompt.long() * votes.num_models
-        met, _ = renumber(torch.cat([start + votes.model_a, start + votes.model_b]))
-        return torch.bincount(met % votes.num_models, minlength=votes.num_models).double()
+        votes, models = self._design.votes, self._design.num_models
+        if self.count * models > MOST_CELLS_PER_VOTE * len(votes):
+            return self._shared.prompts_by_model()
+        met = torch.zeros(self.count * models, dtype=torch.bool, device=self.prompt.device)
+        start = self.prompt.long() * models
+        met.index_fill_(0, start + votes.model_a, True).index_fill_(0, start + votes.model_b, True)
+        return met.view(self.count, models).sum(0, dtype=torch.int32).double()

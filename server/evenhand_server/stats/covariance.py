@@ -5,13 +5,14 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from evenhand_server.stats.bootstrap import replicates
+from evenhand_server.stats.bootstrap import replicates, replicates_in_batches
 from evenhand_server.stats.curvature import factorise
 from evenhand_server.stats.design import Block
 from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.objective import Objective
 from evenhand_server.stats.prompt_effects import PromptEffects
 from evenhand_server.stats.sums import gram_sum
-from evenhand_server.stats.tensors import ratio, spans, sum_by
+from evenhand_server.stats.tensors import batching_pays, ratio, spans, sum_by
 
 # Rows of the sandwich to multiply at once, so that an order to stop is heard in good time.
 STRIP_ROWS = 256
@@ -61,7 +62,7 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
 
     models = fitted.design.num_models
     # The centring term gave each group's mean a variance, which centred utilities do not have.
-    inverse[:models, :models] -= objective.structure.group_means / (1 + objective.ridge)
+    inverse[:models, :models] -= objective.structure.connections.group_means / (1 + objective.ridge)
     votes, prompts = evidence(fitted)
     return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
 
@@ -102,12 +103,17 @@ def _bootstrap(
     fitted: Fitted, factor: Tensor, count: int, seed: int
 ) -> tuple[Tensor, Tensor | None]:
     """θ's covariance over `count` replicates, and the rates' variances under prompt effects."""
-    thetas, rates = [], []
-    for objective, theta in replicates(fitted, factor, count, seed):
-        thetas.append(theta)
-        if isinstance(objective, PromptEffects):
-            rates.append(objective.rates(objective.gaps(theta), objective.effects(theta)))
-    centred = torch.stack(thetas)
+    rates = []
+    if type(fitted.objective) is Objective and batching_pays(factor.device):
+        centred = replicates_in_batches(fitted, factor, count, seed)
+    else:
+        centred = factor.new_empty(count, len(factor))
+        for row, (objective, theta) in zip(
+            centred, replicates(fitted, factor, count, seed), strict=True
+        ):
+            row.copy_(theta)
+            if isinstance(objective, PromptEffects):
+                rates.append(objective.rates(objective.gaps(theta), objective.effects(theta)))
     centred -= centred.mean(0)
     return centred.T @ centred / (count - 1), torch.stack(rates).var(0) if rates else None
 

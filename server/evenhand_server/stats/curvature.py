@@ -8,7 +8,8 @@ gradient has changed since, as in L-BFGS (Nocedal, 1980).
 import torch
 from torch import Tensor
 
-from evenhand_server.stats.design import Design
+from evenhand_server.stats.objective import Objective
+from evenhand_server.stats.sparse_system import NoSolutionError, SparseSystem
 
 # A Cholesky pivot this small is a curvature of about 1e-11, which rounding alone can produce.
 LEAST_PIVOT = 3e-6
@@ -24,12 +25,16 @@ FACTORISING_SPEED = 500
 GRADIENT_OVERHEAD = 20_000
 # Even a new Hessian needs about this many more steps to finish.
 STEPS_AFTER_RENEWAL = 2
+# Up to this many multiplications, a new Hessian takes fewer calls into torch than a correction.
+CHEAP_HESSIAN_WORK = 400_000
+# A sparse step is solved no more closely than the last step's reach warrants, within these bounds.
+LOOSEST_SOLVE, TIGHTEST_SOLVE = 1e-2, 1e-7
 
 
 def factorise(hessian: Tensor) -> Tensor | None:
     """The lower Cholesky factor, or None where some direction has almost no curvature."""
     factor, failed = torch.linalg.cholesky_ex(hessian)
-    return None if failed or not factor.diagonal().min() > LEAST_PIVOT else factor
+    return None if failed or not float(factor.diagonal().min()) > LEAST_PIVOT else factor
 
 
 class Curvature:
@@ -38,17 +43,19 @@ class Curvature:
     `factor` is the Cholesky factor in use, or None when the next step needs a new Hessian.
     """
 
-    def __init__(self, design: Design, factor: Tensor | None) -> None:
-        self.factor = factor
+    def __init__(self, objective: Objective, factor: Tensor | None) -> None:
+        self._objective, self.factor, design = objective, factor, objective.design
         # For each step since the factor: the change in θ, that in the gradient, and their product.
         self._secants: list[tuple[Tensor, Tensor, float]] = []
         self._last: tuple[Tensor, Tensor] | None = None
         gradient_cost = len(design.votes) + GRADIENT_OVERHEAD
         factorising = design.size**3 / (FACTORISING_SPEED * gradient_cost)
         self._renewal_in_steps = HESSIAN_PASSES + factorising + STEPS_AFTER_RENEWAL
+        self._is_cheap = len(design.votes) * design.size**2 <= CHEAP_HESSIAN_WORK
 
-    def update(self, theta: Tensor, gradient: Tensor, hessian: Tensor | None) -> None:
-        """Take in the derivatives at θ. Afterwards `factor` is None if the Hessian is singular."""
+    def gradient_at(self, theta: Tensor) -> Tensor:
+        """The gradient, and the Hessian that `solve` then uses."""
+        gradient, hessian = self._objective.derivatives(theta, hessian=self.factor is None)
         if hessian is not None:
             self.factor, self._secants = factorise(hessian), []
         elif self._last is not None:
@@ -58,10 +65,14 @@ class Curvature:
             if bend > 0:
                 self._secants.append((moved, change, bend))
         self._last = theta, gradient
+        return gradient
 
     def solve(self, vector: Tensor) -> Tensor:
         """H⁻¹·vector, by the two loops of L-BFGS around a solve with the factor."""
-        assert self.factor is not None
+        if self.factor is None:
+            raise NoSolutionError
+        if self._is_cheap and not self._secants:
+            return torch.cholesky_solve(vector[:, None], self.factor)[:, 0]
         shares = []
         for moved, change, bend in reversed(self._secants):
             shares.append(float(moved @ vector) / bend)
@@ -78,8 +89,29 @@ class Curvature:
         The last step moved no logit further than `reach`, which was `shrink` times the one before.
         """
         if (
-            reach > STALE_REACH
+            self._is_cheap
+            or reach > STALE_REACH
             or shrink > STALLED_SHRINK
             or reach * shrink**self._renewal_in_steps > tolerance
         ):
             self.factor = None
+
+
+class SparseCurvature:
+    """As `Curvature`, for many models. It factorises nothing, so each step has a new Hessian."""
+
+    factor = None
+
+    def __init__(self, objective: Objective) -> None:
+        self._objective, self._tolerance = objective, LOOSEST_SOLVE
+        self._hessian: SparseSystem
+
+    def gradient_at(self, theta: Tensor) -> Tensor:
+        gradient, self._hessian = self._objective.sparse_derivatives(theta)
+        return gradient
+
+    def solve(self, vector: Tensor) -> Tensor:
+        return self._hessian.solve(vector[:, None], self._tolerance)[:, 0]
+
+    def drop_if_stale(self, reach: float, shrink: float, tolerance: float) -> None:
+        self._tolerance = max(LOOSEST_SOLVE * min(reach, 1) ** 2, TIGHTEST_SOLVE)

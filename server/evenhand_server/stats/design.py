@@ -17,6 +17,7 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.monitor import Monitor
+from evenhand_server.stats.sparse_gram import Links
 from evenhand_server.stats.tensors import block_rows, places_of, spans
 from evenhand_server.stats.votes import Votes
 
@@ -32,6 +33,10 @@ MOST_DENSE_WORK = 2_000_000
 DENSE_ROW_OVERHEAD = 100
 # The table of pairs is 2 MiB at this many models, and a larger one falls out of the cache.
 MOST_TABLED_MODELS = 512
+# With more models, and this many cells of a (models, models) matrix for each vote, none is built.
+SPARSE_CELLS_PER_VOTE = 4
+# Such a matrix is then 200 MB, and takes over a second to factorise.
+MOST_DENSE_MODELS = 5_000
 
 
 @dataclass(frozen=True)
@@ -89,7 +94,7 @@ class Design:
             for block in self.blocks():
                 logit = utility.index_select(0, block.model_a)
                 logit -= utility.index_select(0, block.model_b)
-                if len(block.columns):
+                if self.num_controls:
                     logit.addmv_(block.columns.T, theta[self.terms(block.section)])
                 yield block, logit
 
@@ -108,7 +113,7 @@ class Design:
         gaps = (utility[:, None] - utility).view(-1)
         for block in self.blocks():
             logit = gaps.index_select(0, block.pair)
-            if len(block.columns):
+            if self.num_controls:
                 logit.addmv_(block.columns.T, theta[self.terms(block.section)])
             yield block, logit
 
@@ -117,13 +122,17 @@ class Design:
         return self.votes.num_models
 
     @property
+    def num_controls(self) -> int:
+        return self.columns.shape[0]
+
+    @property
     def num_sections(self) -> int:
         return len(self.section_starts) - 1
 
     @cached_property
     def size(self) -> int:
         """How many parameters there are."""
-        return self.num_models + self.num_sections * len(self.columns)
+        return self.num_models + self.num_sections * self.num_controls
 
     @cached_property
     def tabled(self) -> bool:
@@ -132,9 +141,20 @@ class Design:
         return cells <= len(self.votes) and self.num_models <= MOST_TABLED_MODELS
 
     @cached_property
+    def is_sparse(self) -> bool:
+        """Whether the models are so many that it pays to hold only the pairs that met."""
+        models = self.num_models
+        is_thin = models > MOST_DENSE_MODELS or models**2 > SPARSE_CELLS_PER_VOTE * len(self.votes)
+        return models > MOST_TABLED_MODELS and is_thin
+
+    @cached_property
+    def links(self) -> Links:
+        return Links.of(self.votes)
+
+    @cached_property
     def matrix(self) -> Tensor | None:
         """The dense (votes, parameters) matrix, or None where working by index is quicker."""
-        if len(self.votes) * (self.size**2 + DENSE_ROW_OVERHEAD) > MOST_DENSE_WORK:
+        if (1 + len(self.votes)) * (self.size**2 + DENSE_ROW_OVERHEAD) > MOST_DENSE_WORK:
             return None
         matrix = self._model_rows(self.votes.model_a, self.votes.model_b)
         for block in self.blocks():
@@ -142,9 +162,11 @@ class Design:
         return matrix
 
     def dense_rows(self, rows: Tensor) -> Tensor:
-        """The rows x of these votes, as (rows, parameters), in a design of one section."""
+        """The rows x of these votes, as (rows, parameters)."""
         matrix = self._model_rows(self.votes.model_a[rows], self.votes.model_b[rows])
-        matrix[:, self.terms(0)] = self.columns[:, rows].T
+        for section, (start, stop) in enumerate(pairwise(self.section_starts)):
+            is_inside = (rows >= start) & (rows < stop)
+            matrix[:, self.terms(section)] = (self.columns[:, rows] * is_inside).T
         return matrix
 
     def _model_rows(self, model_a: Tensor, model_b: Tensor) -> Tensor:
@@ -159,8 +181,8 @@ class Design:
 
     def terms(self, section: int) -> slice:
         """Where a section's coefficients lie in θ."""
-        start = self.num_models + section * len(self.columns)
-        return slice(start, start + len(self.columns))
+        start = self.num_models + section * self.num_controls
+        return slice(start, start + self.num_controls)
 
     @cached_property
     def _blocks(self) -> list[Block]:
@@ -210,7 +232,7 @@ class Design:
 
     def _take(self, rows: Tensor, votes: Votes, starts: tuple[int, ...]) -> Self:
         """A design of the given `rows` of `votes`, with sections that begin at `starts`."""
-        columns = self.columns.new_empty(len(self.columns), len(rows))
+        columns = self.columns.new_empty(self.num_controls, len(rows))
         for column, taken in zip(self.columns, columns, strict=True):
             torch.index_select(column, 0, rows, out=taken)
         pair = self.pair.index_select(0, rows)

@@ -11,7 +11,7 @@ from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.newton import Optimum, minimise
 from evenhand_server.stats.objective import Objective
 from evenhand_server.stats.prompt_effects import PromptEffects
-from evenhand_server.stats.short_cuts import as_count_table, warm_start
+from evenhand_server.stats.short_cuts import by_counts, warm_start
 from evenhand_server.stats.structure import find_structure
 from evenhand_server.stats.votes import Votes
 
@@ -43,7 +43,7 @@ class Fitted:
         """θ with provisional models left out of each group's centre, which they would drag far."""
         structure, theta = self.objective.structure, self.optimum.theta.clone()
         if structure.connections.has_provisional:
-            theta[: self.design.num_models] -= structure.settled_means @ self.utilities
+            theta[: self.design.num_models] -= structure.connections.settled_mean(self.utilities)
         return theta
 
     @property
@@ -110,7 +110,7 @@ def fit(
         return problem
 
     # `minimise(objective, zeros)` finds the same optimum. The two short cuts only save time.
-    compact = as_count_table(objective) if len(columns) == 0 else objective
+    compact = by_counts(objective)
     optimum = minimise(compact, warm_start(compact))
 
     if prompt_effects_around is not None and problem.clusters:
@@ -119,13 +119,16 @@ def fit(
     if ridge == 0 and objective.structure.connections.never_lost:
         # No finite optimum exists, however flat the loss has become.
         optimum = replace(optimum, converged=False)
-    return replace(problem, objective=objective, optimum=replace(optimum, factor=None))
+    optimum = Optimum(optimum.theta, optimum.iterations, optimum.converged)  # Frees the factor.
+    return Fitted(objective, optimum, problem.rows, problem.clusters)
 
 
 def _rows_to_fit(votes: Votes, per_judge: bool) -> Tensor | None:
     """The indices of the votes that count, sorted by judge if asked. None means all, as given."""
-    counted = votes.counted()
     if per_judge and votes.judge is not None:
-        kept = counted.nonzero()[:, 0]
+        kept = votes.counted().nonzero()[:, 0]
         return kept[votes.judge[kept].argsort(stable=True)]
+    if votes.weight is None and not votes.has_abstentions:
+        return None
+    counted = votes.counted()
     return None if counted.all() else counted.nonzero()[:, 0]

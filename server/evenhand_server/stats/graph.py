@@ -1,9 +1,13 @@
-"""Who can be compared with whom, from the table of wins."""
+"""Who can be compared with whom, from who beat whom."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 
@@ -28,60 +32,82 @@ class Connections:
     def has_provisional(self) -> bool:
         return bool(self.provisional.any())
 
+    @cached_property
+    def sizes(self) -> Tensor:
+        """For each model, how many models its group has."""
+        return self.group.bincount().index_select(0, self.group)
 
-def find_connections(beat: Tensor) -> Connections:
-    """Find the groups and the one-sided records in a (models, models) mask.
+    @cached_property
+    def is_one_group(self) -> bool:
+        return not self.group.any()
 
-    `beat[i, j]` says that model i took some share of a vote from model j.
-    """
-    size, device = len(beat), beat.device
-    group = torch.zeros(size, dtype=torch.long, device=device)
-    provisional = torch.zeros_like(group, dtype=torch.bool)
-    if not size:
-        return Connections(group, [], [], provisional, group)
-    pivot = int(beat.sum(1).argmax())
-    core = _reached(beat, pivot) & _reached(beat.T, pivot)
-    if core.all():
-        return Connections(group, [], [], provisional, group)
+    def group_mean(self, values: Tensor) -> Tensor:
+        """From a value or a row for each model, the mean of its group's, to be broadcast."""
+        if self.is_one_group:
+            return values.mean(0)
+        totals = torch.zeros_like(values).index_add_(0, self.group, values)
+        return totals.index_select(0, self.group) / self.sizes.view(-1, *[1] * (values.dim() - 1))
 
-    # Only unusual sets get here, and the core, which holds most edges, goes in as one node.
-    import networkx as nx
+    def settled_mean(self, values: Tensor) -> Tensor:
+        """For each model, the mean value of those in its group that are not provisional."""
+        is_settled = (~self.provisional).double()
+        return self.group_mean(values * is_settled) / self.group_mean(is_settled)
 
-    core_models = core.nonzero()[:, 0].tolist()
-    node = torch.where(core, pivot, torch.arange(size, device=device))
-    graph = nx.DiGraph()
-    graph.add_nodes_from(node.tolist())
-    graph.add_edges_from(node[(beat & ~(core[:, None] & core)).nonzero()].tolist())
-    strong = nx.condensation(graph)
-    members = {
-        part: sorted(m for n in nodes for m in (core_models if n == pivot else [n]))
-        for part, nodes in strong.nodes(data="members")
-    }
-    groups = []
-    for parts in nx.weakly_connected_components(strong):
-        groups.append(sorted(model for part in parts for model in members[part]))
-        bulk = max(sorted(members[part] for part in parts), key=len)
-        if len(bulk) > 1:
-            provisional[group.new_tensor(sorted({*groups[-1]} - {*bulk}))] = True
-    met = (beat.any(0) | beat.any(1)).tolist()
-    groups.sort(key=lambda models: (-len(models), not met[models[0]], models))
-    for number, models in enumerate(groups):
-        group[torch.tensor(models, device=device)] = number
+    def centre(self, model: int) -> Tensor:
+        """The share of each model in `settled_mean` for this one."""
+        shares = ((self.group == self.group[model]) & ~self.provisional).double()
+        return shares / shares.sum()
+
+    @cached_property
+    def group_means(self) -> Tensor:
+        """`group_mean` as a matrix, for where the models are few."""
+        return (self.group[:, None] == self.group).double().div_(self.sizes)
+
+
+def connections_in_table(beat: Tensor) -> Connections:
+    """As `find_connections`, where `beat[i, j]` is the share of votes that i took from j."""
+    if len(beat):
+        # Usually one model reaches all, and all reach it, by two wins. That takes few calls to see.
+        pivot = int(beat.count_nonzero(1).argmax())
+        out, back = beat[pivot], beat[:, pivot]
+        if out.addmv(beat.T, out).minimum(back.addmv(beat, back)).all():
+            group = torch.zeros_like(out, dtype=torch.long)
+            return Connections(group, [], [], group.bool(), group)
+    return find_connections(len(beat), *beat.nonzero().T)
+
+
+def find_connections(size: int, winners: Tensor, losers: Tensor) -> Connections:
+    """The groups and one-sided records of `size` models, where each winner took some share of a
+    vote from its loser."""
+    from scipy.sparse import coo_array, csgraph  # Slow to import, and seldom needed.
+
+    i, j = winners.cpu().numpy(), losers.cpu().numpy()
+    graph = coo_array((np.ones(len(i)), (i, j)), shape=(size, size)).tocsr()
+    count, tied = csgraph.connected_components(graph, connection="strong")
+    crosses = tied[i] != tied[j]
+    above, below = tied[i[crosses]], tied[j[crosses]]
+    between = coo_array((np.ones(len(above)), (above, below)), shape=(count, count))
+    linked = csgraph.connected_components(between, directed=False)[1][tied]
+
+    # The models in order of precedence: in a larger set, then with votes, then by id.
+    is_idle = np.bincount(np.concatenate([i, j]), minlength=size) == 0
+    group_size, tied_size = np.bincount(linked)[linked], np.bincount(tied)[tied]
+    order = np.lexsort((is_idle, -group_size))
+    group = np.unique(linked[order], return_index=True)[1].argsort().argsort()[linked]
+    order = np.argsort(-tied_size, stable=True)
+    of_bulk = order[np.unique(group[order], return_index=True)[1]][group]
+    provisional = (tied != tied[of_bulk]) & (tied_size[of_bulk] > 1)
+
+    def members(parts: NDArray[Any]) -> list[list[int]]:
+        found = defaultdict(list)
+        for model in np.flatnonzero(np.isin(tied, parts)).tolist():
+            found[tied[model]].append(model)
+        return list(found.values())
+
+    def tensor(array: NDArray[Any]) -> Tensor:
+        return torch.from_numpy(array).to(winners.device)
+
+    never_lost, never_won = members(np.setdiff1d(above, below)), members(np.setdiff1d(below, above))
     return Connections(
-        group,
-        sorted(members[p] for p in strong if strong.out_degree(p) and not strong.in_degree(p)),
-        sorted(members[p] for p in strong if strong.in_degree(p) and not strong.out_degree(p)),
-        provisional,
-        group.new_tensor([strong.graph["mapping"][n] for n in node.tolist()]),
+        tensor(group), never_lost, never_won, tensor(provisional), tensor(tied).long()
     )
-
-
-def _reached(edges: Tensor, start: int) -> Tensor:
-    """A mask of the nodes that can be reached from `start`, where `edges[i, j]` leads i to j."""
-    reached = torch.zeros_like(edges[0])
-    reached[start] = True
-    frontier = reached.clone()
-    while frontier.any():
-        frontier = edges[frontier].any(0) & ~reached
-        reached |= frontier
-    return reached

@@ -10,7 +10,9 @@ from torch import Tensor
 
 from evenhand_server.stats.covariance import Covariance
 from evenhand_server.stats.fit import Fitted
-from evenhand_server.stats.profile import Profile
+from evenhand_server.stats.graph import Connections
+from evenhand_server.stats.local_profile import LocalProfile
+from evenhand_server.stats.profile import BUDGET, Profile
 from evenhand_server.stats.prompt_effects import PromptEffects
 from evenhand_server.stats.student import Z, t_critical
 from evenhand_server.stats.tensors import spans
@@ -27,12 +29,12 @@ FLOOR_FADE = 3
 DISSENT_DIVISOR = 4
 # Each of an interval's two profile bounds takes about eight refits.
 REFITS_PER_INTERVAL = 16
+# Contrasts to profile together, which bounds their memory.
+CONTRASTS_AT_ONCE = 256
 # Keeps a rate of exactly 0 or 1 from dividing by zero, and can be squared without underflow.
 LEAST_RATE_SLOPE = 1e-100
 # Models to compare with all others at once, which bounds memory and the wait for a stop.
 RANK_STRIP_ROWS = 256
-# Utilities closer than this differ only by rounding.
-EQUAL_UTILITIES = 1e-9
 # Past this many parameters, their covariance would be most of a result.
 MOST_KEPT_PARAMETERS = 100
 
@@ -57,6 +59,11 @@ class Interval(NamedTuple):
         """The interval of factor·x + shift, for a `factor` that is not negative."""
         estimate, error, low, high = (part * factor for part in self)
         return Interval(estimate + shift, error, low + shift, high + shift)
+
+    def replace(self, where: Tensor, low: Tensor, high: Tensor) -> None:
+        """Overwrite some bounds, and take their error from their width."""
+        self.low[where], self.high[where] = low, high
+        self.standard_error[where] = (high - low) / (2 * Z)
 
     def as_rate(self, lopsided: Tensor) -> "Interval":
         """The interval of σ(x). Where it is `lopsided`, the error is taken from its width."""
@@ -139,7 +146,15 @@ class Intervals:
 
     @cached_property
     def _profile(self) -> Profile:
-        return Profile(self._fitted, self._covariance.model_based)
+        """The cheaper of the two."""
+        covariance = self._covariance.model_based
+        plain = Profile(self._fitted, lambda contrasts: contrasts @ covariance)
+        if isinstance(self._fitted.objective, PromptEffects):
+            return plain
+        return min(plain, LocalProfile(self._fitted, covariance), key=lambda p: p.refit_cost)
+
+    def _can_afford(self, refits: int) -> bool:
+        return self._may_profile and refits > 0 and refits * self._profile.refit_cost <= BUDGET
 
     def parameters(self) -> Interval:
         """Intervals for the centred utilities and then the coefficients, in natural units."""
@@ -156,7 +171,7 @@ class Intervals:
         if len(self._theta) > MOST_KEPT_PARAMETERS:
             return None
         natural = structure.scale.diag()
-        natural[:models, :models] -= structure.settled_means
+        natural[:models, :models] -= _settled_means(structure.connections)
         return natural @ self._covariance.robust @ natural.T
 
     def against(
@@ -182,6 +197,7 @@ class Intervals:
         all those that are clearly worse.
         """
         utility, size = self._fitted.utilities, len(self._group)
+        critical = usual_boundary(self._covariance.prompts[:size])
         # above[i, j] says that model i is clearly better than model j.
         same_group = self._group[:, None] == self._group
         above, doubtful = torch.zeros_like(same_group), torch.zeros_like(same_group)
@@ -189,14 +205,18 @@ class Intervals:
             self._fitted.design.monitor.check()
             spread = self._differences(self._models[rows, None], self._models)
             gap = utility[rows, None] - utility
-            above[rows] = gap > spread.critical * spread.standard_error
+            # A pair has the prompts of its model with fewer, and so the larger critical value.
+            above[rows] = gap > critical[rows, None].maximum(critical) * spread.standard_error
             doubtful[rows] = spread.separated & (gap > 0)
         above &= same_group
         doubtful &= same_group
-        if self._may_profile and Profile.affordable(self._fitted, 2 * int(doubtful.sum())):
-            for i, j in doubtful.nonzero():
-                rise = self._profile.rise(self._contrast(int(i), int(j)), 0.0)
-                above[i, j] = self._differences(i, j).telling_rise < rise
+        if self._can_afford(2 * int(doubtful.count_nonzero())):
+            for pairs in torch.split(doubtful.nonzero(), CONTRASTS_AT_ONCE):
+                i, j = pairs.T
+                contrasts = self._fitted.design.zeros(len(pairs), len(self._theta))
+                contrasts.scatter_(1, i[:, None], 1).scatter_(1, j[:, None], -1)
+                rises = self._profile.rises_at_zero(contrasts)
+                above[i, j] = self._differences(i, j).telling_rise < rises
         return 1 + above.sum(0), same_group.sum(1) - above.sum(1)
 
     def _rate_logits(self, gap: Interval, spread: Spread, baseline: int) -> Interval:
@@ -226,8 +246,8 @@ class Intervals:
         if not structure.connections.has_provisional:
             return variances
         # Each utility's covariance with its centre, and then that centre's own variance.
-        shared = (structure.settled_means * covariance[:models, :models]).sum(1)
-        of_centre = structure.settled_means @ shared
+        shared = (_settled_means(structure.connections) * covariance[:models, :models]).sum(1)
+        of_centre = structure.connections.settled_mean(shared)
         return torch.cat([variances[:models] - 2 * shared + of_centre, variances[models:]])
 
     def _differences(self, i: Tensor, j: Tensor) -> Spread:
@@ -253,7 +273,9 @@ class Intervals:
         if against is not None:
             contrast[against] = -1
         elif index < len(self._group):
-            contrast[: len(self._group)] = -self._fitted.objective.structure.settled_means[index]
+            contrast[: len(self._group)] = -self._fitted.objective.structure.connections.centre(
+                index
+            )
         contrast[index] += 1
         return contrast
 
@@ -264,17 +286,14 @@ class Intervals:
 
         If that would cost more than the profile's budget, the far wider Wald bounds stay.
         """
-        indices = chosen.nonzero()[:, 0].tolist()
-        refits = REFITS_PER_INTERVAL * len(indices)
-        if not (self._may_profile and Profile.affordable(self._fitted, refits)):
-            return
-        for index in indices:
-            contrast, rise = self._contrast(index, against), float(spread.telling_rise[index])
-            low, high = (self._profile.bound(contrast, rise, side) for side in (-1, 1))
-            interval.low[index], interval.high[index] = low, high
-            interval.standard_error[index] = (high - low) / (2 * Z)
+        indices = chosen.nonzero()[:, 0]
+        if self._can_afford(REFITS_PER_INTERVAL * len(indices)):
+            for part in torch.split(indices, CONTRASTS_AT_ONCE):
+                contrasts = torch.stack([self._contrast(n, against) for n in part.tolist()])
+                interval.replace(part, *self._profile.bounds(contrasts, spread.telling_rise[part]))
 
 
-def ranks(utility: Tensor, group: Tensor) -> Tensor:
-    """Places within each group, from 1. Models equal but for rounding share a place."""
-    return 1 + ((utility > utility[:, None] + EQUAL_UTILITIES) & (group == group[:, None])).sum(1)
+def _settled_means(connections: Connections) -> Tensor:
+    """`Connections.settled_mean` as a matrix."""
+    shares = connections.group_means * ~connections.provisional
+    return shares.div_(shares.sum(1, keepdim=True))

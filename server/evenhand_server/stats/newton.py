@@ -4,12 +4,14 @@ A step is measured by its *reach*: an upper bound on how far it moves any utilit
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from torch import Tensor
 
-from evenhand_server.stats.curvature import STALLED_SHRINK, Curvature
+from evenhand_server.stats.curvature import STALLED_SHRINK, Curvature, SparseCurvature
 from evenhand_server.stats.objective import Objective
+from evenhand_server.stats.sparse_system import NoSolutionError
 
 # A guard against running for ever: even an unbeaten model needs only a few dozen.
 MAX_ITERATIONS = 200
@@ -62,14 +64,14 @@ def minimise(
     a Hessian is singular or the iterations run out.
     """
     theta, last_reach = start, math.nan
-    curvature = Curvature(objective.design, factor)
+    is_sparse = objective.is_sparse and factor is None
+    curvature = SparseCurvature(objective) if is_sparse else Curvature(objective, factor)
     for iteration in range(1, most_iterations + 1):
-        gradient, hessian = objective.derivatives(theta, hessian=curvature.factor is None)
-        curvature.update(theta, gradient, hessian)
-        if curvature.factor is None:
+        gradient = curvature.gradient_at(theta)
+        try:
+            step = _newton_step(curvature.solve, gradient, hold)
+        except NoSolutionError:
             return Optimum(theta, iteration, converged=False)
-
-        step = _newton_step(curvature, gradient, hold)
         reach, decrement = objective.reach(step), float(gradient @ step)
         shrink = reach / last_reach
 
@@ -83,11 +85,13 @@ def minimise(
     return Optimum(theta, most_iterations, converged=False)
 
 
-def _newton_step(curvature: Curvature, gradient: Tensor, hold: Tensor | None) -> Tensor:
+def _newton_step(
+    solve: Callable[[Tensor], Tensor], gradient: Tensor, hold: Tensor | None
+) -> Tensor:
     """H⁻¹·gradient, to be subtracted from θ, less any part that would change hold·θ."""
-    step = curvature.solve(gradient)
+    step = solve(gradient)
     if hold is not None:
-        along = curvature.solve(hold)
+        along = solve(hold)
         step -= along * (hold @ step) / (hold @ along)
     return step
 

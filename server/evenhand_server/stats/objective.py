@@ -1,5 +1,6 @@
 """The penalised cross-entropy that every fit minimises, over scaled parameters."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,9 +10,9 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from evenhand_server.stats.design import Block, Design
+from evenhand_server.stats.sparse_system import SparseSystem
 from evenhand_server.stats.structure import Structure
-from evenhand_server.stats.sums import gram_sum, row_sum
-from evenhand_server.stats.tensors import sum_by
+from evenhand_server.stats.sums import SparseGramSum, gram_sum, row_sum
 
 # Beyond this logit, log(1 + eˣ) equals x in float64. Torch's default of 20 is for float32.
 LINEAR_LOGIT = 40
@@ -29,6 +30,11 @@ class Objective:
     design: Design
     structure: Structure
     ridge: float
+
+    @property
+    def is_sparse(self) -> bool:
+        """Whether `sparse_derivatives` is the quicker way to its Hessian."""
+        return self.design.is_sparse
 
     def natural(self, theta: Tensor) -> Tensor:
         """Convert the solver's scaled θ to utilities and coefficients per unit of a column."""
@@ -73,10 +79,27 @@ class Objective:
         if not information:
             return gradient, None
         matrix, models = self.scaled(information.total()), self.design.num_models
-        matrix[:models, :models] += self.structure.group_means
+        matrix[:models, :models] += self.structure.connections.group_means
         # A dropped term has no data, and stays at zero under any curvature.
         matrix.diagonal().add_(self.ridge).add_(self.structure.scale == 0)
         return gradient, matrix
+
+    def sparse_derivatives(
+        self, theta: Tensor, on_residuals: OnResiduals | None = None
+    ) -> tuple[Tensor, SparseSystem]:
+        """As `derivatives`, with a Hessian that has no dense block."""
+        information, structure = SparseGramSum(self.design), self.structure
+
+        def add(block: Block, residual: Tensor) -> None:
+            p = residual + block.outcome
+            information.add(block, block.weigh(torch.addcmul(p, p, p, value=-1)))
+            if on_residuals:
+                on_residuals(block, residual)
+
+        gradient, _ = self.derivatives(theta, hessian=False, on_residuals=add)
+        gram = information.total(structure.scale)
+        gram.terms.diagonal().add_(structure.scale[self.design.num_models :] == 0)
+        return gradient, SparseSystem(gram, structure.connections, self.ridge, self.design.monitor)
 
     def scaled(self, gram: Tensor) -> Tensor:
         """Convert a sum of x·xᵀ to the solver's scaled parameters, in place, and return it."""
@@ -85,16 +108,13 @@ class Objective:
     def reach(self, step: Tensor) -> float:
         """An upper bound on how far the step moves any utility or logit."""
         models = self.design.num_models
-        moves = (step[models:].abs() * self.structure.largest).view(
-            self.design.num_sections, len(self.design.columns)
-        )
+        if not self.design.num_controls:
+            return 2 * float(torch.linalg.vector_norm(step, math.inf))
+        moves = (step[models:].abs() * self.structure.largest).view(self.design.num_sections, -1)
         return float(2 * step[:models].abs().max() + moves.sum(1).max())
 
     def _penalty_gradient(self, theta: Tensor) -> Tensor:
         """The gradient of the ridge and centring terms. Their value is half its product with θ."""
-        group = self.structure.connections.group
-        models = len(group)
-        gradient = self.ridge * theta
-        sums = sum_by(group, theta[:models], models).index_select(0, group)
-        gradient[:models].addcdiv_(sums, self.structure.group_sizes)
+        models, gradient = self.design.num_models, self.ridge * theta
+        gradient[:models] += self.structure.connections.group_mean(theta[:models])
         return gradient

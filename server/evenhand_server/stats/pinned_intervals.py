@@ -13,6 +13,7 @@ from evenhand_server.stats.intervals import (
     usual_boundary,
 )
 from evenhand_server.stats.pinning import ANCHOR, PinnedFit
+from evenhand_server.stats.ranks import ranges_by_overlap
 from evenhand_server.stats.student import Z
 
 
@@ -65,9 +66,9 @@ class PinnedIntervals:
         return Interval(gap, error, gap - reach, gap + reach)
 
     def rank_ranges(self) -> tuple[Tensor, Tensor]:
-        """As `Intervals.rank_ranges`, by `clearly_above`."""
-        group, above = self._fitted.objective.structure.connections.group, self.clearly_above()
-        return 1 + above.sum(0), group.bincount()[group] - above.sum(1)
+        """As `Intervals.rank_ranges`, by whose intervals overlap."""
+        _, _, low, high = (part[: self._models] for part in self.parameters())
+        return ranges_by_overlap(low, high, self._fitted.objective.structure.connections)
 
     def clearly_above(self) -> Tensor:
         """A (models, models) mask of whose interval lies wholly above whose, in one group."""

@@ -4,6 +4,9 @@ There the sandwich collapses and a Wald interval explodes, but the loss still sa
 the votes rule out (Heinze and Schemper, 2002).
 """
 
+from collections.abc import Callable
+
+import torch
 from torch import Tensor
 
 from evenhand_server.stats.fit import Fitted
@@ -17,6 +20,8 @@ ITERATIONS_PER_REFIT = 5
 ITERATION_OVERHEAD = 10_000
 # Factorising n parameters takes as long as visiting n³ / this many votes for a Hessian.
 FACTORISING_SPEED = 1500
+# A sparse step and its constraint take about as long as this many visits to every vote.
+SPARSE_SOLVE_PASSES = 4
 
 # The first distance tried, in log-odds: about where a long unbroken run of wins has its bound.
 FIRST_DISTANCE = 4.0
@@ -32,51 +37,68 @@ MAX_STEPS = 40
 TOLERANCE = 1e-6
 
 
-class Profile:
-    """The least loss of a fit as a function of one contrast·θ, with the rest of θ refitted.
+# From the values at which to hold the contrasts, to the loss's rise there and its slope.
+Held = Callable[[Tensor], tuple[Tensor, Tensor]]
 
-    A contrast is a vector as long as θ. `covariance` is the fit's model-based one.
+
+class Profile:
+    """The least loss of a fit as a function of a contrast·θ, with the rest of θ refitted.
+
+    Contrasts are the rows of a (contrasts, parameters) matrix. `times_covariance` multiplies such a
+    matrix by the fit's model-based covariance.
     """
 
-    def __init__(self, fitted: Fitted, covariance: Tensor) -> None:
+    def __init__(self, fitted: Fitted, times_covariance: Callable[[Tensor], Tensor]) -> None:
         self._objective, self._theta = fitted.objective, fitted.optimum.theta
-        self._covariance = covariance
-        self._least = self._objective.loss(self._theta)
+        self._times_covariance = times_covariance
 
-    @staticmethod
-    def affordable(fitted: Fitted, refits: int) -> bool:
-        """Whether this many refits stay within `BUDGET`."""
-        size = fitted.design.size
-        one_iteration = (
-            ITERATION_OVERHEAD + len(fitted.design.votes) + size**2 + size**3 / FACTORISING_SPEED
-        )
-        return ITERATIONS_PER_REFIT * refits * one_iteration <= BUDGET
+    @property
+    def refit_cost(self) -> float:
+        """In the units of `BUDGET`."""
+        size, votes = self._objective.design.size, len(self._objective.design.votes)
+        solving = size**2 + size**3 / FACTORISING_SPEED
+        if self._objective.is_sparse:
+            solving = SPARSE_SOLVE_PASSES * (ITERATION_OVERHEAD + votes)
+        return ITERATIONS_PER_REFIT * (ITERATION_OVERHEAD + votes + solving)
 
-    def rise(self, contrast: Tensor, value: float) -> float:
-        """How much higher the least loss is with contrast·θ held at `value`."""
-        return self._refit(contrast, self._theta, value)[1]
+    def rises_at_zero(self, contrasts: Tensor) -> Tensor:
+        """How much higher the least loss is with each contrast held at 0."""
+        return self._holding(contrasts)(contrasts.new_zeros(len(contrasts)))[0]
 
-    def bound(self, contrast: Tensor, rise: float, side: int) -> float:
-        """The value, above (+1) or below (−1) the estimate, at which the loss is `rise` higher."""
-        centre = float(contrast @ self._theta)
-        theta, distance = self._theta, FIRST_DISTANCE
+    def bounds(self, contrasts: Tensor, rise: Tensor) -> Tensor:
+        """As (2, contrasts), the values below and above each estimate with a loss `rise` higher."""
+        contrasts, rise = contrasts.repeat(2, 1), rise.repeat(2)
+        side = rise.new_tensor([-1, 1]).repeat_interleave(len(rise) // 2)
+        held, centre = self._holding(contrasts), contrasts @ self._theta
+        distance = torch.full_like(rise, FIRST_DISTANCE)
+        is_open = torch.ones_like(rise, dtype=torch.bool)
         for _ in range(MAX_STEPS):
-            theta, risen = self._refit(contrast, theta, centre + side * distance)
-            gradient, _ = self._objective.derivatives(theta, hessian=False)
-            slope = side * float(gradient @ contrast / (contrast @ contrast))
+            risen, slope = held((centre + side * distance).where(is_open, torch.nan))
             # The profile is convex, so Newton's steps close in on the bound from outside it.
-            move = (rise - risen) / max(slope, LEAST_SLOPE)
-            distance = min(distance + move, MOST_GROWTH * distance, FARTHEST)
-            if abs(move) < TOLERANCE * distance or distance == FARTHEST:
+            move = ((rise - risen) / (side * slope).clamp(min=LEAST_SLOPE)).where(is_open, 0)
+            distance = (distance + move).minimum(MOST_GROWTH * distance).clamp(max=FARTHEST)
+            is_open &= (move.abs() >= TOLERANCE * distance) & (distance < FARTHEST)
+            if not is_open.any():
                 break
-        return centre + side * distance
+        return (centre + side * distance).view(2, -1)
 
-    def _refit(self, contrast: Tensor, start: Tensor, value: float) -> tuple[Tensor, float]:
-        """Minimise with contrast·θ held at `value`. Returns θ, and the loss above the optimum's."""
-        # Move to the constraint in the direction that the covariance says costs the least loss.
-        along = self._covariance @ contrast
-        start = start + along * (value - contrast @ start) / (contrast @ along)
-        refit = minimise(self._objective, start, tolerance=TOLERANCE, hold=contrast)
-        # A refit that fell short would overstate the rise, so it rules nothing out.
-        rise = self._objective.loss(refit.theta) - self._least if refit.converged else 0.0
-        return refit.theta, rise
+    def _holding(self, contrasts: Tensor) -> Held:
+        """Each refit starts from its contrast's last. A value of NaN asks for none."""
+        thetas, least = [self._theta] * len(contrasts), self._objective.loss(self._theta)
+        directions = self._times_covariance(contrasts)
+
+        def held(values: Tensor) -> tuple[Tensor, Tensor]:
+            rises, slopes = values.new_zeros(2, len(values))
+            for n in values.isfinite().nonzero()[:, 0].tolist():
+                contrast, along = contrasts[n], directions[n]
+                # Move to the constraint in the direction that the covariance says costs least.
+                start = thetas[n] + along * (values[n] - contrast @ thetas[n]) / (contrast @ along)
+                refit = minimise(self._objective, start, tolerance=TOLERANCE, hold=contrast)
+                thetas[n] = refit.theta
+                # A refit that fell short would overstate the rise, so it rules nothing out.
+                rises[n] = self._objective.loss(refit.theta) - least if refit.converged else 0.0
+                gradient, _ = self._objective.derivatives(refit.theta, hessian=False)
+                slopes[n] = gradient @ contrast / (contrast @ contrast)
+            return rises, slopes
+
+        return held

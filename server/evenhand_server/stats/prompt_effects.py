@@ -68,6 +68,11 @@ class PromptEffects(Objective):
         return replace(self, design=design, counts=counts, latest=self.latest.clone())
 
     @property
+    def is_sparse(self) -> bool:
+        """A prompt's effect links all the models that answered it."""
+        return False
+
+    @property
     def _precision(self) -> Tensor:
         """Each prompt's prior precision. A prompt drawn twice has its prior twice."""
         return self.counts.clamp(min=1) / PRIOR_SD**2

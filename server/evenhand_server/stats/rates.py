@@ -1,10 +1,12 @@
 """Win rates before and after adjustment, and an account of the difference."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from evenhand_server.stats.design import Block
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.prompt_effects import PromptEffects, challenger_side
 from evenhand_server.stats.sums import SideTotals
@@ -34,9 +36,18 @@ class WinRates:
     curve: Tensor
 
 
+def _pair_chances(fitted: Fitted) -> Tensor | None:
+    """A short cut: σ(u[a] − u[b]) as a table, where looking it up is right and quicker."""
+    if not fitted.design.tabled or isinstance(fitted.objective, PromptEffects):
+        return None
+    return (fitted.utilities[:, None] - fitted.utilities).sigmoid_()
+
+
 def debiased_probabilities(fitted: Fitted, votes: Votes) -> Tensor:
     """σ(u[a] − u[b]) for every vote given, abstentions too."""
     utility, objective = fitted.utilities, fitted.objective
+    if votes is fitted.design.votes and (chances := _pair_chances(fitted)) is not None:
+        return chances.view(-1).index_select(0, fitted.design.pair)
     gap = utility.index_select(0, votes.model_a).sub_(utility.index_select(0, votes.model_b))
     if isinstance(objective, PromptEffects):
         effects = objective.effects(fitted.optimum.theta)
@@ -51,65 +62,82 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
     that it has of the vote's bias β·x. This is the Aumann-Shapley split, which is the same in any
     order of the controls.
     """
-    design, structure = fitted.design, fitted.objective.structure
-    parameters = fitted.parameters
-    wins = SideTotals(design)
-    changes = [SideTotals(design) for _ in range(len(design.columns))]
+    design, tally = fitted.design, fitted.objective.structure.tally
+    parameters, chances, wins = fitted.parameters, _pair_chances(fitted), SideTotals(design)
+    changes = [SideTotals(design) for _ in range(design.num_controls)]
     # By bin, the weighted sums of Δ, 1, the outcome, and the fitted and debiased probabilities.
     curve = design.zeros(5, CURVE_BINS)
     delta = None if length_difference is None else fitted.in_design_order(length_difference)
     per_bin = 0.0 if delta is None else _bins_per_unit(design.votes, delta)
     for block, logit in fitted.objective.logits(fitted.optimum.theta):
-        terms = parameters[design.terms(block.section), None] * block.columns
-        bias = terms.sum(0)
-        debiased, biased = (logit - bias).sigmoid_(), logit.sigmoid_()
-        wins.add(block, block.weigh(debiased))
-        slope = torch.where(
-            bias.abs() > LEAST_BIAS, (debiased - biased) / bias, biased * (biased - 1)
-        )
-        for totals, term in zip(changes, terms, strict=True):
-            totals.add(block, block.weigh(slope * term))
+        coefficients = parameters[design.terms(block.section)]
+        if chances is None:
+            debiased = logit.addmv(block.columns.T, coefficients, alpha=-1).sigmoid_()
+            wins.add(block, block.weigh(debiased))
+        else:
+            debiased = chances.view(-1).index_select(0, block.pair)
+        biased = logit.sigmoid_()
+        for totals, shift in zip(
+            changes, _shifts(block, coefficients, biased, debiased), strict=True
+        ):
+            totals.add(block, block.weigh(shift))
         if delta is not None and per_bin:
             lengths = delta[block.rows]
             bins = (lengths * per_bin).add_(CURVE_BINS / 2).clamp_(0, CURVE_BINS - 1).long()
             summed = (lengths, torch.ones_like(lengths), block.outcome, biased, debiased)
             for total, values in zip(curve, summed, strict=True):
-                total.index_add_(0, bins, block.weigh(values))
+                total.scatter_add_(0, bins, block.weigh(values))
 
-    # A model wins p as A and 1 − p as B, so its wins are its count as B plus its net sum of p.
-    appearances, as_b = structure.appearances, structure.met.sum(0)
-    raw_net = structure.won.sum(1) - structure.won.sum(0)
+    net = wins.net()
+    if chances is not None and tally.table:
+        net = (expected := tally.table.met * chances).sum(1) - expected.sum(0)
     moved = design.zeros(len(changes), design.num_models)
     for row, totals in zip(moved, changes, strict=True):
-        row.copy_(ratio(totals.net(), appearances))
+        row.copy_(totals.net())
     curve = curve[:, curve[1] > 0]
     means = curve / curve[1]
     means[1] = curve[1]
-    return WinRates(
-        ratio(as_b + raw_net, appearances, 0.5).clamp(0, 1),
-        ratio(as_b + wins.net(), appearances, 0.5).clamp(0, 1),
-        moved,
-        means.T,
-    )
+    # A model wins p as A and 1 − p as B, so its wins are its count as B plus its net sum of p.
+    raw, adjusted = ratio(torch.stack([tally.wins, tally.as_b + net]), tally.appearances, 0.5)
+    return WinRates(raw.clamp(0, 1), adjusted.clamp(0, 1), ratio(moved, tally.appearances), means.T)
+
+
+def _shifts(block: Block, coefficients: Tensor, biased: Tensor, debiased: Tensor) -> list[Tensor]:
+    """For each control, its share of each vote's shift from `biased` to `debiased`."""
+    if len(coefficients) < 2:
+        return [debiased - biased] * len(coefficients)
+    terms = coefficients[:, None] * block.columns
+    bias = terms.sum(0)
+    slope = torch.where(bias.abs() > LEAST_BIAS, (debiased - biased) / bias, biased * (biased - 1))
+    return list(terms.mul_(slope))
 
 
 def _bins_per_unit(votes: Votes, delta: Tensor) -> float:
     """The curve's bins per unit of Δ, or 0 if Δ is all zero. The outer two take any overflow."""
-    rms = float(delta.norm()) / max(len(votes), 1) ** 0.5
+    rms = (float(delta @ delta) / max(len(votes), 1)) ** 0.5
     return CURVE_BINS / (2 * CURVE_SPAN * rms) if rms else 0.0
 
 
-def one_sided_share(fitted: Fitted, far: Tensor) -> Tensor:
-    """For each model, the larger of the shares of its votes where it is far longer and far shorter.
+def mostly_one_sided(
+    fitted: Fitted, far: Callable[[slice | Tensor], Tensor], share: float
+) -> Tensor:
+    """A mask of the models that are far longer, or far shorter, in over `share` of their votes.
 
-    `far` has an entry for each vote given: +1 where A is far longer, −1 where B is, and otherwise
-    0.
+    `far` gives for some rows of the votes +1 where A is far longer, −1 where B is, and otherwise 0.
     """
-    far = fitted.in_design_order(far)
-    signed, either = SideTotals(fitted.design), SideTotals(fitted.design)
-    for block in fitted.design.blocks():
-        values = block.weigh(far[block.rows].double())
-        signed.add(block, values)
-        either.add(block, values.abs())
-    as_a, as_b = either.sides()
-    return ratio((as_a + as_b + signed.net().abs()) / 2, fitted.objective.structure.appearances)
+    design, appearances = fitted.design, fitted.objective.structure.appearances
+    # The weight of each model's votes in which it is not far longer, and not far shorter.
+    not_longer, not_shorter = exceptions = design.zeros(2, design.num_models)
+    found = appearances > 0
+    for block in design.blocks():
+        side = far(block.rows if fitted.rows is None else fitted.rows[block.rows])
+        a_not_longer, b_not_longer = (
+            block.weigh(is_so.double()) for is_so in (side < 1, side > -1)
+        )
+        a, b = block.model_a.long(), block.model_b.long()
+        not_longer.scatter_add_(0, a, a_not_longer).scatter_add_(0, b, b_not_longer)
+        not_shorter.scatter_add_(0, a, b_not_longer).scatter_add_(0, b, a_not_longer)
+        found = ratio(appearances - exceptions.amin(0), appearances) > share
+        if not found.any():  # As a rule, the first few blocks clear every model.
+            break
+    return found

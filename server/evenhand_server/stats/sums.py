@@ -8,6 +8,7 @@ from typing import Protocol
 from torch import Tensor
 
 from evenhand_server.stats.design import Block, Design
+from evenhand_server.stats.sparse_gram import SparseGram
 
 
 class Sum(Protocol):
@@ -91,7 +92,7 @@ class _RowSumByIndex:
 
     def add(self, block: Block, values: Tensor) -> None:
         self._models.add(block, values)
-        if len(block.columns):
+        if self._design.num_controls:
             self._sum[self._design.terms(block.section)].addmv_(block.columns, values)
 
     def total(self) -> Tensor:
@@ -99,36 +100,71 @@ class _RowSumByIndex:
         return self._sum
 
 
-class _GramByIndex:
-    """Σ v·x·xᵀ in three parts: models by models, controls by models, and controls by controls.
-
-    The first is the graph Laplacian of the pairs' totals. Of the last, only the lower half is
-    summed.
-    """
+class _TermSums:
+    """The parts of Σ v·x·xᵀ that involve a control. Of controls by controls, only the lower half is
+    summed."""
 
     def __init__(self, design: Design) -> None:
-        self._design = design
-        self._pairs = design.zeros(design.num_models, design.num_models)
-        self._crossed = [SideTotals(design) for _ in range(len(design.columns))]
-        self._controls = design.zeros(design.num_sections, len(self._crossed), len(self._crossed))
+        self._design, count = design, design.num_controls
+        self._crossed = [SideTotals(design) for _ in range(count)]
+        self._controls = design.zeros(design.num_sections, count, count)
 
     def add(self, block: Block, values: Tensor) -> None:
-        self._pairs.view(-1).scatter_add_(0, block.pair, values)
         for control, totals in enumerate(self._crossed):
             weighted, so_far = block.columns[control] * values, slice(control + 1)
             totals.add(block, weighted)
             self._controls[block.section, control, so_far].addmv_(block.columns[so_far], weighted)
 
+    def rows(self) -> Tensor:
+        """The sum's last rows, as (terms, parameters)."""
+        design, models, count = self._design, self._design.num_models, len(self._crossed)
+        rows = design.zeros(design.size - models, design.size)
+        for control, totals in enumerate(self._crossed):
+            as_a, as_b = totals.by_section()
+            rows[control::count, :models] = as_a - as_b
+        for section, controls in enumerate(self._controls + self._controls.tril(-1).mT):
+            rows[section * count : (section + 1) * count, design.terms(section)] = controls
+        return rows
+
+
+class _GramByIndex:
+    """Σ v·x·xᵀ. Its models' block is the graph Laplacian of the pairs' totals."""
+
+    def __init__(self, design: Design) -> None:
+        self._design, self._terms = design, _TermSums(design)
+        self._pairs = design.zeros(design.num_models, design.num_models)
+
+    def add(self, block: Block, values: Tensor) -> None:
+        self._pairs.view(-1).scatter_add_(0, block.pair, values)
+        self._terms.add(block, values)
+
     def total(self) -> Tensor:
-        """Assemble the three parts into one symmetric matrix."""
         design, models = self._design, self._design.num_models
         gram = design.zeros(design.size, design.size)
         laplacian = gram[:models, :models].sub_(self._pairs).sub_(self._pairs.T)
         laplacian.diagonal().zero_().sub_(laplacian.sum(1))
-        for control, totals in enumerate(self._crossed):
-            as_a, as_b = totals.by_section()
-            gram[models + control :: len(self._crossed), :models] = as_a - as_b
+        gram[models:] = self._terms.rows()
         gram[:models, models:] = gram[models:, :models].T
-        for section, controls in enumerate(self._controls + self._controls.tril(-1).mT):
-            gram[design.terms(section), design.terms(section)] = controls
         return gram
+
+
+class SparseGramSum:
+    """The same sum, with no dense (models, models) block."""
+
+    def __init__(self, design: Design) -> None:
+        self._design, self._terms = design, _TermSums(design)
+        self._weights = design.zeros(len(design.links.rows))
+
+    def add(self, block: Block, values: Tensor) -> None:
+        for entries in self._design.links.of_votes[:, block.rows]:
+            self._weights.scatter_add_(0, entries, values)
+        self._terms.add(block, values)
+
+    def total(self, scale: Tensor | None = None) -> SparseGram:
+        """With `scale`, in the solver's scaled parameters."""
+        links, models, rows = self._design.links, self._design.num_models, self._terms.rows()
+        if scale is not None:
+            rows *= scale * scale[models:, None]
+        weights = self._weights.index_fill_(0, links.diagonal, 0)
+        crossed = rows[:, :models].T.contiguous()
+        return SparseGram(links, weights, links.row_sums(weights), crossed, rows[:, models:])

@@ -23,6 +23,11 @@ def descent_block_rows(device: torch.device) -> int:
     return 2 * block_rows(device)
 
 
+def batching_pays(device: torch.device) -> bool:
+    """A CPU does better a fit at a time, which stays in its cache and skips votes of no weight."""
+    return device.type != "cpu"
+
+
 def spans(start: int, stop: int, step: int) -> Iterator[slice]:
     """Consecutive slices of at most `step` that cover `start` up to `stop`."""
     for first in range(start, stop, step):

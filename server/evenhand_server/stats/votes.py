@@ -1,6 +1,8 @@
 """A set of votes as tensors."""
 
+import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 from torch import Tensor
@@ -37,6 +39,10 @@ class Votes:
             if isinstance(column, Tensor)
         }
         return replace(self, **taken)  # type: ignore[arg-type]
+
+    @cached_property
+    def has_abstentions(self) -> bool:
+        return math.isnan(self.outcome.sum())  # Far quicker than a mask.
 
     def counted(self) -> Tensor:
         """A mask of the votes that count: those with an outcome and a weight above 0."""

@@ -11,12 +11,16 @@ SMALL_WORK = 10_000
 # A result under this needs no room of its own: a share of Redis is kept free for such.
 SMALL_RESULT_BYTES = 64 << 10
 MODEL_BYTES = 500
+# Counted in votes, what each of very many models costs.
+SPARSE_MODEL_WORK = 2_000
 
 
 def size_class(kind: Kind, fit: FitTask, catalog: Catalog) -> int:
     """From 0. Each class takes about four times as long as the one before."""
     fits = 1 + fit.bootstrap + fit.steps / 20 + (len(catalog.judges) if kind is AUDIT else 0)
-    work = fits * (catalog.vote_count + _models(catalog) ** 2)
+    work = fits * (
+        catalog.vote_count + min(_models(catalog) ** 2, SPARSE_MODEL_WORK * _models(catalog))
+    )
     return max(0, math.ceil(math.log(max(work, 1) / SMALL_WORK, 4)))
 
 

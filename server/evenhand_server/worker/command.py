@@ -15,7 +15,7 @@ import uvloop
 from evenhand._core.checks import check_range
 from evenhand._core.errors import ServiceError
 from evenhand.v1.jobs_pb2 import Worker
-from evenhand_server.analysis.run import choose_device
+from evenhand_server.analysis.devices import choose_device
 from evenhand_server.logs import configure_logs
 from evenhand_server.runtime import on_stop_signals, serve_metrics
 from evenhand_server.store.attempts import heartbeat, retire
@@ -39,18 +39,18 @@ def run_worker(
 ) -> None:
     check_range("--lease", lease, 1, 86_400)
     check_range("--threads", threads, 1, 1024)
-    chosen = choose_device(device)
+    choose_device(device)  # Refuses one that is not there.
     configure_logs(log_format)
     torch.set_num_threads(threads)
     serve_metrics(metrics, REGISTRY)
     gc.freeze()  # Or each full collection walks all of torch, in the middle of a job.
-    uvloop.run(_work(redis, namespace, chosen, lease))
+    uvloop.run(_work(redis, namespace, device, lease))
 
 
-async def _work(url: str, namespace: str, device: torch.device, lease: float) -> None:
+async def _work(url: str, namespace: str, device: str, lease: float) -> None:
     # A restarted container has the same host name and process id, but must not seem the same.
     name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
-    identity = Worker(name=name, device=str(device))
+    identity = Worker(name=name, device=str(choose_device(device)))
     identity.start_time.GetCurrentTime()
     draining, done = asyncio.Event(), asyncio.Event()
 
@@ -63,7 +63,7 @@ async def _work(url: str, namespace: str, device: torch.device, lease: float) ->
     async with connect(url, namespace, min(READ_TIMEOUT, lease)) as connection:
         on_stop_signals(stop)
         beating = asyncio.create_task(_beat(connection, identity, done))
-        log.info("Worker %s ready on %s", name, device, extra={"device": str(device)})
+        log.info("Worker %s ready on %s", name, identity.device, extra={"device": identity.device})
         try:
             await Runner(connection, identity, device, lease).work(draining)
         finally:

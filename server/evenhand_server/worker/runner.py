@@ -17,7 +17,8 @@ from evenhand._core.wire import Columns, from_chunk, join, to_chunks
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Failure, Progress, Worker
 from evenhand.v1.results_pb2 import ResultColumns
-from evenhand_server.analysis.run import analyse, is_out_of_memory
+from evenhand_server.analysis.devices import is_out_of_memory
+from evenhand_server.analysis.run import analyse
 from evenhand_server.stats.monitor import Monitor, StoppedError
 from evenhand_server.store.attempts import Assignment, Attempt
 from evenhand_server.store.connection import Connection
@@ -31,9 +32,7 @@ RETRY_SECONDS = 0.25
 
 
 class Runner:
-    def __init__(
-        self, connection: Connection, identity: Worker, device: torch.device, lease: float
-    ) -> None:
+    def __init__(self, connection: Connection, identity: Worker, device: str, lease: float) -> None:
         self._connection, self._identity, self._device = connection, identity, device
         self._lease = lease
         # Solving off the event loop keeps the lease renewed; one thread keeps jobs apart.
@@ -66,8 +65,7 @@ class Runner:
         log.info("Attempt %s", outcome, extra=about | {"outcome": outcome})
 
     def _free_memory(self) -> None:
-        if self._device.type == "cuda":
-            torch.cuda.empty_cache()
+        torch.cuda.empty_cache()  # Does nothing where no GPU is in use.
 
     async def _attempt(self, attempt: Attempt, assignment: Assignment) -> str:
         job = assignment.job
