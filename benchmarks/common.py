@@ -24,6 +24,16 @@ def interleaved(rounds, *contenders):
     return [statistics.median(each[1:]) for each in times], answers
 
 
+def race(card, work, peer, ours, theirs, target=None, tolerance=1e-5, rounds=5):
+    (our_time, their_time), answers = interleaved(rounds, ours, theirs)
+    gap = abs(answers[0] - answers[1]).max()
+    assert gap <= tolerance, f"{work}: {peer} disagrees by {gap:.1e}"
+    ratio = their_time / our_time
+    figure = f"{1e3 * our_time:,.1f} ms; {peer} {1e3 * their_time:,.1f} ms"
+    figure += f"; {ratio:.1f}x; agree to {gap:.0e}"
+    card.add(work, figure, target and f"{target}x", ratio >= (target or 0))
+
+
 @contextmanager
 def one_core():
     """For every thread of this process, and for the processes that it starts (Linux)."""

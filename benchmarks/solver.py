@@ -8,24 +8,20 @@ import multiprocessing
 import subprocess
 import sys
 
-import numpy as np
 import torch
 
 from benchmarks import solvers
-from benchmarks.common import Scorecard, extra_megabytes, interleaved, one_core, peak_megabytes
+from benchmarks.common import (
+    Scorecard,
+    extra_megabytes,
+    interleaved,
+    one_core,
+    peak_megabytes,
+    race,
+)
 from tests.simulation import arrays
 
 MILLION, MODELS = 1_000_000, 200
-
-
-def race(card, work, peer, ours, theirs, target=None, tolerance=1e-5, rounds=5):
-    (our_time, their_time), answers = interleaved(rounds, ours, theirs)
-    gap = np.abs(answers[0] - answers[1]).max()
-    assert gap <= tolerance, f"{work}: {peer} disagrees by {gap:.1e}"
-    ratio = their_time / our_time
-    figure = f"{1e3 * our_time:,.1f} ms; {peer} {1e3 * their_time:,.1f} ms"
-    figure += f"; {ratio:.1f}x; agree to {gap:.0e}"
-    card.add(work, figure, target and f"{target}x", ratio >= (target or 0))
 
 
 def _memory(contender, votes, models):
@@ -51,7 +47,7 @@ def controls(card, options):
         f"{our_memory:.0f} MB; scikit-learn {memory(solvers.scikit_learn)[0]:.0f} MB",
     )
     with solvers.arena_rank(options.arena_python, MILLION, MODELS, 4) as (arena, its_memory):
-        race(card, work, "arena-rank", ours, arena, 30, tolerance=1e-2)
+        race(card, work, "arena-rank", ours, arena, 45, tolerance=1e-2)
     ratio = its_memory / our_memory
     card.add(
         "  extra memory", f"arena-rank {its_memory:.0f} MB; 1/{ratio:.0f} of it", "1/8", ratio >= 8
@@ -64,33 +60,6 @@ def peers_on_all_cores(card, options):
     race(card, work, "scikit-learn", ours, solvers.scikit_learn(data, MODELS))
     with solvers.arena_rank(options.arena_python, MILLION, MODELS, 4) as (arena, _):
         race(card, work, "arena-rank", ours, arena, tolerance=1e-2)
-
-
-def end_to_end(card, _):
-    import evenhand as eh
-    from tests.cluster import Cluster
-
-    data = a, b, y, (delta,) = arrays(0, MILLION, MODELS, 1)
-
-    def through(run):
-        result = run(eh.Fit(eh.Comparisons(a, b, y, length_difference=delta)))
-        utility = {int(row.model): row.utility.estimate for row in result.leaderboard}
-        return np.array([*map(utility.get, range(MODELS)), result.length_coefficient])
-
-    peer = solvers.scikit_learn(data, MODELS)
-    race(
-        card, "1M votes, length, run_local", "scikit-learn", lambda: through(eh.run_local), peer, 6
-    )
-    with Cluster() as cluster, cluster.gateway().client() as client:
-        cluster.worker("--device", "cpu").ready()
-        race(
-            card,
-            "1M votes, length, client.run",
-            "scikit-learn",
-            lambda: through(client.run),
-            peer,
-            2,
-        )
 
 
 @one_core()
@@ -107,7 +76,7 @@ def descent(card, _):
 
 
 def no_controls(card, _):
-    for votes, models, target in ((MILLION, MODELS, 10), (1000, 10, None), (100_000, 2000, None)):
+    for votes, models, target in ((MILLION, MODELS, 10), (1000, 10, 1), (100_000, 2000, 2)):
         data = arrays(0, votes, models, 0)
         ours, peer = (
             solvers.ours(data, models, intervals=False),
@@ -121,6 +90,7 @@ def no_controls(card, _):
             peer,
             target,
             1e-3,
+            rounds=max(5, 200_000 // votes),
         )
 
 
@@ -178,6 +148,9 @@ def on_gpu(card, device):
         20,
         1e-9,
     )
+    data = arrays(0, 100_000, MODELS, 4)
+    runs = (solvers.ours(data, MODELS, where, bootstrap=100) for where in (device, "cpu"))
+    race(card, "100 bootstrap fits of 100k votes", "one core", *runs)
     data = arrays(0, 10 * MILLION, MODELS, 1)
     race(
         card,
@@ -191,22 +164,16 @@ def on_gpu(card, device):
     )
 
 
+def cpu_parts():
+    from benchmarks import workloads  # It needs all of Evenhand, which the GPU's part does not.
+
+    own = (controls, peers_on_all_cores, bootstrap, descent, no_controls, scale, start_up)
+    return {part.__name__: part for part in (*workloads.PARTS, *own)}
+
+
 if __name__ == "__main__":
-    parts = {
-        part.__name__: part
-        for part in (
-            controls,
-            peers_on_all_cores,
-            end_to_end,
-            bootstrap,
-            descent,
-            no_controls,
-            scale,
-            start_up,
-        )
-    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--only", nargs="+", metavar="PART", help="such as newcomer")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--arena-python", default=".venv-arena/bin/python")
     options = parser.parse_args()
@@ -214,5 +181,7 @@ if __name__ == "__main__":
     with Scorecard() as card:
         if options.device != "cpu":
             on_gpu(card, options.device)
-        for name in options.only if options.device == "cpu" else ():
-            parts[name](card, options)
+        else:
+            parts = cpu_parts()
+            for name in options.only or parts:
+                parts[name](card, options)

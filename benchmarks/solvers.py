@@ -12,9 +12,8 @@ import torch
 
 from benchmarks.common import ROOT
 from evenhand_server.stats import length_debiased_fit
-from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import fit
-from evenhand_server.stats.intervals import Intervals
+from evenhand_server.stats.uncertainty import find_intervals
 from evenhand_server.stats.votes import Votes
 
 RIDGE = 1e-4
@@ -25,10 +24,12 @@ def ours(data, models, device="cpu", intervals=True, bootstrap=0):
 
     @torch.inference_mode()
     def run():
-        fitted = fit(Votes(models, a, b, y), columns, ridge=RIDGE)
+        fitted = fit(
+            Votes(models, a, b, y), columns, ridge=RIDGE, for_sandwich=intervals and not bootstrap
+        )
         if not intervals:
             return fitted.parameters.cpu().numpy()
-        found = Intervals(fitted, estimate_covariance(fitted, bootstrap))
+        found = find_intervals(fitted, bootstrap=bootstrap)
         found.rank_ranges()
         return torch.stack(found.parameters()[: 2 if bootstrap else 1]).cpu().numpy().squeeze()
 

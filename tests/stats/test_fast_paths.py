@@ -68,7 +68,8 @@ def test_estimates_and_sandwich_equal_the_plain_version(
     monkeypatch.setattr(clusters, "MOST_CELLS_PER_VOTE", 16 if models < 10 else 0)
     monkeypatch.setattr(design, "MOST_DENSE_WORK", 100_000)
     given, columns, x = problem(votes, models, controls, prompts)
-    fitted = fit(given, columns, ridge=0.1)
+    fitted = fit(given, columns, ridge=0.1, for_sandwich=True)
+    assert (fitted.sums is not None) == (votes > 100_000)
     theta, inverse = plain_newton(x, given.outcome.numpy(), 0.1)
     np.testing.assert_allclose(fitted.optimum.theta, theta, atol=1e-8)
 

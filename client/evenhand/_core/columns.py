@@ -103,7 +103,8 @@ def check_values(
     id_counts |= {name: len(getattr(catalog, table)) for name, table in NAME_TABLES.items()}
     for name, column in columns.items():
         if name == "outcome":
-            refuse(name, (column < 0) | (column > 1), _OUTCOMES)
+            if len(column) and not 0 <= column.min() <= column.max() <= 1:
+                refuse(name, (column < 0) | (column > 1), _OUTCOMES)
         elif name in id_counts:
             count = id_counts[name]
             wanted = f"an id from 0 to {count - 1}" if count else "an id, but none is declared"

@@ -48,6 +48,7 @@ def solve(task: FitTask, data: Dataset, monitor: Monitor) -> Solution:
         ridge=task.ridge,
         per_judge=task.per_judge,
         prompt_effects_around=data.models.index(task.baseline) if task.prompt_effects else None,
+        for_sandwich=not task.bootstrap,
         monitor=monitor,
     )
     monitor.report("intervals")

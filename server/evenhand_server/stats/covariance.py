@@ -7,11 +7,10 @@ from torch import Tensor
 
 from evenhand_server.stats.bootstrap import replicates, replicates_in_batches
 from evenhand_server.stats.curvature import factorise
-from evenhand_server.stats.design import Block
 from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.meat import sandwich_sums
 from evenhand_server.stats.objective import Objective
 from evenhand_server.stats.prompt_effects import PromptEffects
-from evenhand_server.stats.sums import gram_sum
 from evenhand_server.stats.tensors import batching_pays, ratio, spans, sum_by
 
 # Rows of the sandwich to multiply at once, so that an order to stop is heard in good time.
@@ -42,8 +41,10 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     objective, theta = fitted.objective, fitted.optimum.theta
     if not fitted.optimum.converged or not len(fitted.design.votes):
         return None
-    meat = None if bootstrap else _Meat(fitted)
-    _, hessian = objective.derivatives(theta, hessian=True, on_residuals=meat.add if meat else None)
+    if bootstrap:
+        hessian, meat = objective.derivatives(theta, hessian=True)[1], None
+    else:
+        _, hessian, meat = fitted.sums or sandwich_sums(objective, fitted.clusters, theta)
     factor = None if hessian is None else factorise(hessian)
     if factor is None:
         return None
@@ -56,7 +57,7 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
         used = 0 if fitted.clusters is None else int((fitted.clusters.sizes > 0).sum())
         # The usual small-sample correction for the number of clusters.
         correction = used / (used - 1) if used > 1 else 1.0
-        robust = _sandwich(fitted, inverse, meat.total()).mul_(correction)
+        robust = _sandwich(fitted, inverse, meat).mul_(correction)
         if isinstance(objective, PromptEffects):
             rate_variances = correction * objective.rate_variances(theta, inverse)
 
@@ -65,28 +66,6 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     inverse[:models, :models] -= objective.structure.connections.group_means / (1 + objective.ridge)
     votes, prompts = evidence(fitted)
     return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
-
-
-class _Meat:
-    """The middle of the sandwich: Σ s·sᵀ over the scores s of prompts or, without any, of votes."""
-
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted, self._residuals = fitted, list[Tensor]()
-        self._by_vote = None if fitted.clusters else gram_sum(fitted.design)
-
-    def add(self, block: Block, residual: Tensor) -> None:
-        """Take in one block's p − y. Blocks must come in the design's order."""
-        if self._by_vote:
-            self._by_vote.add(block, block.weigh(residual.square()))
-        else:
-            self._residuals.append(block.weigh(residual))
-
-    def total(self) -> Tensor:
-        """The sum, as (parameters, parameters) in the solver's scaled units."""
-        if clusters := self._fitted.clusters:
-            return self._fitted.objective.scaled(clusters.gram(torch.cat(self._residuals)))
-        assert self._by_vote
-        return self._fitted.objective.scaled(self._by_vote.total())
 
 
 def _sandwich(fitted: Fitted, inverse: Tensor, meat: Tensor) -> Tensor:

@@ -1,17 +1,18 @@
 """Fits the Bradley-Terry model with controls, p = σ(u[a] − u[b] + β·x), to its optimum."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from torch import Tensor
 
 from evenhand_server.stats.clusters import Clusters
 from evenhand_server.stats.design import Design
+from evenhand_server.stats.meat import Sums
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.newton import Optimum, minimise
 from evenhand_server.stats.objective import Objective
 from evenhand_server.stats.prompt_effects import PromptEffects
-from evenhand_server.stats.short_cuts import by_counts, warm_start
+from evenhand_server.stats.short_cuts import by_counts, minimise_with_sums, warm_start
 from evenhand_server.stats.structure import find_structure
 from evenhand_server.stats.votes import Votes
 
@@ -22,12 +23,14 @@ class Fitted:
 
     `rows` holds the index of each of the design's votes among those given, or is None if the design
     has them all in the given order. `clusters` is None where the votes have no prompts.
+    `sums` are the sandwich's, if the fit's last pass has made them already.
     """
 
     objective: Objective
     optimum: Optimum
     rows: Tensor | None
     clusters: Clusters | None
+    sums: Sums | None = field(default=None, kw_only=True)
 
     @property
     def design(self) -> Design:
@@ -91,13 +94,15 @@ def fit(
     ridge: float,
     per_judge: bool = False,
     prompt_effects_around: int | None = None,
+    for_sandwich: bool = False,
     monitor: Monitor | None = None,
 ) -> Fitted:
     """Find the utilities and coefficients that minimise the penalised cross-entropy of `votes`.
 
     `columns` holds the controls, as (controls, votes). `ridge` weighs ½·|θ|² against the summed
     loss. `per_judge` gives each judge its own coefficients. `prompt_effects_around` is the id of a
-    baseline whose utility may vary by prompt.
+    baseline whose utility may vary by prompt. `for_sandwich` says that one will follow, which can
+    save it a pass over the votes.
 
     The estimates are the result's `parameters`, and `optimum.converged` says whether the optimum
     was reached. Raises `StoppedError` if `monitor` is stopped.
@@ -109,9 +114,13 @@ def fit(
     if not len(problem.design.votes):
         return problem
 
-    # `minimise(objective, zeros)` finds the same optimum. The two short cuts only save time.
+    # `minimise(objective, zeros)` finds the same optimum. The short cuts only save time.
     compact = by_counts(objective)
-    optimum = minimise(compact, warm_start(compact))
+    start, sums = warm_start(compact), None
+    if for_sandwich and compact is objective and prompt_effects_around is None:
+        optimum, sums = minimise_with_sums(objective, problem.clusters, start)
+    else:
+        optimum = minimise(compact, start)
 
     if prompt_effects_around is not None and problem.clusters:
         objective = PromptEffects.around(objective, problem.clusters, prompt_effects_around)
@@ -120,7 +129,7 @@ def fit(
         # No finite optimum exists, however flat the loss has become.
         optimum = replace(optimum, converged=False)
     optimum = Optimum(optimum.theta, optimum.iterations, optimum.converged)  # Frees the factor.
-    return Fitted(objective, optimum, problem.rows, problem.clusters)
+    return Fitted(objective, optimum, problem.rows, problem.clusters, sums=sums)
 
 
 def _rows_to_fit(votes: Votes, per_judge: bool) -> Tensor | None:

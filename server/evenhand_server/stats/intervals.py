@@ -254,7 +254,8 @@ class Intervals:
         """The spread of u[i] − u[j], for tensors of model ids that broadcast together."""
 
         def variance(matrix: Tensor) -> Tensor:
-            return (matrix[i, i] + matrix[j, j] - 2 * matrix[i, j]).clamp(min=0)
+            own = matrix.diagonal()
+            return (own[i] + own[j]).sub_(matrix[i, j], alpha=2).clamp_(min=0)
 
         c = self._covariance
         return Spread(

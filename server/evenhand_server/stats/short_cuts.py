@@ -6,14 +6,19 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from evenhand_server.stats.clusters import Clusters
+from evenhand_server.stats.curvature import factorise
 from evenhand_server.stats.design import SAMPLE_STRIDE
-from evenhand_server.stats.newton import minimise
+from evenhand_server.stats.meat import Sums, sandwich_sums
+from evenhand_server.stats.newton import Optimum, minimise
 from evenhand_server.stats.objective import LINEAR_LOGIT, Objective, OnResiduals
 
 # A firm ridge keeps a model that is unbeaten only in the sample from flying off.
 SAMPLE_RIDGE = 1.0
 # The sample's optimum is itself only near the true one, so a close fit to it would be wasted.
 SAMPLE_TOLERANCE = 0.5
+# Sums that are taken this near to the optimum, in any logit, give errors right to six digits.
+SUMS_TOLERANCE = 4e-6
 # About where the ridge stops an unbeaten model. Only its logarithm matters.
 UNBEATEN_UTILITY = 9
 
@@ -54,6 +59,21 @@ def by_counts(objective: Objective) -> Objective:
     beat, penalty = structure.tally.table.beat, structure.connections.group_means.clone()
     penalty.diagonal().add_(objective.ridge)
     return _CountTable(design, structure, objective.ridge, beat, beat + beat.T, penalty)
+
+
+def minimise_with_sums(
+    objective: Objective, clusters: Clusters | None, start: Tensor
+) -> tuple[Optimum, Sums | None]:
+    """As `minimise`. Where the votes are many, its last pass makes the sandwich's sums too."""
+    if objective.is_sparse or objective.design.sample is None:
+        return minimise(objective, start), None
+    near = minimise(objective, start, tolerance=SUMS_TOLERANCE)
+    sums = sandwich_sums(objective, clusters, near.theta)
+    if near.converged and (factor := factorise(sums.hessian)) is not None:
+        step = torch.cholesky_solve(sums.gradient[:, None], factor)[:, 0]
+        if objective.reach(step) < SUMS_TOLERANCE:
+            return Optimum(near.theta - step, near.iterations + 1, converged=True), sums
+    return minimise(objective, near.theta), None
 
 
 def warm_start(objective: Objective) -> Tensor:
