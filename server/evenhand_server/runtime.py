@@ -1,8 +1,10 @@
 """What the gateway's and the worker's processes share: addresses, signals and metrics."""
 
 import asyncio
+import ctypes
 import ipaddress
 import logging
+import platform
 import signal
 from collections.abc import Callable
 
@@ -43,3 +45,11 @@ def serve_metrics(address: str | None, registry: CollectorRegistry) -> None:
     except OSError as error:
         raise ServiceError(f"cannot serve metrics on {address}: {error.strerror}") from None
     log.info("Serving metrics on http://%s:%d/metrics", host, server.server_port)
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse the last job's memory. Fresh pages cost a third of a large job's time."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 256 << 20)
+        mallopt(mmap_threshold, 32 << 20)

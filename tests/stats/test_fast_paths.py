@@ -17,6 +17,7 @@ from evenhand_server.stats.intervals import Intervals
 from evenhand_server.stats.local_profile import LocalProfile
 from evenhand_server.stats.profile import Profile
 from evenhand_server.stats.ranks import ranges_by_overlap, ranks
+from evenhand_server.stats.rates import win_rates
 from evenhand_server.stats.student import t_critical
 from evenhand_server.stats.votes import Votes
 from tests.simulation import arrays, sigmoid
@@ -84,6 +85,16 @@ def test_estimates_and_sandwich_equal_the_plain_version(
         assert fitted.prompts_by_model.tolist() == (met > 0).sum(0).tolist()
     expected = correction * inverse @ scores.T @ scores @ inverse
     np.testing.assert_allclose(estimate_covariance(fitted).robust, expected, atol=1e-8)
+
+
+def test_win_rates_are_the_same_without_their_short_cuts(monkeypatch):
+    given, columns, _ = problem(100_000, 8, 1)
+    quick = fit(given, columns, ridge=50, for_sandwich=True)
+    monkeypatch.setattr(design.Design, "tabled", False)
+    expected = win_rates(fit(given, columns, ridge=50), columns[0])
+    monkeypatch.undo()
+    assert quick.sums
+    torch.testing.assert_close(vars(win_rates(quick, columns[0])), vars(expected))
 
 
 def test_each_bootstrap_replicate_equals_a_fresh_fit():

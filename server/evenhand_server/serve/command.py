@@ -23,7 +23,7 @@ from evenhand_server.gateway.metrics import REGISTRY
 from evenhand_server.gateway.server import run_gateway
 from evenhand_server.limits import Limits
 from evenhand_server.logs import configure_logs
-from evenhand_server.runtime import on_stop_signals, serve_metrics
+from evenhand_server.runtime import keep_freed_memory, on_stop_signals, serve_metrics
 from evenhand_server.serve.children import Child, supervised
 from evenhand_server.serve.private_redis import private_redis
 from evenhand_server.store.connection import STARTING_SECONDS, connect
@@ -89,6 +89,7 @@ def run_service(
             await stopping.wait()
             log.info("Shutting down")
 
+    keep_freed_memory()
     uvloop.run(serve())
 
 

@@ -64,7 +64,9 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
     """
     design, tally = fitted.design, fitted.objective.structure.tally
     parameters, chances, wins = fitted.parameters, _pair_chances(fitted), SideTotals(design)
-    changes = [SideTotals(design) for _ in range(design.num_controls)]
+    # A short cut for one control: at an exact optimum, fitted wins are real ones less the ridge's.
+    is_implied = design.num_controls == 1 and fitted.sums is not None
+    changes = [SideTotals(design) for _ in range(0 if is_implied else design.num_controls)]
     # By bin, the weighted sums of Δ, 1, the outcome, and the fitted and debiased probabilities.
     curve = design.zeros(5, CURVE_BINS)
     delta = None if length_difference is None else fitted.in_design_order(length_difference)
@@ -77,9 +79,8 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
         else:
             debiased = chances.view(-1).index_select(0, block.pair)
         biased = logit.sigmoid_()
-        for totals, shift in zip(
-            changes, _shifts(block, coefficients, biased, debiased), strict=True
-        ):
+        shifts = _shifts(block, coefficients, biased, debiased) if changes else []
+        for totals, shift in zip(changes, shifts, strict=True):
             totals.add(block, block.weigh(shift))
         if delta is not None and per_bin:
             lengths = delta[block.rows]
@@ -94,6 +95,8 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
     moved = design.zeros(len(changes), design.num_models)
     for row, totals in zip(moved, changes, strict=True):
         row.copy_(totals.net())
+    if is_implied:
+        moved = (tally.as_b + net - tally.wins + fitted.objective.ridge * fitted.utilities)[None]
     curve = curve[:, curve[1] > 0]
     means = curve / curve[1]
     means[1] = curve[1]
@@ -104,8 +107,8 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
 
 def _shifts(block: Block, coefficients: Tensor, biased: Tensor, debiased: Tensor) -> list[Tensor]:
     """For each control, its share of each vote's shift from `biased` to `debiased`."""
-    if len(coefficients) < 2:
-        return [debiased - biased] * len(coefficients)
+    if len(coefficients) == 1:
+        return [debiased - biased]
     terms = coefficients[:, None] * block.columns
     bias = terms.sum(0)
     slope = torch.where(bias.abs() > LEAST_BIAS, (debiased - biased) / bias, biased * (biased - 1))

@@ -38,12 +38,11 @@ local function reclaim(most_attempts, lost)
   for _, id in ipairs(redis.call('SMEMBERS', key('running'))) do
     if field(id, 'state') ~= RUNNING then
       redis.call('SREM', key('running'), id)
-    elseif is_abandoned(id) and tonumber(field(id, 'attempts')) >= tonumber(most_attempts) then
-      conclude(id, FAILED, lost)
     elseif is_abandoned(id) then
       redis.call('SREM', key('running'), id)
       redis.call('HDEL', job(id), 'progress')
-      join_queue(id)
+      local is_spent = tonumber(field(id, 'attempts')) >= tonumber(most_attempts)
+      if is_spent then conclude(id, FAILED, lost) else join_queue(id) end
     end
   end
 end

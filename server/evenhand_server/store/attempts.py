@@ -1,5 +1,6 @@
 """A worker's side of a job: take it, report on it, and end it."""
 
+import math
 import secrets
 import time
 from dataclasses import dataclass
@@ -59,10 +60,13 @@ class Attempt:
         if job.id != self._job_id or not self._input:
             self._job_id, self._input = job.id, [first or b""]
         # A chunk at a time, carrying on after a fault, so that a slow link still gets there.
+        renewed = -math.inf
         while len(self._input) < count:
             chunk = await self._connection.command("lindex", f"input:{job.id}", len(self._input))
             self._input.append(chunk or b"")
-            await self.report(None)
+            if time.monotonic() - renewed > self._lease / 20:
+                renewed = time.monotonic()
+                await self.report(None)
         return Assignment(job, JobHeader.FromString(header), int(job_ms) / 1000, self._input)
 
     async def wait_for_work(self) -> None:

@@ -92,6 +92,12 @@ class Connection:
         with self.redis() as redis:
             return await getattr(redis, name)(self.prefix + key, *arguments, **options)
 
+    async def append(self, key: str, value: bytes, keep_ms: int) -> None:
+        """Add to a list that expires, so that a write which arrives too late leaves nothing."""
+        with self.redis() as redis:
+            key = self.prefix + key
+            await redis.pipeline().rpush(key, value).pexpire(key, keep_ms).execute()
+
     async def close(self) -> None:
         for closing in self._closing:
             closing.cancel()
@@ -103,6 +109,7 @@ class Connection:
             self.url,
             socket_timeout=self.read_timeout,
             socket_connect_timeout=min(2, self.read_timeout),
+            socket_read_size=1 << 20,
             max_connections=48,
             timeout=self.read_timeout,
         )

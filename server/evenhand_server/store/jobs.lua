@@ -135,15 +135,15 @@ local function has_room(bytes)
 end
 
 -- `coming` is the size of this chunk and of those declared to follow it.
-function ops.stage(id, index, chunk, coming, reserve, most_held, upload_ms)
+-- The caller then appends the chunk itself, as passing it through here would copy it twice more.
+function ops.stage(id, index, bytes, coming, reserve, most_held, upload_ms)
   local input = key('input:' .. id)
   if redis.call('LLEN', input) ~= tonumber(index) then return {'lost'} end
   local held = tonumber(redis.call('HGET', key('held'), 'total') or 0)
   if held + coming > tonumber(most_held) then return {'queue_full'} end
   if not has_room(coming + reserve) then return {'redis_full'} end
-  redis.call('RPUSH', input, chunk)
-  redis.call('HINCRBY', key('held'), id, #chunk)
-  redis.call('HINCRBY', key('held'), 'total', #chunk)
+  redis.call('HINCRBY', key('held'), id, bytes)
+  redis.call('HINCRBY', key('held'), 'total', bytes)
   redis.call('ZADD', key('uploads'), now + upload_ms, id)
   return {'ok'}
 end
@@ -166,8 +166,10 @@ end
 function ops.create(id, index, chunk, coming, reserve, most_held, upload_ms, request, digest, ...)
   local earlier = ops.find_request(request, digest)
   if earlier[1] ~= 'new' then return earlier end
-  local staged = ops.stage(id, index, chunk, coming, reserve, most_held, upload_ms)
+  local staged = ops.stage(id, index, #chunk, coming, reserve, most_held, upload_ms)
   if staged[1] ~= 'ok' then return staged end
+  redis.call('RPUSH', key('input:' .. id), chunk)
+  redis.call('PERSIST', key('input:' .. id))
   redis.call('ZREM', key('uploads'), id)
   redis.call('HSET', job(id), 'created', now, 'request', request, 'digest', digest, ...)
   if reserve ~= '0' then redis.call('HSET', key('reserved'), id, reserve) end

@@ -38,7 +38,10 @@ class Upload:
             (status, *_) = await self._connection.call("find_request", self._request, "")
             self._repeat = status != b"new"
         if not self._repeat:
-            self._check(await self._connection.call("stage", *self._chunk(chunk, bytes_to_follow)))
+            index, room = self._staged, self._room_for(chunk, bytes_to_follow)
+            self._check(await self._connection.call("stage", self._id, index, len(chunk), *room))
+            keep_ms = milliseconds(2 * self._limits.upload_seconds)
+            await self._connection.append(f"input:{self._id}", chunk, keep_ms)
 
     async def create(self, last_chunk: bytes, header: JobHeader, digest: str) -> tuple[Job, bool]:
         """The job, and whether it is new. `header` has the task's defaults filled in."""
@@ -56,7 +59,8 @@ class Upload:
             )
             reply = await self._connection.call(
                 "create",
-                *self._chunk(last_chunk, 0),
+                *(self._id, self._staged, last_chunk),
+                *self._room_for(last_chunk, 0),
                 *(self._request, digest),
                 *("record", record.SerializeToString(), "header", header.SerializeToString()),
                 *("size", size_class(self._kind, self._fit, header.catalog)),
@@ -74,15 +78,16 @@ class Upload:
         if self._staged:
             await self._connection.call("abandon", self._id)
 
-    def _chunk(self, chunk: bytes, bytes_to_follow: int) -> tuple[bytes | str | int, ...]:
+    def _room_for(self, chunk: bytes, bytes_to_follow: int) -> tuple[int, ...]:
+        """Counts the chunk as staged, and gives the arguments by which Redis judges its room."""
         limits, coming = self._limits, len(chunk) + bytes_to_follow
         limits.check("max_queued_bytes", "the size of the votes in bytes", coming)
         whole = self._staged_bytes + coming
         reserve = result_bytes(self._kind, self._fit, self._header.catalog, whole)
-        index, self._staged = self._staged, self._staged + 1
+        self._staged += 1
         self._staged_bytes += len(chunk)
         upload_ms = milliseconds(limits.upload_seconds)
-        return self._id, index, chunk, coming, reserve, limits.max_queued_bytes, upload_ms
+        return coming, reserve, limits.max_queued_bytes, upload_ms
 
     def _check(self, reply: Any) -> None:
         match reply[0]:

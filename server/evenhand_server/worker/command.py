@@ -17,7 +17,7 @@ from evenhand._core.errors import ServiceError
 from evenhand.v1.jobs_pb2 import Worker
 from evenhand_server.analysis.devices import choose_device
 from evenhand_server.logs import configure_logs
-from evenhand_server.runtime import on_stop_signals, serve_metrics
+from evenhand_server.runtime import keep_freed_memory, on_stop_signals, serve_metrics
 from evenhand_server.store.attempts import heartbeat, retire
 from evenhand_server.store.connection import READ_TIMEOUT, Connection, connect
 from evenhand_server.worker.metrics import REGISTRY
@@ -43,6 +43,7 @@ def run_worker(
     configure_logs(log_format)
     torch.set_num_threads(threads)
     serve_metrics(metrics, REGISTRY)
+    keep_freed_memory()
     gc.freeze()  # Or each full collection walks all of torch, in the middle of a job.
     uvloop.run(_work(redis, namespace, device, lease))
 
