@@ -40,7 +40,7 @@ def figures(run):
 def against(card, work, run, other, name, most, rounds=7):
     (seconds, usual), _ = interleaved(rounds, run, other)
     figure = f"{1e3 * seconds:,.1f} ms; {name} {1e3 * usual:,.1f} ms; {seconds / usual:.2f}x"
-    card.add(work, figure, most and f"{most}x at most", not most or seconds <= most * usual)
+    card.add(work, figure, f"{most}x at most", seconds <= most * usual)
 
 
 @contextmanager
@@ -69,11 +69,11 @@ def with_prompts(card, _):
 
 def newcomer(card, _):
     data = a, b, y, columns = arrays(0, 100_000, MODELS, 1)
-    for wins, most in ((1, 4), (10, 4), (100, None)):
+    for wins in (1, 10, 100):
         sides = np.r_[a, [MODELS] * wins].astype(a.dtype), np.r_[b, :wins].astype(b.dtype)
         joined = *sides, np.r_[y, [1] * wins], np.c_[columns, columns[:, :wins]]
-        work = f"100k votes, and a newcomer that beat {wins} models"
-        against(card, work, fitting(joined), fitting(data), "without", most)
+        work = f"100k votes, and a newcomer at {wins}-0"
+        against(card, work, fitting(joined), fitting(data), "without", 4)
 
 
 def many_models(card, _):

@@ -147,6 +147,30 @@ def test_a_local_profile_equals_refits_of_all_the_votes(votes, wins, tolerance):
     )
 
 
+def test_a_local_profile_follows_newcomers_that_only_the_ridge_holds():
+    given, columns, _ = problem(2000, 12, 1)
+    given.model_a[:3], given.model_b[:3] = torch.tensor([[12, 13, 14], [0, 12, 13]])
+    given.outcome[:3] = 1
+    fitted = fit(replace(given, num_models=15), columns, ridge=1e-4)
+    covariance = estimate_covariance(fitted).model_based
+    local, plain = LocalProfile(fitted, covariance), Profile(fitted, lambda c: c @ covariance)
+    identity = torch.eye(16, dtype=torch.float64)
+    contrasts, rise = identity[12:15] - identity[1], torch.tensor([2, 20, 80.0]).double()
+    expected = plain.bounds(contrasts, rise)
+    assert expected.max() > 1000
+    np.testing.assert_allclose(local.bounds(contrasts, rise), expected, rtol=2e-3, atol=2e-3)
+
+
+def test_bounds_stay_on_their_own_sides_when_rounding_spoils_a_slope(monkeypatch):
+    given, columns, _ = problem(300, 4, 1)
+    fitted = fit(given, columns, ridge=1e-4)
+    contrast, profile = torch.eye(5, dtype=torch.float64)[:1], Profile(fitted, lambda c: c)
+    centre = fitted.optimum.theta[0]
+    monkeypatch.setattr(profile, "_holding", lambda _: lambda at: ((at - centre).abs(), 0 * at))
+    low, high = profile.bounds(contrast, torch.tensor([2.0]).double())[:, 0] - centre
+    assert (low.item(), high.item()) == pytest.approx((-2, 2))
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_groups_records_and_ranks_equal_those_by_definition(seed):
     random = torch.Generator().manual_seed(seed)

@@ -10,19 +10,30 @@ least rise is then a problem in the few parameters that loose votes touch, and a
 are solved at once.
 """
 
+import math
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from evenhand_server.stats.fit import Fitted
+from evenhand_server.stats.newton import LONGEST_REACH, SAFE_REACH, SUFFICIENT_DECREASE
 from evenhand_server.stats.objective import LINEAR_LOGIT
 from evenhand_server.stats.profile import ITERATIONS_PER_REFIT, TOLERANCE, Held, Profile
+from evenhand_server.stats.tensors import ratio
 
 # A vote is loose if its logit has more variance than this. A bound moves the others by hundredths.
 LOOSE_VARIANCE = 0.05
-# For one contrast's iteration: its fixed cost, counted in votes, and the cells and multiplications
-# that cost as much as a vote.
-OVERHEAD, CELLS_A_VOTE, MULTIPLICATIONS_A_VOTE = 100, 3, 300
+# With more of the votes loose than this, too little holds the parameters for quick steps.
+MOST_LOOSE_SHARE = 0.5
+# For one contrast's iteration: its fixed cost, counted in votes, and how many cells of the loose
+# votes' rows, or of their covariance, cost as much as a vote.
+OVERHEAD, CELLS_A_VOTE = 100, 25
+# Those rows are dense, and this many cells are 128 MiB.
+MOST_CELLS = 1 << 24
+# Newton's method only needs a rough step, and corrects it with the next.
+STEP_TOLERANCE = 1e-4
 # A guard against running for ever: a refit usually takes under ten.
 MOST_ITERATIONS = 100
 
@@ -50,9 +61,10 @@ class LocalProfile(Profile):
     @property
     def refit_cost(self) -> float:
         votes, size = len(self._rows), len(self._touched)
-        cells, multiplications = size * (votes + size), size**2 * (votes + 2 * size)
-        cost = OVERHEAD + votes + cells / CELLS_A_VOTE + multiplications / MULTIPLICATIONS_A_VOTE
-        return ITERATIONS_PER_REFIT * cost
+        design = self._objective.design
+        if votes * design.size > MOST_CELLS or votes > MOST_LOOSE_SHARE * len(design.votes):
+            return math.inf
+        return ITERATIONS_PER_REFIT * (OVERHEAD + votes + size * (votes + size) / CELLS_A_VOTE)
 
     def _holding(self, contrasts: Tensor) -> Held:
         objective, rows, touched = self._objective, self._rows, self._touched
@@ -63,38 +75,74 @@ class LocalProfile(Profile):
         curvature, at_optimum = p * (1 - p), softplus(logit, threshold=LINEAR_LOGIT)
 
         # Under the quadratic alone, the parameters `follow` a contrast, and the rest of their
-        # covariance is `free`. They move by follow·shift + free·pull.
-        along = self._times_covariance(contrasts)
-        variance = (along * contrasts).sum(1)
-        follow = along[:, touched] / variance[:, None]
-        free = self._covariance[touched][:, touched] - follow[:, :, None] * along[:, None, touched]
-        x_free, x_follow, pull = x @ free, follow @ x.T, torch.zeros_like(follow)
+        # covariance is free. They move by follow·shift + free(pull), a row for each contrast.
+        along, covariance = self._times_covariance(contrasts), self._covariance[touched][:, touched]
+        variance, along = (along * contrasts).sum(1), along[:, touched]
+        follow = along / variance[:, None]
+        x_follow, pull = follow @ x.T, torch.zeros_like(follow)
+
+        def free(pulls: Tensor) -> Tensor:
+            return pulls @ covariance - follow * _dots(along, pulls)
+
+        def remainder(move: Tensor) -> Tensor:
+            loss = softplus(logit + move, threshold=LINEAR_LOGIT) - at_optimum
+            return _dots(loss - move * (p + curvature * move / 2), weight)
+
+        def least_rise(pulls: Tensor, move: Tensor) -> Tensor:
+            return _dots(pulls, free(pulls)) / 2 + remainder(move)
 
         def held(values: Tensor) -> tuple[Tensor, Tensor]:
             shift, is_asked = (values - contrasts @ self._theta).nan_to_num(), values.isfinite()
-            move = x_follow * shift[:, None] + (x_free @ pull[:, :, None])[:, :, 0]
+            move = x_follow * shift[:, None] + free(pull) @ x.T
             for _ in range(MOST_ITERATIONS):
                 design.monitor.check()
                 moved = (logit + move).sigmoid()
                 slopes = weight * (moved - p - curvature * move)
                 bends = weight * (moved * (1 - moved) - curvature)
-                jacobian = x.T @ (bends[:, :, None] * x_free)
-                jacobian.diagonal(dim1=1, dim2=2).add_(1)
-                step = torch.linalg.solve_ex(jacobian, pull + slopes @ x).result
-                change = (x_free @ step[:, :, None])[:, :, 0]
-                reach = torch.linalg.vector_norm(change, dim=1, keepdim=True) * is_asked[:, None]
+                gradient = (pull + slopes @ x) * is_asked[:, None]
+                step = _newton_step(gradient, x, bends, free)
+                change, decrement = free(step) @ x.T, _dots(gradient, free(step))
+                reach = pad(change.abs(), (0, 1)).amax(1, keepdim=True)
                 if not (reach > TOLERANCE).any():
                     break
-                # This damping makes every step a descent for the logistic loss.
-                share = (reach.log1p() / reach).nan_to_num()
+                # The line search of `newton`, for each contrast.
+                share, before = (LONGEST_REACH / reach).clamp(max=1), least_rise(pull, move)
+                while (is_long := share * reach > SAFE_REACH).any():
+                    after = least_rise(pull - share * step, move - share * change)
+                    is_long &= after > before - SUFFICIENT_DECREASE * share * decrement
+                    if not is_long.any():
+                        break
+                    share = share.where(~is_long, share / 2)
                 pull.sub_(share * step)
                 move -= share * change
-            loss = softplus(logit + move, threshold=LINEAR_LOGIT) - at_optimum
-            remainder = (loss - move * (p + curvature * move / 2)) @ weight
-            pulled = (pull[:, None] @ free @ pull[:, :, None])[:, 0, 0]
-            rise = (shift.square() / variance + pulled) / 2 + remainder
+            rise = shift.square() / variance / 2 + least_rise(pull, move)[:, 0]
             slope = shift / variance + (slopes * x_follow).sum(1)
             # A refit that fell short would overstate the rise, so it rules nothing out.
             return rise.where(reach[:, 0] <= TOLERANCE, 0), slope
 
         return held
+
+
+def _newton_step(
+    gradient: Tensor, x: Tensor, bends: Tensor, free: Callable[[Tensor], Tensor]
+) -> Tensor:
+    """Solves step + xᵀ·bends·x·free(step) = gradient for each row, by conjugate gradients."""
+    step, residual, direction = torch.zeros_like(gradient), gradient, gradient
+    freed = free(residual)
+    size = _dots(residual, freed)
+    enough = (STEP_TOLERANCE**2 * size).clamp(min=0)
+    for _ in range(MOST_ITERATIONS):
+        if not (is_open := size > enough).any():
+            break
+        image = direction + (bends * (freed @ x.T)) @ x
+        length = ratio(size * is_open, _dots(freed, image))
+        step, residual = step + length * direction, residual - length * image
+        freed_residual, last_size = free(residual), size
+        size = _dots(residual, freed_residual)
+        kept = ratio(size * is_open, last_size)
+        direction, freed = residual + kept * direction, freed_residual + kept * freed
+    return step
+
+
+def _dots(one: Tensor, other: Tensor) -> Tensor:
+    return (one * other).sum(1, keepdim=True)

@@ -74,8 +74,10 @@ class Profile:
         is_open = torch.ones_like(rise, dtype=torch.bool)
         for _ in range(MAX_STEPS):
             risen, slope = held((centre + side * distance).where(is_open, torch.nan))
-            # The profile is convex, so Newton's steps close in on the bound from outside it.
-            move = ((rise - risen) / (side * slope).clamp(min=LEAST_SLOPE)).where(is_open, 0)
+            # The profile is convex, so Newton's steps close in on the bound from outside it, and
+            # only rounding can make its slope less than that of the chord from the estimate.
+            slope = (side * slope).maximum(risen / distance).clamp(min=LEAST_SLOPE)
+            move = ((rise - risen) / slope).where(is_open, 0)
             distance = (distance + move).minimum(MOST_GROWTH * distance).clamp(max=FARTHEST)
             is_open &= (move.abs() >= TOLERANCE * distance) & (distance < FARTHEST)
             if not is_open.any():
