@@ -8,10 +8,12 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
+from tests.graphs import on_graph
 from tests.reference import parameters
-from tests.simulation import ALL_CONTROLS, FAMILIES, PLANTED, against_baseline, simulate
+from tests.simulation import ALL_CONTROLS, FAMILIES, PLANTED, against_baseline, sigmoid, simulate
 
 CORRELATED = {"per_prompt": 10, "correlation": 0.8}
+SPARSE = (("well mixed", None), ("well mixed", 100_000), ("star", None), ("ladder", None))
 
 
 def coverage(runs, correlated, clustered=True, count=3000):
@@ -33,6 +35,20 @@ def prompt_effects_coverage(runs):
         rates = [result.standing(f"m{m + 1}").vs_baseline for m in range(len(truths))]
         hits.append([r.low <= truth <= r.high for r, truth in zip(rates, truths, strict=True)])
     return np.mean(hits, axis=0)
+
+
+def sparse_coverage(runs, graph, prompts, models=6000, votes=600_000):
+    """The shares of utilities, and of rates against a baseline, that their intervals hold."""
+    utilities, rates = [], []
+    for seed in range(runs):
+        columns, utility = on_graph(graph, seed, models, votes, prompts)
+        result = eh.run_local(eh.Fit(eh.Comparisons(**columns), baseline=seed))
+        for row in result.summary.leaderboard:
+            own = utility[int(row.model)]
+            utilities.append(row.utility.low <= own - utility.mean() <= row.utility.high)
+            rate = sigmoid(own - utility[seed])
+            rates.append(row.vs_baseline.low <= rate <= row.vs_baseline.high)
+    return np.mean(utilities), np.mean(rates)
 
 
 def false_passes(runs, **shape):
@@ -61,6 +77,14 @@ def main(runs):
         card.add("The same on 50 prompts", span(list(coverage(runs, True, count=500).values())))
         shares = prompt_effects_coverage(runs)
         card.add("vs_baseline with prompt effects", span(shares), "92%", min(shares) >= 0.92)
+        for graph, prompts in SPARSE:
+            shares = sparse_coverage(max(1, runs // 40), graph, prompts)
+            card.add(
+                f"6,000 models, {graph}, {prompts or 'no'} prompts",
+                "{:.1%} of utilities, {:.1%} of vs_baseline".format(*shares),
+                "93% to 97%",
+                all(0.93 <= s <= 0.97 for s in shares),
+            )
         for name, shape in (
             ("30 votes", {"votes": 30}),
             ("500 votes", {"votes": 500}),

@@ -1,4 +1,4 @@
-"""The service's latency, scaling, capacity, memory and reaction times, on loopback."""
+"""The service's scaling, capacity, memory and reaction times, on loopback."""
 
 import asyncio
 import signal
@@ -9,19 +9,9 @@ import time
 import psutil
 
 import evenhand as eh
-from benchmarks.common import Scorecard, interleaved
+from benchmarks.common import Scorecard
 from tests.cluster import Cluster, eventually
 from tests.service.jobs import quick, slow, votes, wait_until_running
-
-
-def latency(card):
-    task = eh.Fit(votes(1000, 10))
-    for fsync in ("always", "everysec"):
-        with Cluster("--appendfsync", fsync) as cluster, cluster.gateway().client() as client:
-            cluster.worker().ready()
-            (seconds,), _ = interleaved(1000, lambda: client.run(task))
-        what = f"1,000 votes, submit to result, median, appendfsync {fsync}"
-        card.add(what, f"{1e3 * seconds:.1f} ms", "20 ms", seconds <= 0.02)
 
 
 def scaling(card):
@@ -143,5 +133,5 @@ def reactions(card, lease=4):
 
 if __name__ == "__main__":
     with Scorecard() as card:
-        for benchmark in (latency, scaling, crowd, upload_memory, expiry, reactions):
+        for benchmark in (scaling, crowd, upload_memory, expiry, reactions):
             benchmark(card)

@@ -13,6 +13,7 @@ from evenhand._core.objections import MOST_EXACT_MODELS
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.analysis.devices import device_for_job
+from evenhand_server.limits import Limits
 from evenhand_server.stats.design import MOST_DENSE_MODELS
 from tests.graphs import on_graph
 
@@ -53,6 +54,16 @@ def test_a_gate_near_its_bar_needs_the_exact_interval(votes, tmp_path):
 def test_what_needs_a_dense_matrix_is_refused_by_name(votes, options):
     with pytest.raises(eh.InputError, match=f"with {next(iter(options))}.*MAX_DENSE_MODELS"):
         eh.run_local(eh.Fit(votes, **options))
+
+
+def test_a_limit_on_models_from_the_first_release_keeps_its_meaning(votes, monkeypatch):
+    monkeypatch.setenv("EVENHAND_MAX_MODELS", str(MODELS))
+    assert Limits.load().max_dense_models == MODELS
+    monkeypatch.setenv("EVENHAND_MAX_MODELS", "200000")
+    assert Limits.load().max_dense_models == MOST_DENSE_MODELS
+    monkeypatch.setenv("EVENHAND_MAX_MODELS", str(MODELS - 1))
+    with pytest.raises(eh.InputError, match="MAX_MODELS"):
+        eh.run_local(eh.Fit(votes))
 
 
 @pytest.mark.parametrize("count", [0, 3])
