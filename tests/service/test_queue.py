@@ -1,6 +1,7 @@
 """Which job goes next, what there is room for, and the Redis servers that will do."""
 
 import asyncio
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -96,3 +97,32 @@ def test_only_the_latest_attempt_can_fail_a_job(cluster):
     with cluster.gateway().client() as client:
         client.submit(quick())
         assert asyncio.run(fail_in_turn()) == [False, True]
+
+
+@pytest.mark.parametrize("fault", ["full", "wiped", "write lost"])
+def test_a_result_is_stored_whole_or_not_at_all(cluster, fault, monkeypatch):
+    redis, chunks = cluster.connect(), [bytes([n]) * 1000 for n in range(5)]
+
+    async def store():
+        async with connect(cluster.url, "evenhand") as connection:
+            attempt, command, faults = Attempt(connection, "w", 20), connection.command, [fault]
+
+            async def faulty(name, key, index, chunk):
+                now = faults.pop() if faults and index == 2 else None
+                if now == "full":
+                    redis.config_set("maxmemory", 1)
+                elif now == "wiped":
+                    redis.delete(connection.prefix + key)
+                return None if now == "write lost" else await command(name, key, index, chunk)
+
+            assert await attempt.take()
+            monkeypatch.setattr(connection, "command", faulty)
+            for tries in range(1, 5):
+                with suppress(eh.UnavailableError):
+                    return await attempt.succeed(b"", chunks), tries
+        return None
+
+    with cluster.gateway().client() as client:
+        job = client.submit(quick())
+        assert asyncio.run(store()) == (True, {"full": 1, "write lost": 2, "wiped": 3}[fault])
+    assert redis.lrange(f"evenhand:v1:result:{job.id}", 1, -1) == chunks

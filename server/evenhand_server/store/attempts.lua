@@ -105,11 +105,16 @@ function ops.report(id, claim, progress)
   return 1
 end
 
-function ops.stage_result(id, claim, index, chunk, staging_ms)
+-- Holds the place of a chunk of a result. No message is one byte long.
+local GAP = '?'
+
+-- Makes `count` places, which the worker fills itself: passing chunks through here is far slower.
+-- Only a script may write to a full Redis, so there it gives the chunk and its index.
+function ops.stage_result(id, claim, count, staging_ms, index, chunk)
   local staging = key('staged:' .. claim)
-  if redis.call('LLEN', staging) ~= tonumber(index) then return end  -- `succeed` counts them.
   renew(id, claim)
-  redis.call('RPUSH', staging, chunk)
+  for _ = redis.call('LLEN', staging) + 1, tonumber(count) do redis.call('RPUSH', staging, GAP) end
+  if chunk then redis.call('LSET', staging, index, chunk) end
   redis.call('PEXPIRE', staging, staging_ms)
 end
 
@@ -121,6 +126,7 @@ function ops.succeed(id, claim, staged, summary, in_event, ...)
     return 'ended'
   end
   if redis.call('LLEN', staging) ~= tonumber(staged) then return 'lost' end
+  if redis.call('LPOS', staging, GAP) then return 'lost' end
   if staged ~= '0' then redis.call('RENAME', staging, result) end
   redis.call('LPUSH', result, summary)
   if select('#', ...) > 0 then redis.call('RPUSH', result, ...) end

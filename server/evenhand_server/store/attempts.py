@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from evenhand._core.errors import UnavailableError
+from evenhand._core.errors import ServiceError, UnavailableError
 from evenhand._core.protocol import FINAL_STATES
 from evenhand.v1.jobs_pb2 import JOB_STATE_QUEUED, Failure, Job, JobHeader, Progress, Worker
 from evenhand_server.store.connection import Connection, milliseconds
@@ -16,6 +16,8 @@ from evenhand_server.store.records import job_from_list
 MOST_ATTEMPTS = 3
 EVENT_SUMMARY_BYTES = 256 << 10
 STAGING_MS = 600_000
+# While chunks move, which on a slow link may take many leases.
+RENEWALS_A_LEASE = 20
 _WORKER_LOST = Failure(
     reason="WORKER_LOST",
     message=(
@@ -64,7 +66,7 @@ class Attempt:
         while len(self._input) < count:
             chunk = await self._connection.command("lindex", f"input:{job.id}", len(self._input))
             self._input.append(chunk or b"")
-            if time.monotonic() - renewed > self._lease / 20:
+            if time.monotonic() - renewed > self._lease / RENEWALS_A_LEASE:
                 renewed = time.monotonic()
                 await self.report(None)
         return Assignment(job, JobHeader.FromString(header), int(job_ms) / 1000, self._input)
@@ -89,9 +91,7 @@ class Attempt:
         if self._has_tried_to_end and await self._has_ended():
             return False
         self._has_tried_to_end = True
-        for chunk in staged[self._staged :]:
-            await self._call("stage_result", self._staged, chunk, STAGING_MS)
-            self._staged += 1
+        await self._stage(staged)
         in_event = int(len(summary) <= EVENT_SUMMARY_BYTES)
         status = await self._call("succeed", len(staged), summary, in_event, *last)
         if status == b"lost":
@@ -101,6 +101,21 @@ class Attempt:
 
     async def fail(self, failure: Failure) -> bool:
         return bool(await self._call("fail", failure.SerializeToString()))
+
+    async def _stage(self, chunks: list[bytes]) -> None:
+        """Each chunk has its own place, so a write that is repeated or late changes nothing."""
+        renewed, places = -math.inf, (len(chunks), STAGING_MS)
+        for index, chunk in enumerate(chunks[self._staged :], self._staged):
+            if time.monotonic() - renewed > min(1, self._lease / RENEWALS_A_LEASE):
+                renewed = time.monotonic()
+                await self._call("stage_result", *places)
+            try:
+                await self._connection.command("lset", f"staged:{self._claim}", index, chunk)
+            except ServiceError as error:
+                if error.reason != "STORE_FULL":
+                    raise
+                await self._call("stage_result", *places, index, chunk)
+            self._staged += 1
 
     async def _has_ended(self) -> bool:
         (fields,) = await self._connection.call("get", self._job_id)

@@ -1,8 +1,10 @@
 """Stores a job's input a chunk at a time, and makes the job once it is whole."""
 
+import asyncio
 import hashlib
 import secrets
 import time
+from contextlib import suppress
 from copy import copy
 from typing import Any
 
@@ -31,8 +33,11 @@ class Upload:
         self._request = request_key(header.request_id)
         self._staged, self._staged_bytes, self._repeat = 0, 0, False
         self._kind, self._fit = kind_of(header.task)[0], copy(header.task.fit)
+        self._appending: asyncio.Task[None] | None = None
 
     async def stage(self, chunk: bytes, bytes_to_follow: int) -> None:
+        """Returns while Redis still takes the chunk in, so that the next is read meanwhile."""
+        await self._appended()
         if not self._staged and not self._repeat:
             # A repeated request needs no room: its content is only compared.
             (status, *_) = await self._connection.call("find_request", self._request, "")
@@ -41,10 +46,12 @@ class Upload:
             index, room = self._staged, self._room_for(chunk, bytes_to_follow)
             self._check(await self._connection.call("stage", self._id, index, len(chunk), *room))
             keep_ms = milliseconds(2 * self._limits.upload_seconds)
-            await self._connection.append(f"input:{self._id}", chunk, keep_ms)
+            append = self._connection.append(f"input:{self._id}", chunk, keep_ms)
+            self._appending = asyncio.create_task(append)
 
     async def create(self, last_chunk: bytes, header: JobHeader, digest: str) -> tuple[Job, bool]:
         """The job, and whether it is new. `header` has the task's defaults filled in."""
+        await self._appended()
         if self._repeat:
             reply = await self._connection.call("find_request", self._request, digest)
         else:
@@ -75,8 +82,15 @@ class Upload:
 
     async def abandon(self) -> None:
         """Free whatever did not become a job."""
+        with suppress(ServiceError):
+            await self._appended()
         if self._staged:
             await self._connection.call("abandon", self._id)
+
+    async def _appended(self) -> None:
+        appending, self._appending = self._appending, None
+        if appending:
+            await appending
 
     def _room_for(self, chunk: bytes, bytes_to_follow: int) -> tuple[int, ...]:
         """Counts the chunk as staged, and gives the arguments by which Redis judges its room."""
