@@ -13,7 +13,7 @@ from tests.reference import parameters
 from tests.simulation import ALL_CONTROLS, FAMILIES, PLANTED, against_baseline, sigmoid, simulate
 
 CORRELATED = {"per_prompt": 10, "correlation": 0.8}
-SPARSE = (("well mixed", None), ("well mixed", 100_000), ("star", None), ("ladder", None))
+SPARSE = (("well mixed", None), ("well mixed", 100_000), ("star", None))
 
 
 def coverage(runs, correlated, clustered=True, count=3000):

@@ -42,6 +42,12 @@ def _star(random, models, votes):
     return 1 + np.arange(votes) % (models - 1), np.zeros(votes, int)
 
 
+def _checkpoints(random, models, votes):
+    """Runs of twenty, each against the one before it. Only a run's first meets the baseline."""
+    a = 1 + np.arange(votes) % (models - 1)
+    return a, np.where(a % 20, a - 1, 0)
+
+
 GRAPHS = {
     "well mixed": _mixed,
     "chain": _chain,
@@ -50,6 +56,7 @@ GRAPHS = {
     "nearly disconnected": _nearly_disconnected,
     "fringe": _with_fringe,
     "star": _star,
+    "checkpoints": _checkpoints,
 }
 
 

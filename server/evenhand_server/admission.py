@@ -25,8 +25,8 @@ from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.limits import Limits
 
-# These need a matrix of models by models.
-_DENSE_OPTIONS = ("bootstrap", "prompt_effects", "per_judge", "gold", "steps")
+# These need a matrix of models by models, as does any number of `steps`.
+_DENSE_OPTIONS = ("bootstrap", "prompt_effects", "per_judge", "gold")
 
 
 class Admission:
@@ -128,7 +128,7 @@ def check_header(header: JobHeader, limits: Limits) -> None:
     limits.check("max_models", "the number of models", count)
     if kind is AUDIT:
         limits.check("max_dense_models", "the number of models in an audit", count)
-    for name in filter(values.get, _DENSE_OPTIONS):
+    for name in ["steps"] if fit.HasField("steps") else filter(values.get, _DENSE_OPTIONS):
         limits.check("max_dense_models", f"with {name}, the number of models", count)
     if fit.HasField("pin"):
         pin = pin_of(fit)

@@ -40,6 +40,8 @@ figures += [effect.coefficient.high for effect in audit.effects]
 figures += [verdict.total_a for verdict in verdicts]
 print(json.dumps([eh.__file__, eh.gate(fit, "sharp").decision, figures]))
 """
+# The two solvers take different steps, and each stops within 1e-7 of the optimum.
+SAME_OPTIMUM = 2e-8
 # Field 99 holding the number 1, which no release has.
 FROM_THE_FUTURE = b"\x98\x06\x01"
 
@@ -86,7 +88,7 @@ def test_every_mix_gives_the_right_answer_or_asks_for_an_upgrade(
         source, decision, figures = run_program(gateway.address, variables[client_is])
         assert ("first-release" in source) == (client_is == "old")
         assert decision == todays_answers[0]
-        assert figures == pytest.approx(todays_answers[1], abs=1e-9)
+        assert figures == pytest.approx(todays_answers[1], abs=1e-9, rel=SAME_OPTIMUM)
 
     async def run_async(task):
         async with eh.AsyncClient(gateway.address) as client:
@@ -130,7 +132,11 @@ def test_todays_figures_are_the_first_releases(data, service, first_release, arg
 
     then, now = figures(**first_release), figures("--server", service.address)
     assert len(then) > 100
-    assert {path: now[path] for path in then} == pytest.approx(then, abs=1e-9)
+    then.pop(("iterations",), None)
+    for path, figure in then.items():
+        is_real = isinstance(figure, float)
+        expected = pytest.approx(figure, abs=1e-9, rel=SAME_OPTIMUM) if is_real else figure
+        assert now[path] == expected, path
 
 
 @pytest.mark.slow

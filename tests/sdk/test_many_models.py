@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from itertools import cycle
 
 import numpy as np
 import pytest
@@ -50,7 +51,34 @@ def test_a_gate_near_its_bar_needs_the_exact_interval(votes, tmp_path):
     assert json.loads(done.stdout)["decision"] == "pass"
 
 
-@pytest.mark.parametrize("options", [{"bootstrap": 20}, {"steps": 1, "learning_rate": 0.1}])
+def swept_in_a_category(models, directly):
+    """Model 1 wins 'chat' and loses all of 'safety', among many models with a few votes each."""
+    others = np.repeat(np.arange(3, models), 2)
+    rows = [(model, 0, model % 2, part) for model, part in zip(others, cycle(["chat", "safety"]))]
+    rows += [(1, 0, n % 10 < 7, "chat") for n in range(1000)]
+    rows += [(1, 0 if directly else 2, 0, "safety")] * 60
+    rows += [(2, 0, n % 2, "safety") for n in range(100)]
+    a, b, y, category = map(np.array, zip(*rows, strict=True))
+    return eh.Comparisons(a, b, y.astype(float), category=category)
+
+
+@pytest.mark.parametrize(
+    ("models", "is_pinned", "directly"),
+    [(30, False, True), (30, False, False), (30, True, True), (MODELS, False, False)],
+)
+def test_a_sweep_too_costly_to_profile_never_passes(models, is_pinned, directly, monkeypatch):
+    monkeypatch.setattr("evenhand_server.stats.intervals.BUDGET", 0)
+    task = eh.Fit(swept_in_a_category(models, directly), baseline=0, by_category=True)
+    if is_pinned:
+        earlier = eh.Comparisons([2] * 100, [0] * 100, [0, 1] * 50, category=["safety"] * 100)
+        task = replace(task, pin=eh.run_local(eh.Fit(earlier, baseline=0, by_category=True)))
+    unsure = eh.gate(eh.run_local(task), 1, by_category=True)
+    assert (unsure.decision, "exact='1'" in unsure.reason) == ("inconclusive", True)
+    sure = eh.gate(eh.run_local(replace(task, exact=1)), 1, by_category=True)
+    assert (sure.decision, sure.categories[1].decision) == ("fail", "fail")
+
+
+@pytest.mark.parametrize("options", [{"bootstrap": 20}, {"steps": 0, "learning_rate": 0.1}])
 def test_what_needs_a_dense_matrix_is_refused_by_name(votes, options):
     with pytest.raises(eh.InputError, match=f"with {next(iter(options))}.*MAX_DENSE_MODELS"):
         eh.run_local(eh.Fit(votes, **options))

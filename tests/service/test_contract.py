@@ -257,7 +257,7 @@ def test_the_async_client_mirrors_the_blocking_one(service):
             assert len(await client.workers()) == 1
             for _ in range(10):  # The refusal races with the rest of the upload.
                 with pytest.raises(eh.InputError, match="number of models"):
-                    await client.submit(eh.Fit(votes(300_000, 6000)))
+                    await client.submit(eh.Fit(votes(300_000, 6000), bootstrap=20))
             return results
 
     assert_same_fit(asyncio.run(use())[2], eh.run_local(quick(2)))

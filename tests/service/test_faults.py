@@ -77,7 +77,7 @@ def test_running_out_of_memory_fails_that_job_alone(cluster):
         room = psutil.Process(worker.process.pid).memory_info().vms + (300 << 20)
         resource.prlimit(worker.process.pid, resource.RLIMIT_AS, (room, room))
         with pytest.raises(eh.JobFailedError) as failure:
-            client.run(eh.Fit(votes(20_000, 5000)), timeout=60)
+            client.run(eh.Fit(votes(20_000, 5000), baseline=0), timeout=60)
         assert failure.value.reason == "OUT_OF_MEMORY"
         assert client.run(quick(), timeout=60).converged
 

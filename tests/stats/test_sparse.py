@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from evenhand_server.stats import design, local_variances
+from evenhand_server.stats import design, local_variances, sparse_system
 from evenhand_server.stats.covariance import estimate_covariance
 from evenhand_server.stats.fit import fit
 from evenhand_server.stats.intervals import Intervals
@@ -67,6 +67,12 @@ def test_it_equals_the_dense_path(graph, prompts, monkeypatch):
     (best, worst), (true_best, true_worst) = found.rank_ranges(), expected.rank_ranges()
     assert ((best <= true_best) & (worst >= true_worst))[dense.rated].all()
     assert graph != "well mixed" or (worst - best).double().mean() < 0.9 * MODELS
+
+
+def test_runs_of_checkpoints_around_a_baseline_are_factorised(monkeypatch):
+    monkeypatch.setattr(sparse_system, "MOST_FACTOR_WORK", 10 * MODELS)
+    monkeypatch.setattr(sparse_system, "HUB_FACTOR", 10)
+    assert SparseSandwich(fitted_on(on_graph("checkpoints", 0, MODELS, 20_000)[0])).hessian._factor
 
 
 def test_the_spot_checks_catch_what_the_probes_miss(monkeypatch):

@@ -11,6 +11,7 @@ from evenhand._core.forecast import labels_or_votes, prompts_needed
 from evenhand._core.objections import (
     WAIVABLE,
     Match,
+    ask_exactly,
     is_plainly_below,
     is_unjudged,
     objections,
@@ -178,7 +179,7 @@ class Rules:
     def _add_categories(
         self, decision: pb.GateDecision, summary: pb.FitSummary, bar: float, is_sound: bool
     ) -> None:
-        suspect = []
+        suspect = {}
         for board in summary.categories:
             match = Match.on(board, self.candidate, self.baseline)
             side, reason = self._reading(match, bar)
@@ -189,7 +190,7 @@ class Rules:
                 else []
             )
             if side != FAIL and self._is_suspect(match, bar, is_doubted=bool(found)):
-                suspect.append(board.category)
+                suspect[board.category] = match
             decision.categories.add(
                 category=board.category,
                 decision=INCONCLUSIVE if found else side,
@@ -218,9 +219,11 @@ class Rules:
         elif may_block and suspect:
             decision.decision = INCONCLUSIVE
             decision.reason += (
-                f", but in {listed(suspect)} it plainly loses the votes, or most are "
+                f", but in {listed(list(suspect))} it plainly loses the votes, or most are "
                 "abstentions, and no sound interval clears it (CATEGORY_REGRESSED)"
             )
+            if any(match.evidence.unprofiled for match in suspect.values()):
+                decision.reason += f"; {ask_exactly(self.candidate)}"
         elif undecided:
             share = f"{undecided} of {len(summary.categories)}"
             decision.reason += f"; no category fails, though {share} cannot be decided"
@@ -236,6 +239,8 @@ class Rules:
         """Whether a category looks bad, and escapes failing only as it cannot be measured."""
         later = match.evidence.unpinned  # A pin keeps a category undecided, whatever comes after.
         if match.candidate.pinned and later.HasField("high") and later.high < bar:
+            return True
+        if match.evidence.unprofiled and match.candidate.vs_baseline.estimate < bar:
             return True
         is_too_small = self.anytime and match.prompts < FEWEST_PROMPTS
         if (is_doubted or is_too_small) and is_plainly_below(match, bar):

@@ -95,6 +95,9 @@ def objections(match: Match) -> Iterator[Objection]:
         yield "DISCONNECTED", "no chain of votes links the candidate to the baseline"
     if not board.converged:
         yield "NOT_CONVERGED", "the fit did not converge"
+    if match.evidence.unprofiled:
+        how = ask_exactly(candidate.model)
+        yield "APPROXIMATE", f"the fit was too large to bound its one-sided votes; {how}"
     confounded = (term.control for term in board.dropped_controls if term.reason == "confounded")
     for control in dict.fromkeys(confounded):
         yield "CONTROL_DROPPED", f"{control} cannot be told apart from the models"
@@ -132,7 +135,7 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
         yield "UNBALANCED", "the votes that it was pinned on are needed to check this; add them"
     reach, lead = (logit(rate.estimate) - logit(other) for other in (rate.low, bar))
     if evidence.approximate and reach * APPROXIMATION_MARGIN > lead:
-        how = f"fit with exact={quoted(match.candidate.model)}"
+        how = ask_exactly(match.candidate.model)
         yield "APPROXIMATE", f"its interval is approximate, and too near the bar for that; {how}"
     repeats = max(evidence.repeats, match.baseline_evidence.repeats if match.is_indirect else 1)
     if repeats > 1 and reach * math.sqrt(repeats) > lead:
@@ -145,6 +148,10 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     if drop > reach and drop + reach > lead:
         at_worst = sigmoid(logit(rate.estimate) - drop)
         yield "LOW_COVERAGE", f"if the abstentions hide its losses, it has about {at_worst:.1%}"
+
+
+def ask_exactly(model: str) -> str:
+    return f"fit with exact={quoted(model)} (--exact) to settle that"
 
 
 def _drop_from_abstentions(match: Match) -> float:

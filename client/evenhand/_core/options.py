@@ -87,7 +87,7 @@ class FitOptions:
     exact: Annotated[
         str | int | None,
         Option(
-            "Among over 5,000 models, the one whose interval against the baseline must be exact.",
+            "In a large fit, the model whose interval against the baseline must be exact.",
             one_of="models",
             metavar="MODEL",
         ),

@@ -314,6 +314,7 @@ class GateEvidence(google.protobuf.message.Message):
     UNPINNED_FIELD_NUMBER: builtins.int
     UNCHECKED_FIELD_NUMBER: builtins.int
     APPROXIMATE_FIELD_NUMBER: builtins.int
+    UNPROFILED_FIELD_NUMBER: builtins.int
     raw_head_to_head: builtins.float
     """Its mean outcome in its votes against the baseline, if it has any."""
     head_to_head_share: builtins.float
@@ -330,6 +331,8 @@ class GateEvidence(google.protobuf.message.Message):
     """It was pinned against another baseline, on votes that this fit lacks, so the above say little."""
     approximate: builtins.bool
     """Its standard errors may be approximate, as the fit has over 5,000 models and it is not `exact`."""
+    unprofiled: builtins.bool
+    """Its votes are one-sided, but the fit was too large to profile them, so its intervals say nothing."""
     @property
     def anytime(self) -> global___Estimate:
         """`vs_baseline` with an interval that holds however often one looks. In the board of one of K
@@ -370,9 +373,10 @@ class GateEvidence(google.protobuf.message.Message):
         unpinned: global___Estimate | None = ...,
         unchecked: builtins.bool = ...,
         approximate: builtins.bool = ...,
+        unprofiled: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "unpinned", b"unpinned"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "approximate", b"approximate", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unchecked", b"unchecked", "unpinned", b"unpinned"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "approximate", b"approximate", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unchecked", b"unchecked", "unpinned", b"unpinned", "unprofiled", b"unprofiled"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_raw_head_to_head", b"_raw_head_to_head"]) -> typing.Literal["raw_head_to_head"] | None: ...
 
 global___GateEvidence = GateEvidence

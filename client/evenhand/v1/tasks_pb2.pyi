@@ -164,7 +164,7 @@ class FitTask(google.protobuf.message.Message):
     would give if it voted on every pair.
     """
     exact: builtins.str
-    """With over 5,000 models, most intervals against the baseline are approximate. This model's is not."""
+    """A large fit may approximate intervals against the baseline, or skip their profiles. Not this model's."""
     @property
     def controls(self) -> global___Controls:
         """The biases to remove. Default: length where the votes have lengths."""

@@ -59,6 +59,7 @@ def gate_evidence(
         "abstention_share": data.coverage.abstention_share.tolist(),
         "repeats": data.repeats.tolist(),
         "shown_first_lead": lead.tolist(),
+        "unprofiled": intervals.unprofiled(baseline).tolist(),
     }
     if isinstance(intervals, SparseIntervals):
         fields["approximate"] = [model != task.exact for model in data.models]
@@ -110,9 +111,7 @@ def _rebalanced(
     return rates_of(refit, baseline, data.number_of(task.exact))
 
 
-def rates_of(
-    refit: Fitted, baseline: int, exact: int | None = None
-) -> list[Estimate | None] | None:
+def rates_of(refit: Fitted, baseline: int, exact: int | None) -> list[Estimate | None] | None:
     """Each model's `vs_baseline` in a fit that checks another, where it has one."""
     if not (intervals := find_intervals(refit, for_a_gate=True, exact=exact)):
         return None

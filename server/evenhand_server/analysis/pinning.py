@@ -59,7 +59,8 @@ def pinned_board(
     own = estimate_covariance(fitted.own, task.bootstrap, task.seed)
     if own is None and len(fitted.own.design.votes):
         raise InputError("the new models have no finite optimum on the pin; use a larger ridge")
-    intervals = PinnedIntervals(fitted, own)
+    exact = data.number_of(task.exact)
+    intervals = PinnedIntervals(fitted, own, exact)
     summary = lay_out(task, data, Solution(data, controls, columns, fitted, intervals), among)
     _restore_evidence(summary, earlier)
     _restore_rows(summary, earlier, fitted, intervals)
@@ -72,7 +73,7 @@ def pinned_board(
     summary.warnings.extend(list(_carried_warnings(earlier, summary.warnings)))
     if summary.gate_evidence and unseen.any():
         free = fit(data.votes, columns, ridge=task.ridge, per_judge=task.per_judge, monitor=monitor)
-        rates = rates_of(free, data.models.index(task.baseline)) or []
+        rates = rates_of(free, data.models.index(task.baseline), exact) or []
         by_model = dict(zip(data.models, rates, strict=False))
         for evidence in summary.gate_evidence:
             if rate := by_model.get(evidence.model):

@@ -127,6 +127,8 @@ class Bounds(Protocol):
 
     def against(self, baseline: int, boundary: Boundary = ...) -> tuple[Interval, Interval]: ...
 
+    def unprofiled(self, baseline: int) -> Tensor: ...
+
     def rank_ranges(self) -> tuple[Tensor, Tensor]: ...
 
     def between(self, i: Tensor, j: Tensor) -> Interval: ...
@@ -137,8 +139,12 @@ class Bounds(Protocol):
 class Intervals:
     """A fit's intervals: Wald's as a rule, and profile bounds where the votes are one-sided."""
 
-    def __init__(self, fitted: Fitted, covariance: Covariance, profile: bool = True) -> None:
-        """Without `profile`, one-sided votes keep their far wider Wald bounds."""
+    def __init__(
+        self, fitted: Fitted, covariance: Covariance, profile: bool = True, exact: int | None = None
+    ) -> None:
+        """Without `profile`, one-sided votes keep their far wider Wald bounds. So they do where
+        profiles would cost too much, but for those of the model `exact` against a baseline."""
+        self._exact = exact
         self._fitted, self._covariance, self._may_profile = fitted, covariance, profile
         self._theta = fitted.optimum.theta
         self._group = fitted.objective.structure.connections.group
@@ -156,13 +162,21 @@ class Intervals:
     def _can_afford(self, refits: int) -> bool:
         return self._may_profile and refits > 0 and refits * self._profile.refit_cost <= BUDGET
 
+    def _affordable(self, wanted: Tensor, always: int | None = None) -> Tensor:
+        """All of the mask if the budget allows their profiles, and else only the model `always`."""
+        if self._can_afford(REFITS_PER_INTERVAL * int(wanted.count_nonzero())):
+            return wanted
+        return torch.zeros_like(wanted) if always is None else wanted & (self._models == always)
+
     def parameters(self) -> Interval:
         """Intervals for the centred utilities and then the coefficients, in natural units."""
         c, scale = self._covariance, self._fitted.objective.structure.scale
         robust, model_based = map(self._centred_variances, (c.robust, c.model_based))
         spread = Spread(robust, model_based, c.prompts, c.repeats)
         interval = spread.around(self._fitted.centred)
-        self._profile_where(spread.separated & (scale > 0), interval, spread, None)
+        self._profile_where(
+            self._affordable(spread.separated & (scale > 0)), interval, spread, None
+        )
         return interval.affine(scale)
 
     def covariance(self) -> Tensor | None:
@@ -180,11 +194,17 @@ class Intervals:
         """Each model's intervals for u − u[baseline] and for its chance of beating the baseline."""
         spread = replace(self._differences(self._models, self._models[baseline]), boundary=boundary)
         gap = spread.around(self._fitted.utilities - self._theta[baseline])
-        comparable = self._group == self._group[baseline]
-        self._profile_where(spread.separated & comparable, gap, spread, baseline)
+        wanted = spread.separated & (self._group == self._group[baseline])
+        self._profile_where(self._affordable(wanted, self._exact), gap, spread, baseline)
 
         logit = self._rate_logits(gap, spread, baseline)
         return gap, logit.as_rate(spread.separated)
+
+    def unprofiled(self, baseline: int) -> Tensor:
+        """Whose intervals against the baseline say nothing, as their profiles cost too much."""
+        spread = self._differences(self._models, self._models[baseline])
+        wanted = spread.separated & (self._group == self._group[baseline]) & self._may_profile
+        return wanted & ~self._affordable(wanted, self._exact)
 
     def between(self, i: Tensor, j: Tensor) -> Interval:
         """The Wald intervals of u[i] − u[j], which are far too wide where votes are one-sided."""
@@ -283,12 +303,9 @@ class Intervals:
     def _profile_where(
         self, chosen: Tensor, interval: Interval, spread: Spread, against: int | None
     ) -> None:
-        """Overwrite the `chosen` entries of `interval` with profile bounds and a matching error.
-
-        If that would cost more than the profile's budget, the far wider Wald bounds stay.
-        """
+        """Overwrite the `chosen` entries of `interval` with profile bounds and a matching error."""
         indices = chosen.nonzero()[:, 0]
-        if self._can_afford(REFITS_PER_INTERVAL * len(indices)):
+        if len(indices):
             for part in torch.split(indices, CONTRASTS_AT_ONCE):
                 contrasts = torch.stack([self._contrast(n, against) for n in part.tolist()])
                 interval.replace(part, *self._profile.bounds(contrasts, spread.telling_rise[part]))

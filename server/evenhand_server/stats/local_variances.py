@@ -18,9 +18,10 @@ from torch import Tensor
 
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.sparse_sandwich import SparseSandwich
+from evenhand_server.stats.sparse_system import MOST_HUBS
 
 # A hub has more than this share of all the links' weight.
-HUB_SHARE, MOST_HUBS = 0.005, 32
+HUB_SHARE = 0.004
 PROBES = 16
 # A weak link is one of very many, so a probe must be solved closely enough to feel it.
 PROBE_TOLERANCE = 1e-5

@@ -20,9 +20,10 @@ from evenhand_server.stats.student import Z
 class PinnedIntervals:
     """As `Intervals`. `own` is the covariance of `fitted.own`, or None if no model is new."""
 
-    def __init__(self, fitted: PinnedFit, own: Covariance | None) -> None:
+    def __init__(self, fitted: PinnedFit, own: Covariance | None, exact: int | None) -> None:
         self._fitted, self._covariance = fitted, own
-        self._own = Intervals(fitted.own, own) if own else None
+        place = None if exact is None else int(fitted.place[exact])
+        self._own = Intervals(fitted.own, own, exact=place) if own else None
         self._models = fitted.design.num_models
         is_pinned = fitted.place == ANCHOR
         self.prompts = torch.where(is_pinned, fitted.pin.prompts, fitted.prompts_by_model)
@@ -51,6 +52,12 @@ class PinnedIntervals:
             boundary,
         )
         return gap, gap.as_rate(self._separated(int(fitted.place[baseline])))
+
+    def unprofiled(self, baseline: int) -> Tensor:
+        place = self._fitted.place
+        if not self._own:
+            return torch.zeros_like(place, dtype=torch.bool)
+        return self._own.unprofiled(int(place[baseline]))[place]
 
     def between(self, i: Tensor, j: Tensor) -> Interval:
         fitted = self._fitted

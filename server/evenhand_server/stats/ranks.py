@@ -17,7 +17,7 @@ def ranks(utility: Tensor, group: Tensor) -> Tensor:
 def ranges_by_overlap(low: Tensor, high: Tensor, connections: Connections) -> tuple[Tensor, Tensor]:
     """Each model's best and worst rank, where one is ahead only if its whole interval is.
 
-    That holds however the two errors are related, and so errs on the wide side.
+    That holds however the two errors are related, and so is wider than needed as a rule.
     """
     group = connections.group
     return 1 + _count_above(low, high, group), connections.sizes - _count_above(-high, -low, group)

@@ -9,14 +9,13 @@ from torch import Tensor
 from evenhand_server.stats.covariance import evidence
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.intervals import (
-    REFITS_PER_INTERVAL,
     Boundary,
     Interval,
     Spread,
     usual_boundary,
 )
 from evenhand_server.stats.local_variances import Variances
-from evenhand_server.stats.profile import BUDGET, Profile
+from evenhand_server.stats.profile import Profile
 from evenhand_server.stats.ranks import ranges_by_overlap
 from evenhand_server.stats.sparse_sandwich import SparseSandwich
 from evenhand_server.stats.tensors import ratio
@@ -38,7 +37,7 @@ class SparseIntervals:
         self._models = torch.arange(fitted.design.num_models, device=fitted.utilities.device)
         votes, self._prompts = evidence(fitted)
         self._repeats = ratio(votes, self._prompts, 1.0)
-        self._against: dict[int, Spread] = {}
+        self._spreads: dict[int, Spread] = {}
 
     @cached_property
     def _centred(self) -> Interval:
@@ -56,21 +55,25 @@ class SparseIntervals:
     def against(
         self, baseline: int, boundary: Boundary = usual_boundary
     ) -> tuple[Interval, Interval]:
-        if baseline not in self._against:
-            self._against[baseline] = self._spread_against(baseline)
         spread, utility = (
-            replace(self._against[baseline], boundary=boundary),
+            replace(self._against(baseline), boundary=boundary),
             self._fitted.utilities,
         )
-        gap, group = spread.around(utility - utility[baseline]), self._connections.group
-        if self._exact is not None and spread.separated[self._exact]:
+        gap = spread.around(utility - utility[baseline])
+        if self._exact is not None and self._need_profiles(baseline)[self._exact]:
             profile = Profile(self._fitted, lambda rows: self._sandwich.solve(rows.T).T)
-            is_affordable = REFITS_PER_INTERVAL * profile.refit_cost <= BUDGET
-            if is_affordable and group[self._exact] == group[baseline]:
-                row = self._models[self._exact, None]
-                contrast = self._sandwich.contrasts(row, self._models[baseline]).T
-                gap.replace(row, *profile.bounds(contrast, spread.telling_rise[row]))
+            row = self._models[self._exact, None]
+            contrast = self._sandwich.contrasts(row, self._models[baseline]).T
+            gap.replace(row, *profile.bounds(contrast, spread.telling_rise[row]))
         return gap, gap.as_rate(spread.separated)
+
+    def unprofiled(self, baseline: int) -> Tensor:
+        wanted = self._need_profiles(baseline)
+        return wanted if self._exact is None else wanted & (self._models != self._exact)
+
+    def _need_profiles(self, baseline: int) -> Tensor:
+        group = self._connections.group
+        return self._against(baseline).separated & (group == group[baseline])
 
     def between(self, i: Tensor, j: Tensor) -> Interval:
         spread = self._spread(self._sandwich.variances(i, j), i, j)
@@ -79,6 +82,11 @@ class SparseIntervals:
     def rank_ranges(self) -> tuple[Tensor, Tensor]:
         _, _, low, high = (part[: len(self._models)] for part in self._centred)
         return ranges_by_overlap(low, high, self._connections)
+
+    def _against(self, baseline: int) -> Spread:
+        if baseline not in self._spreads:
+            self._spreads[baseline] = self._spread_against(baseline)
+        return self._spreads[baseline]
 
     def _spread_against(self, baseline: int) -> Spread:
         """var(u − u[baseline]), from each model's own variance and one exact column."""

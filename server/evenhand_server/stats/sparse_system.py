@@ -27,6 +27,8 @@ MOST_STEPS_PER_PARAMETER = 5
 MOST_FACTOR_WORK = 2e9
 # A model with no more opponents than this may be part of a chain or a ladder.
 THIN_OPPONENTS = 12
+# A hub has this many times the opponents of the median model.
+HUB_FACTOR, MOST_HUBS = 30, 128
 
 
 class NoSolutionError(ArithmeticError):
@@ -99,7 +101,7 @@ class SparseSystem:
     def _factor(self) -> Any:
         """Of the models' block or, if that would fill in, of its thin parts; else None."""
         from scipy import sparse
-        from scipy.sparse import csgraph, linalg
+        from scipy.sparse import linalg
 
         links, group = self.gram.links, self.connections.group.cpu().numpy()
         parts = (links.rows, links.columns, self.gram.weights, self.gram.degrees)
@@ -113,10 +115,23 @@ class SparseSystem:
                 (weights[kept], (rows[kept], columns[kept])), (len(group),) * 2
             )
             matrix = sparse.diags_array(diagonal, format="csr") - pairs
-            # In this order a row's fill stays within its band, which bounds the work beforehand.
-            place = np.argsort(csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True))
-            widths = place - np.minimum.reduceat(place[matrix.indices], matrix.indptr[:-1])
-            if np.square(widths, dtype=float).sum() <= MOST_FACTOR_WORK:
+            if _factor_work(matrix) <= MOST_FACTOR_WORK:
                 options = {"SymmetricMode": True}
                 return linalg.splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0, options=options)
         return None
+
+
+def _factor_work(matrix: Any) -> float:
+    """A bound on the multiplications: in a banded order, a row's fill stays within its band.
+
+    Hubs, such as a baseline, would widen every band. They go last, and add themselves to each.
+    """
+    from scipy.sparse import csgraph
+
+    opponents = np.diff(matrix.indptr)
+    by_opponents = np.argsort(-opponents)
+    hubs = int((opponents[by_opponents[:MOST_HUBS]] > HUB_FACTOR * np.median(opponents)).sum())
+    rest = matrix[by_opponents[hubs:]][:, by_opponents[hubs:]]
+    place = np.argsort(csgraph.reverse_cuthill_mckee(rest, symmetric_mode=True))
+    widths = place - np.minimum.reduceat(place[rest.indices], rest.indptr[:-1])
+    return float(np.square(widths + hubs, dtype=float).sum())

@@ -44,4 +44,4 @@ def find_intervals(
         except NoSolutionError:
             return None
     covariance = estimate_covariance(fitted, bootstrap, seed)
-    return Intervals(fitted, covariance) if covariance else None
+    return Intervals(fitted, covariance, exact=exact) if covariance else None
