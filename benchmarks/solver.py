@@ -1,6 +1,6 @@
 """The solver beside its peers, interleaved on seeded votes. `make benchmark` sets the peers up.
 
-With --device cuda it sets the GPU beside one CPU core instead, and needs only torch and NumPy.
+With --device cuda it sets the GPU beside one CPU core instead, with only torch, NumPy and SciPy.
 """
 
 import argparse
