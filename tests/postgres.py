@@ -28,17 +28,19 @@ class Postgres(Process):
     def __init__(self, *flags):
         initdb, self.port = program("initdb"), free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="evenhand-postgres-"))
-        # It refuses to run as root.
-        user = "nobody" if os.geteuid() == 0 else None
-        if user:
-            shutil.chown(self.folder, user)
+        # It refuses to run as root. Popen's own `user` would fork, which gRPC's threads can crash.
+        as_user = ["setpriv", "--reuid=nobody"] if os.geteuid() == 0 else []
+        if as_user:
+            shutil.chown(self.folder, "nobody")
         (secret := self.folder / "password").write_text(PASSWORD)
-        data, options = self.folder / "data", {"user": user, "cwd": self.folder}
+        data, options = self.folder / "data", {"cwd": self.folder}
         setup = f"-U evenhand -A scram-sha-256 -E UTF8 --no-locale --no-sync --pwfile {secret}"
-        subprocess.run([initdb, *setup.split(), data], check=True, capture_output=True, **options)
+        subprocess.run(
+            [*as_user, initdb, *setup.split(), data], check=True, capture_output=True, **options
+        )
         command = [program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", ""]
         ready = "ready to accept connections"
-        super().__init__([*command, *flags], self.folder / "log", ready, **options)
+        super().__init__([*as_user, *command, *flags], self.folder / "log", ready, **options)
         self.ready()
 
     def __enter__(self):
