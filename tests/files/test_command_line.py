@@ -93,11 +93,12 @@ def test_a_gpu_that_torch_cannot_use_is_passed_over(monkeypatch, caplog):
     """A GPU that is listed but absent fails its first kernel, as an unsupported one would."""
     import torch
 
-    from evenhand_server.analysis.run import choose_device
+    from evenhand_server.analysis.devices import choose_device
 
     if torch.cuda.is_available():
         pytest.skip("this machine's GPU works")
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    choose_device = choose_device.__wrapped__  # Past its cache, which other tests share.
     assert choose_device("auto").type == "cpu"
     assert "so the CPU is used" in caplog.text
     with pytest.raises(eh.InputError, match="torch cannot run on cuda:0"):

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import threading
+import time
 
 import pytest
 
@@ -230,3 +231,22 @@ def test_a_real_model_on_a_real_server(tmp_path):
     assert any(row["reason"] for row in rows)
     assert len(eh.read(output)) == len(rows) == 8
     assert eh.read(output).abstentions < 4
+
+
+def test_ctrl_c_waits_for_a_lone_slow_call_and_keeps_its_reply(tmp_path):
+    asked = []
+
+    def interrupted(prompt):
+        asked.append(prompt)
+        if len(asked) == 1:
+            time.sleep(0.12)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.3)
+        return '{"winner": "tie"}'
+
+    panel = eh.Panel(
+        [eh.Judge("j", function=interrupted, model="v1", concurrency=1)], cache_dir=tmp_path
+    )
+    with pytest.raises(KeyboardInterrupt):
+        panel.judge(answers(1, "ab"))
+    assert panel.plan(answers(1, "ab"))["j"]["cached"] == 1

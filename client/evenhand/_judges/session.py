@@ -104,12 +104,7 @@ class Session:
                 )
                 for j in needed
             ]
-            threads = [
-                threading.Thread(target=self._work, args=(judge, ask), daemon=True)
-                for judge, ask in asks
-                for _ in range(judge.concurrency)
-            ]
-            self._supervise(threads, report)
+            self._supervise([(j, ask) for j, ask in asks for _ in range(j.concurrency)], report)
         for judge in self._judges:
             tally = self.tallies[judge.name]
             tally.stopped = self._lanes[judge.name].stopped
@@ -124,22 +119,24 @@ class Session:
 
         return list(takewhile(is_whole, self.taken))
 
-    def _supervise(self, threads: Sequence[threading.Thread], report: Report) -> None:
-        for thread in threads:
-            thread.start()
+    def _supervise(self, askers: Sequence[tuple[Judge, Ask]], report: Report) -> None:
+        """Give each a thread, and wait. Ctrl-C in a `join` would mark a live thread as ended."""
+        ends = [threading.Event() for _ in askers]
+        for asker, end in zip(askers, ends, strict=True):
+            threading.Thread(target=self._work, args=(*asker, end), daemon=True).start()
         try:
-            for thread in threads:
-                while thread.is_alive():
+            for end in ends:
+                while not end.is_set():
                     report(*self._progress())
-                    thread.join(TICK)
+                    end.wait(TICK)
         except BaseException as error:
             self._is_halted = True
             if isinstance(error, KeyboardInterrupt):
                 log.warning(
                     "Waiting for the calls in flight, which are paid for; Ctrl-C again drops them"
                 )
-            for thread in threads:
-                thread.join()
+            for end in ends:
+                end.wait()
             raise
         if self._crash:
             raise self._crash[0]
@@ -213,13 +210,15 @@ class Session:
             self.tallies[call.judge.name].estimated_tokens += call.tokens
         return True
 
-    def _work(self, judge: Judge, ask: Ask) -> None:
+    def _work(self, judge: Judge, ask: Ask, end: threading.Event) -> None:
         try:
             while call := self._wait_for_call(self._lanes[judge.name]):
                 self._make(call, ask)
         except Exception as error:
             self._crash.append(error)
             self._is_halted = True
+        finally:
+            end.set()
 
     def _wait_for_call(self, lane: Lane) -> Call | None:
         """The judge's next call, once it may be sent; None when there will be no more."""
