@@ -33,14 +33,17 @@ class Postgres(Process):
         if as_user:
             shutil.chown(self.folder, "nobody")
         (secret := self.folder / "password").write_text(PASSWORD)
-        data, options = self.folder / "data", {"cwd": self.folder}
+        data = self.folder / "data"
         setup = f"-U evenhand -A scram-sha-256 -E UTF8 --no-locale --no-sync --pwfile {secret}"
         subprocess.run(
-            [*as_user, initdb, *setup.split(), data], check=True, capture_output=True, **options
+            [*as_user, initdb, *setup.split(), data],
+            check=True,
+            capture_output=True,
+            cwd=self.folder,
         )
         command = [program("postgres"), "-D", data, "-h", "127.0.0.1", "-p", self.port, "-k", ""]
         ready = "ready to accept connections"
-        super().__init__([*as_user, *command, *flags], self.folder / "log", ready, **options)
+        super().__init__([*as_user, *command, *flags], self.folder / "log", ready, cwd=self.folder)
         self.ready()
 
     def __enter__(self):

@@ -84,12 +84,10 @@ class LocalProfile(Profile):
         def free(pulls: Tensor) -> Tensor:
             return pulls @ covariance - follow * _dots(along, pulls)
 
-        def remainder(move: Tensor) -> Tensor:
-            loss = softplus(logit + move, threshold=LINEAR_LOGIT) - at_optimum
-            return _dots(loss - move * (p + curvature * move / 2), weight)
-
         def least_rise(pulls: Tensor, move: Tensor) -> Tensor:
-            return _dots(pulls, free(pulls)) / 2 + remainder(move)
+            loss = softplus(logit + move, threshold=LINEAR_LOGIT) - at_optimum
+            remainder = _dots(loss - move * (p + curvature * move / 2), weight)
+            return _dots(pulls, free(pulls)) / 2 + remainder
 
         def held(values: Tensor) -> tuple[Tensor, Tensor]:
             shift, is_asked = (values - contrasts @ self._theta).nan_to_num(), values.isfinite()
@@ -101,7 +99,8 @@ class LocalProfile(Profile):
                 bends = weight * (moved * (1 - moved) - curvature)
                 gradient = (pull + slopes @ x) * is_asked[:, None]
                 step = _newton_step(gradient, x, bends, free)
-                change, decrement = free(step) @ x.T, _dots(gradient, free(step))
+                freed = free(step)
+                change, decrement = freed @ x.T, _dots(gradient, freed)
                 reach = pad(change.abs(), (0, 1)).amax(1, keepdim=True)
                 if not (reach > TOLERANCE).any():
                     break
