@@ -101,7 +101,7 @@ def test_tables_and_charts_download_whole(visit, reports):
     assert dots[0].get("fill").startswith("rgb")
 
 
-def test_a_phone_shows_the_rates_and_a_swipe_on_a_chart_scrolls(visit, reports):
+def test_a_swipe_on_a_chart_scrolls_the_page(visit, reports):
     page = visit(reports["fit"], **PHONE)
     chart = page.locator(".chart svg").first
     chart.scroll_into_view_if_needed()
@@ -113,7 +113,11 @@ def test_a_phone_shows_the_rates_and_a_swipe_on_a_chart_scrolls(visit, reports):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": points})
     page.wait_for_function(f"() => scrollY > {top + 100}")
     assert chart.inner_html() == drawn
-    board = section(page, "Leaderboard")
+
+
+def test_a_phone_shows_the_rates_and_a_tap_shows_every_row(visit, reports):
+    # Apart from the swipe: a tap on a page that still glides only stops it, and clicks nothing.
+    board = section(visit(reports["fit"], **PHONE), "Leaderboard")
     rate = board.locator("td[data-label='Beats baseline']").first.bounding_box()
     assert 0 <= rate["x"] < rate["x"] + rate["width"] <= 390
     board.get_by_role("button", name="Show all").tap()
