@@ -1,10 +1,10 @@
 # docker compose up --scale worker=4; add --profile gpu for a CUDA worker.
-# In .env, set EVENHAND_TOKEN, and EVENHAND_REDIS_PASSWORD and EVENHAND_POSTGRES_PASSWORD (letters
-# and digits).
+# It needs EVENHAND_REDIS_PASSWORD and EVENHAND_POSTGRES_PASSWORD (letters and digits) in .env:
+#   for store in REDIS POSTGRES; do echo "EVENHAND_${store}_PASSWORD=$(openssl rand -hex 16)"; done >> .env
 name: evenhand
 
 x-environment: &environment
-  EVENHAND_REDIS: redis://:${EVENHAND_REDIS_PASSWORD:-evenhand-local}@redis:6379/0
+  EVENHAND_REDIS: redis://:${EVENHAND_REDIS_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}@redis:6379/0
   EVENHAND_METRICS: 0.0.0.0:9100
 
 x-service: &service
@@ -23,7 +23,12 @@ x-worker: &worker
   networks: [private]
   stop_grace_period: 10m  # A stopping worker finishes its job first.
   healthcheck:
-    test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9100/metrics')"]
+    # Not urllib, which would send this to a proxy if one is set.
+    test:
+      - CMD
+      - python
+      - -c
+      - import http.client as h; c = h.HTTPConnection('127.0.0.1:9100'); c.request('GET', '/metrics'); exit(c.getresponse().status != 200)
     interval: 15s
     start_period: 60s
 
@@ -35,7 +40,7 @@ services:
     command:
       - redis-server
       - --requirepass
-      - ${EVENHAND_REDIS_PASSWORD:-evenhand-local}
+      - ${EVENHAND_REDIS_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
       - --appendonly
       - "yes"
       - --appendfsync
@@ -45,7 +50,7 @@ services:
       - --maxmemory-policy
       - noeviction
     environment:
-      REDISCLI_AUTH: ${EVENHAND_REDIS_PASSWORD:-evenhand-local}
+      REDISCLI_AUTH: ${EVENHAND_REDIS_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
     volumes: [redis:/data]
     networks: [private]
     healthcheck:
@@ -58,7 +63,7 @@ services:
     restart: unless-stopped
     environment:
       POSTGRES_USER: evenhand
-      POSTGRES_PASSWORD: ${EVENHAND_POSTGRES_PASSWORD:-evenhand-local}
+      POSTGRES_PASSWORD: ${EVENHAND_POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}
     volumes: [postgres:/var/lib/postgresql/data]
     networks: [private]
     healthcheck:
@@ -78,7 +83,7 @@ services:
     environment:
       <<: *environment
       EVENHAND_TOKEN: ${EVENHAND_TOKEN:-}
-      EVENHAND_DATABASE: postgresql://evenhand:${EVENHAND_POSTGRES_PASSWORD:-evenhand-local}@postgres:5432/evenhand
+      EVENHAND_DATABASE: postgresql://evenhand:${EVENHAND_POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}@postgres:5432/evenhand
     networks: [private, default]
     healthcheck:
       test: [CMD, evenhand, workers, --server, "127.0.0.1:50051"]

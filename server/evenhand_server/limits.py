@@ -45,11 +45,14 @@ class Limits:
         """From EVENHAND_<NAME> variables, then from overrides of the form name=value."""
         kinds = {field.name: field.type for field in fields(cls)}
         given = {name: text for name in kinds if (text := os.getenv(f"EVENHAND_{name.upper()}"))}
+        flagged: dict[str, str] = {}
         for override in overrides:
             name, _, text = override.partition("=")
             name = name.strip().lower().replace("-", "_")
             check_choice("the limit", name, list(kinds))
-            given[name] = text
+            if flagged.setdefault(name, text) != text:
+                raise InputError(f"--limit gives {name} twice; keep one")
+        given |= flagged
         values = {name: _positive(name, text, kinds[name] is int) for name, text in given.items()}
         if values.get("max_models", math.inf) <= MOST_DENSE_MODELS_POSSIBLE:
             # Such a setting may be from a release in which it was the only one.

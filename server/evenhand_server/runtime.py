@@ -2,7 +2,6 @@
 
 import asyncio
 import ctypes
-import ipaddress
 import logging
 import platform
 import signal
@@ -21,13 +20,6 @@ def split_address(option: str, address: str) -> tuple[str, int]:
     if not host or not port.isdecimal() or int(port) > 65535:
         raise InputError(f"{option} is {quoted(address)}; it must be HOST:PORT")
     return host.strip("[]"), int(port)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def on_stop_signals(handler: Callable[[signal.Signals], None]) -> None:

@@ -67,9 +67,9 @@ def test_the_first_release_neither_keeps_a_board_nor_fits_one(cluster, first_rel
 
 
 def test_a_read_only_token_reads_and_the_history_names_who_wrote(cluster, tmp_path):
-    (tokens := tmp_path / "tokens").write_text("w,name=ci\nr,name=wall,read-only\n")
+    (tokens := tmp_path / "tokens").write_text(f"{'w' * 16},name=ci\n{'r' * 16},read-only\n")
     gateway = cluster.gateway("--data-dir", tmp_path, "--token-file", tokens)
-    with gateway.client(token="w") as writer, gateway.client(token="r") as reader:
+    with gateway.client(token="w" * 16) as writer, gateway.client(token="r" * 16) as reader:
         writer.board("chat").add(batch(0))
         board = reader.board("chat")
         for write in (

@@ -17,7 +17,7 @@ from tests.pages.checks import HOSTILE, PHONE, fits_its_screen, names_in, sectio
 pytestmark = pytest.mark.slow
 
 expect.set_options(timeout=60_000)
-TOKEN = "pages-s3cret"
+TOKEN = "the-pages-own-s3cret"
 
 
 def fetch(url, trust=None, method="GET", **headers):

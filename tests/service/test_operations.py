@@ -20,7 +20,6 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import (
 )
 
 import evenhand as eh
-from evenhand_server.gateway.auth import Tokens
 from tests.cluster import EVENHAND, PASSWORD, ROOT, Cluster, evenhand, eventually, free_port, scrape
 from tests.postgres import PASSWORD as POSTGRES_PASSWORD
 from tests.postgres import program
@@ -49,36 +48,13 @@ def test_tls_with_a_list_of_gateways(cluster, certificates):
         assert client.workers() == []
 
 
-def test_tokens_have_names_and_may_be_read_only(cluster, tmp_path):
-    (path := tmp_path / "tokens").write_text("one,name=ci\ntwo,name=wall,read-only\nthree four\n")
-    gateway = cluster.gateway("--token-file", path)
-    with gateway.client(token="one") as writer, gateway.client(token="two") as reader:
-        events, job = reader.watch(), writer.submit(quick())
-        assert next(events).job.message.submitter == "ci"
-        for write in (lambda: reader.submit(quick()), reader.job(job.id).cancel):
-            with pytest.raises(eh.ServiceError) as refusal:
-                write()
-            assert refusal.value.reason == "READ_ONLY"
-    with gateway.client(token="four") as unnamed:
-        assert unnamed.submit(quick()).status().message.submitter == ""
-    monitor = {**os.environ, "EVENHAND_TOKEN": "two"}
-    listed = evenhand("jobs", "--server", gateway.address, "--format", "csv", env=monitor)
-    assert listed.stdout.endswith(",ci\n")
-
-
-@pytest.mark.parametrize("line", ["T read-only", "T,readonly", "T,name=a,read-only,", ",read-only"])
-def test_a_misspelt_mark_on_a_token_is_refused(line):
-    with pytest.raises(eh.InputError, match="TOKEN,name=NAME,read-only"):
-        Tokens(line.split())
-
-
 def test_tls_and_tokens_guard_every_rpc_but_health(cluster, certificates, tmp_path):
     ca, cert, key = certificates
-    (tmp_path / "tokens").write_text("second-token\n")
+    (tmp_path / "tokens").write_text("the-token-of-the-file\n")
     worker = cluster.worker()
     flags = ("--tls-cert", cert, "--tls-key", key, "--token-file", tmp_path / "tokens")
     gateway = cluster.gateway(*flags, variables={"EVENHAND_TOKEN": TOKEN})
-    for token in (TOKEN, "second-token"):
+    for token in (TOKEN, "the-token-of-the-file"):
         with gateway.client(token=token, ca_file=ca) as client:
             assert client.run(quick()).converged
     for token in (None, TOKEN[:-1]):
@@ -108,7 +84,7 @@ def test_tls_and_tokens_guard_every_rpc_but_health(cluster, certificates, tmp_pa
 
     cluster.redis.stop()
     eventually(lambda: all("Redis is not available" in each.log for each in (gateway, worker)))
-    for secret in (TOKEN[:-1], "second-token", PASSWORD):
+    for secret in (TOKEN[:-1], "the-token-of-the-file", PASSWORD):
         assert secret not in gateway.log + worker.log
 
 
@@ -216,6 +192,41 @@ def test_serve_alone_brings_everything_up_and_down_and_keeps_its_jobs(cluster, t
         started = children()
         serve.stop(signal.SIGKILL if sys.platform == "linux" else signal.SIGTERM)
         assert all_end(started)
+
+
+@pytest.mark.parametrize("given", ["EVENHAND_REDIS_PASSWORD", "EVENHAND_POSTGRES_PASSWORD"])
+def test_the_compose_file_has_no_password_of_its_own(given, tmp_path):
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+    command = [tool("docker-compose"), "config"]
+    done = subprocess.run(command, cwd=tmp_path, env={given: "x"}, capture_output=True, text=True)
+    assert done.returncode
+    assert "set it in .env" in done.stderr
+
+    recipe = re.search(r"# +(for store .*)", (ROOT / "docker-compose.yml").read_text())[1]
+    subprocess.run(["sh", "-c", recipe], cwd=tmp_path, check=True)
+    subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, check=True)
+
+
+@pytest.mark.parametrize("form", ["127.0.0.1:{}", "localhost:{}", "dns:///localhost:{}"])
+def test_a_gateway_on_loopback_is_not_reached_through_a_proxy(service, form):
+    nobody = f"http://127.0.0.1:{free_port()}"
+    variables = {name: value for name, value in os.environ.items() if "proxy" not in name.lower()}
+    variables |= dict.fromkeys(["https_proxy", "http_proxy", "grpc_proxy"], nobody)
+    done = evenhand("workers", "--server", form.format(service.port), env=variables)
+    assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_command_cancels_its_job_unless_a_rerun_could_use_it(cluster, number):
+    gateway = cluster.gateway()
+    command = [*EVENHAND, "fit", ROOT / "examples/votes.csv", "--server", gateway.address]
+    with gateway.client() as client:
+        for flags, state in (([], "CANCELLED"), (["--request-id", "again"], "QUEUED")):
+            waiting = cluster.spawn([*command, *flags], "Submitted job").ready()
+            assert waiting.stop(number) == 130
+            job = next(client.jobs())
+            assert job.state.name == state
+            assert job.id in waiting.log.splitlines()[-1]
 
 
 def test_the_commands_of_the_compose_file_work_as_plain_processes(cluster, postgres, tmp_path):

@@ -9,6 +9,7 @@ import typer
 
 from evenhand._cli import analysis, board, gate, judge, losses, sample, service
 from evenhand._cli.console import ExitCode, say, show_log
+from evenhand._cli.repeats import NoFlagDropped
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
 
 app = typer.Typer(
@@ -54,7 +55,7 @@ for _command in (
     service.watch,
     service.workers,
 ):
-    app.command()(_command)
+    app.command(cls=NoFlagDropped)(_command)
 app.add_typer(board.app, name="board")
 
 

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -24,12 +25,14 @@ from evenhand._cli.options import (
     pairs,
     words,
 )
+from evenhand._cli.repeats import NoFlagDropped
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError
 from evenhand._core.options import FitOptions
 from evenhand._core.text import counted, printable, quoted
 
 app = typer.Typer(no_args_is_help=True, help="Keep leaderboards that last, and add votes to them.")
+command = partial(app.command, cls=NoFlagDropped)
 
 Name = Annotated[str, Argument(metavar="NAME", help="The board.")]
 Baseline = Annotated[str | None, Option(metavar="MODEL", help="In place of the board's baseline.")]
@@ -41,7 +44,7 @@ Kinds = Annotated[
 ]
 
 
-@app.command()
+@command()
 @with_groups
 def add(
     *,
@@ -71,7 +74,7 @@ def add(
     print(f"Batch {batch.number} of {name} has {counted(batch.votes, 'vote')}")
 
 
-@app.command()
+@command()
 @with_groups
 def show(
     *,
@@ -94,7 +97,7 @@ def show(
     running.print_warnings(result)
 
 
-@app.command()
+@command()
 @with_groups
 def gate(
     *,
@@ -138,7 +141,7 @@ def gate(
     raise Exit(EXIT_CODES[decision.decision])
 
 
-@app.command()
+@command()
 @with_groups
 def history(
     *,
@@ -166,7 +169,7 @@ def history(
     print_listing(document, (places_sheet if model else history_sheet)(events), style)
 
 
-@app.command()
+@command()
 @with_groups
 def watch(
     *,
@@ -188,7 +191,7 @@ def watch(
             print(to_json(event, None) if style == Lines.JSON else printable(line), flush=True)
 
 
-@app.command("set")
+@command("set")
 @with_groups
 def set_options(
     *,
@@ -220,7 +223,7 @@ def set_options(
     print(printable(f"{name} is fitted with {settings_phrase(status.settings)}{pinned}"))
 
 
-@app.command()
+@command()
 @with_groups
 def pin(*, name: Name, label: Labels = None, timeout: Timeout = None, place: Place) -> None:
     """Keep every score as it is now. Later votes place only new models."""
@@ -229,7 +232,7 @@ def pin(*, name: Name, label: Labels = None, timeout: Timeout = None, place: Pla
     print(f"Pinned {name}, as revision {event.revision}")
 
 
-@app.command()
+@command()
 @with_groups
 def unpin(*, name: Name, label: Labels = None, place: Place) -> None:
     """Fit all the models from all the votes again."""
@@ -238,7 +241,7 @@ def unpin(*, name: Name, label: Labels = None, place: Place) -> None:
     print(f"Unpinned {name}, as revision {event.revision}")
 
 
-@app.command()
+@command()
 @with_groups
 def retract(
     *,
@@ -261,7 +264,7 @@ def retract(
     print(f"Batch {event.batch.number} of {name} is retracted")
 
 
-@app.command()
+@command()
 @with_groups
 def export(
     *,
@@ -291,7 +294,7 @@ def export(
         print_csv(votes._set.named_columns())
 
 
-@app.command("list")
+@command("list")
 @with_groups
 def list_boards(*, style: FormatFlag = Format.TABLE, place: Place) -> None:
     """List the boards."""
@@ -304,7 +307,7 @@ def list_boards(*, style: FormatFlag = Format.TABLE, place: Place) -> None:
     print_listing(document, boards_sheet(boards), style)
 
 
-@app.command()
+@command()
 @with_groups
 def delete(
     *,

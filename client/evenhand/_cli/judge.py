@@ -81,8 +81,9 @@ def judge(
     A gateway is used only for the fits of --until-decided, and sees no text.
     """
     from evenhand._cli.running import check_output
+    from evenhand._core.decoding import decode
     from evenhand._embedded import run_local
-    from evenhand._files.sources import decode, read_bytes
+    from evenhand._files.sources import read_bytes
     from evenhand._judges.deciding import decider_for, judge_all
     from evenhand._judges.panel import Panel
     from evenhand._judges.schedule import RunOptions

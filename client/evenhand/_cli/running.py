@@ -1,9 +1,11 @@
 """Runs a task here or on a gateway, and prints its result."""
 
+import signal
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -11,7 +13,7 @@ from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, Gateway, JobFlags, VoteFiles, pairs
 from evenhand._core.columns import has_lengths
 from evenhand._core.deadline import Deadline
-from evenhand._core.errors import InputError
+from evenhand._core.errors import EvenhandError, InputError
 from evenhand._core.options import FitOptions
 from evenhand._core.protocol import JobState
 from evenhand._core.text import printable
@@ -23,6 +25,11 @@ from evenhand._model.tasks import Fit, R_co, Task
 from evenhand._report.sheets import warnings
 from evenhand._report.terminal import console_for, print_summary
 from evenhand.v1.results_pb2 import GateDecision
+
+if TYPE_CHECKING:
+    from evenhand._client.blocking import Job
+
+CANCEL_SECONDS = 3
 
 
 def check_output(path: Path | None, inputs: Iterable[object]) -> None:
@@ -71,9 +78,24 @@ def _run_remotely(
     with gateway.connect() as client:
         submission = Submission(task, flags.request_id, pairs("--label", flags.label), None)
         job = client._submit(submission, deadline)
-        say(f"Submitted job {job.id}")
-        result: R_co = job._result(deadline, show)
+        try:
+            # A CI system ends a step with SIGTERM.
+            signal.signal(signal.SIGTERM, signal.default_int_handler)
+            say(f"Submitted job {job.id}")
+            result: R_co = job._result(deadline, show)
+        except KeyboardInterrupt:
+            # Others may be waiting for a job that has a request id.
+            say(_abandon(job, may_cancel=not flags.request_id))
+            raise
     return result
+
+
+def _abandon(job: "Job[Any]", may_cancel: bool) -> str:
+    """Cancels the job if it may and can, and returns a line that says what became of it."""
+    with suppress(EvenhandError, KeyboardInterrupt):
+        if may_cancel and job._cancel(Deadline(CANCEL_SECONDS)).state == JobState.CANCELLED:
+            return f"Cancelled job {job.id}"
+    return f"Job {job.id} goes on; to stop it, run: evenhand jobs cancel {job.id}"
 
 
 def print_csv(columns: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """The commands that run the service and look into it."""
 
-import os
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import islice
@@ -77,7 +76,7 @@ def serve(
         Path | None,
         Option(
             envvar="EVENHAND_TOKEN_FILE",
-            help="TOKEN[,name=NAME][,read-only] on each line; or set EVENHAND_TOKEN.",
+            help="TOKEN[,name=NAME][,read-only] on each line. Edits take effect at once.",
         ),
     ] = None,
     allow_unauthenticated: Annotated[
@@ -100,24 +99,13 @@ def serve(
         data_dir=data_dir,
         database=database,
         http=http,
-        tokens=_tokens(token_file),
+        token_file=token_file,
         allow_unauthenticated=allow_unauthenticated,
         tls_cert=tls_cert,
         tls_key=tls_key,
         limits=limit or [],
         **vars(process),
     )
-
-
-def _tokens(file: Path | None) -> list[str]:
-    try:
-        listed = file.read_text("utf-8-sig", errors="replace").split() if file else []
-    except OSError as error:
-        raise InputError(f"--token-file {file} cannot be read: {error.strerror}") from None
-    if file and not listed:
-        raise InputError(f"--token-file {file} is empty; put a token in it")
-    own = os.getenv("EVENHAND_TOKEN", "").strip()
-    return [*listed, own] if own else listed
 
 
 @with_groups

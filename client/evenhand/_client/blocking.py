@@ -212,8 +212,16 @@ class Job(Generic[R_co]):
 
     def cancel(self) -> JobStatus:
         """A job that has already ended stays as it is."""
-        request = pb.CancelJobRequest(job_id=self.id)
-        return JobStatus(self._client._call(self._client._stub.CancelJob, request).job)
+        return self._cancel(Deadline())
+
+    def _cancel(self, deadline: Deadline) -> JobStatus:
+        client, request = self._client, pb.CancelJobRequest(job_id=self.id)
+
+        def cancel() -> Any:
+            seconds = deadline.for_call(calls.CALL_SECONDS)
+            return client._stub.CancelJob(request, seconds, client._metadata)
+
+        return JobStatus(client._retrying(cancel, deadline).job)
 
     def result(self, timeout: float | None = None) -> R_co:
         """Wait for the result. After `timeout` seconds it raises, and the job goes on."""

@@ -8,6 +8,7 @@ from typing import Any
 
 import grpc
 
+from evenhand._core.addresses import is_local_destination
 from evenhand._core.errors import InputError
 from evenhand._core.protocol import check_token
 
@@ -48,3 +49,11 @@ class Target:
         # Or the certificate would be checked against the whole list, as if that were one name.
         if first := re.match(r"ipv[46]:([^,]+),", self.address):
             self.options.append(("grpc.default_authority", first[1]))
+        if is_local_destination(_first_host(self.address)):
+            self.options.append(("grpc.enable_http_proxy", 0))
+
+
+def _first_host(address: str) -> str:
+    """Of HOST:PORT, or of gRPC's longer forms, such as dns:///HOST:PORT and ipv4:HOST:PORT,..."""
+    first = re.sub(r"^(dns|ipv4|ipv6):(//[^/]*/)?", "", address).partition(",")[0]
+    return re.sub(r":\d+$", "", first).strip("[]")

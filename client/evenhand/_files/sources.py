@@ -2,7 +2,6 @@
 
 import gzip
 import io
-import logging
 import re
 import sys
 import zlib
@@ -11,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from bs4 import UnicodeDammit
 
+from evenhand._core.decoding import decode
 from evenhand._core.errors import InputError
 from evenhand._files.grids import read_delimited, read_workbook
 from evenhand._files.headers import Headers
@@ -22,7 +21,6 @@ from evenhand._files.logs import log_table
 from evenhand._files.table import Table, numbered_from
 from evenhand._files.tools import open_archive
 
-log = logging.getLogger("evenhand")
 LARGEST_FILE = 8 << 30
 _ZIP_MAGIC = b"PK\x03\x04"
 _LFS_POINTER = b"version https://git-lfs."
@@ -84,14 +82,6 @@ def _check_size(name: str, size: int) -> None:
     if size > LARGEST_FILE:
         message = f"{name} holds over {LARGEST_FILE >> 30} GiB; split it, or save it as Parquet"
         raise InputError(message, "LIMIT_EXCEEDED")
-
-
-def decode(name: str, data: bytes) -> str:
-    decoded = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"])
-    encoding = decoded.original_encoding or "utf-8"
-    if not encoding.startswith("utf"):
-        log.warning("%s is not Unicode, so it was read as %s; check its names", name, encoding)
-    return decoded.unicode_markup or ""
 
 
 def _of_dataframe(table: Any, headers: Headers) -> Table:

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from os import PathLike
 from typing import Any
 
+from evenhand._core.decoding import decode
 from evenhand._core.errors import InputError
 from evenhand._core.families import with_judges
 from evenhand._core.text import quoted
-from evenhand._files.sources import decode, read_bytes
+from evenhand._files.sources import read_bytes
 
 
 def _folded(table: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,18 +1,15 @@
-"""Bearer tokens, asked of every RPC but health."""
+"""Asks for a bearer token on every RPC but health, and for as long as a stream is open."""
 
-import hashlib
-import hmac
-import re
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import aclosing
 from functools import partial
 from typing import Any
 
 import grpc
 
-from evenhand._core.errors import InputError, ServiceError
-from evenhand._core.protocol import check_token
+from evenhand._core.errors import ServiceError
 from evenhand_server.gateway.statuses import Context, abort
+from evenhand_server.gateway.tokens import Tokens
 
 OPEN_SERVICE = "/grpc.health.v1.Health/"
 # All that a read-only token may call. A new RPC is closed to it until it is listed here.
@@ -21,54 +18,8 @@ READING = {
     *("GetBoard", "ListBoards", "ReadBoardResult", "ReadBoardHistory", "WatchBoard", "ExportBoard"),
     "ServerReflectionInfo",
 }
-# With no spaces in it, a gateway that does not know this form takes no mere mark for a token.
-_ENTRY = re.compile(r"(?P<token>.*?)(?P<marks>(,name=[^,]{1,64}|,read-only)*)")
-_STRAY_MARK = re.compile(r"(^|,)(name=.|read[-_]?only)|^$", re.IGNORECASE)
-
-
-@dataclass(frozen=True)
-class Holder:
-    name: str
-    is_read_only: bool
-
-
-class Tokens:
-    """From entries of the form TOKEN[,name=NAME][,read-only]."""
-
-    def __init__(self, entries: Sequence[str]) -> None:
-        self._holders: dict[bytes, Holder] = {}
-        for entry in entries:
-            check_token(entry)
-            found = _ENTRY.fullmatch(entry)
-            if not found or _STRAY_MARK.search(found["token"]):
-                raise InputError("write a token as TOKEN,name=NAME,read-only, with no spaces")
-            marks = dict(mark.partition("=")[::2] for mark in found["marks"].split(","))
-            holder = Holder(marks.get("name", ""), "read-only" in marks)
-            if self._holders.setdefault(_digest(f"Bearer {found['token']}"), holder) != holder:
-                raise InputError("a token is given twice, with other names or rights; keep one")
-
-    def __len__(self) -> int:
-        return len(self._holders)
-
-    def holder(self, metadata: Any) -> Holder | None:
-        """Whose token a call's metadata has, if it is one of these."""
-        given = _digest(dict(metadata).get("authorization", ""))
-        found = [each for known, each in self._holders.items() if hmac.compare_digest(given, known)]
-        return found[0] if found else None
-
-    def name(self, context: Context) -> str:
-        """The name of the call's token, or "" if it has none."""
-        holder = self.holder(context.invocation_metadata())
-        return holder.name if holder else ""
-
-
-def _digest(header: str | bytes) -> bytes:
-    # Digests are equally long, so comparing them gives away not even a token's length.
-    return hashlib.sha256(header.encode() if isinstance(header, str) else header).digest()
-
-
-async def _refuse(error: ServiceError, _requests: Any, context: Context) -> None:
-    await abort(context, "any", error)
+# Gives the error for a call that may not go on, or else None.
+Refusal = Callable[[], ServiceError | None]
 
 
 class RequireToken(grpc.aio.ServerInterceptor):
@@ -80,17 +31,50 @@ class RequireToken(grpc.aio.ServerInterceptor):
         continuation: Callable[[grpc.HandlerCallDetails], Awaitable[Any]],
         handler_call_details: grpc.HandlerCallDetails,
     ) -> Any:
-        method = handler_call_details.method
-        holder = self._tokens.holder(handler_call_details.invocation_metadata)
-        if method.startswith(OPEN_SERVICE):
+        if handler_call_details.method.startswith(OPEN_SERVICE):
             return await continuation(handler_call_details)
+        refusal = partial(self._refusal, handler_call_details)
+        if error := refusal():
+            return grpc.stream_stream_rpc_method_handler(partial(_refuse, error))
+        # A stream can outlast its token, so each of its messages is checked too.
+        handler = await continuation(handler_call_details)
+        if handler and handler.unary_stream:
+            return handler._replace(unary_stream=partial(_send, handler.unary_stream, refusal))
+        if handler and handler.stream_unary:
+            return handler._replace(stream_unary=partial(_receive, handler.stream_unary, refusal))
+        return handler
+
+    def _refusal(self, call: grpc.HandlerCallDetails) -> ServiceError | None:
+        holder = self._tokens.holder(call.invocation_metadata)
         if holder is None:
-            error = ServiceError(
+            return ServiceError(
                 "the token is missing or wrong; set EVENHAND_TOKEN to one that the gateway accepts",
                 "UNAUTHENTICATED",
             )
-        elif holder.is_read_only and method.rpartition("/")[2] not in READING:
-            error = ServiceError("this token is read-only; use one that may write", "READ_ONLY")
-        else:
-            return await continuation(handler_call_details)
-        return grpc.stream_stream_rpc_method_handler(partial(_refuse, error))
+        if holder.is_read_only and call.method.rpartition("/")[2] not in READING:
+            return ServiceError("this token is read-only; use one that may write", "READ_ONLY")
+        return None
+
+
+async def _refuse(error: ServiceError, _requests: Any, context: Context) -> None:
+    await abort(context, "any", error)
+
+
+async def _send(
+    method: Any, refusal: Refusal, request: Any, context: Context
+) -> AsyncIterator[Any]:
+    async with aclosing(method(request, context)) as responses:
+        async for response in responses:
+            if error := refusal():
+                await abort(context, "any", error)
+            yield response
+
+
+async def _receive(method: Any, refusal: Refusal, requests: Any, context: Context) -> Any:
+    async def checked() -> AsyncIterator[Any]:
+        async for request in requests:
+            if error := refusal():
+                raise error
+            yield request
+
+    return await method(checked(), context)

@@ -9,10 +9,10 @@ import grpc
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand_server.boards.arrival import Arrival
 from evenhand_server.gateway import metrics
-from evenhand_server.gateway.auth import Tokens
 from evenhand_server.gateway.board_keeper import BoardKeeper, keeper_or_refusal
 from evenhand_server.gateway.statuses import Context, answering
 from evenhand_server.gateway.submission import next_message
+from evenhand_server.gateway.tokens import Tokens
 
 SERVICE = pb.DESCRIPTOR.services_by_name["BoardService"]
 
@@ -50,7 +50,9 @@ class BoardServicer:
             arrival = await keeper.in_thread(Arrival, await next_message(messages, limits), limits)
             while (message := await next_message(messages, limits)) is not None:
                 arrival.add(message)
-            return await keeper.in_thread(keeper.boards.add, arrival, self._tokens.name(context))
+            return await keeper.in_thread(
+                keeper.boards.add, arrival, self._tokens.name(context.invocation_metadata())
+            )
 
     async def _watch(self, request: pb.WatchBoardRequest, context: Context) -> AsyncIterator[Any]:
         async with answering(context, "WatchBoard"):
@@ -61,7 +63,9 @@ class BoardServicer:
     async def _many(self, method: str, request: Any, context: Context) -> AsyncIterator[Any]:
         async with answering(context, method):
             keeper = keeper_or_refusal(self._keeper)
-            call = await keeper.in_thread(keeper.boards.begin, request, self._tokens.name(context))
+            call = await keeper.in_thread(
+                keeper.boards.begin, request, self._tokens.name(context.invocation_metadata())
+            )
             fitted = await keeper.refits.fitted(call.want) if call.want else None
             responses = keeper.boards.answer(call, fitted)
             while (response := await keeper.in_thread(next, responses, None)) is not None:

@@ -6,9 +6,11 @@ from pathlib import Path
 
 import grpc
 
+from evenhand._core.addresses import is_loopback
 from evenhand._core.errors import InputError, ServiceError
-from evenhand_server.gateway.auth import RequireToken, Tokens
-from evenhand_server.runtime import is_loopback, split_address
+from evenhand_server.gateway.auth import RequireToken
+from evenhand_server.gateway.tokens import Tokens
+from evenhand_server.runtime import split_address
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Listener:
 
     def __post_init__(self) -> None:
         host, _ = split_address(self.option, self.address)
-        if not (is_loopback(host) or self.tokens or self.allow_unauthenticated):
+        if not (is_loopback(host) or self.tokens.are_required or self.allow_unauthenticated):
             raise InputError(
                 f"listening on {self.address} would let in anyone who can reach it; set "
                 "EVENHAND_TOKEN, or pass --allow-unauthenticated"
@@ -43,7 +45,7 @@ class Listener:
     def bind(self) -> tuple[grpc.aio.Server, str]:
         """The server, and its address with any port 0 filled in."""
         server = grpc.aio.server(
-            interceptors=[RequireToken(self.tokens)] if self.tokens else [],
+            interceptors=[RequireToken(self.tokens)] if self.tokens.are_required else [],
             options=[
                 ("grpc.so_reuseport", 0),  # Or a second server binds a busy port in silence.
                 ("grpc.http2.min_ping_interval_without_data_ms", 5_000),

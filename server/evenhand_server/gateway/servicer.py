@@ -11,10 +11,10 @@ from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_SUCCEEDED, Job
 from evenhand.v1.service_pb2_grpc import EvenhandServiceServicer
 from evenhand_server.gateway import metrics
-from evenhand_server.gateway.auth import Tokens
 from evenhand_server.gateway.hub import HEARTBEAT_SECONDS, Hub
 from evenhand_server.gateway.statuses import Context, answering
 from evenhand_server.gateway.submission import receive
+from evenhand_server.gateway.tokens import Tokens
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.jobs import LARGEST_REPLY_BYTES, Jobs
@@ -45,7 +45,10 @@ class Servicer(EvenhandServiceServicer):
     ) -> pb.SubmitJobResponse:
         async with answering(context, "SubmitJob"):
             job, is_new = await receive(
-                aiter(request_iterator), self._connection, self._limits, self._tokens.name(context)
+                aiter(request_iterator),
+                self._connection,
+                self._limits,
+                self._tokens.name(context.invocation_metadata()),
             )
             if is_new:
                 log.info("Queued %s of %d votes", job.kind, job.votes, extra={"job_id": job.id})

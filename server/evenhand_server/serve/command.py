@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import logging
+import os
 import signal
 import sys
 import time
@@ -17,10 +18,10 @@ import uvloop
 from evenhand._core.checks import check_range
 from evenhand._core.errors import UnavailableError
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
-from evenhand_server.gateway.auth import Tokens
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.gateway.metrics import REGISTRY
 from evenhand_server.gateway.server import run_gateway
+from evenhand_server.gateway.tokens import Tokens
 from evenhand_server.limits import Limits
 from evenhand_server.logs import configure_logs
 from evenhand_server.runtime import keep_freed_memory, on_stop_signals, serve_metrics
@@ -45,7 +46,7 @@ def run_service(
     database: str | None,
     http: str | None,
     pages: Pages,
-    tokens: list[str],
+    token_file: Path | None,
     allow_unauthenticated: bool,
     tls_cert: Path | None,
     tls_key: Path | None,
@@ -56,7 +57,8 @@ def run_service(
     check_range("--workers", workers, 0, 256)
     if workers and find_spec("torch") is None:  # Looked for, not imported: a gateway needs none.
         raise ModuleNotFoundError(name="torch")
-    listener = Listener(listen, Tokens(tokens), allow_unauthenticated, tls_cert, tls_key)
+    tokens = Tokens(token_file, os.getenv("EVENHAND_TOKEN", ""))
+    listener = Listener(listen, tokens, allow_unauthenticated, tls_cert, tls_key)
     for_pages = None if http is None else replace(listener, address=http, option="--http")
     chosen_limits = Limits.load(limits)
     configure_logs(log_format)
@@ -75,6 +77,9 @@ def run_service(
         folder = data_dir or default_folder()
         async with AsyncExitStack() as stack:
             enter = stack.enter_async_context
+            if token_file:
+                asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, tokens.read_again)
+                stack.callback(asyncio.create_task(tokens.follow_edits()).cancel)
             url = redis or await enter(private_redis(folder))
             connection = await enter(connect(url, namespace))
             boards = None

@@ -6,13 +6,13 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
 
+from evenhand._core.addresses import is_loopback
 from evenhand_server.gateway.listener import Listener
-from evenhand_server.runtime import is_loopback
 
 
 def refusal(listener: Listener, headers: Headers) -> Response | None:
     """None for a visitor who may come in."""
-    if listener.tokens:
+    if listener.tokens.are_required:
         if listener.tokens.holder(
             [("authorization", _as_bearer(headers.get("authorization", "")))]
         ):
