@@ -1,4 +1,4 @@
-"""Programs that some tests need. `.ci/run` installs them all, so in CI none may be missing."""
+"""Programs and files that some tests need. In CI none may be missing."""
 
 import os
 import shutil
@@ -6,7 +6,9 @@ import shutil
 import pytest
 
 
+def missing(why):
+    (pytest.fail if os.getenv("CI") else pytest.skip)(why)
+
+
 def tool(name):
-    if path := shutil.which(name):
-        return path
-    return (pytest.fail if os.getenv("CI") else pytest.skip)(f"{name} is not on PATH")
+    return shutil.which(name) or missing(f"{name} is not on PATH")

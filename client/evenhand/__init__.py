@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from evenhand._client.status import Event, JobStatus
     from evenhand._core.errors import (
         EvenhandError,
+        GateError,
         InputError,
         JobCancelledError,
         JobFailedError,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from evenhand._judges.panel import Panel
     from evenhand._model.board import Board
     from evenhand._model.comparisons import Comparisons
+    from evenhand._model.decisions import Decision
     from evenhand._model.gate import gate
     from evenhand._model.losses import Losses, losses
     from evenhand._model.reading import read
@@ -46,10 +48,12 @@ __all__ = [
     "Board",
     "Client",
     "Comparisons",
+    "Decision",
     "EvenhandError",
     "Event",
     "Fit",
     "FitResult",
+    "GateError",
     "InputError",
     "Job",
     "JobCancelledError",
@@ -86,6 +90,7 @@ _MODULES = {
     "_judges.panel": ["Panel"],
     "_model.board": ["Board"],
     "_model.comparisons": ["Comparisons"],
+    "_model.decisions": ["Decision"],
     "_model.gate": ["gate"],
     "_model.losses": ["Losses", "losses"],
     "_model.reading": ["read"],

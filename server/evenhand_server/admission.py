@@ -4,13 +4,16 @@ from collections import Counter
 
 from evenhand._core.checks import check_range
 from evenhand._core.columns import (
+    ALL_MECHANICAL,
     NAME_TABLES,
     PROMPT_NAMES,
     check_shape,
     check_values,
+    contents_of,
     model_id,
     model_names,
     row_from_zero,
+    total_weight,
 )
 from evenhand._core.controls import FEATURE, features_in, terms_of
 from evenhand._core.errors import InputError
@@ -38,7 +41,8 @@ class Admission:
         self._task: Task | None = None
         self.present: set[str] = set()
         self._rows = self._prompt_names = self._highest_prompt = 0
-        self._some_order_known = False
+        self._some_order_known, self._all_mechanical = False, True
+        self.total_weight = 0.0
         # For each feature, its values so far, for as long as there is only one.
         self._feature_values: dict[str, set[float]] = {}
 
@@ -52,7 +56,7 @@ class Admission:
         check_shape(columns)
         if self._task is None:
             self.present = set(columns)
-            self._task = resolve(self._header.task, catalog, self.present)
+            self._task = resolve(self._header.task, catalog, contents_of(columns))
         elif changed := sorted(self.present ^ columns.keys()):
             raise InputError(
                 f"{row_from_zero(first_row)}: {changed[0]} is in some batches and not in others; "
@@ -63,6 +67,8 @@ class Admission:
             raise InputError(f"vote_count is {catalog.vote_count:,}, but more votes arrived")
         check_values(columns, catalog, lambda row: row_from_zero(first_row + row))
         self._some_order_known |= "order_known" not in columns or bool(columns["order_known"].any())
+        self._all_mechanical &= ALL_MECHANICAL in contents_of(columns)
+        self.total_weight += total_weight(columns)
         if "prompt_id" in columns:
             self._highest_prompt = max(self._highest_prompt, int(columns["prompt_id"].max()))
         for name in features_in(columns):
@@ -81,7 +87,10 @@ class Admission:
             )
         if 0 < self._prompt_names <= self._highest_prompt:
             raise InputError(f"prompt_names has no entry for prompt_id {self._highest_prompt}")
-        task = self._task or resolve(self._header.task, catalog, ())
+        task = self._task
+        # The first batch's defaults may not be those of the whole.
+        if task is None or ("mechanical" in self.present and not self._all_mechanical):
+            task = resolve(self._header.task, catalog, self.present)
         for name in controls_in(kind_of(task)[1]) if self._rows else ():
             self._check_control(name)
         return task

@@ -69,7 +69,7 @@ def test_outcomes(read, text, columns, outcomes):
         ),
         (["prompt_id,model_name,score / 1,p,1 / 2,q,0"], {}, "no model column"),
         (["prompt_id,category,model,score / ,c,p,1 / ,c,q,0"], {}, "row 2: prompt_id is empty"),
-        (["prompt_id,model,score,answer"], {}, "no rows of scores"),
+        (["prompt_id,model,score,answer"], {}, "has no rows"),
         (["winner,loser,outcome / p,q,0"], {}, "can only be win or tie"),
         (["left,right,winner,loser / p,q,left,right"], {}, "look like sides"),
         (["model_1,model_2,chosen,rejected / p,q,A,B"], {}, "look like sides"),

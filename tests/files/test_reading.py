@@ -9,8 +9,11 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import evenhand as eh
+from evenhand._core.decoding import decode
 
 HEADER = ["model_a", "model_b", "outcome", "length_a", "length_b"]
 ROWS = [["NA", "007", 0.5, 1200, 30], ["007", "café", None, 5, 60], ["café", "NA", 1, 7, 8]]
@@ -181,8 +184,17 @@ def test_what_is_wrong_or_ambiguous_is_named_with_its_file_and_row(tmp_path, com
 @pytest.mark.parametrize(
     "content", ["model_a,model_b,outcome", "model_a,model_b,winner,prompt_id\n", "[]"]
 )
-def test_a_file_with_no_rows_is_an_empty_set(tmp_path, content):
-    assert eh.run_local(eh.Fit(read(tmp_path, content))).votes == 0
+def test_a_file_with_no_rows_is_refused_for_that(tmp_path, content):
+    with pytest.raises(eh.InputError, match="votes has no rows"):
+        read(tmp_path, content)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_a_saved_set_of_no_votes_opens_again(tmp_path, suffix):
+    eh.Comparisons([], [], []).write(path := tmp_path / f"none.{suffix}")
+    assert eh.run_local(eh.Fit(eh.read(path))).votes == 0
+    with pytest.raises(eh.InputError, match="there are no votes"):
+        eh.Fit(eh.read(path), baseline="old")
 
 
 def test_several_files_join_and_lend_each_other_lengths(tmp_path):
@@ -202,3 +214,8 @@ def test_several_files_join_and_lend_each_other_lengths(tmp_path):
         eh.read(tmp_path / "panel.csv", tmp_path / "." / "panel.csv")
     with pytest.raises(eh.InputError, match="no prompt_id"):
         eh.read(tmp_path / "panel.csv", RECORDS)
+
+
+@given(st.text("ab,1 \né€ß≥Ж模😀\u200b"), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unicode_is_never_taken_for_another_encoding(text, encoding):
+    assert decode("file", text.encode(encoding)) == text

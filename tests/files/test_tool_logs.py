@@ -5,7 +5,7 @@ import json
 import shutil
 import struct
 import sys
-import time
+import tracemalloc
 import zlib
 from collections import defaultdict
 from pathlib import Path
@@ -44,6 +44,10 @@ def log_of(path):
     if path.suffix == ".eval":
         return open_archive(str(path), path.read_bytes())
     return find_log(str(path), values_of(path))
+
+
+def metrics_of(log):
+    return [{metric: grade.value for metric, grade in own.items()} for own in log.grades]
 
 
 def entries_of(path):
@@ -116,10 +120,10 @@ SCORED = pytest.mark.parametrize(
 def test_a_logs_records_give_the_rate_of_the_raw_file(paths, raw, prefix, metric):
     expected = [row for path in paths for row in raw(path, metric)]
     rows = [
-        (record["prompt_id"], record["model"].removeprefix(prefix), record["metrics"][metric])
-        for path in paths
-        for record in log_of(path).records
-        if record["metrics"][metric] is not None
+        (record["prompt_id"], record["model"].removeprefix(prefix), metrics[metric])
+        for log in map(log_of, paths)
+        for record, metrics in zip(log.records, metrics_of(log), strict=True)
+        if metrics[metric] is not None
     ]
     assert sorted(row[1:] for row in rows) == sorted(row[1:] for row in expected)
     assert rate_of_new(rows) == rate_of_new(expected)
@@ -157,7 +161,12 @@ def test_a_second_log_in_one_file_is_refused(path):
 
 
 def test_promptfoo_abstains_on_an_error_but_not_on_a_failed_assertion(caplog):
-    old = {r["prompt"]: r["metrics"] for r in log_of(PROVIDERS).records if r["model"] == "old"}
+    log = log_of(PROVIDERS)
+    old = {
+        r["prompt"]: m
+        for r, m in zip(log.records, metrics_of(log), strict=True)
+        if r["model"] == "old"
+    }
     assert old["Lima"] == {"score": None, "pass": None}
     assert old["Paris"] == {"score": 0.5, "pass": 0.0}
     assert "1 result that ended in an error" in caplog.text
@@ -168,8 +177,9 @@ def test_promptfoo_abstains_without_assertions_or_with_a_failed_grader():
     first, second, *_ = output["results"]["results"]
     first["testCase"]["assert"] = first["gradingResult"]["componentResults"] = []
     second["gradingResult"]["componentResults"][0]["metadata"] = {"graderError": True}
-    for record in find_log("out.json", [output]).records[:2]:
-        assert set(record["metrics"].values()) == {None}
+    unasserted, ungraded, *_ = metrics_of(find_log("out.json", [output]))
+    assert set(unasserted.values()) == {None}
+    assert [metric for metric, value in ungraded.items() if value is not None] == ["brief"]
 
 
 def test_promptfoo_columns_of_one_name_are_refused():
@@ -188,7 +198,7 @@ def test_a_misshapen_record_is_named():
 
 def test_an_inspect_sample_becomes_a_record():
     record = log_of(INSPECT_JSON[0]).records[0]
-    assert record.pop("prompt_id").startswith("capitals/1/")
+    assert record.pop("prompt_id").startswith("capitals/")
     assert record == {
         "model": "mockllm/new",
         "prompt": "What is the capital of France?",
@@ -197,7 +207,6 @@ def test_an_inspect_sample_becomes_a_record():
         "reference": "Paris",
         "category": "capitals",
         "sample": 1,
-        "metrics": {"match": 1.0},
     }
 
 
@@ -213,7 +222,7 @@ def test_inspect_grades_become_numbers_and_other_letters_are_not_guessed(caplog)
     grades = ["P", "N", "0.25", float("nan")]
     for sample, grade, letter in zip(document["samples"], grades, "ABCD", strict=True):
         sample["scores"] = {"rubric": {"value": {"grade": grade, "letter": letter}}}
-    metrics = [record["metrics"] for record in find_log("log.json", [document]).records]
+    metrics = metrics_of(find_log("log.json", [document]))
     assert metrics == [{"rubric.grade": value} for value in (0.5, 0.0, 0.25, None)]
     assert "left out 'rubric.letter'" in caplog.text
 
@@ -252,15 +261,17 @@ def test_another_zip_is_not_claimed_and_a_damaged_log_is_refused():
 @pytest.mark.parametrize(
     ("entries", "stated"), [(1, archives.LARGEST_ENTRY + 1), (9, archives.LARGEST_ENTRY), (1, 10)]
 )
-def test_a_log_that_unpacks_too_far_is_refused_quickly(method, entries, stated):
+def test_a_log_that_unpacks_too_far_is_refused_before_it_is_unpacked(method, entries, stated):
     samples = {f"samples/{n}.json": bytes(1 << 20) for n in range(entries)}
     data = zipped({"header.json": entries_of(INSPECT_EVAL[0])["header.json"]} | samples, method)
     data = data.replace(struct.pack("<IH", 1 << 20, 14), struct.pack("<IH", stated, 14))
-    started = time.process_time()
+    tracemalloc.start()
     with pytest.raises(eh.InputError, match="unpacks") as refusal:
         open_archive("run.eval", data)
+    _, most_held = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
     assert refusal.value.reason == "LIMIT_EXCEEDED"
-    assert time.process_time() - started < 1
+    assert most_held < 1 << 20, "an entry was unpacked"
 
 
 def test_the_manual_states_the_real_limits():
@@ -271,7 +282,7 @@ def test_the_manual_states_the_real_limits():
 def test_lm_eval_filters_are_metrics_and_bleu_is_left_out(caplog):
     log = log_of(LAUGHS[0])
     assert log.places == [1, 2]
-    assert log.records[0]["metrics"] == {"exact_match,plain": 1.0, "exact_match,upper": 0.0}
+    assert metrics_of(log)[0] == {"exact_match,plain": 1.0, "exact_match,upper": 0.0}
     assert (log.records[0]["prompt"], log.records[0]["answer"]) == ("Laugh.", "lol")
     assert "left out 'bleu,plain'" in caplog.text
 
@@ -279,7 +290,7 @@ def test_lm_eval_filters_are_metrics_and_bleu_is_left_out(caplog):
 def test_the_model_of_lower_perplexity_scores_higher():
     scores, perplexities = [], []
     for path in WORDS:
-        scores.append(mean(record["metrics"]["perplexity"] for record in log_of(path).records))
+        scores.append(mean(own["perplexity"] for own in metrics_of(log_of(path))))
         [results] = values_of(next(path.parent.glob("results_*")))
         perplexities.append(results["results"]["words"]["perplexity,none"])
     assert scores.index(max(scores)) == perplexities.index(min(perplexities))
@@ -290,7 +301,7 @@ def test_a_metric_declared_lower_is_better_is_negated(tmp_path):
     [results] = values_of(path := next(folder.glob("results_*")))
     results["higher_is_better"]["sums"]["acc"] = False
     path.write_text(json.dumps(results))
-    scores = [record["metrics"]["acc"] for record in log_of(folder / SUMS[0].name).records]
+    scores = [own["acc"] for own in metrics_of(log_of(folder / SUMS[0].name))]
     assert scores == [-line["acc"] for line in values_of(SUMS[0])]
 
 

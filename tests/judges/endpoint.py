@@ -46,7 +46,7 @@ class Endpoint(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.requests = f"http://127.0.0.1:{self.server_port}/v1", []
-        self.respond = prefers_longer
+        self.respond, self.headers = prefers_longer, {}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def judge(self, name="judge", **options):
@@ -67,6 +67,8 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header("Content-Type", "text/html" if is_page else "application/json")
             if self.server.send_retry_after:
                 self.send_header("Retry-After-Ms", "1")
+            for name, value in self.server.headers.items():
+                self.send_header(name, value)
             self.end_headers()
             self.wfile.write((content if is_page else json.dumps(content)).encode())
 

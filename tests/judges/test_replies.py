@@ -93,9 +93,7 @@ def test_a_judge_that_is_refused_stops_once_and_alone(
     assert [vote["judge"] for vote in written(endpoint, tmp_path, answers(), judges)] == [
         "sound"
     ] * 20
-    assert sum(r.body["model"] == "broken" for r in endpoint.requests) == (
-        3 if status == 429 else 1
-    )
+    assert sum(r.body["model"] == "broken" for r in endpoint.requests) == 1
     assert caplog.text.count(f"HTTP {status}: {cause}") == 1
     assert "sk-very-secret" not in caplog.text
 

@@ -90,3 +90,11 @@ def test_boards_version_1(request, tmp_path, kind):
     )
     assert (history[3].decision.decision, history[3].labels) == ("pass", {"release": "1"})
     assert next(board.watch(after=history[2].cursor)) == history[3]
+
+
+def test_votes_and_sheets_that_were_made_from_a_log_still_meet_its_prompts():
+    """Their prompt ids held each sample's place in the run, and today's do not."""
+    logs = sorted((HERE.parent / "files/tool_logs/inspect").glob("*.json"))
+    rows = eh.read(logs, HERE / "votes-1-inspect.csv", HERE / "sheet-1-inspect.csv").to_pandas()
+    assert rows.prompt_id.nunique() == 4
+    assert (rows.judge == "human").sum() == 2

@@ -138,10 +138,11 @@ def test_an_unknown_figure_is_none(results):
 def test_rows_still_serve_as_messages(results):
     whole = results_pb2.FitSummary(leaderboard=results[0].leaderboard)
     assert whole.leaderboard == results[0].summary.leaderboard
-    assert type(eh.gate(results[0], "m0", by_category=True)) is results_pb2.GateDecision
+    assert type(eh.gate(results[0], "m0", by_category=True).message) is results_pb2.GateDecision
     no_baseline = eh.run_local(eh.Fit(eh.Comparisons([0, 0], [1, 1], [1, 0])))
     row, message = no_baseline.leaderboard[0], no_baseline.summary.leaderboard[0]
-    assert isinstance(row, results_pb2.Standing)
+    assert not isinstance(row, results_pb2.Standing)
+    results_pb2.Standing().CopyFrom(row.message)
     assert row == message == pickle.loads(pickle.dumps(row)) == copy.deepcopy(row)
     assert (MessageToDict(row), str(row)) == (MessageToDict(message), str(message))
     assert results_pb2.Standing.FromString(row.SerializeToString()) == row

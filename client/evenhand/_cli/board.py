@@ -119,7 +119,6 @@ def gate(
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
     from evenhand._cli import running
-    from evenhand._model.rows import message_of
 
     running.check_output(report, [place.database])
     with place.board(name, needs_fit=True) as board:
@@ -135,7 +134,7 @@ def gate(
             timeout=timeout,
         )
     running.write_page(decision, report, f"The board {name}")
-    print_decision(message_of(decision), style)
+    print_decision(decision.message, style)
     for warning in decision.warnings:
         say(f"warning: {warning.code}: {warning.message}")
     raise Exit(EXIT_CODES[decision.decision])
@@ -289,7 +288,7 @@ def export(
         votes = board.export(revision=revision, batch=batch)
     if output:
         votes.write(output)
-        say(f"Wrote {counted(len(votes), 'vote')} to {output}")
+        say(f"Wrote {counted(len(votes), 'row')} to {output}")
     else:
         print_csv(votes._set.named_columns())
 

@@ -59,7 +59,8 @@ class DecidingFlags:
 def judge(
     *,
     answers: Annotated[
-        list[str], Argument(metavar="ANSWERS...", help="Rows of prompt_id, prompt, model, answer.")
+        list[str],
+        Argument(metavar="[NAME=]ANSWERS...", help="Rows of prompt_id, prompt, model, answer."),
     ],
     panel: Annotated[Path, Option(metavar="FILE.toml", help="The judges and the families.")],
     flags: RunFlags,

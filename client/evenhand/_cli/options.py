@@ -71,7 +71,10 @@ def words(entries: Iterable[str] | None) -> list[str]:
 class VoteFiles:
     files: Annotated[
         list[str],
-        Argument(metavar="FILE...", help="Votes or scores, and any answers; - is standard input."),
+        Argument(
+            metavar="[NAME=]FILE...",
+            help="Votes or scores, and any answers. NAME names a file's model; - is stdin.",
+        ),
     ]
     column: ColumnNames = None
     values: Annotated[
@@ -83,7 +86,10 @@ class VoteFiles:
         from evenhand._model.reading import read
 
         name = None if baseline is None else str(baseline)
-        return read(self.files, columns=self.mapped(), values=self.codes(), baseline=name)
+        votes = read(self.files, columns=self.mapped(), values=self.codes(), baseline=name)
+        if not len(votes):
+            raise InputError(f"there are no votes in {self.name()}; check what wrote that")
+        return votes
 
     def name(self) -> str:
         """For a report, which is passed around, so it has no folders in it."""

@@ -11,7 +11,7 @@ import polars as pl
 
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, Gateway, JobFlags, VoteFiles, pairs
-from evenhand._core.columns import has_lengths
+from evenhand._core.columns import ALL_MECHANICAL, contents_of, has_lengths
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import EvenhandError, InputError
 from evenhand._core.options import FitOptions
@@ -20,6 +20,7 @@ from evenhand._core.text import printable
 from evenhand._embedded import run_local
 from evenhand._files.destinations import check_destination
 from evenhand._files.frames import to_csv, to_frame
+from evenhand._files.naming import each_source
 from evenhand._model.results import Result
 from evenhand._model.tasks import Fit, R_co, Task
 from evenhand._report.sheets import warnings
@@ -33,9 +34,8 @@ CANCEL_SECONDS = 3
 
 
 def check_output(path: Path | None, inputs: Iterable[object]) -> None:
-    if path and check_destination(path).resolve() in {
-        Path(str(given)).resolve() for given in inputs
-    }:
+    read = {Path(str(source.content)).resolve() for source in each_source(list(inputs))}
+    if path and check_destination(path).resolve() in read:
         raise InputError(f"{path} is also an input, and would be lost; write to another file")
 
 
@@ -123,10 +123,10 @@ def print_warnings(result: Result) -> None:
 def fit_task(source: VoteFiles, options: FitOptions) -> Fit:
     """The fit that these flags ask for, with a word on what the votes lack."""
     votes = source.read(options.baseline)
-    task, present = Fit(votes, **vars(options)), votes._set.columns
-    if len(votes) and options.controls is None and not has_lengths(present):
+    task, present = Fit(votes, **vars(options)), contents_of(votes._set.columns)
+    if options.controls is None and not (has_lengths(present) or ALL_MECHANICAL in present):
         say("The votes have no lengths, so length bias stays in; add lengths or answer files")
-    if len(votes) and "prompt_id" not in present:
+    if "prompt_id" not in present:
         say("The votes have no prompt_id, so the intervals take them to be independent")
     return task
 

@@ -48,12 +48,13 @@ def sample(
 
 def _may_have_verdicts(path: Path) -> bool:
     """Only an empty file, or a sheet just as it was drawn, is sure to have none."""
+    from evenhand._files.headers import Headers
     from evenhand._files.label_sheets import Row
+    from evenhand._files.sources import open_table
     from evenhand._files.table import is_blank
-    from evenhand._files.votes import open_tables
 
     if not path.stat().st_size:
         return False
-    (table,) = open_tables([path], None)
+    table = open_table(path, Headers({}))
     is_filled = not all(is_blank(record.get("verdict")) for record in table.records())
     return is_filled or tuple(table.given) != Row._fields

@@ -5,11 +5,11 @@ from typing import Any
 
 from evenhand._model.board_calls import BoardCalls, Call, Labels, Names, T
 from evenhand._model.comparisons import Comparisons
+from evenhand._model.decisions import Decision
 from evenhand._model.results import FitResult
 from evenhand.v1 import boards_pb2
 from evenhand.v1.board_service_pb2 import WatchBoardRequest
 from evenhand.v1.boards_pb2 import Batch, BoardEvent
-from evenhand.v1.results_pb2 import GateDecision
 
 
 class AsyncBoard:
@@ -57,7 +57,7 @@ class AsyncBoard:
         category_at_least: float | None = None,
         labels: Labels = None,
         timeout: float | None = None,
-    ) -> GateDecision:
+    ) -> Decision:
         return await self._send(
             self._calls.gate(
                 candidate,

@@ -26,10 +26,16 @@ NAME_TABLES = {
     "judge_fingerprint": "judge_fingerprints",
 }
 NO_NAME = "(none)"
+FLAGS = tuple(name for name, kind in COLUMN_TYPES.items() if kind == np.dtype(bool))
+COMPARED_SCORES = ("compared_score_a", "compared_score_b")
+# No column, but listed with a set's columns where every vote is mechanical.
+ALL_MECHANICAL = "#all_mechanical"
 # What a vote has when it joins others that have a column which it lacks.
 WHEN_ABSENT: dict[str, float | str] = {
     "weight": 1.0,
+    **dict.fromkeys(FLAGS, 0.0),
     "order_known": 1.0,
+    **dict.fromkeys(COMPARED_SCORES, np.nan),
     **dict.fromkeys(NAME_TABLES, NO_NAME),
 }
 _OUTCOMES = (
@@ -38,6 +44,10 @@ _OUTCOMES = (
 )
 # Far above any real length or count, and low enough that sums of squares stay exact enough.
 LARGEST = 1e12
+# The difference of two scores must stay finite.
+LARGEST_SCORE = 1e300
+# The most that a message's count of votes can hold.
+MOST_COUNTED = 2**32 - 1
 
 
 def row_from_zero(row: int) -> str:
@@ -60,13 +70,35 @@ def has_lengths(present: Collection[str]) -> bool:
     return "length_a" in present or "length_difference" in present
 
 
+def has_judged_lengths(present: Collection[str]) -> bool:
+    """Whether a taste for length could be in the votes, and could be measured."""
+    return has_lengths(present) and ALL_MECHANICAL not in present
+
+
+def contents_of(columns: Columns) -> set[str]:
+    """The names of the columns, and `ALL_MECHANICAL` where that holds."""
+    is_mechanical = "mechanical" in columns and columns["mechanical"].all()
+    return {*columns, ALL_MECHANICAL} if is_mechanical else {*columns}
+
+
+def total_weight(columns: Columns) -> float:
+    return (
+        float(columns["weight"].sum()) if "weight" in columns else len(columns.get("outcome", ()))
+    )
+
+
+def as_count(weight: float) -> int:
+    """A total weight as a number of votes: a whole number, and 0 only for none."""
+    return min(max(round(weight), int(weight > 0)), MOST_COUNTED)
+
+
 def check_shape(columns: Columns) -> None:
     """Refuse columns that are missing, lack their twin, or differ in length."""
     check_feature_names(features_in(columns))
     for name in REQUIRED:
         if name not in columns:
             raise InputError(f"the column {name} is missing; votes need {', '.join(REQUIRED)}")
-    for stem in ("length", *STYLES):
+    for stem in ("length", *STYLES, "compared_score", "grader_failed"):
         if (f"{stem}_a" in columns) != (f"{stem}_b" in columns):
             raise InputError(f"{stem}_a and {stem}_b go together; give both or neither")
     rows = len(columns["model_a"])
@@ -109,8 +141,10 @@ def check_values(
             count = id_counts[name]
             wanted = f"an id from 0 to {count - 1}" if count else "an id, but none is declared"
             keep_within(name, 0, count - 1, wanted)
-        elif name == "order_known":
+        elif name in FLAGS:
             refuse(name, (column != 0) & (column != 1), "true or false")
+        elif name in COMPARED_SCORES:
+            refuse(name, np.abs(column) > LARGEST_SCORE, "a finite number, or empty")
         else:
             is_difference = name == "length_difference" or name.startswith(FEATURE)
             least = -LARGEST if is_difference else 0

@@ -21,6 +21,8 @@ LENGTH_SHAPES = {
 # Among the columns of a set, a user's own control is this followed by its name.
 FEATURE = "features."
 LONGEST_FEATURE_NAME = 64
+# Among an anchored fit's adjustments, what people's labels corrected in the judges' votes.
+JUDGES_TASTE = "judges"
 
 
 @dataclass(frozen=True)

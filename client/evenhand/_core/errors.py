@@ -57,3 +57,9 @@ class JobTimeoutError(EvenhandError, TimeoutError):
     """The wait is over. The job goes on."""
 
     default_reason = "WAIT_TIMEOUT"
+
+
+class GateError(EvenhandError):
+    """`Decision.require` found no pass. `reason` is GATE_FAILED or GATE_INCONCLUSIVE."""
+
+    default_reason = "GATE_FAILED"

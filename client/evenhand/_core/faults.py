@@ -4,6 +4,7 @@ The server warns of what is found here. The client looks too, so that it sends t
 only where they would show something, and most jobs still run on any release.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,12 +12,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand._core.columns import NO_NAME
+from evenhand._core.vote_set import PEOPLES_FINGERPRINTS
 from evenhand._core.wire import Columns
 
 # More judges than this are a crowd, whose members are expected to vote on different models.
 LARGEST_PANEL = 64
 # A few votes by a shared judge cannot outweigh the rest.
 LEAST_SHARED = 0.1
+# A word in a judge's name that shows it to be a person, as in "human", "rater_3" or "expert_0".
+_PERSON = re.compile(
+    r"(?<![a-z])(people|gold|manual|crowd(worker)?|mturk"
+    r"|(human|person|annotator|rater|labell?er|expert|author)s?)(?![a-z])",
+    re.IGNORECASE,
+)
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def mixed_judges(columns: Columns, fingerprints: Sequence[str]) -> list[int]:
@@ -44,6 +53,22 @@ def judged_apart(columns: Columns, baseline: int, judges: Sequence[str]) -> list
     models, model = np.unique(np.concatenate([a, b]), return_inverse=True)
     shared = np.bincount(model, weight * np.tile(is_shared, 2))
     return list(map(int, models[shared < LEAST_SHARED * np.bincount(model, weight)]))
+
+
+def pooled_people(
+    columns: Columns, judges: Sequence[str], fingerprints: Sequence[str]
+) -> list[str]:
+    """The judges that are people, where others that are not have voted too."""
+    if "judge" not in columns:
+        return []
+    is_person = np.array([_PERSON.search(_CAMEL_CASE.sub(" ", name)) for name in judges], bool)
+    if "judge_fingerprint" in columns and (marks := {*fingerprints} & PEOPLES_FINGERPRINTS):
+        is_marked = np.isin(columns["judge_fingerprint"], [*map(list(fingerprints).index, marks)])
+        is_person[columns["judge"][is_marked]] = True
+    if not is_person.any():
+        return []
+    voted = np.unique(columns["judge"][_counted(columns)])
+    return [] if is_person[voted].all() else [judges[n] for n in voted if is_person[n]]
 
 
 def has_heavy_abstentions(columns: Columns) -> bool:

@@ -77,6 +77,7 @@ class Rules:
             anytime=self.anytime,
             category_at_least=self.category_at_least,
             allowed=sorted(self.allowed),
+            blocked_by=dict.fromkeys(each.partition(":")[0] for each in found),
             warnings=[*summary.warnings, *order_warning(match)],
         )
         if self.category_at_least is not None:
@@ -148,7 +149,7 @@ class Rules:
             raw += f"; {judged.estimate:.1%} by the judges alone"
         found = (
             f"{quoted(self.candidate)} beats {quoted(self.baseline)} {rate.estimate:.1%} of the "
-            f"time{' for people' if match.anchored else ''} (raw {raw})"
+            f"time{' for people' if match.anchored else ''} (raw {raw}), {_controls(match.board)}"
         )
         if self.anytime and match.prompts < FEWEST_PROMPTS:
             noun = "labelled prompts" if match.anchored else "prompts"
@@ -233,7 +234,8 @@ class Rules:
             Match.on(board, self.candidate, self.baseline).candidate
             for board in (summary, *summary.categories)
         )
-        return whole.pinned and sum(part.votes for part in parts) < whole.votes
+        # Each count is rounded, as weights need not be whole.
+        return whole.pinned and sum(part.votes + 0.5 for part in parts) < whole.votes
 
     def _is_suspect(self, match: Match, bar: float, is_doubted: bool) -> bool:
         """Whether a category looks bad, and escapes failing only as it cannot be measured."""
@@ -246,6 +248,22 @@ class Rules:
         if (is_doubted or is_too_small) and is_plainly_below(match, bar):
             return True
         return is_unjudged(match) and "LOW_COVERAGE" not in self.allowed
+
+
+def _controls(board: pb.FitSummary) -> str:
+    """Which biases the rate is free of, as a phrase. It always speaks of length."""
+    removed = list(dict.fromkeys(effect.control for effect in board.effects))
+    names = " and ".join(filter(None, [", ".join(removed[:-1]), *removed[-1:]]))
+    if "length" in removed:
+        return f"with {names} removed"
+    why = ""
+    if board.mechanical:
+        why = ", as the scores are mechanical"
+    elif any(t.control == "length" and t.reason == "constant" for t in board.dropped_controls):
+        why = ", as the answers are equally long"
+    elif not board.length_curve:
+        why = ", as the votes have no lengths"
+    return f"with {f'{names} removed but ' if names else ''}length not removed{why}"
 
 
 def _with_objections(reason: str, found: list[str]) -> str:

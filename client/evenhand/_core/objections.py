@@ -23,6 +23,7 @@ WAIVABLE = (
     "CATEGORY_REGRESSED",
     "FEW_LABELS",
     "DRIFT",
+    "POOLED_LABELS",
 )
 _OF_ONE_MODEL = {
     "LOW_COVERAGE": "over 10% of the {}'s votes are abstentions",
@@ -124,6 +125,9 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     def contradicts(check: Estimate) -> bool:
         return check.HasField("low") and check.low < bar and check.high < rate.estimate
 
+    if any(warning.code == "POOLED_LABELS" for warning in match.board.warnings):
+        choice = "anchor to them with --gold, or pool them with --allow POOLED_LABELS"
+        yield "POOLED_LABELS", f"people's votes are mixed in with the judges'; {choice}"
     if contradicts(check := evidence.head_to_head):
         yield "UNBALANCED", f"its votes against the baseline alone give {check.estimate:.1%}"
     if contradicts(check := evidence.rebalanced):

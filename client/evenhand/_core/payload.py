@@ -6,7 +6,7 @@ from typing import NamedTuple
 from google.protobuf.message import Message
 
 from evenhand._core import faults, versions
-from evenhand._core.columns import NAME_TABLES, PROMPT_NAMES, model_id
+from evenhand._core.columns import NAME_TABLES, PROMPT_NAMES, contents_of, model_id
 from evenhand._core.resolving import columns_used, resolve
 from evenhand._core.vote_set import VoteSet
 from evenhand._core.wire import CHUNK_BYTES, Columns, M, to_chunks
@@ -25,7 +25,7 @@ class Payload(NamedTuple):
 
 def payload_of(task: Task, votes: VoteSet) -> Payload:
     """Raises an `InputError` if the task cannot be run on these votes."""
-    resolved = resolve(task, votes.catalog, votes.columns)
+    resolved = resolve(task, votes.catalog, contents_of(votes.columns))
     used, checks = columns_used(resolved, [*votes.columns, PROMPT_NAMES]), []
     if telling := _columns_that_show_mixed_judges(votes, resolved):
         used += telling
@@ -54,7 +54,9 @@ def upload_messages(kind: Callable[..., M], header: Message, columns: Columns) -
 
 
 def _columns_that_show_mixed_judges(votes: VoteSet, task: Task) -> list[str]:
-    if faults.mixed_judges(votes.columns, votes.catalog.judge_fingerprints):
+    if faults.mixed_judges(votes.columns, votes.catalog.judge_fingerprints) or faults.pooled_people(
+        votes.columns, votes.catalog.judges, votes.catalog.judge_fingerprints
+    ):
         return [name for name in ("judge", "judge_fingerprint") if name in votes.columns]
     if "judge" in votes.columns and task.fit.HasField("baseline") and not votes.judges_are_guessed:
         baseline = model_id(votes.catalog, task.fit.baseline)

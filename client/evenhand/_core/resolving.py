@@ -18,7 +18,7 @@ from evenhand.v1.tasks_pb2 import Task
 def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
     """A copy of the task with its defaults filled in, or an `InputError` that names the option.
 
-    `present` names the set's columns. A set with no votes has every column that it needs.
+    `present` is what `contents_of` gives. A set with no votes has every column that it needs.
     """
     resolved = Task()
     resolved.CopyFrom(task)
@@ -90,6 +90,8 @@ def _check_option(name: str, value: Any, option: Option) -> None:
 def _check_model(option: str, name: str, catalog: Catalog) -> None:
     if catalog.models:
         check_name(option, name, catalog.models)
+    elif not catalog.num_models:
+        raise InputError(f"there are no votes, so none is on the {option} {quoted(name)}; add some")
     elif model_id(catalog, name) is None:
         wanted = f"it must be an id below {catalog.num_models}"
         raise InputError(f"{option} {quoted(name)} is not in the votes; {wanted}")

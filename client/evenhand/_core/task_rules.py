@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from evenhand._core.checks import check_columns, check_range
-from evenhand._core.columns import COLUMN_TYPES, has_lengths
+from evenhand._core.columns import COLUMN_TYPES, has_judged_lengths, has_lengths
 from evenhand._core.controls import control, features_in, find_controls
 from evenhand._core.errors import InputError
 from evenhand._core.pins import take_over_settings
@@ -24,9 +24,9 @@ def default_fit(fit: FitTask, present: Collection[str]) -> None:
     """Fill in the defaults that depend on the votes or on another option."""
     if fit.HasField("pin"):
         # A set with no votes counts as having every column.
-        take_over_settings(fit, has_lengths(present) and present is not COLUMN_TYPES)
+        take_over_settings(fit, has_judged_lengths(present) and present is not COLUMN_TYPES)
     if not fit.HasField("controls"):
-        fit.controls.names.extend(["length"] if has_lengths(present) else [])
+        fit.controls.names.extend(["length"] if has_judged_lengths(present) else [])
     if fit.HasField("steps") and not fit.HasField("ridge"):
         fit.ridge = 0
 

@@ -21,6 +21,9 @@ from evenhand.v1.comparisons_pb2 import Catalog
 
 # A sheet's verdicts are votes of this judge. The fingerprint marks them once they are saved.
 LABELLER, SHEET_FINGERPRINT = "human", "evenhand-sheet"
+# Label Studio's annotators have only numbers, so a fingerprint marks them as people too.
+LABEL_STUDIO_FINGERPRINT = "label-studio"
+PEOPLES_FINGERPRINTS = {SHEET_FINGERPRINT, LABEL_STUDIO_FINGERPRINT}
 
 
 @dataclass(frozen=True)

@@ -121,9 +121,7 @@ def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
         reply += answer
     # In delimited text, an empty answer and a missing one look the same.
     if not reply and (table.unit != "row" or not table.has("answer")):
-        raise table.error(
-            record[ROW], 'answer is missing; write "" if it was empty, or else remove it'
-        )
+        raise table.error(record[ROW], 'answer is missing; write "" if the model gave none')
     return history, reply or [Turn(ASSISTANT, "")]
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from itertools import islice
+from typing import Any
 
 import polars as pl
 
@@ -77,9 +78,7 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
     try:
         book = fastexcel.read_excel(data)
         for sheet in book.sheet_names:
-            frame = book.load_sheet(
-                sheet, header_row=None, skip_rows=0, dtypes="string"
-            ).to_polars()
+            frame = _sheet_as_text(book, sheet)
             scores = [headers.score(row) for row in frame.head(HEADER_WITHIN).iter_rows()]
             if scores:
                 found.append((max(scores), sheet, frame, scores.index(max(scores))))
@@ -94,3 +93,16 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
     _, _, frame, header = max(found, key=lambda candidate: candidate[0])
     body = frame[header + 1 :]
     return Table.of_frame(name, frame.row(header), body, numbered_from(header + 2, body), headers)
+
+
+def _sheet_as_text(book: Any, sheet: str) -> pl.DataFrame:
+    """The library rounds a number to nine places when it makes text of it, so that is undone."""
+    texts, numbers = (
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+        for kind in ("string", "float")
+    )
+    whole = []
+    for text, number in zip(texts, numbers, strict=True):
+        was_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        whole.append(number.cast(pl.String).zip_with(was_rounded, text).alias(text.name))
+    return pl.DataFrame(whole)

@@ -17,7 +17,7 @@ ONE_HOT = ("winner_model_a", "winner_model_b", "winner_tie")
 MAPPABLE = (
     *COLUMN_TYPES,
     *("winner", "loser", "tie", *ONE_HOT, "answer_a", "answer_b"),
-    *("prompt", "model", "answer", "score", "length"),
+    *("prompt", "model", "answer", "score", "length", "grader_failed"),
     *("messages", "system", "context", "reference", "sample"),
 )
 _OF_OTHER_TOOLS = """
@@ -26,6 +26,8 @@ _OF_OTHER_TOOLS = """
     g1_winner g2_winner conversation_a conversation_b response_a response_b conv_metadata
     chosen rejected chosen_model rejected_model winner_model loser_model pair verdict
 """.split()  # noqa: SIM905
+# True in a log's row whose score another row stands for.
+STOOD_FOR = "evenhand_stood_for"
 _OTHER_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
 _UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
 
@@ -56,7 +58,7 @@ class Headers:
     def __init__(self, mapped: Mapping[str, str], also: Mapping[str, str] | None = None) -> None:
         """`also` are further columns to keep, from each spelling to our name."""
         self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
-        known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN)
+        known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN, STOOD_FOR)
         self._known = {letters(name): name for name in known} | _OTHER_SPELLINGS
         self._known |= {letters(spelling): ours for spelling, ours in (also or {}).items()}
 

@@ -111,7 +111,9 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
     models: defaultdict[str, set[str]] = defaultdict(set)
     for prompt_id, model in answered:
         models[prompt_id].add(model)
-    prompts = {_short_hash(prompt_id): prompt_id for prompt_id in models}
+    # By its hash, each id that a sheet may know a prompt by, and that prompt's id today.
+    known = {prompt_id: prompt_id for prompt_id in models} | dict(sheet.origin.stored_ids)
+    prompts = {_short_hash(drawn_as): (drawn_as, today) for drawn_as, today in known.items()}
     blank = []
     for name in sheet.given:
         if "verdict" in letters(name) and letters(name) != "verdict":
@@ -127,9 +129,9 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
         if letters(record["verdict"]).isdecimal():
             raise ValueError(f"verdict is {quoted(record['verdict'])}, not A, B or tie")
         given = str(record.get("pair") or "").strip().lower()
-        prompt_id = prompts.get(given.partition("-")[2].partition("-")[0], "")
+        drawn_as, prompt_id = prompts.get(given.partition("-")[2].partition("-")[0], ("", ""))
         for first, second in permutations(models.get(prompt_id, ()), 2):
-            if pair_id(prompt_id, first, second) == given:
+            if pair_id(drawn_as, first, second) == given:
                 sides = {"model_a": first, "model_b": second, "winner": record["verdict"]}
                 yield sides | {
                     "prompt_id": prompt_id,

@@ -29,9 +29,7 @@ _ARENA_COUNTS = {
 def in_two_sides(table: Table) -> Table:
     """The table with model_a and model_b, and with what its other columns say of each side."""
     table = with_marked_ties(table) if table.has("model_a") else from_winner_and_loser(table)
-    if table.has("judge") and _holds_lists(table, "judge"):
-        table = rewritten(table, "votes", lambda row: [row | {"judge": first_of(row.get("judge"))}])
-    table = with_measures(table)
+    table = with_measures(with_one_judge(table))
     if table.has("conv_metadata") and not (table.has("length_a") or table.has("length_difference")):
         counted = rewritten(table, "Chatbot Arena", _with_metadata)
         # Counts that only some battles have can be no control.
@@ -45,6 +43,13 @@ def in_two_sides(table: Table) -> Table:
         }
         table = counted.without(*partial_counts - set(table.names))
     return with_prompt_ids(table)
+
+
+def with_one_judge(table: Table) -> Table:
+    """The table with a name for each judge, where it has MT-Bench's lists."""
+    if table.has("judge") and _holds_lists(table, "judge"):
+        return rewritten(table, "votes", lambda row: [row | {"judge": first_of(row.get("judge"))}])
+    return table
 
 
 def with_prompt_ids(table: Table) -> Table:

@@ -4,26 +4,36 @@ from dataclasses import replace
 
 from evenhand._core.controls import FEATURE
 from evenhand._core.text import letters
-from evenhand._files.headers import Headers
-from evenhand._files.table import Table
+from evenhand._files.headers import STOOD_FOR, Headers
+from evenhand._files.records import Record
+from evenhand._files.table import Origin, Table
 from evenhand._files.tools import Log
+from evenhand._files.tools.shared import Grade
 
 
 def log_table(name: str, log: Log, headers: Headers) -> Table:
     """`--column score=NAME` picks among several metrics, which the table has as `given`."""
-    metrics = list(
-        dict.fromkeys(key for record in log.records for key in record.get("metrics", ()))
-    )
+    metrics = list(log.grades[0]) if log.grades else []
     wanted = headers.mapped.get("score")
     alike = [key for key in metrics if wanted is None or letters(key) == letters(wanted)]
     chosen = [wanted] if wanted in metrics else alike
-    records = log.records
+    records, reducer = log.records, None
     if len(chosen) == 1:
-        records = [each | {"score": each["metrics"].get(chosen[0])} for each in records]
+        grades = (own[chosen[0]] for own in log.grades)
+        records = [each | _columns(grade) for each, grade in zip(records, grades, strict=True)]
+        reducer = log.reducers.get(chosen[0])
         headers = Headers(
             {k.removeprefix(FEATURE): v for k, v in headers.mapped.items()} | {"score": "score"}
         )
-    table = Table.of_records(name, log.unit, records, log.places, headers).without(
-        FEATURE + "metrics"
-    )
-    return replace(table, tool=log.tool, given=metrics or table.given)
+    table = Table.of_records(name, log.unit, records, log.places, headers)
+    origin = Origin(log.task, reducer, log.stored_ids)
+    return replace(table, tool=log.tool, origin=origin, given=metrics or table.given)
+
+
+def _columns(grade: Grade) -> Record:
+    return {
+        "score": grade.value,
+        "grader_failed": grade.grader_failed,
+        "mechanical": grade.mechanical,
+        STOOD_FOR: not grade.counts,
+    }

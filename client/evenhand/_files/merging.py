@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from evenhand._core.columns import WHEN_ABSENT, has_lengths
+from evenhand._core.columns import FLAGS, WHEN_ABSENT, has_lengths
 from evenhand._core.controls import FEATURE, STYLE_COLUMNS, features_in
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
@@ -105,7 +105,7 @@ def _with_judges(sources: Sequence[str], frames: Sequence[pl.DataFrame]) -> list
 def _with_defaults(frame: pl.DataFrame, present: set[str]) -> pl.DataFrame:
     if "weight" in present and "weight" not in frame.columns:
         frame = frame.with_columns(weight=pl.lit(WHEN_ABSENT["weight"]))
-    for name in ("order_known", "category", "judge_fingerprint"):
+    for name in (*FLAGS, "category", "judge_fingerprint"):
         if name in present:
             default = WHEN_ABSENT[name]
             given = pl.col(name).fill_null(default) if name in frame.columns else pl.lit(default)

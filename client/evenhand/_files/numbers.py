@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from evenhand._core.columns import COLUMN_TYPES
+from evenhand._core.columns import COLUMN_TYPES, FLAGS
 from evenhand._core.text import quoted
 from evenhand._files.table import ROW, Table, first_row
 
@@ -75,7 +75,7 @@ def _number(cell: str, name: str, marks: set[str]) -> float | None:
     if text in NOTHING:
         return None
     is_own_control = name not in COLUMN_TYPES
-    if text in _TRUTH and (is_own_control or name in ("outcome", "order_known")):
+    if text in _TRUTH and (is_own_control or name in ("outcome", *FLAGS)):
         return _TRUTH[text]
     scale = 100 if name in _SHARES and text.endswith("%") else 1
     text = text.removesuffix("%") if scale > 1 else text
@@ -96,6 +96,6 @@ def _number(cell: str, name: str, marks: set[str]) -> float | None:
         value = float(text.replace("," if decimal == "." else ".", "").replace(",", "."))
     except ValueError:
         hint = _HINTS.get(name, "")
-        wanted = "true or false" if name == "order_known" else "a number"
+        wanted = "true or false" if name in (*FLAGS, "grader_failed") else "a number"
         raise ValueError(f"it must be {wanted}{hint}") from None
     return None if math.isnan(value) else value / scale

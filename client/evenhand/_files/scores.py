@@ -4,11 +4,12 @@ from typing import Any
 
 import polars as pl
 
+from evenhand._core.columns import LARGEST_SCORE
 from evenhand._core.controls import FEATURE
 from evenhand._core.errors import InputError
 from evenhand._core.text import letters, quoted
 from evenhand._files.numbers import read_numbers
-from evenhand._files.table import ROW, Table
+from evenhand._files.table import ROW, Table, first_row
 from evenhand._files.values import Codes
 
 _WORDS = {
@@ -26,7 +27,15 @@ def read_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Seri
         spelled = codes.matched(column)
         coded[column.name] = spelled.replace_strict(meanings, default=None, return_dtype=pl.Float64)
         cells = cells.with_columns(column.set(spelled.is_in(list(meanings)).fill_null(False), None))
-    return [column.fill_null(coded[column.name]) for column in read_numbers(table, cells)]
+    scores = [column.fill_null(coded[column.name]) for column in read_numbers(table, cells)]
+    for column in scores:
+        if (is_bad := column.abs() > LARGEST_SCORE).any():
+            raise table.error(
+                first_row(cells, is_bad),
+                f"{column.name} is {column.filter(is_bad)[0]}; it must be a finite number, or "
+                "empty where there is no score",
+            )
+    return scores
 
 
 def outcome_of(a: pl.Expr, b: pl.Expr) -> pl.Expr:

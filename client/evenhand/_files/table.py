@@ -1,7 +1,7 @@
 """One source's rows, under Evenhand's own column names, each with its place in the source."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
 
@@ -17,6 +17,15 @@ from evenhand._files.records import LazyRecords, Record
 ROW, SOURCE = "#row", "#source"
 # A vote that is made of two scores has those for its side A, and these for B.
 ROW_B, SOURCE_B = "#row_b", "#source_b"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a tool's log says of itself, as in `Log`. `reducer` is that of the chosen metric."""
+
+    task: str | None = None
+    reducer: str | None = None
+    stored_ids: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,7 @@ class Table:
     separator: str | None = None
     # The evaluation tool whose log this is.
     tool: str | None = None
+    origin: Origin = field(default_factory=Origin)
 
     @classmethod
     def of_records(

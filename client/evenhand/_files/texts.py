@@ -13,7 +13,7 @@ from evenhand._core.text import quoted
 from evenhand._files import chats
 from evenhand._files.answers import Answer, as_answers, holds_answers, read_answer
 from evenhand._files.records import Record
-from evenhand._files.score_rows import holds_scores
+from evenhand._files.score_table import holds_scores
 from evenhand._files.table import ROW, ROW_B, SOURCE, SOURCE_B, Table, is_blank
 from evenhand._files.votes import Located, located_votes, open_tables
 

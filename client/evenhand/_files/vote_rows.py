@@ -2,14 +2,14 @@
 
 import polars as pl
 
-from evenhand._core.columns import COLUMN_TYPES, NAME_TABLES, REQUIRED
+from evenhand._core.columns import COLUMN_TYPES, COMPARED_SCORES, NAME_TABLES, REQUIRED
 from evenhand._core.errors import InputError
 from evenhand._core.text import listed
 from evenhand._files.cells import named_rows
 from evenhand._files.numbers import read_numbers
 from evenhand._files.table import ROW, Table, first_row
 from evenhand._files.values import Codes
-from evenhand._files.winners import SCORE_SIDES, read_outcomes, result_columns
+from evenhand._files.winners import SCORE_SIDES, read_results, result_columns
 from evenhand._files.writing import FORMAT_COLUMN, FORMAT_VERSION
 
 _NAMES = ("model_a", "model_b", *NAME_TABLES, "prompt_id")
@@ -31,9 +31,12 @@ def typed_votes(table: Table, codes: Codes) -> pl.DataFrame:
         raise table.error(
             first_row(frame, newer), "a newer Evenhand wrote this; upgrade to read it"
         )
-    outcome = read_outcomes(table, frame, codes).alias("outcome")
-    unused = [n for n in numbers if n not in REQUIRED and 0 < len(frame) == frame[n].null_count()]
-    frame = frame.drop(*results, FORMAT_COLUMN, *unused, strict=False).with_columns(outcome)
+    decided = read_results(table, frame, codes)
+    may_be_empty = (*REQUIRED, *COMPARED_SCORES)
+    unused = [
+        n for n in numbers if n not in may_be_empty and 0 < len(frame) == frame[n].null_count()
+    ]
+    frame = frame.drop(*results, FORMAT_COLUMN, *unused, strict=False).with_columns(decided)
     if SCORE_SIDES[0] in results and "order_known" not in frame:
         return frame.with_columns(order_known=0.0)
     return frame

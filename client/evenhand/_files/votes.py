@@ -1,7 +1,7 @@
 """From files and tables to one checked set of votes."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 from os import PathLike
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import polars as pl
 
-from evenhand._core.columns import COLUMN_TYPES, NAME_TABLES, check_shape
+from evenhand._core.columns import COLUMN_TYPES, LARGEST, NAME_TABLES, as_count, check_shape
 from evenhand._core.controls import FEATURE
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, first_twins, listed, quoted
@@ -20,13 +20,17 @@ from evenhand._files.features import with_features
 from evenhand._files.headers import Headers
 from evenhand._files.label_sheets import is_sheet, sheet_votes
 from evenhand._files.merging import Part, merge
+from evenhand._files.naming import each_source, with_model_named
 from evenhand._files.native import as_votes, unnamed_baseline
-from evenhand._files.score_rows import columns_used, holds_scores, score_votes
+from evenhand._files.prompt_ids import with_shared_prompt_ids
+from evenhand._files.score_rows import score_votes
+from evenhand._files.score_table import columns_used, holds_scores
 from evenhand._files.sources import open_table
 from evenhand._files.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
 from evenhand._files.values import Codes
 from evenhand._files.vote_rows import typed_votes
 from evenhand._files.winners import SCORE_SIDES, result_columns
+from evenhand._files.writing import FORMAT_COLUMN
 from evenhand.v1.comparisons_pb2 import Catalog
 
 log = logging.getLogger("evenhand")
@@ -70,7 +74,7 @@ def located_votes(
         pairwise = [table.without("conv_metadata") for table in pairwise]
     unnamed = unnamed_baseline(pairwise, answers, baseline)
     parts = [_pairwise_part(table, number, unnamed, codes) for number, table in enumerate(pairwise)]
-    rewritten = [part.table for part in parts]
+    as_read = [part.table for part in parts]
     if scored:
         parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
     for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
@@ -93,7 +97,7 @@ def located_votes(
     guessed = any("judge" not in part.votes for part in parts)
     whole = replace(whole, judges_are_guessed=guessed, gold=LABELLER if sheets else None)
     places = merged.select(pl.selectors.by_name(SOURCE, ROW, SOURCE_B, ROW_B, require_all=False))
-    return Located(whole, places, [*rewritten, *scored], answered)
+    return Located(whole, places, [*as_read, *scored], answered)
 
 
 def _by_kind(
@@ -127,8 +131,12 @@ def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Par
         check_shape({name: frame[ROW].to_numpy() for name in frame.columns})
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
-    abstentions = counted(frame["outcome"].null_count(), "abstention")
-    log.info("Read %s from %s, with %s", counted(len(frame), kind), table.source, abstentions)
+    weight = frame.get_column("weight", default=pl.ones(len(frame), eager=True)).clip(0, LARGEST)
+    whole, abstained = (
+        as_count(float(w.sum())) for w in (weight, weight * frame["outcome"].is_null())
+    )
+    abstentions = counted(abstained, "abstention")
+    log.info("Read %s from %s, with %s", counted(whole, kind), table.source, abstentions)
     # Scores that decided the vote can be no control of it.
     frame, unusable = with_features(
         votes.without(*set(result_columns(votes)) & set(SCORE_SIDES)), frame
@@ -184,26 +192,34 @@ def check_mapped_are_used(table: Table, used: Collection[str]) -> None:
 def open_tables(
     sources: Sequence[Any], columns: Mapping[str, str] | None, also: Mapping[str, str] | None = None
 ) -> list[Table]:
-    headers, flat = Headers(columns or {}, also), list(_flatten(sources))
-    if not flat:
+    """A table for each source, under our names for columns and the user's names for models."""
+    headers, given = Headers(columns or {}, also), list(each_source(sources))
+    if not given:
         raise InputError("there is nothing to read; give at least one path or table")
-    paths = [Path(source).resolve() for source in flat if isinstance(source, str | PathLike)]
+    paths = [Path(path).resolve() for path, _ in given if isinstance(path, str | PathLike)]
     for path in paths:
         if paths.count(path) > 1:
             raise InputError(f"{path.name} is given twice, so its rows would count double")
-    tables = [open_table(source, headers) for source in flat]
+    tables = []
+    for content, model_name in given:
+        table = open_table(content, headers)
+        if isinstance(content, str | PathLike):
+            _check_has_rows(table)
+        tables.append(with_model_named(table, model_name) if model_name else table)
     for ours, theirs in headers.mapped.items():
         if not any(ours in table.mapped for table in tables):
             found = listed(dict.fromkeys(name for table in tables for name in table.given), 12)
             use = ours.removeprefix(FEATURE)
             raise InputError(f"no column {quoted(theirs)} to use as {use}; there are {found}")
-    return tables
+    return with_shared_prompt_ids(tables)
 
 
-def _flatten(sources: Sequence[Any]) -> Iterator[Any]:
-    for source in sources:
-        parts = list(source) if isinstance(source, list | tuple | Iterator) else [source]
-        yield from [parts] if parts and all(isinstance(part, Mapping) for part in parts) else parts
+def _check_has_rows(table: Table) -> None:
+    """A set with no votes that Evenhand saved must open again, and a blank sheet has its rows."""
+    if not (table.has(FORMAT_COLUMN) or any(table.records())):
+        raise InputError(
+            f"{table.source} has no rows, only a header or nothing at all; check what wrote it"
+        )
 
 
 def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str, str]) -> VoteSet:

@@ -47,10 +47,15 @@ def result_columns(table: Table) -> list[str]:
     )
 
 
-def read_outcomes(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
-    """The chance that A wins, or null. The frame has `result_columns`, and clean names."""
+def read_results(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Series]:
+    """`outcome` and, where two scores decided it, those. The frame has `result_columns`."""
     if SCORE_SIDES[0] in frame or SCORE_SIDES[1] in frame:
         return _from_scores(table, frame, codes)
+    return [_outcomes(table, frame, codes).alias("outcome")]
+
+
+def _outcomes(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
+    """The chance that A wins, or null."""
     if any(name in frame for name in ONE_HOT):
         return _from_one_hot(table, frame)
     if "winner" not in frame:
@@ -63,11 +68,12 @@ def read_outcomes(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     return frame["outcome"].fill_null(_from_winner(table, needed, codes))
 
 
-def _from_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
+def _from_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Series]:
     if not all(name in frame for name in SCORE_SIDES):
         raise InputError(f"{table.source}: score_a and score_b go together; give both")
     a, b = read_scores(table, frame.select(ROW, *SCORE_SIDES), codes)
-    return pl.select(outcome_of(pl.lit(a), pl.lit(b))).to_series()
+    outcome = pl.select(outcome=outcome_of(pl.lit(a), pl.lit(b))).to_series()
+    return [outcome, a.alias("compared_score_a"), b.alias("compared_score_b")]
 
 
 def _from_one_hot(table: Table, frame: pl.DataFrame) -> pl.Series:

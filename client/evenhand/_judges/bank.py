@@ -12,6 +12,8 @@ from evenhand._core.text import counted, first_twins, listed, quoted
 from evenhand._files.answers import ANSWER_COLUMNS, Answer, as_answers, read_answer, two_answers
 from evenhand._files.chats import ASSISTANT, NOT_TEXT, USER, Turn
 from evenhand._files.features import numeric_columns
+from evenhand._files.headers import STOOD_FOR
+from evenhand._files.score_table import MARKS
 from evenhand._files.table import Table
 from evenhand._files.votes import check_mapped_are_used
 
@@ -65,12 +67,7 @@ class AnswerBank:
                 )
         self.models = sorted(self._models)
         self._check_whole()
-        self._numbers = [
-            numeric_columns(
-                table, {n.removeprefix(FEATURE) for n in table.names} - {*ANSWER_COLUMNS}
-            )
-            for table in self._tables
-        ]
+        self._numbers = [numeric_columns(table, _other_columns(table)) for table in self._tables]
         self.numbers = sorted({name for columns in self._numbers for name in columns})
         self._log_what_is_not_shown(+thinkers, attachments)
 
@@ -130,8 +127,8 @@ class AnswerBank:
                 raise InputError(f"{where}: prompt is empty; the judges need it")
 
     def _log_what_is_not_shown(self, thinkers: Counter[str], attachments: int) -> None:
-        columns = {name.removeprefix(FEATURE) for table in self._tables for name in table.names}
-        if unused := sorted(columns - {*ANSWER_COLUMNS, *self.numbers}):
+        columns = {name for table in self._tables for name in _other_columns(table)}
+        if unused := sorted(columns - {*self.numbers}):
             log.warning(
                 "Not used: the columns %s. To use one, map it, as in --column reference=NAME",
                 listed(unused, most=len(unused)),
@@ -147,6 +144,15 @@ class AnswerBank:
             log.warning(
                 "The judges see no images or files; %s had some", counted(attachments, "row")
             )
+
+
+def _other_columns(table: Table) -> set[str]:
+    """Those that are neither part of an answer nor a reader's note on its score."""
+    return {name.removeprefix(FEATURE) for name in table.names} - {
+        *ANSWER_COLUMNS,
+        *MARKS,
+        STOOD_FOR,
+    }
 
 
 def _check_same_prompt(prompt: Prompt, answer: Answer) -> None:

@@ -10,7 +10,7 @@ from evenhand._core.text import listed
 from evenhand._judges.calls import Call
 from evenhand._judges.failures import CallTimeoutError
 from evenhand._judges.judge import Judge
-from evenhand._judges.truncation import estimate_tokens
+from evenhand._judges.token_counts import estimate_tokens
 from evenhand._judges.verdicts import Reply
 
 # What a reply is taken to use until the judge has given one, unless its parameters cap it.

@@ -16,7 +16,7 @@ from evenhand._core.text import counted, quoted
 from evenhand._files.writing import write_votes
 from evenhand._judges.calls import Call
 from evenhand._judges.session import Session
-from evenhand._judges.truncation import cut_short
+from evenhand._judges.truncation import cut_short, expected_tokens
 from evenhand._judges.verdicts import Reading, Reply, read_verdict
 from evenhand._model.comparisons import Comparisons
 
@@ -30,7 +30,7 @@ def votes_so_far(session: Session) -> list[Vote]:
     made = [(call, session.outcomes[call.key]) for call in calls if call.key in session.outcomes]
     place = {prompt_id: n for n, prompt_id in enumerate(session.schedule.bank.prompts)}
     made.sort(key=lambda m: (place[m[0].pair.prompt.id], *(s.model for s in m[0].pair.sides)))
-    truncated, votes = _truncated(made), []
+    truncated, votes = _truncated(made, session.schedule.frame), []
     for call, outcome in made:
         if isinstance(outcome, str):
             votes.append(call.vote(Reply(""), Reading(None, outcome)))
@@ -41,12 +41,13 @@ def votes_so_far(session: Session) -> list[Vote]:
     return votes
 
 
-def _truncated(made: Sequence[tuple[Call, Reply | str]]) -> set[str]:
-    """The keys of the calls whose prompts a judge's endpoint cut to fit its context."""
+def _truncated(made: Sequence[tuple[Call, Reply | str]], frame: str) -> set[str]:
+    """The keys of the calls whose prompts a judge's endpoint cut. `frame` is what all hold."""
     counts: dict[str, dict[str, tuple[int | None, int]]] = {}
     for call, reply in made:
-        if isinstance(reply, Reply):
-            counts.setdefault(call.judge.name, {})[call.key] = reply.prompt_tokens, call.tokens
+        if isinstance(reply, Reply) and reply.prompt_tokens:
+            expected = expected_tokens([frame, *call.material.texts])
+            counts.setdefault(call.judge.name, {})[call.key] = reply.prompt_tokens, expected
     return {key for own in counts.values() for key in compress(own, cut_short(list(own.values())))}
 
 

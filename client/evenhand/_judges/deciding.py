@@ -18,6 +18,10 @@ from evenhand.v1.results_pb2 import GateDecision
 
 # A round adds this many prompts, or this share of those so far, so a long run makes few fits.
 ROUND_PROMPTS, ROUND_SHARE = 10, 0.05
+# A rehearsal starts small, and goes on only if its gate is blocked.
+REHEARSED_PROMPTS = (FEWEST_PROMPTS, 5_000)
+# A run stops once a code has blocked every look while the prompts grew this many times.
+PATIENCE = 3
 
 
 @dataclass(frozen=True)
@@ -31,10 +35,8 @@ class Decider:
 
     def judge(self, session: Session, report: Report) -> GateDecision:
         """The last decision. It is inconclusive if the prompts, the budget or a judge gave out."""
-        # A rehearsal finds a bad control or a missing extra before anything is paid for.
-        calls = [call for each in islice(session.schedule, FEWEST_PROMPTS) for call in each.calls]
-        self._decide(session, [call.vote(Reply(""), Reading(0.5)) for call in calls])
-        wanted = FEWEST_PROMPTS
+        self._rehearse(session)
+        wanted, blocked_since = FEWEST_PROMPTS, dict[str, int]()
         while True:
             session.run(report, meetings=wanted)
             decision = self._decide(session, votes_so_far(session))
@@ -43,13 +45,38 @@ class Decider:
                 decision.decision = INCONCLUSIVE
                 decision.reason = f"the judge {quoted(stopped[0])} stopped before a decision"
                 decision.ClearField("prompts_needed")
+            blocked_since = {code: blocked_since.get(code, wanted) for code in decision.blocked_by}
+            if is_stuck := wanted >= PATIENCE * min(blocked_since.values(), default=math.inf):
+                decision.reason += "; judging stopped, as more prompts have not changed that"
             if (
                 decision.decision != INCONCLUSIVE
                 or stopped
+                or is_stuck
                 or len(session.whole_meetings()) < wanted
             ):
                 return decision
             wanted += max(ROUND_PROMPTS, math.ceil(ROUND_SHARE * wanted))
+
+    def _rehearse(self, session: Session) -> None:
+        """Gates made-up ties on the real answers, and refuses to pay if no verdict could help.
+
+        That also finds a bad control or a missing extra.
+        """
+        for prompts in REHEARSED_PROMPTS:
+            calls = [call for each in islice(session.schedule, prompts) for call in each.calls]
+            decision = self._decide(session, [call.vote(Reply(""), Reading(0.5)) for call in calls])
+            if not decision.blocked_by:
+                break
+        if session.schedule.meetings < FEWEST_PROMPTS:
+            raise InputError(
+                f"until_decided needs {FEWEST_PROMPTS} prompts to decide, and both models answered "
+                f"{session.schedule.meetings}; add prompts, or judge without it"
+            )
+        if decision.blocked_by:
+            raise InputError(
+                "no verdicts on these answers could let the gate decide, so no judge was asked: "
+                f"{decision.reason.partition(', but ')[2].partition('; looking again')[0]}"
+            )
 
     def _decide(self, session: Session, votes: Sequence[Vote]) -> GateDecision:
         rules = self.rules

@@ -1,5 +1,6 @@
 """Puts one prompt to one judge, and sorts out what can go wrong."""
 
+import asyncio
 import os
 import re
 import traceback
@@ -7,8 +8,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, quote, quote_plus
+from urllib.parse import parse_qsl, quote, quote_plus, urlsplit
 
+from evenhand._core.addresses import is_local_destination
 from evenhand._core.errors import InputError
 from evenhand._core.extras import needs_extra
 from evenhand._core.text import quoted
@@ -51,8 +53,11 @@ def connect(judge: Judge) -> Iterator[Ask]:
         yield lambda prompt: _call_function(function, prompt)
         return
     endpoint = _Endpoint(judge)
-    with endpoint.client:
-        yield endpoint.ask
+    # Only an asynchronous call can be cut off at a deadline, however slowly its bytes trickle in.
+    from anyio.from_thread import start_blocking_portal
+
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(endpoint.client):
+        yield lambda prompt: portal.call(endpoint.ask, prompt)
 
 
 def _call_function(function: Callable[[str], str], prompt: str) -> Reply:
@@ -73,12 +78,15 @@ class _Endpoint:
         # The library appends its path to the whole of base_url, so the query goes separately.
         address, _, query = (judge.base_url or "").partition("#")[0].partition("?")
         self._secrets = _secrets(self._key, query)
-        self.client = openai.OpenAI(
+        is_local = is_local_destination(urlsplit(address).hostname or "")
+        no_proxies = dict.fromkeys(["http://", "https://", "all://"]) if is_local else None
+        self.client = openai.AsyncOpenAI(
             api_key=self._key or "none",
             base_url=address,
             default_query=dict(parse_qsl(query, keep_blank_values=True)),
             timeout=judge.timeout,
-            max_retries=judge.retries,
+            max_retries=0,  # The run makes them, so that its budget counts each.
+            http_client=openai.DefaultAsyncHttpxClient(mounts=no_proxies),
         )
         # The library would add what the environment holds for OpenAI, whoever the judge is.
         custom = re.findall(
@@ -88,15 +96,16 @@ class _Endpoint:
         self._headers: dict[str, Any] = dict.fromkeys(ambient, openai.Omit())
         self._headers["Authorization"] = f"Bearer {self._key}" if self._key else openai.Omit()
 
-    def ask(self, prompt: str) -> Reply:
+    async def ask(self, prompt: str) -> Reply:
         try:
-            response = self.client.chat.completions.with_raw_response.create(
-                model=self._judge.model or "",
-                messages=[{"role": "user", "content": prompt}],
-                extra_body=self._judge._request_parameters(),
-                extra_headers=self._headers,
-            )
-        except self._openai.APITimeoutError:
+            async with asyncio.timeout(self._judge.timeout):
+                response = await self.client.chat.completions.with_raw_response.create(
+                    model=self._judge.model or "",
+                    messages=[{"role": "user", "content": prompt}],
+                    extra_body=self._judge._request_parameters(),
+                    extra_headers=self._headers,
+                )
+        except (TimeoutError, self._openai.APITimeoutError):
             raise CallTimeoutError(f"no answer within {self._judge.timeout:g} s") from None
         except self._openai.APIConnectionError:
             raise CallFailedError("cannot connect; check base_url") from None

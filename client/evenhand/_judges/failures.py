@@ -9,7 +9,11 @@ from email.utils import parsedate_to_datetime
 
 
 class CallFailedError(Exception):
-    """This call gave no reply, and the next may."""
+    """This call gave no reply, and the next may: in `retry_after` seconds, if the endpoint said."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
 
 
 class CallTimeoutError(CallFailedError):
@@ -25,11 +29,7 @@ class RequestRefusedError(CallFailedError):
 
 
 class RateLimitedError(CallFailedError):
-    """The same call should work later: in `retry_after` seconds, if the endpoint said when."""
-
-    def __init__(self, message: str, retry_after: float | None = None) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
+    """The endpoint is busy, and the same call should work later."""
 
 
 class JudgeBrokenError(Exception):
@@ -79,7 +79,11 @@ _RATE_LIMIT = _any_of(r"rate.?limit|too many requests|resource_exhausted")
 _WAIT = _any_of(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )(\d+(?:\.\d+)?) ?(ms|s)")
 
 _UNCLEAR_STATUSES = (400, 403, 422)
-_PASSING_STATUSES = (200, 408, 409)
+_PASSING_STATUSES = (200, 408, 409, 424, 425, 499)
+# Too many requests, and Groq's status for a tier that is full just now.
+_BUSY_STATUSES = (429, 498)
+# OpenRouter's 402 for credit that is held by calls under way, and comes back as they end.
+_HELD_IN_FLIGHT = _any_of(r"in.?flight")
 
 
 def classify(status: int, words: str, message: str, headers: Mapping[str, str]) -> Exception:
@@ -88,14 +92,21 @@ def classify(status: int, words: str, message: str, headers: Mapping[str, str]) 
     `words` is the whole body of the error. `status` is 200 for an error that came inside a
     successful response and named no status of its own.
     """
-    if status == 429 or (status == 200 and _RATE_LIMIT.search(words)):
+    wait = _seconds_to_wait(headers, words)
+    # A refusal that says when to come back is one that passes, whatever its status.
+    is_invited_back = (
+        "retry-after" in headers and status in range(402, 500) and status not in (413, 429)
+    )
+    if is_invited_back or (status == 402 and _HELD_IN_FLIGHT.search(words)):
+        return RateLimitedError(message, wait)
+    if status in _BUSY_STATUSES or (status == 200 and _RATE_LIMIT.search(words)):
         if _ABOVE_ALLOWANCE.search(words):
             return PairRefusedError(message)
         if _DAILY_QUOTA.search(words) or (
             _NO_CREDIT.search(words) and not _THROTTLED.search(words)
         ):
             return JudgeBrokenError(message)
-        return RateLimitedError(message, _seconds_to_wait(headers, words))
+        return RateLimitedError(message, wait)
     if status in (401, 402):
         return JudgeBrokenError(message)
     # The pair comes first: a filter's error may quote an answer, and that can hold any words.
@@ -104,12 +115,14 @@ def classify(status: int, words: str, message: str, headers: Mapping[str, str]) 
     if _NO_CREDIT.search(words):
         return JudgeBrokenError(message)
     if status >= 500:
-        return CallFailedError(message)
+        return CallFailedError(message, wait)
     if _BAD_KEY.search(words) or _UNKNOWN_MODEL.search(words):
         return JudgeBrokenError(message)
     if status in _UNCLEAR_STATUSES:
         return RequestRefusedError(message)
-    return CallFailedError(message) if status in _PASSING_STATUSES else JudgeBrokenError(message)
+    if status in _PASSING_STATUSES:
+        return CallFailedError(message, wait)
+    return JudgeBrokenError(message)
 
 
 def _seconds_to_wait(headers: Mapping[str, str], words: str) -> float | None:

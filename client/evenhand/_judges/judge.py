@@ -72,7 +72,9 @@ class Judge:
         who = f"judge {quoted(self.name)}"
         for name, (kind, wanted) in _KINDS.items():
             value = getattr(self, name)
-            if value == "" or not (isinstance(value, kind) or (value is None and kind is str)):
+            if isinstance(value, str) and not value.strip():
+                raise InputError(f"{who}: {name} is empty; fill it in, or leave it out")
+            if not (isinstance(value, kind) or (value is None and kind is str)):
                 raise InputError(f"{who}: {name} must be {wanted}")
         check_range(f"{who}: concurrency", self.concurrency, 1, 256)
         check_range(f"{who}: timeout", self.timeout, 0.01, 3600)
@@ -108,7 +110,7 @@ class Judge:
             check_choice(
                 "a judge's key", key, [f.name for f in fields(cls) if f.name != "function"]
             )
-        if not (name := entry.get("name") or entry.get("model")):
+        if (name := entry.get("name", entry.get("model"))) is None:
             raise InputError("a judge has neither name nor model; give it both")
         return cls(**{**entry, "name": name})
 

@@ -47,11 +47,13 @@ class Lane:
     def is_behind(self) -> bool:
         return not self.stopped and len(self.waiting) >= int(self._width)
 
-    def may_retry(self, call: Call) -> bool:
+    def may_retry(self, call: Call, error: CallFailedError) -> bool:
         """Whether a call that failed has a retry left. If so, the lane pauses before it."""
         self._retries[call.key] += 1
         if may := self._retries[call.key] <= call.judge.retries:
-            self._paused_until = max(self._paused_until, time.monotonic() + FIRST_PAUSE / 2)
+            pause = error.retry_after or FIRST_PAUSE * 2 ** (self._retries[call.key] - 2)
+            until = time.monotonic() + min(pause, LONGEST_PAUSE)
+            self._paused_until = max(self._paused_until, until)
         return may
 
     def answered(self, call: Call, abstention_reason: str | None) -> None:

@@ -42,6 +42,7 @@ def draw(
         for record in table.records()
     }
     tables = [table for table in tables if not is_sheet(table)]
+    stored_id = {new: old for table in tables for old, new in table.origin.stored_ids.items()}
     texts = list(filter(holds_answers, tables)) or list(
         filter(None, map(answers_beside_votes, tables))
     )
@@ -57,7 +58,8 @@ def draw(
 
     def is_new(pair: PairKey) -> bool:
         prompt_id, a, b = pair
-        return not drawn & {pair_id(prompt_id, a, b), pair_id(prompt_id, b, a)}
+        ids = (prompt_id, stored_id.get(prompt_id, prompt_id))
+        return not drawn & {pair_id(each, *order) for each in ids for order in ((a, b), (b, a))}
 
     pairs = _answered_pairs(bank) if all(map(holds_answers, tables)) else _voted_pairs(tables, read)
     chosen = list(filter(is_new, heapq.nsmallest(count + len(drawn), pairs, key=luck)))[:count]

@@ -17,7 +17,7 @@ from evenhand._judges.judge import Judge
 from evenhand._judges.pairing import Pair, Pairer
 from evenhand._judges.prompt import instructions
 from evenhand._judges.roster import Roster
-from evenhand._judges.truncation import estimate_tokens
+from evenhand._judges.token_counts import estimate_tokens
 
 log = logging.getLogger("evenhand")
 MOST_CALLS = 2_000_000
@@ -63,7 +63,8 @@ class Schedule:
         self.fingerprints = {
             j.name: j._fingerprint(instructions(rubric, j.structured)) for j in roster.judges
         }
-        self._frame_tokens = estimate_tokens(instructions(rubric))
+        self.frame = instructions(rubric)
+        self._frame_tokens = estimate_tokens(self.frame)
         self._family = roster.families_of_models(bank.models)
         self._pairer = Pairer(bank, Blinder(bank.models, filter(None, self._family.values())))
         self._check_options()

@@ -10,8 +10,8 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from itertools import takewhile
+from typing import cast
 
 from evenhand._core.text import quoted
 from evenhand._judges.budget import Budget
@@ -70,7 +70,7 @@ class Session:
         self._set_aside: dict[str, Call] = {}
         self._limit: float = math.inf
         # Under a cap on dollars, what calls cost is learnt on the way. So meetings are taken up
-        # late, and retries are made here, where each is booked.
+        # late.
         self._is_metered = options.max_cost is not None
         self._is_halted, self._crash = False, list[BaseException]()
         self._changed = threading.Condition()
@@ -95,15 +95,7 @@ class Session:
         # A judge that the cache serves whole needs no connection and no key.
         needed = [j for j in self._judges if self._is_metered or self._lanes[j.name].waiting]
         with ExitStack() as connections:
-            asks = [
-                (
-                    j,
-                    connections.enter_context(
-                        connect(replace(j, retries=0) if self._is_metered else j)
-                    ),
-                )
-                for j in needed
-            ]
+            asks = [(judge, connections.enter_context(connect(judge))) for judge in needed]
             self._supervise([(j, ask) for j, ask in asks for _ in range(j.concurrency)], report)
         for judge in self._judges:
             tally = self.tallies[judge.name]
@@ -275,10 +267,9 @@ class Session:
                 log.warning("Judge %s is rate limited, so it waits and slows", quoted(tally.judge))
             tally.was_limited = True
             return True
-        is_passing = (
-            type(outcome) in (CallFailedError, CallTimeoutError) and not call.judge.function
-        )
-        return self._is_metered and is_passing and lane.may_retry(call)
+        if type(outcome) in (CallFailedError, CallTimeoutError) and not call.judge.function:
+            return lane.may_retry(call, cast(CallFailedError, outcome))
+        return False
 
     def _remember(self, call: Call, outcome: object) -> None:
         if not call.is_cacheable:

@@ -48,7 +48,10 @@ def planned(tally: Tally) -> dict[str, float]:
 def plan_sheet(tallies: Collection[Tally]) -> Sheet:
     note = "Tokens are estimated at four bytes each; replies come on top."
     if any(tally.cost is not None for tally in tallies):
-        note += f" The cost takes each reply at its max_tokens, or else at {ASSUMED_REPLY_TOKENS}."
+        note += (
+            " The cost takes each reply at its max_completion_tokens or max_tokens, or else at "
+            f"{ASSUMED_REPLY_TOKENS}."
+        )
     counts: dict[str, Callable[[Tally], int]] = {
         "Calls": lambda tally: tally.new_calls,
         "Estimated input tokens": lambda tally: tally.estimated_tokens,

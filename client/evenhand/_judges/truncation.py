@@ -11,30 +11,34 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from statistics import median
 
+from evenhand._judges.token_counts import fewest_tokens
+
 # No context window is smaller, so a lower count is a cache's or a stub's, not a cut prompt.
 SMALLEST_CONTEXT = 256
 
-_SLACK = 8  # Counts within this many tokens of each other are the same count.
-_NEIGHBOURHOOD = 80  # Counts this near show how crowded an honest count would be.
+_SLACK = 3  # Counts within this many tokens of each other are the same count.
+_NEIGHBOURHOOD = 60  # Counts this near show how crowded an honest count would be.
 _NEIGHBOURS = 20  # This many lower counts give the usual rate.
-_PILE = 5  # Prompts of this many lengths do not share a count by chance.
+_PILE = 5  # Prompts of this many lengths do not share a count by chance,
+_ROUND_PILE = 3  # and of this many, not a round one.
 _ROUND = 1024  # Contexts are mostly multiples of this.
 _SPREAD = 1.2  # Estimates that differ by this factor belong to prompts of different lengths.
 _SHORT = 0.85  # A count under this share of what was expected is short,
 _FAR_SHORT = 0.6  # and one under this share needs no other sign.
 _ABOUT_HALF = 0.45  # No honest count is much over twice the ceiling.
 _LOWEST_RATE, _HIGHEST_RATE = 0.3, 3.0  # Of real text under real tokenizers.
+_PROSE_OVER_FEWEST = 1.1  # English prose takes about this many times `fewest_tokens`.
 
 
-def estimate_tokens(text: str) -> int:
-    """Return a rough count of the tokens in `text`, with no tokenizer."""
-    return len(text.encode(errors="replace")) // 4 + 1
+def expected_tokens(texts: Iterable[str]) -> int:
+    """The estimate to set a reported count against. Dashes, tables and loops do not inflate it."""
+    return round(_PROSE_OVER_FEWEST * sum(map(fewest_tokens, texts)))
 
 
 def cut_short(counts: Sequence[tuple[int | None, int]]) -> list[bool]:
     """Return, for each of one judge's replies, whether the endpoint truncated its prompt.
 
-    Each of `counts` is the reported `prompt_tokens`, and `estimate_tokens` of the whole prompt.
+    Each of `counts` is the reported `prompt_tokens`, and `expected_tokens` of the whole prompt.
     """
     run = _Counts(counts)
     cut = {reply for count in run.counts if run.is_ceiling(count) for reply in run.cut_at(count)}
@@ -66,8 +70,12 @@ class _Counts:
         is_stuck = max(lengths) >= _SPREAD * min(lengths) and len(lengths) > 2 * len(around)
         if is_stuck and is_round and is_alone and count > _ROUND + _SLACK:
             return True  # Even above the estimates, as in Korean: no stub picks such a number.
-        if (is_stuck and len(lengths) >= _PILE) or (is_highest and (is_round or is_stuck)):
-            return rate < _SHORT * self._usual_rate(count)
+        if is_stuck and len(lengths) >= (_ROUND_PILE if is_round else _PILE):
+            # Only a stub's counts stick with no prompt long enough to fill them.
+            return not is_alone or rate < _SHORT * self._usual_rate(count)
+        if is_highest and (is_round or is_stuck) and count > _ROUND + _SLACK:
+            # This could be chance, so the rate must be lower than that of every kind of text.
+            return rate < _SHORT * min(self._rates_below(count))
         if is_round or is_stuck:
             return rate < _SHORT * self._lowest_rate(count)
         # One pair at an odd count might only be in a language that takes few tokens.
@@ -90,11 +98,13 @@ class _Counts:
         return [(other, length) for other in nearby for length in self._estimates.get(other, ())]
 
     def _usual_rate(self, count: int) -> float:
-        """Return the median rate of the counts just below `count`, or 1 if there are none."""
+        return median(self._rates_below(count))
+
+    def _rates_below(self, count: int) -> list[float]:
+        """Return the rates of the counts just below `count`, or just 1 if there are none."""
         end = bisect_left(self.counts, count - 2 * _SLACK)
         below = self.counts[max(0, end - _NEIGHBOURS) : end]
-        rates = [other / length for other in below for length in self._estimates[other]]
-        return median(rates) if rates else 1.0
+        return [other / length for other in below for length in self._estimates[other]] or [1.0]
 
     def _lowest_rate(self, count: int) -> float:
         """Return the lowest believable rate at any other count.

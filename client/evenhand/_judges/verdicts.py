@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand._judges.markup import has_reasoning_tag, markers, without_reasoning, without_wrappers
+from evenhand._judges.token_counts import fewest_tokens
 from evenhand._judges.truncation import SMALLEST_CONTEXT
 
 OUTCOMES = {"a": 1.0, "b": 0.0, "tie": 0.5}
@@ -94,7 +95,7 @@ def _fault(reply: Reply, shown: tuple[str, ...]) -> str | None:
         return "cut off at the token cap"
     if INTERRUPTED_FINISH.search(finish):
         return "cut off by the endpoint"
-    if SMALLEST_CONTEXT <= (reply.prompt_tokens or 0) < sum(map(_fewest_tokens, shown)):
+    if SMALLEST_CONTEXT <= (reply.prompt_tokens or 0) < sum(map(fewest_tokens, shown)):
         return "prompt probably truncated"
     return None
 
@@ -148,8 +149,3 @@ def _is_quoting(before: str) -> bool:
     """Whether what follows is in mid-line, or is introduced or fenced off like a quotation."""
     on_its_own_line = not before.rpartition("\n")[2].strip()
     return not on_its_own_line or bool(re.search(r"([:\"“]|```\w*)\s*\Z", before))
-
-
-def _fewest_tokens(text: str) -> float:
-    """Below what any tokenizer needs, in any script."""
-    return max(0.7 * len(text.split()), len(re.findall(r"[^\W_]", text)) / 8)

@@ -6,11 +6,11 @@ from typing import Any, Protocol
 from evenhand._core.deadline import Deadline
 from evenhand._model.board_calls import BoardCalls, Call, Labels, Names, T
 from evenhand._model.comparisons import Comparisons
+from evenhand._model.decisions import Decision
 from evenhand._model.results import FitResult
 from evenhand.v1 import boards_pb2
 from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
 from evenhand.v1.boards_pb2 import Batch, BoardEvent
-from evenhand.v1.results_pb2 import GateDecision
 
 
 class Keeper(Protocol):
@@ -79,7 +79,7 @@ class Board:
         category_at_least: float | None = None,
         labels: Labels = None,
         timeout: float | None = None,
-    ) -> GateDecision:
+    ) -> Decision:
         """As `evenhand.gate`, on all that was acknowledged so far. The history keeps the decision.
 
         `baseline` and `by_category` default to the board's settings.

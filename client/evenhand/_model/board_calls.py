@@ -17,13 +17,13 @@ from evenhand._core.text import quoted
 from evenhand._core.vote_set import VoteSet
 from evenhand._core.wire import Columns, build, from_chunk, join
 from evenhand._model.comparisons import Comparisons
+from evenhand._model.decisions import Decision
 from evenhand._model.results import FitResult
-from evenhand._model.rows import row
 from evenhand._model.settings import plain_options, settings_message
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1 import boards_pb2
 from evenhand.v1.boards_pb2 import BatchHeader, BoardEvent, Entry
-from evenhand.v1.results_pb2 import FitSummary, GateDecision
+from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask
 
 log = logging.getLogger("evenhand")
@@ -136,7 +136,7 @@ class BoardCalls:
         labels: Labels,
         timeout: float | None,
         **rules: float | None,
-    ) -> Call[GateDecision]:
+    ) -> Call[Decision]:
         request = build(
             pb.GateBoardRequest,
             entry=self._entry(labels),
@@ -145,7 +145,7 @@ class BoardCalls:
             allow=_listed(allow),
             **rules,
         )
-        return _call(request, lambda responses: row(_event(responses).decision), timeout)
+        return _call(request, lambda responses: Decision(_event(responses).decision), timeout)
 
     def history(self, kinds: Names, models: Names) -> Call[list[BoardEvent]]:
         which = {"board": self._board, "kinds": _listed(kinds), "models": _listed(models)}

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from evenhand._core.columns import COLUMN_TYPES, model_names
+from evenhand._core.columns import COLUMN_TYPES, as_count, model_names, total_weight
 from evenhand._core.errors import InputError
 from evenhand._core.joining import join_sets
 from evenhand._core.vote_set import VoteSet
@@ -48,6 +48,11 @@ class Comparisons:
         bold_b: Column | None = None,
         order_known: Column | None = None,
         judge_fingerprint: Column | None = None,
+        compared_score_a: Column | None = None,
+        compared_score_b: Column | None = None,
+        grader_failed_a: Column | None = None,
+        grader_failed_b: Column | None = None,
+        mechanical: Column | None = None,
         features: Mapping[str, Column] | None = None,
         num_models: int | None = None,
     ) -> None:
@@ -86,7 +91,7 @@ class Comparisons:
             return NotImplemented
         mine, theirs = self._set.named_columns(), other._set.named_columns()
         return (self.models, mine.keys()) == (other.models, theirs.keys()) and all(
-            np.array_equal(column, theirs[name], equal_nan=name == "outcome")
+            np.array_equal(column, theirs[name], equal_nan=column.dtype.kind == "f")
             for name, column in mine.items()
         )
 
@@ -94,7 +99,8 @@ class Comparisons:
         return hash((len(self), self._set.catalog.num_models))
 
     def __repr__(self) -> str:
-        return f"<Comparisons: {len(self):,} votes, {self._set.catalog.num_models:,} models>"
+        votes = as_count(total_weight(self._set.columns))
+        return f"<Comparisons: {votes:,} votes, {self._set.catalog.num_models:,} models>"
 
     @property
     def models(self) -> list[str]:
@@ -103,7 +109,9 @@ class Comparisons:
 
     @property
     def abstentions(self) -> int:
-        return int(np.isnan(self._set.columns["outcome"]).sum())
+        """How many votes have no outcome, by weight."""
+        columns = self._set.columns
+        return as_count(np.sum(np.isnan(columns["outcome"]) * columns.get("weight", 1)).item())
 
     def to_pandas(self) -> "pd.DataFrame":
         """A copy, with one row a vote. A feature's column is `<name>_difference`."""

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand._core.columns import NAME_TABLES, check_shape, row_from_zero
+from evenhand._core.columns import FLAGS, NAME_TABLES, check_shape, row_from_zero
 from evenhand._core.controls import FEATURE, check_feature_names
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
@@ -111,7 +111,7 @@ def _encode_names(columns: Columns, *names: str) -> list[str]:
 
 
 def _numbers(name: str, column: NDArray[Any]) -> NDArray[Any]:
-    if column.dtype.kind in "iuf" or (column.dtype == bool and name == "order_known"):
+    if column.dtype.kind in "iuf" or (column.dtype == bool and name in FLAGS):
         return column
     numbers = np.empty(len(column))
     for row, value in enumerate(column.tolist()):

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 from evenhand._core.errors import InputError
 from evenhand._core.gate import Rules
-from evenhand._model import rows
+from evenhand._model.decisions import Decision
 from evenhand._model.results import FitResult
-from evenhand.v1 import results_pb2 as pb
 
 
 def gate(
@@ -18,7 +17,7 @@ def gate(
     anytime: bool = False,
     by_category: bool = False,
     category_at_least: float | None = None,
-) -> pb.GateDecision:
+) -> Decision:
     """Pass if the interval of the candidate's `vs_baseline` lies at or above `at_least`.
 
     Fail if it lies below. Anything else is inconclusive, and so is a fit with a warning that
@@ -40,4 +39,4 @@ def gate(
     )
     if by_category and not summary.settings.by_category:
         raise InputError("a gate by category needs a fit by category; give Fit by_category=True")
-    return rows.row(rules.decide(summary))
+    return Decision(rules.decide(summary))

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from evenhand._core.checks import check_columns, check_name, check_range
+from evenhand._core.columns import as_count
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._core.vote_set import VoteSet
@@ -89,6 +90,7 @@ def losses(
         "row",
         "outcome",
         "judge",
+        votes=weight.sum(),
         rate=0.5 + lead.sum() / weight.sum() / 2,
         # The 1 sets many votes that mostly agree ahead of a single one.
         clarity=-lead.sum() / (weight.sum() + 1),
@@ -178,6 +180,6 @@ def _told(
             reasons.append(Reason(who, outcome, said.reason, first))
         for model, text in zip(models(row), said.score_reasons, strict=True):
             reasons += [Reason(f"{who}, on {model}", None, text, None)] if text else []
-    counts = prompt["prompt_id"], prompt["category"], prompt["rate"], len(cast)
+    counts = prompt["prompt_id"], prompt["category"], prompt["rate"], as_count(prompt["votes"])
     ours, theirs = answers(worst)
     return Loss(*counts, words[worst].prompt or None, ours, theirs, tuple(dict.fromkeys(reasons)))

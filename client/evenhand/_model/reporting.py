@@ -5,8 +5,8 @@ from os import PathLike
 
 from evenhand._core.errors import InputError
 from evenhand._files.destinations import replacing
+from evenhand._model.decisions import Decision
 from evenhand._model.results import AuditResult, FitResult
-from evenhand._model.rows import message_of
 from evenhand._report import reports
 from evenhand._report.loss_cases import LossList, losses_report
 from evenhand._report.page import as_html
@@ -14,23 +14,25 @@ from evenhand.v1.results_pb2 import GateDecision
 
 
 def write_report(
-    result: FitResult | AuditResult | GateDecision | LossList,
+    result: FitResult | AuditResult | Decision | GateDecision | LossList,
     path: str | PathLike[str],
     *,
     name: str | None = None,
-    decision: GateDecision | None = None,
+    decision: Decision | GateDecision | None = None,
 ) -> None:
     """Write one self-contained HTML page, of a fit, an audit, a decision or `losses`.
 
     `name` says what the votes are. With a fit's `decision`, the page opens with that.
     """
     source = f"{name}, {date.today()}" if name else str(date.today())
+    result = result.message if isinstance(result, Decision) else result
+    decision = decision.message if isinstance(decision, Decision) else decision
     if decision is not None:
         if not (isinstance(result, FitResult) and isinstance(decision, GateDecision)):
             raise InputError("decision goes with the result of a Fit, and comes from its gate")
-        page = reports.gate_report(message_of(decision), result.summary, source)
+        page = reports.gate_report(decision, result.summary, source)
     elif isinstance(result, GateDecision):
-        page = reports.gate_report(message_of(result), None, source)
+        page = reports.gate_report(result, None, source)
     elif isinstance(result, FitResult):
         page = reports.fit_report(result.summary, source)
     elif isinstance(result, AuditResult):

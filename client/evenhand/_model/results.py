@@ -20,7 +20,7 @@ from evenhand._core.versions import UPGRADE_NEEDED
 from evenhand._core.vote_set import VoteSet
 from evenhand._core.wire import Columns
 from evenhand._model.comparisons import Comparisons
-from evenhand._model.rows import row, rows
+from evenhand._model.rows import Row, row, rows
 from evenhand._model.tables import leaderboard_columns, message_columns
 from evenhand._model.verdicts import Verdict, each_verdict, verdicts_from_json
 from evenhand.v1 import results_pb2 as pb
@@ -54,7 +54,7 @@ class Result:
 
     @property
     def votes(self) -> int:
-        """Rows in the set, abstentions included."""
+        """The votes by weight, abstentions included."""
         return self.summary.votes
 
     @property
@@ -122,15 +122,15 @@ class FitResult(Result):
         return np.array([rates[model] for model in self.summary.models], np.float64)
 
     @property
-    def leaderboard(self) -> Sequence[pb.Standing]:
+    def leaderboard(self) -> Sequence[Row[pb.Standing]]:
         return rows(self.summary.leaderboard)
 
     @property
-    def effects(self) -> Sequence[pb.Effect]:
+    def effects(self) -> Sequence[Row[pb.Effect]]:
         return rows(self.summary.effects)
 
     @property
-    def anchoring(self) -> pb.Anchoring | None:
+    def anchoring(self) -> Row[pb.Anchoring] | None:
         """With `gold`, the labels, and each model's figure from the judges, the people and both."""
         return row(self.summary.anchoring) if self.summary.HasField("anchoring") else None
 
@@ -139,7 +139,7 @@ class FitResult(Result):
         """With `by_category`, each category's own fit, without per-vote probabilities."""
         return {board.category: FitResult(board, {}) for board in self.summary.categories}
 
-    def standing(self, model: str | int) -> pb.Standing:
+    def standing(self, model: str | int) -> Row[pb.Standing]:
         check_name("the model", str(model), self.summary.models)
         return row(next(each for each in self.summary.leaderboard if each.model == str(model)))
 
@@ -152,11 +152,11 @@ class AuditResult(Result):
     _kind = kinds.AUDIT
 
     @property
-    def judges(self) -> Sequence[pb.JudgeAudit]:
+    def judges(self) -> Sequence[Row[pb.JudgeAudit]]:
         return rows(self.summary.judges)
 
     @property
-    def effects(self) -> Sequence[pb.Effect]:
+    def effects(self) -> Sequence[Row[pb.Effect]]:
         return rows(self.summary.effects)
 
     def _table(self) -> dict[str, Any]:
@@ -176,7 +176,7 @@ class ArbitrationResult(Result):
         return result
 
     @property
-    def learned(self) -> pb.LearnedRule | None:
+    def learned(self) -> Row[pb.LearnedRule] | None:
         """With the rule "learned", each judge's weight, and the rule's accuracy beside theirs."""
         return row(self.summary.learned) if self.summary.HasField("learned") else None
 

@@ -1,7 +1,7 @@
 """Shows a result's rows so that an unknown figure reads as None, where protobuf would say 0."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
@@ -13,69 +13,85 @@ M = TypeVar("M", bound=Message)
 _ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
 
 
-class _Row:
-    """Stands in for a message, with all its fields and methods. `is_set` is false for the empty
-    message that protobuf hands out in place of a missing one."""
+class MessageView(Generic[M]):
+    """Has the fields and methods of `message`, but an unknown figure is None.
 
-    def __init__(self, message: Any, is_set: bool = True) -> None:
-        vars(self).update(_message=message, _is_set=is_set)
+    It is not itself a message, so give `message` to whatever needs one, as `CopyFrom` does.
+    `is_set` is false for the empty message that protobuf hands out in place of a missing one.
+    """
 
-    def __getattr__(self, name: str) -> Any:
-        value = getattr(self._message, name)
-        field = self._message.DESCRIPTOR.fields_by_name.get(name)
+    message: M
+    _is_set: bool
+
+    def __init__(self, message: M, is_set: bool = True) -> None:
+        vars(self).update(message=message, _is_set=is_set)
+
+    def _read(self, name: str) -> Any:
+        if name.startswith("__"):  # Or a deep copy would be of the bare message.
+            raise AttributeError(name)
+        value = getattr(self.message, name)
+        field = self.message.DESCRIPTOR.fields_by_name.get(name)
         if field is None or name in _ZERO_WHEN_UNSET:
             return value
         if isinstance(value, Estimate):
-            return row(value) if self._message.HasField(name) else _Row(value, is_set=False)
+            return row(value) if self.message.HasField(name) else PartialRow(value, is_set=False)
         if isinstance(value, int | float) and field.type != FieldDescriptor.TYPE_BOOL:
-            is_known = self._message.HasField(name) if field.has_presence else self._is_set
+            is_known = self.message.HasField(name) if field.has_presence else self._is_set
             return value if is_known else None
-        if field.message_type and not (
-            field.has_presence or field.message_type.GetOptions().map_entry
-        ):
-            return rows(value)
-        return value
+        return rows(value) if _is_list_of_messages(field) else value
+
+    if not TYPE_CHECKING:  # Hidden, or a type checker would accept any misspelt name.
+        __getattr__ = _read
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            setattr(self.message, name, value)
 
     def __contains__(self, name: str) -> bool:
-        return name in self._message
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        setattr(self._message, name, value)
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> Any:
-        """So that `isinstance` takes it for the message."""
-        return type(self._message)
+        return name in self.message
 
     def __eq__(self, other: object) -> bool:
-        return bool(self._message == getattr(other, "_message", other))
+        return self.message == (other.message if isinstance(other, MessageView) else other)
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        return _Row, (self._message, self._is_set)
+        return type(self), (self.message, self._is_set)
 
     def __dir__(self) -> Iterable[str]:
-        return [*self._message.DESCRIPTOR.fields_by_name, *dir(self._message)]
+        return {*super().__dir__(), *self.message.DESCRIPTOR.fields_by_name, *dir(self.message)}
 
     def __repr__(self) -> str:
-        return repr(self._message)
+        return repr(self.message)
 
 
-def row(message: M) -> M:
-    """The message itself where all its figures are known, since only that suits `CopyFrom`."""
-    return cast(M, _Row(message)) if _has_unknown(message) else message
+class PartialRow(MessageView[M]):
+    """Stands in for a row in which some figure is unknown."""
+
+    if TYPE_CHECKING:  # It is always typed as part of a `Row`, whose message checks the names.
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
-def message_of(shown: M) -> M:
-    """The message behind a row."""
-    return cast(M, getattr(shown, "_message", shown))
+Row: TypeAlias = M | PartialRow[M]
+
+
+def row(message: M) -> Row[M]:
+    """The message itself where all its figures are known, and else a stand-in."""
+    return PartialRow(message) if _has_unknown(message) else message
+
+
+def rows(messages: Iterable[M]) -> list[Row[M]]:
+    return [row(message) for message in messages]
+
+
+def _is_list_of_messages(field: Any) -> bool:
+    kind = field.message_type
+    return bool(kind and not (field.has_presence or kind.GetOptions().map_entry))
 
 
 def _has_unknown(message: Message) -> bool:
     for field in message.DESCRIPTOR.fields:
         value = getattr(message, field.name)
         if not field.has_presence:
-            is_list = field.message_type and not field.message_type.GetOptions().map_entry
-            if is_list and any(map(_has_unknown, value)):
+            if _is_list_of_messages(field) and any(map(_has_unknown, value)):
                 return True
         elif not message.HasField(field.name):
             if field.name not in _ZERO_WHEN_UNSET:
@@ -83,7 +99,3 @@ def _has_unknown(message: Message) -> bool:
         elif isinstance(value, Message) and _has_unknown(value):
             return True
     return False
-
-
-def rows(messages: Iterable[M]) -> list[M]:
-    return [row(message) for message in messages]

@@ -55,8 +55,8 @@ def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str
 
     columns = {}
     for field in kind.fields:
-        if field.name == "allowed":
-            columns[field.name] = [" ".join(row.allowed) for row in rows]  # type: ignore[attr-defined]
+        if field.name in ("allowed", "blocked_by"):
+            columns[field.name] = [" ".join(getattr(row, field.name)) for row in rows]
         elif field.message_type is None:
             columns[field.name] = [value(row, field.name) for row in rows]
         elif field.message_type is pb.Estimate.DESCRIPTOR:

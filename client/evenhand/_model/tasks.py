@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
 from evenhand._core import kinds
+from evenhand._core.columns import contents_of
 from evenhand._core.errors import InputError
 from evenhand._core.options import ArbitrateOptions, AuditOptions, FitOptions
 from evenhand._core.payload import Payload, payload_of
@@ -34,7 +35,7 @@ class Task(Generic[R_co]):
             raise InputError("votes must be a Comparisons; use evenhand.read for a file or table")
         # The task keeps its own copy of what the caller could change or use up.
         vars(self).update(self._options())
-        resolve(self._message(), self.votes._set.catalog, self.votes._set.columns)
+        resolve(self._message(), self.votes._set.catalog, contents_of(self.votes._set.columns))
 
     def _message(self) -> tasks_pb2.Task:
         """The task as it was given."""

@@ -81,10 +81,11 @@ def _fit_biases(summary: pb.FitSummary) -> Iterator[str]:
     rows = [
         row for row in summary.leaderboard if row.rank and row.model != summary.settings.baseline
     ]
+    labels = " and anchoring to people" if summary.HasField("anchoring") else ""
     if most := max(rows, key=lambda row: abs(row.win_rate - row.raw_win_rate), default=None):
         yield (
-            f"Removing {', '.join(removed(summary))} moves {quoted(most.model)} most, from winning "
-            f"{most.raw_win_rate:.1%} of all its votes to {most.win_rate:.1%}."
+            f"Removing {', '.join(removed(summary))}{labels} moves {quoted(most.model)} most, "
+            f"from winning {most.raw_win_rate:.1%} of all its votes to {most.win_rate:.1%}."
         )
 
 

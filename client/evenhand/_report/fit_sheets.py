@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from evenhand._core.controls import JUDGES_TASTE
 from evenhand._core.text import counted
 from evenhand._report.biases import Scale, effects_sheet
 from evenhand._report.sheet import ABSENT, Sheet, bounds, figure, side_of, votes_phrase, with_bounds
@@ -54,7 +55,7 @@ def has_baseline(summary: pb.FitSummary) -> bool:
 
 
 def leaderboard(summary: pb.FitSummary) -> Sheet:
-    board, baseline, controls = summary.leaderboard, summary.settings.baseline, removed(summary)
+    board, baseline, controls = summary.leaderboard, summary.settings.baseline, _biases(summary)
     columns = {
         "Rank": [_place(row) for row in board],
         "Model": [row.model for row in board],
@@ -79,7 +80,7 @@ def leaderboard(summary: pb.FitSummary) -> Sheet:
         adjusted = ", with the biases removed" if controls else ""
         notes.append(
             f"Beats baseline is the chance of beating {baseline}{adjusted}. Raw is the share of "
-            "its votes against that model that it won."
+            f"{_whose_votes(summary)} against that model that it won."
         )
     else:
         columns["95% interval"] = [bounds(row.rating, ".0f") for row in board]
@@ -88,7 +89,8 @@ def leaderboard(summary: pb.FitSummary) -> Sheet:
         columns["Raw"] = [f"{row.raw_win_rate:.1%}" for row in board]
         adjusted = ", and Adjusted is that with the biases removed" if controls else ""
         notes.append(
-            f"Raw is the share of its votes that it won{adjusted}. It depends on whom it met."
+            f"Raw is the share of {_whose_votes(summary)} that it won{adjusted}. It depends on "
+            "whom it met."
         )
     if 0 < len(controls) <= MOST_EFFECT_COLUMNS:
         columns |= {name: but_baseline(cells) for name, cells in _gains(board, controls).items()}
@@ -114,6 +116,15 @@ def leaderboard(summary: pb.FitSummary) -> Sheet:
         plot_mark=0.5 if by_rate else None,
         by_model=True,
     )
+
+
+def _whose_votes(summary: pb.FitSummary) -> str:
+    return "the judges' votes on it" if summary.HasField("anchoring") else "its votes"
+
+
+def _biases(summary: pb.FitSummary) -> list[str]:
+    """What lies between a raw rate and an adjusted one."""
+    return [*removed(summary), JUDGES_TASTE] if summary.HasField("anchoring") else removed(summary)
 
 
 def _place(row: pb.Standing) -> str:
@@ -172,7 +183,7 @@ def anchoring(summary: pb.FitSummary) -> Sheet:
 
 def adjustments(summary: pb.FitSummary) -> Sheet:
     """Empty where the leaderboard already says it all."""
-    controls, baseline = removed(summary), summary.settings.baseline
+    controls, baseline = _biases(summary), summary.settings.baseline
     rows = [row for row in summary.leaderboard if row.rank and row.model != baseline]
     direct = {each.model for each in summary.gate_evidence if each.head_to_head_share > 0.999}
     is_shown = not has_baseline(summary) or all(row.model in direct for row in rows)
@@ -183,7 +194,9 @@ def adjustments(summary: pb.FitSummary) -> Sheet:
         "Raw": [f"{row.raw_win_rate:.1%}" for row in rows],
         **_gains(rows, controls),
     }
-    note = "Raw is the share of all its votes that it won, so it depends on whom it met."
+    note = (
+        f"Raw is the share of all {_whose_votes(summary)} that it won. It depends on whom it met."
+    )
     if controls:
         columns["Adjusted"] = [f"{row.win_rate:.1%}" for row in rows]
         note += " Adjusted is what is left without the points that it had from each bias."

@@ -40,7 +40,7 @@ class Board(google.protobuf.message.Message):
     fitted_revision: builtins.int
     """The revision of its newest result; 0 without one."""
     votes: builtins.int
-    """Rows in the batches that are not retracted."""
+    """The votes, by weight, in the batches that are not retracted."""
     batches: builtins.int
     """How many such batches there are."""
     models: builtins.int
@@ -92,7 +92,7 @@ class Batch(google.protobuf.message.Message):
     request_id: builtins.str
     """The id that it was added under."""
     votes: builtins.int
-    """Its rows."""
+    """Its votes, by weight."""
     same_as: builtins.int
     """An earlier batch on the board with the very same votes, if there was one."""
     def __init__(

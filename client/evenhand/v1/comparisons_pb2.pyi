@@ -104,6 +104,11 @@ class VoteColumns(google.protobuf.message.Message):
     PROMPT_NAMES_FIELD_NUMBER: builtins.int
     FEATURES_FIELD_NUMBER: builtins.int
     JUDGE_FINGERPRINT_FIELD_NUMBER: builtins.int
+    COMPARED_SCORE_A_FIELD_NUMBER: builtins.int
+    COMPARED_SCORE_B_FIELD_NUMBER: builtins.int
+    GRADER_FAILED_A_FIELD_NUMBER: builtins.int
+    GRADER_FAILED_B_FIELD_NUMBER: builtins.int
+    MECHANICAL_FIELD_NUMBER: builtins.int
     @property
     def model_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The model whose answer was shown first."""
@@ -186,6 +191,28 @@ class VoteColumns(google.protobuf.message.Message):
     def judge_fingerprint(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """An index into `Catalog.judge_fingerprints`: the set-up that the judge had for this vote."""
 
+    @property
+    def compared_score_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """In a vote that compares two scores, A's. NaN where A has none, and in any other vote."""
+
+    @property
+    def compared_score_b(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """The same for B."""
+
+    @property
+    def grader_failed_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+        """Whether A has no score because its grader failed, and not the model; false when absent."""
+
+    @property
+    def grader_failed_b(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+        """The same for B."""
+
+    @property
+    def mechanical(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+        """Whether a program decided the vote, as by an exact match, and so had no taste for length;
+        false when absent.
+        """
+
     def __init__(
         self,
         *,
@@ -209,8 +236,13 @@ class VoteColumns(google.protobuf.message.Message):
         prompt_names: collections.abc.Iterable[builtins.str] | None = ...,
         features: collections.abc.Mapping[builtins.str, global___FeatureColumn] | None = ...,
         judge_fingerprint: collections.abc.Iterable[builtins.int] | None = ...,
+        compared_score_a: collections.abc.Iterable[builtins.float] | None = ...,
+        compared_score_b: collections.abc.Iterable[builtins.float] | None = ...,
+        grader_failed_a: collections.abc.Iterable[builtins.bool] | None = ...,
+        grader_failed_b: collections.abc.Iterable[builtins.bool] | None = ...,
+        mechanical: collections.abc.Iterable[builtins.bool] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "features", b"features", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "weight", b"weight"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "weight", b"weight"]) -> None: ...
 
 global___VoteColumns = VoteColumns
 

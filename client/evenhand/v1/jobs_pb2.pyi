@@ -210,7 +210,7 @@ class Job(google.protobuf.message.Message):
     request_id: builtins.str
     """From the header."""
     votes: builtins.int
-    """Rows in its set."""
+    """Its votes, by weight."""
     attempts: builtins.int
     """How many times a worker has taken it."""
     worker: builtins.str

@@ -187,7 +187,7 @@ class Adjustment(google.protobuf.message.Message):
     CONTROL_FIELD_NUMBER: builtins.int
     CHANGE_FIELD_NUMBER: builtins.int
     control: builtins.str
-    """As in `Effect`."""
+    """As in `Effect`. With `gold`, "judges" is their taste, which the labels corrected."""
     change: builtins.float
     """The change; over all controls these add up to `win_rate` minus `raw_win_rate`."""
     def __init__(
@@ -231,11 +231,11 @@ class Standing(google.protobuf.message.Message):
     rank_worst: builtins.int
     """The worst place that the intervals allow."""
     votes: builtins.int
-    """Rows that it appears in, abstentions included. Meeting itself counts twice."""
+    """Its votes by weight, abstentions included. Meeting itself counts twice."""
     win_rate: builtins.float
     """Its mean debiased probability of winning, against the opponents that it met."""
     raw_win_rate: builtins.float
-    """Its mean outcome."""
+    """Its mean outcome. With `gold`, in the judges' votes."""
     group: builtins.int
     """Models can be compared only within a group. The largest is 0."""
     abstentions: builtins.int
@@ -316,7 +316,7 @@ class GateEvidence(google.protobuf.message.Message):
     APPROXIMATE_FIELD_NUMBER: builtins.int
     UNPROFILED_FIELD_NUMBER: builtins.int
     raw_head_to_head: builtins.float
-    """Its mean outcome in its votes against the baseline, if it has any."""
+    """Its mean outcome in its votes against the baseline, if it has any. With `gold`, in the judges'."""
     head_to_head_share: builtins.float
     """The share of its votes with an outcome that are against the baseline."""
     abstention_share: builtins.float
@@ -439,8 +439,10 @@ class FitSummary(google.protobuf.message.Message):
     ANCHORING_FIELD_NUMBER: builtins.int
     BASIS_FIELD_NUMBER: builtins.int
     LEADS_FIELD_NUMBER: builtins.int
+    ROWS_FIELD_NUMBER: builtins.int
+    MECHANICAL_FIELD_NUMBER: builtins.int
     votes: builtins.int
-    """Rows in the set, abstentions included."""
+    """The votes by weight, abstentions included."""
     abstentions: builtins.int
     """How many of `votes` have no outcome."""
     converged: builtins.bool
@@ -451,6 +453,10 @@ class FitSummary(google.protobuf.message.Message):
     """Newton iterations or descent steps made."""
     category: builtins.str
     """Set in the entries of `categories`."""
+    rows: builtins.int
+    """Rows in the set, whatever their weights. Where it is unset, `votes` counts rows."""
+    mechanical: builtins.bool
+    """Whether every vote was mechanical."""
     @property
     def effects(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Effect]:
         """The biases that were removed."""
@@ -520,13 +526,17 @@ class FitSummary(google.protobuf.message.Message):
         anchoring: global___Anchoring | None = ...,
         basis: global___Basis | None = ...,
         leads: collections.abc.Iterable[global___Lead] | None = ...,
+        rows: builtins.int | None = ...,
+        mechanical: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "length_coefficient", b"length_coefficient", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "models", b"models", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "length_coefficient", b"length_coefficient", "rows", b"rows", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "mechanical", b"mechanical", "models", b"models", "rows", b"rows", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_length_coefficient", b"_length_coefficient"]) -> typing.Literal["length_coefficient"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_rows", b"_rows"]) -> typing.Literal["rows"] | None: ...
 
 global___FitSummary = FitSummary
 
@@ -708,6 +718,7 @@ class GateDecision(google.protobuf.message.Message):
     CATEGORIES_FIELD_NUMBER: builtins.int
     LABELS_NEEDED_FIELD_NUMBER: builtins.int
     ALLOWED_FIELD_NUMBER: builtins.int
+    BLOCKED_BY_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -744,6 +755,10 @@ class GateDecision(google.protobuf.message.Message):
     def allowed(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The codes that were waived."""
 
+    @property
+    def blocked_by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The codes that keep it from deciding, whatever the interval."""
+
     def __init__(
         self,
         *,
@@ -761,9 +776,10 @@ class GateDecision(google.protobuf.message.Message):
         categories: collections.abc.Iterable[global___CategoryDecision] | None = ...,
         labels_needed: builtins.int | None = ...,
         allowed: collections.abc.Iterable[builtins.str] | None = ...,
+        blocked_by: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "blocked_by", b"blocked_by", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
     @typing.overload
@@ -917,7 +933,7 @@ class JudgeAudit(google.protobuf.message.Message):
     order_consistency: builtins.float
     """The share of the pairs asked in both orders that got the same verdict."""
     votes: builtins.int
-    """Its rows, abstentions included."""
+    """Its votes by weight, abstentions included."""
     abstention_rate: builtins.float
     """The share of its votes, by weight, with no outcome."""
     gold_accuracy: builtins.float
@@ -1033,7 +1049,7 @@ class AuditSummary(google.protobuf.message.Message):
     AGREEMENTS_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
     votes: builtins.int
-    """Rows in the set, abstentions included."""
+    """The votes by weight, abstentions included."""
     abstentions: builtins.int
     """How many of `votes` have no outcome."""
     @property
@@ -1097,7 +1113,7 @@ class ArbitrationSummary(google.protobuf.message.Message):
     JUDGE_FINGERPRINTS_FIELD_NUMBER: builtins.int
     LEARNED_FIELD_NUMBER: builtins.int
     votes: builtins.int
-    """Rows in the set, abstentions included."""
+    """The votes by weight, abstentions included."""
     abstentions: builtins.int
     """How many of `votes` have no outcome."""
     pairs: builtins.int

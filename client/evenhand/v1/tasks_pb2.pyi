@@ -167,7 +167,7 @@ class FitTask(google.protobuf.message.Message):
     """A large fit may approximate intervals against the baseline, or skip their profiles. Not this model's."""
     @property
     def controls(self) -> global___Controls:
-        """The biases to remove. Default: length where the votes have lengths."""
+        """The biases to remove. Default: length, where the votes have lengths and are not all mechanical."""
 
     @property
     def families(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:

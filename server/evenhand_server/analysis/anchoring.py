@@ -9,6 +9,7 @@ from torch import Tensor
 
 from evenhand._core.boundary import RATING_CENTRE, RATING_PER_UTILITY
 from evenhand._core.columns import NO_NAME
+from evenhand._core.controls import JUDGES_TASTE
 from evenhand._core.errors import InputError
 from evenhand.v1 import results_pb2 as pb
 from evenhand.v1.tasks_pb2 import FitTask
@@ -18,11 +19,13 @@ from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.pairs import pair_columns
 from evenhand_server.analysis.solution import Solution, baseline_in, lay_out, solve
 from evenhand_server.stats.anchoring import Anchored, anchor
+from evenhand_server.stats.balance import head_to_head
 from evenhand_server.stats.ballots import gather_ballots
 from evenhand_server.stats.calibration import gold_and_leans
 from evenhand_server.stats.fit import Fitted
 from evenhand_server.stats.intervals import SEPARATED, Intervals
 from evenhand_server.stats.monitor import Monitor
+from evenhand_server.stats.rates import win_rates
 from evenhand_server.stats.tensors import renumber
 
 
@@ -33,7 +36,7 @@ def anchored_board(
     if (weight := data.columns.get("weight")) is not None and (weight != weight[:1]).any():
         raise InputError(
             "a fit anchored to gold counts each pair once, so it does not take weights that "
-            "differ; leave out the weight column"
+            "differ; write each row as many times as its weight, in place of that column"
         )
     monitor.report("gathering ballots")
     gold = data.judges.index(task.gold)
@@ -57,6 +60,7 @@ def anchored_board(
 
     is_gold = data.votes.judges() == gold
     judges = solve(task, data.take(~is_gold), monitor)
+    _show_judges_votes_as_raw(summary, judges, baseline_in(task, solution))
     people = solve(task, pairs.take(labelled), monitor)
     by_model = pairs.votes.by_model(labelled)
     rows = dict(
@@ -77,6 +81,26 @@ def anchored_board(
     summary.warnings.extend(vote_faults.few_labels(summary.anchoring.labels, data.models, by_model))
     summary.warnings.extend(vote_faults.low_coverage(data.take(is_gold), "labels"))
     return summary, found.fitted
+
+
+def _show_judges_votes_as_raw(
+    summary: pb.FitSummary, judges: Solution, baseline: int | None
+) -> None:
+    """The anchored fit is of predicted labels, which nobody cast, so its raw rates are no use."""
+    models = judges.data.models
+    raw = dict(zip(models, win_rates(judges.fitted, None).raw.tolist(), strict=True))
+    for row in summary.leaderboard:
+        if row.rank:
+            row.adjustments.add(control=JUDGES_TASTE, change=row.raw_win_rate - raw[row.model])
+        row.raw_win_rate = raw[row.model]
+    if baseline is None:
+        return
+    direct = head_to_head(judges.fitted, baseline)
+    for evidence in summary.gate_evidence:
+        model = models.index(evidence.model)
+        evidence.ClearField("raw_head_to_head")
+        if direct.weight[model] > 0:
+            evidence.raw_head_to_head = float(direct.raw[model])
 
 
 def _rows(

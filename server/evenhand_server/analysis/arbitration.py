@@ -31,8 +31,8 @@ def run_arbitration(
         ballots = ballots.without(data.judges.index(task.gold))
     verdicts, panel_records = settle(task, data, ballots, kin, weights)
     summary = ArbitrationSummary(
-        votes=len(data.votes),
-        abstentions=int(data.abstained.sum()),
+        votes=data.vote_count,
+        abstentions=data.abstention_count,
         pairs=ballots.num_pairs,
         undecided=int(verdicts.outcome.isnan().sum()),
         recused_ballots=int(verdicts.recused.sum()),

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from evenhand._core.columns import as_count
 from evenhand._core.controls import CONTROLS
 from evenhand._core.options import RIDGE, ArbitrateOptions
 from evenhand._core.resolving import fill_defaults
@@ -41,8 +42,8 @@ def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSu
     default_rule = ArbitrateTask()
     fill_defaults(default_rule, ArbitrateOptions)
     summary = AuditSummary(
-        votes=len(data.votes),
-        abstentions=int(data.abstained.sum()),
+        votes=data.vote_count,
+        abstentions=data.abstention_count,
         settings=task,
         panel_records=settle(default_rule, panel, panel_ballots, kin)[1],
         warnings=[
@@ -97,7 +98,7 @@ def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monit
 
 def _add_own_figures(row: JudgeAudit, panel: Dataset, own: Tensor, consistency: Tensor) -> None:
     votes = panel.votes.take(own.nonzero()[:, 0])
-    row.votes = len(votes)
+    row.votes = as_count(float(votes.weights().sum()))
     row.abstention_rate = float(
         ratio(votes.weights()[votes.outcome.isnan()].sum(), votes.weights().sum())
     )
@@ -161,7 +162,8 @@ def _add_gold(row: JudgeAudit, by_prompt: Tensor) -> None:
 
 def _ranking(data: Dataset, monitor: Monitor) -> list[tuple[int, int]]:
     """Each model's place, and the size of its group, under the default fit."""
-    _, columns = control_columns(data, [] if data.length_difference is None else ["length"])
+    is_judged = data.length_difference is not None and not data.is_mechanical
+    _, columns = control_columns(data, ["length"] if is_judged else [])
     fitted = fit(data.votes, columns, ridge=RIDGE, monitor=monitor)
     structure = fitted.objective.structure
     places = ranks(fitted.utilities, structure.connections.group)

@@ -40,7 +40,7 @@ def _column(term: str, inputs: _Inputs) -> Tensor:
 
 def _length(inputs: _Inputs) -> Tensor:
     if inputs.length_shape == "relative":
-        return _share_of_both("length", inputs)
+        return inputs.data.where_judged(_share_of_both("length", inputs))
     delta = inputs.data.length_difference
     assert delta is not None, "admission has checked for lengths"
     return tanh_length(delta, inputs.data.length_scale) if inputs.length_shape == "tanh" else delta

@@ -10,7 +10,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evenhand._core.columns import COLUMN_TYPES, PROMPT_NAMES, REQUIRED, model_names
+from evenhand._core.columns import (
+    ALL_MECHANICAL,
+    COLUMN_TYPES,
+    PROMPT_NAMES,
+    REQUIRED,
+    as_count,
+    contents_of,
+    model_names,
+)
 from evenhand._core.families import families_of
 from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
@@ -33,9 +41,9 @@ class Kin:
 
 @dataclass(frozen=True)
 class Coverage:
-    """By model: its rows, the abstentions among them, and their share by weight."""
+    """By model and by weight: its votes, the abstentions among them, and their share."""
 
-    rows: Tensor
+    votes: Tensor
     abstentions: Tensor
     abstention_share: Tensor
 
@@ -48,11 +56,14 @@ class Dataset:
     categories: list[str]
     fingerprints: list[str]
     prompt_names: NDArray[Any] | None
+    # Of the whole job, even where these are only some of its votes.
+    is_mechanical: bool
     pinned_length_scale: float | None = None
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Columns, device: torch.device) -> Self:
         prompt_names = columns.get(PROMPT_NAMES)
+        is_mechanical = ALL_MECHANICAL in contents_of(columns)
         if not catalog.vote_count:  # On the wire, an empty column and an absent one look the same.
             columns = {name: np.empty(0, dtype) for name, dtype in COLUMN_TYPES.items()}
         tensors = {
@@ -62,7 +73,7 @@ class Dataset:
         }
         judges = list(catalog.judges) if "judge" in columns else [UNNAMED_JUDGE]
         tables = list(catalog.categories), list(catalog.judge_fingerprints)
-        return cls(tensors, model_names(catalog), judges, *tables, prompt_names)
+        return cls(tensors, model_names(catalog), judges, *tables, prompt_names, is_mechanical)
 
     @cached_property
     def prompts(self) -> tuple[Tensor, Tensor] | None:
@@ -90,8 +101,30 @@ class Dataset:
     @cached_property
     def length_difference(self) -> Tensor | None:
         if "length_a" in self.columns:
-            return self.columns["length_a"] - self.columns["length_b"]
-        return self.columns.get("length_difference")
+            return self.where_judged(self.columns["length_a"] - self.columns["length_b"])
+        delta = self.columns.get("length_difference")
+        return None if delta is None else self.where_judged(delta)
+
+    def where_judged(self, column: Tensor) -> Tensor:
+        """The column with 0 in the mechanical votes, on which a taste for length has no hold.
+
+        Where all votes are mechanical, length is a control only on request, so it stays.
+        """
+        if self.is_mechanical or "mechanical" not in self.columns:
+            return column
+        return column.masked_fill(self.columns["mechanical"], 0)
+
+    @property
+    def vote_count(self) -> int:
+        """By weight, with the abstentions."""
+        weight = self.votes.weight
+        return len(self.votes) if weight is None else as_count(float(weight.sum()))
+
+    @property
+    def abstention_count(self) -> int:
+        if not self.votes.has_abstentions:
+            return 0
+        return as_count(float(self.votes.weights()[self.abstained].sum()))
 
     @cached_property
     def length_scale(self) -> float:
@@ -105,12 +138,13 @@ class Dataset:
     def coverage(self) -> Coverage:
         votes, size = self.votes, len(self.models)
         lost = votes.take(self.abstained.nonzero()[:, 0])
-        rows = (
-            votes.model_a.bincount(minlength=size) + votes.model_b.bincount(minlength=size)
-        ).double()
-        weights = rows if votes.weight is None else votes.by_model(votes.weight)
-        lost_rows = lost.by_model(torch.ones_like(lost.outcome))
-        return Coverage(rows, lost_rows, ratio(lost.by_model(lost.weights()), weights))
+        if votes.weight is None:
+            rows = votes.model_a.bincount(minlength=size) + votes.model_b.bincount(minlength=size)
+            weights = rows.double()
+        else:
+            weights = votes.by_model(votes.weight)
+        abstentions = lost.by_model(lost.weights())
+        return Coverage(weights, abstentions, ratio(abstentions, weights))
 
     @cached_property
     def repeats(self) -> Tensor:

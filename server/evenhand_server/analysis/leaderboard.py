@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from evenhand._core.boundary import RATING_CENTRE, RATING_PER_UTILITY
+from evenhand._core.columns import MOST_COUNTED
 from evenhand.v1.results_pb2 import FitSummary, Lead, Standing
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.messages import estimates, filler, without_bounds
@@ -52,7 +53,9 @@ def add_standings(
         connections.group.tolist(),
         connections.provisional.tolist(),
     )
-    votes, abstentions, prompts = torch.stack(_counts(data, fitted)).long().tolist()
+    counts = torch.stack(_counts(data, fitted))
+    whole = torch.maximum(counts.round(), counts.sign()).clamp(max=MOST_COUNTED)
+    votes, abstentions, prompts = whole.long().tolist()
     raw, adjusted = rates.raw.tolist(), rates.adjusted.tolist()
     changes = list(zip(controls, rates.changes.tolist(), strict=True))
 
@@ -81,11 +84,11 @@ def add_standings(
 
 
 def _counts(data: Dataset, fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:
-    """By model: its rows, its abstentions and its prompts."""
-    prompts = fitted.prompts_by_model.ceil().clamp(max=2**32 - 1)
+    """By model: its votes, its abstentions and its prompts."""
+    prompts = fitted.prompts_by_model.ceil()
     if fitted.design.votes is data.votes and data.votes.weight is None:  # All counted already.
         return fitted.objective.structure.appearances, torch.zeros_like(prompts), prompts
-    return data.coverage.rows, data.coverage.abstentions, prompts
+    return data.coverage.votes, data.coverage.abstentions, prompts
 
 
 def leads(board: Sequence[Standing], data: Dataset, intervals: Bounds) -> list[Lead]:

@@ -35,6 +35,8 @@ def pair_columns(data: Dataset, ballots: Ballots, outcome: Tensor) -> dict[str, 
     for name, delta in given.items():
         if name.startswith(FEATURE) or (name == "length_difference" and "length_a" not in given):
             votes[name] = mean(torch.where(turned, -delta, delta))
+    if "mechanical" in given:
+        votes["mechanical"] = mean(given["mechanical"].double()) == 1
     if "category" in given:
         votes["category"] = given["category"].new_zeros(ballots.num_pairs)
         votes["category"].scatter_reduce_(0, ballots.vote_pair, given["category"], "amax")

@@ -23,6 +23,7 @@ from evenhand_server.stats.pinning import PinnedFit, fit_pinned
 
 # These are said anew of every fit. Any other warning stays with the figures that it was about.
 _NOT_CARRIED = ("DISCONNECTED", "UNBEATEN", "OPTION_UNUSED", "CONTROL_DROPPED")
+_OF_THE_WHOLE = ("DRIFT", "POOLED_LABELS")
 
 
 def check_models(earlier: pb.FitSummary, data: Dataset) -> None:
@@ -132,7 +133,7 @@ def _carried_warnings(earlier: pb.FitSummary, fresh: Sequence[pb.Warning]) -> It
     for warning in {w.message.removeprefix("As pinned: "): w for w in earlier.warnings}.values():
         said = {model for each in fresh if each.code == warning.code for model in each.models}
         models = [model for model in warning.models if model in held and model not in said]
-        if warning.code == "DRIFT" or (models and warning.code not in _NOT_CARRIED):
+        if warning.code in _OF_THE_WHOLE or (models and warning.code not in _NOT_CARRIED):
             message = f"As pinned: {warning.message.removeprefix('As pinned: ')}"
             yield pb.Warning(
                 code=warning.code, message=message, models=models, controls=warning.controls

@@ -87,10 +87,11 @@ def mean_outcomes(data: Dataset) -> Tensor:
 
 def unseen_votes(earlier: FitSummary, data: Dataset) -> Tensor:
     """A mask of all the votes but the pin's own, where those are recognised as the first rows."""
-    is_later = torch.arange(len(data.votes), device=data.votes.outcome.device) >= earlier.votes
+    rows = earlier.rows or earlier.votes
+    is_later = torch.arange(len(data.votes), device=data.votes.outcome.device) >= rows
     raw = {row.model: row.raw_win_rate for row in earlier.leaderboard}
     raw |= dict(zip(earlier.models, earlier.basis.mean_outcomes, strict=False))
     found = mean_outcomes(data.take(~is_later))
     expected = found.new_tensor([raw.get(model, 0.5) for model in data.models])
-    is_same = len(data.votes) >= earlier.votes and (found - expected).abs().max() < SAME_MEAN
+    is_same = len(data.votes) >= rows and (found - expected).abs().max() < SAME_MEAN
     return is_later if is_same else torch.ones_like(is_later)

@@ -88,8 +88,10 @@ def lay_out(task: FitTask, data: Dataset, solution: Solution, among: int | None)
     effects, dropped = messages.effects(fitted, bounds, controls, judges, task.prompt_effects)
     rates = win_rates(fitted, solution.data.length_difference)
     summary = FitSummary(
-        votes=len(data.votes),
-        abstentions=int(data.abstained.sum()) if data.votes.has_abstentions else 0,
+        votes=data.vote_count,
+        abstentions=data.abstention_count,
+        rows=len(data.votes),
+        mechanical=data.is_mechanical,
         converged=fitted.optimum.converged,
         iterations=fitted.optimum.iterations,
         models=data.models,
@@ -140,6 +142,8 @@ def _warnings(
     if baseline is not None and not summary.settings.HasField("gold"):
         yield from vote_faults.judged_apart(data, baseline)
         yield from vote_faults.repeated_votes(data)
+    if not summary.settings.HasField("gold"):
+        yield from vote_faults.pooled_labels(data)
     if "family" in controls:
         yield from cautions.unknown_families(data, data.kin(summary.settings.families))
 

@@ -78,6 +78,20 @@ def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
         yield Warning(code="MIXED_JUDGE", message=message, models=names)
 
 
+def pooled_labels(data: Dataset) -> Iterator[Warning]:
+    if len(data.judges) < 2:
+        return
+    if people := faults.pooled_people(data.judging_columns(), data.judges, data.fingerprints):
+        one_name = ", once all people's votes have that one judge" if people[1:] else ""
+        message = (
+            f"The votes of {listed(people)} seem to be people's, and the other judges' votes can "
+            f"drown them. If people labelled a random draw of the pairs, anchor the judges to them "
+            f"with --gold {people[0]}{one_name}. To count them as any other votes, give the gate "
+            "--allow POOLED_LABELS."
+        )
+        yield Warning(code="POOLED_LABELS", message=message)
+
+
 def repeated_votes(data: Dataset) -> Iterator[Warning]:
     if names := named(data.models, data.repeats > 1):
         message = (

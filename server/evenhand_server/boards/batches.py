@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, Row
 
 from evenhand._core.checks import check_columns
-from evenhand._core.columns import has_lengths
+from evenhand._core.columns import as_count, has_lengths
 from evenhand._core.errors import InputError, NotFoundError
 from evenhand._core.pins import check_spelling, pin_of, unknown_judge
 from evenhand._core.text import quoted
@@ -63,7 +63,7 @@ def add(ledger: Ledger, batch: Arrived, limits: Limits) -> AddBatchResponse:
     sql.execute(batches.insert(), row | own.as_stored() | {"added": board.revision + 1})
     sql.execute(votes.insert(), {"board_id": board.id, "batch": number, "data": batch.data})
     added = Batch(
-        number=number, request_id=entry.request_id, votes=own.catalog.vote_count, same_as=twin
+        number=number, request_id=entry.request_id, votes=as_count(own.total_weight), same_as=twin
     )
     totals = _totals(after, board.batch_count + 1)
     return AddBatchResponse(
@@ -88,8 +88,8 @@ def _check_suits(task: FitTask, before: Shape, own: Shape, batch: Arrived) -> No
             check_columns("a batch for this board", [what], ())
         if has and not had:
             raise InputError(
-                f"the batch has {what}, but the board's votes have not; leave that out, or start "
-                "another board"
+                f"the batch has {what}, but the board's votes have not, and cannot be weighed as "
+                "fairly; add it to a new board"
             )
 
 

@@ -82,7 +82,7 @@ class Fits:
             if stored and max(want.revision, since) <= stored.revision <= change.revision:
                 summary = unpack(FitSummary, stored.data)
                 return Fitted(board.id, change_at(sql, board, stored.revision), summary)
-        if not change.votes:
+        if not change.batches:
             raise InputError(f"the board {quoted(want.name)} has no votes; add some")
         return Order(want, change, task, variant, _hashed(board.id + change.cursor + variant))
 

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row
 from sqlalchemy.dialects import postgresql, sqlite
 
+from evenhand._core.columns import as_count
 from evenhand._core.errors import InputError, NotFoundError
 from evenhand._core.protocol import CHANGES, check_board_name
 from evenhand._core.text import gist, listed, quoted
@@ -98,7 +99,7 @@ class Ledger:
         )
         board = self.board
         totals = BoardEvent(
-            revision=board.revision, votes=board.vote_count, batches=board.batch_count
+            revision=board.revision, votes=as_count(board.total_weight), batches=board.batch_count
         )
         return self.record(event, resting_on=totals)
 

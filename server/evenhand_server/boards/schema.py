@@ -29,7 +29,7 @@ else:
 from evenhand._core.wire import M
 
 # The id of the newest migration.
-VERSION = "evenhand_1"
+VERSION = "evenhand_2"
 metadata = MetaData()
 
 
@@ -51,6 +51,7 @@ boards = Table(
     # Of the batches that are not retracted: their totals, a Catalog of all their names, and the
     # columns that they have once joined.
     Column("vote_count", Integer, nullable=False),
+    Column("total_weight", Double, nullable=False, server_default="0"),
     Column("batch_count", Integer, nullable=False),
     Column("model_count", Integer, nullable=False),
     Column("catalog", LargeBinary, nullable=False),
@@ -73,6 +74,7 @@ batches = Table(
     Column("catalog", LargeBinary, nullable=False),
     Column("column_names", JSON, nullable=False),
     Column("vote_count", Integer, nullable=False),
+    Column("total_weight", Double, nullable=False, server_default="0"),
     Index("board_batches_by_digest", "board_id", "digest"),
 )
 # Apart, so that retracting a batch never rewrites its votes. An AddBatchRequest with all of them.

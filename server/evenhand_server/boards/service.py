@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 from sqlalchemy import Row
 
+from evenhand._core.columns import as_count
 from evenhand._core.gate import Rules
 from evenhand._core.payload import upload_messages
 from evenhand._core.pins import pin_of
@@ -173,7 +174,7 @@ def described(board: Row[Any]) -> Board:
         name=board.name,
         revision=board.revision,
         fitted_revision=board.fitted_revision,
-        votes=board.vote_count,
+        votes=as_count(board.total_weight),
         batches=board.batch_count,
         models=board.model_count,
         stale_seconds=max(0, time.time() - board.stale_since) if is_stale else 0,

@@ -1,15 +1,23 @@
 """The names and columns of a board's votes, by which a batch is judged without reading them."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Row
 
-from evenhand._core.columns import NAME_TABLES, PROMPT_NAMES, WHEN_ABSENT, has_lengths
+from evenhand._core.columns import (
+    NAME_TABLES,
+    PROMPT_NAMES,
+    WHEN_ABSENT,
+    contents_of,
+    has_lengths,
+    total_weight,
+)
 from evenhand._core.controls import FEATURE
 from evenhand._core.errors import InputError
 from evenhand._core.joining import without_twins
 from evenhand._core.text import letters
+from evenhand._core.wire import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.boards.schema import pack, unpack
 
@@ -17,20 +25,29 @@ from evenhand_server.boards.schema import pack, unpack
 class Shape(NamedTuple):
     catalog: Catalog
     columns: list[str]
+    total_weight: float
 
     @classmethod
-    def of(cls, catalog: Catalog, columns: Collection[str]) -> Self:
+    def of(cls, catalog: Catalog, columns: Columns) -> Self:
         """Lengths in either form count as a difference, which is what they have in common."""
         lengths = ["length_difference"] if has_lengths(columns) else []
-        return cls(catalog, sorted({*columns, *lengths} - {PROMPT_NAMES}))
+        return cls(
+            catalog,
+            sorted({*contents_of(columns), *lengths} - {PROMPT_NAMES}),
+            total_weight(columns),
+        )
 
     @classmethod
     def stored_in(cls, row: Row[Any]) -> Self:
-        return cls(unpack(Catalog, row.catalog), row.column_names)
+        return cls(unpack(Catalog, row.catalog), row.column_names, row.total_weight)
 
     def as_stored(self) -> dict[str, Any]:
-        count = self.catalog.vote_count
-        return {"catalog": pack(self.catalog), "column_names": self.columns, "vote_count": count}
+        return {
+            "catalog": pack(self.catalog),
+            "column_names": self.columns,
+            "vote_count": self.catalog.vote_count,
+            "total_weight": self.total_weight,
+        }
 
 
 def joined(shapes: Iterable[Shape]) -> Shape:
@@ -55,4 +72,4 @@ def joined(shapes: Iterable[Shape]) -> Shape:
     kept = (
         name for key, name in every.items() if key in WHEN_ABSENT or all(key in h for h in have)
     )
-    return Shape(catalog, sorted(kept))
+    return Shape(catalog, sorted(kept), sum(part.total_weight for part in parts))

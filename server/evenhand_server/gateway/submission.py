@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from evenhand._core import versions
+from evenhand._core.columns import as_count
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 from evenhand._core.wire import M, from_chunk
 from evenhand.v1.jobs_pb2 import Job, JobHeader
@@ -59,7 +60,7 @@ async def receive(
         task = admission.finish()
         # Wrapped here too, so that an old worker refuses it whatever client sent it.
         header.task.CopyFrom(versions.wrapped(task, admission.present, needs))
-        return await upload.create(chunk, header, digest)
+        return await upload.create(chunk, header, digest, as_count(admission.total_weight))
     finally:
         with suppress(ServiceError):  # The sweep frees what cannot be freed now.
             await asyncio.shield(upload.abandon())

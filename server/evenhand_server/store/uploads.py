@@ -49,7 +49,9 @@ class Upload:
             append = self._connection.append(f"input:{self._id}", chunk, keep_ms)
             self._appending = asyncio.create_task(append)
 
-    async def create(self, last_chunk: bytes, header: JobHeader, digest: str) -> tuple[Job, bool]:
+    async def create(
+        self, last_chunk: bytes, header: JobHeader, digest: str, votes: int
+    ) -> tuple[Job, bool]:
         """The job, and whether it is new. `header` has the task's defaults filled in."""
         await self._appended()
         if self._repeat:
@@ -62,7 +64,7 @@ class Upload:
                 submitter=self._submitter,
                 request_id=header.request_id,
                 labels=header.labels,
-                votes=header.catalog.vote_count,
+                votes=votes,
             )
             reply = await self._connection.call(
                 "create",

@@ -11,6 +11,7 @@ from typing import TypeVar
 import torch
 
 from evenhand._core import versions
+from evenhand._core.columns import contents_of
 from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
 from evenhand._core.resolving import resolve
 from evenhand._core.wire import Columns, from_chunk, join, to_chunks
@@ -106,7 +107,7 @@ class Runner:
             message = "Redis lost part of the job's votes; set its maxmemory-policy to noeviction"
             raise JobFailedError(message, "INPUT_LOST")
         # An older gateway has not filled in the defaults of the options that it lacks.
-        task = resolve(task, header.catalog, columns)
+        task = resolve(task, header.catalog, contents_of(columns))
         summary, columns = analyse(task, header.catalog, columns, self._device, monitor)
         columns = {} if header.summary_only else columns
         chunks = [chunk.SerializeToString() for chunk in to_chunks(ResultColumns, columns)]

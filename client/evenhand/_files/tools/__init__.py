@@ -1,8 +1,8 @@
 """Recognises the logs of evaluation tools, and rewrites each as plain records.
 
-A scored log has one record for each answer, with `prompt_id`, `model` and `metrics`, and with
-`prompt`, `answer`, `system`, `reference`, `category` and `sample` where the log has them. `metrics`
-holds the same names in every record of a log. Higher is better, and None abstains.
+A scored log has one record for each answer, with `prompt_id` and `model`, and with `prompt`,
+`answer`, `system`, `reference`, `category` and `sample` where the log has them. Its grades stand
+beside the records. A prompt's id comes from what was asked, never from its place in the run.
 
 Label Studio's records are pairwise votes instead; see `label_studio`.
 """

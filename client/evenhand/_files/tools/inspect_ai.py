@@ -2,9 +2,10 @@
 
 import io
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from evenhand._core.errors import InputError
@@ -12,15 +13,22 @@ from evenhand._core.text import quoted
 from evenhand._files import chats
 from evenhand._files.records import Record
 from evenhand._files.tools import archives, shared
+from evenhand._files.tools.inspect_scores import Scoring
 from evenhand._files.tools.shared import Log, has, log
 
 TOOL, UNIT = "Inspect", "sample"
 # Inspect writes the first when a run ends, and the second when it starts.
 _HEADERS = ("header.json", "_journal/start.json")
+_REDUCTIONS = "reductions.json"
 _ATTACHMENT = "attachment://"
-# Correct, partly correct, incorrect and no answer, valued as Inspect values them.
-_GRADES = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
-_WORDS = {"yes": 1.0, "true": 1.0, "pass": 1.0, "no": 0.0, "false": 0.0, "fail": 0.0}
+
+
+class _Question(NamedTuple):
+    """Digests of what a sample asks, and of the metadata and files that came with it."""
+
+    sample_id: str
+    asked: str
+    setting: str
 
 
 def recognises(value: Any) -> bool:
@@ -56,24 +64,39 @@ def open_archive(name: str, data: bytes) -> Log | None:
         for path, entry in entries.items()
         if path.startswith("samples/") and not entry.is_dir()
     ]
-    archives.check_sizes(name, [header_entry, *samples])
+    reductions = [entries[_REDUCTIONS]] if _REDUCTIONS in entries else []
+    archives.check_sizes(name, [header_entry, *reductions, *samples])
 
     def parsed(entry: ZipInfo) -> Any:
         with shared.reading(f"{name}, entry {quoted(entry.filename)}", TOOL):
             return json.loads(archives.unpack(name, data, entry))
 
     header = parsed(header_entry)
-    return _log(name, header, map(parsed, samples)) if recognises(header) else None
+    if not recognises(header):
+        return None
+    if reductions:
+        header["reductions"] = parsed(*reductions)
+    with shared.reading(name, TOOL):
+        return _log(name, header, map(parsed, samples))
 
 
 def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
-    records, errors = [], 0
+    run, scoring = header["eval"], Scoring(name, header)
+    records, questions, errors = [], [], []
     for place, sample in enumerate(samples, 1):
         with shared.reading(f"{name}, {UNIT} {place}", TOOL):
-            records.append(_record(header["eval"], sample))
-            errors += _failed(sample)
+            records.append(_record(run, sample))
+            questions.append(_question(sample))
+            scoring.add(sample)
+            if sample.get("error") and not sample.get("scores"):
+                errors.append(sample["error"].get("message"))
     if not records:
         raise InputError(f"{name} holds no samples; run Inspect again, without --no-log-samples")
+    if len(errors) == len(records):
+        raise InputError(
+            f"{name}: every sample failed, the first with {quoted(errors[0])}; mend that, and run "
+            "Inspect again"
+        )
     if (status := header.get("status", "started")) != "success":
         log.warning(
             "%s: the run did not finish (its status is %s), so samples may be missing; "
@@ -81,23 +104,24 @@ def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
             name,
             quoted(status),
         )
-    shared.warn_of_errors(name, errors, UNIT)
-    shared.settle_metrics(name, records)
-    return Log(TOOL, UNIT, records, list(range(1, len(records) + 1)))
-
-
-def _failed(sample: Record) -> bool:
-    return bool(sample.get("error") or sample.get("invalidation"))
+    shared.warn_of_errors(name, len(errors), UNIT)
+    stored_ids = {}
+    for record, digest in zip(records, _digests(questions), strict=True):
+        prompt_id = f"{run['task']}/{digest}"
+        stored_ids[record["prompt_id"]] = prompt_id
+        record["prompt_id"] = prompt_id
+    shared.number_repeats(sorted(records, key=lambda record: record["sample"]))
+    places, (grades, reducers) = list(range(1, len(records) + 1)), scoring.finish()
+    return Log(TOOL, UNIT, records, places, grades, run["task"], reducers, stored_ids)
 
 
 def _record(run: Record, sample: Record) -> Record:
+    """Its `prompt_id` is the one of version 0.1, until `_log` has seen all the samples."""
     prompt, target = _prompt(sample), sample.get("target") or ""
     replies = (sample.get("output") or {}).get("choices")
     messages = sample.get("messages") or []
     systems = [_text(sample, each["content"]) for each in messages if each["role"] == chats.SYSTEM]
-    scores = dict(_scores(sample))
     return shared.present(
-        # An id is only a position unless the data set gives one, so the content counts too.
         prompt_id=f"{run['task']}/{sample['id']}/{shared.digest(prompt, target)}",
         model=run["model"],
         prompt=prompt,
@@ -106,8 +130,34 @@ def _record(run: Record, sample: Record) -> Record:
         reference=(target if isinstance(target, str) else "\n".join(target)) or None,
         category=shared.category_in(sample.get("metadata")) or run["task"],
         sample=sample.get("epoch", 1),
-        metrics=dict.fromkeys(scores) if _failed(sample) else scores,
     )
+
+
+def _question(sample: Record) -> _Question:
+    """The same wherever the sample stands in the data set, and however its choices are ordered."""
+    choices, target = sample.get("choices") or [], sample.get("target") or ""
+    by_letter = dict(zip(ascii_uppercase, choices, strict=False))
+    targets = sorted(by_letter.get(t, t) for t in ([target] if isinstance(target, str) else target))
+    given = sample["input"]
+    chat = [{"role": chats.USER, "content": given}] if isinstance(given, str) else given
+    turns = [(each["role"], _text(sample, each["content"]), _media(sample, each)) for each in chat]
+    # A solver may write to the sample's metadata, but its first event has the data set's own.
+    starts = (e["sample"] for e in sample.get("events") or [] if e.get("event") == "sample_init")
+    original = next(starts, sample)
+    setting = [original.get(key) or None for key in ("metadata", "files", "setup")]
+    asked = shared.digest(turns, sorted(choices), targets)
+    return _Question(str(sample["id"]), asked, shared.digest(setting))
+
+
+def _digests(questions: Sequence[_Question]) -> list[str]:
+    """Samples with one text, as an agent's tasks often have, are told apart by their settings."""
+    settings: defaultdict[str, dict[str, str]] = defaultdict(dict)
+    for question in questions:
+        settings[question.asked].setdefault(question.sample_id, question.setting)
+    return [
+        shared.digest(asked, settings[asked][sample_id]) if len(settings[asked]) > 1 else asked
+        for sample_id, asked, _ in questions
+    ]
 
 
 def _prompt(sample: Record) -> str | list[Record]:
@@ -118,6 +168,13 @@ def _prompt(sample: Record) -> str | list[Record]:
         return f"{_text(sample, given)}\n\n{choices}".strip()
     chat = [{"role": each["role"], "content": _text(sample, each["content"])} for each in given]
     return [*chat, {"role": chats.USER, "content": choices}] if choices else chat
+
+
+def _media(sample: Record, message: Record) -> list[str]:
+    """The images, sounds and documents in a message."""
+    parts = [] if isinstance(message["content"], str) else message["content"]
+    kinds = ("image", "audio", "video", "document")
+    return [_text(sample, part[part["type"]]) for part in parts if part["type"] in kinds]
 
 
 def _text(sample: Record, content: Any) -> str:
@@ -131,22 +188,3 @@ def _text(sample: Record, content: Any) -> str:
     if content.startswith(_ATTACHMENT):
         return str(sample.get("attachments", {}).get(content.removeprefix(_ATTACHMENT), content))
     return content
-
-
-def _scores(sample: Record) -> Iterator[tuple[str, Any]]:
-    """Each metric's name and value. A scorer that gives several names them SCORER.KEY."""
-    for scorer, score in (sample.get("scores") or {}).items():
-        if isinstance(value := score.get("value"), dict):
-            yield from ((f"{scorer}.{key}", _number(part)) for key, part in value.items())
-        else:
-            yield scorer, _number(value)
-
-
-def _number(value: Any) -> Any:
-    """The number that a text stands for, if any; else the value itself."""
-    if not isinstance(value, str):
-        return value
-    try:
-        return float(_GRADES.get(value, _WORDS.get(value.lower(), value)))
-    except ValueError:
-        return value

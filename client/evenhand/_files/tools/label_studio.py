@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evenhand._core.text import counted, letters, quoted
+from evenhand._core.vote_set import LABEL_STUDIO_FINGERPRINT
 from evenhand._files.records import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.shared import Log, has, log
@@ -88,6 +89,7 @@ def _of_annotation(annotation: Record, tags: Sequence[str]) -> Record:
     person = annotation["completed_by"]
     judge = person["id"] if isinstance(person, dict) else person
     record: Record = {"judge": "unknown" if judge is None else str(judge)}
+    record["judge_fingerprint"] = LABEL_STUDIO_FINGERPRINT
     if len(tags) == 1:
         return record | {"outcome": outcomes.get(tags[0])}
     return record | {"outcomes": {tag: outcomes.get(tag) for tag in tags}}

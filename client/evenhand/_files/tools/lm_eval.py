@@ -6,6 +6,7 @@ file's name, and the model only by the results file beside it and by the folder.
 
 import json
 import re
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +17,7 @@ from evenhand._core.text import listed, quoted
 from evenhand._files.chats import as_text
 from evenhand._files.records import Record
 from evenhand._files.tools import shared
-from evenhand._files.tools.shared import Log, has, log
+from evenhand._files.tools.shared import Grade, Log, has, log
 
 TOOL, UNIT = "lm-evaluation-harness", "line"
 _FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl(\.gz)?")
@@ -28,6 +29,14 @@ _NOT_METRICS = (*_SAMPLE_KEYS, "target", "filter", "doc_hash", "prompt_hash", "t
 _HIGHER_IS_BETTER = ("acc", "acc_norm", "acc_bytes", "acc_mutual_info", "exact_match")
 # The harness declares it lower-is-better, but logs each sample's log-likelihood under this name.
 _PERPLEXITY = "perplexity"
+# With --predict_only, every sample gets the same dummy value under this name.
+_BYPASS = "bypass"
+# The harness computes its metrics, but for a few tasks whose names say that they ask a judge.
+_SOUNDS_JUDGED = re.compile("judge|grade[dr]|rubric|(?<![a-z])(llm|gpt)", re.IGNORECASE)
+_ONE_CHOICE = re.compile(r"(?i:choice|option|ending|sol)_?(\d|[a-jA-J])|[A-J]")
+_ALL_CHOICES = re.compile("choices|options|endings|answers|candidates", re.IGNORECASE)
+_LABEL = re.compile("answer|label|gold|target|correct|solution", re.IGNORECASE)
+_PLACE_KEYS = ("idx", "index", "doc_id", "__index_level_0__")
 
 
 @dataclass(frozen=True)
@@ -39,6 +48,7 @@ class Run:
     signs: dict[str, int]
     question_field: str | None = None
     documents: int = 0
+    filters: Sequence[str] = ()
 
 
 def recognises(value: Any) -> bool:
@@ -54,28 +64,47 @@ def read(name: str, values: Sequence[Any], lines: Sequence[int]) -> Log:
             "which --log_samples writes beside it"
         )
     run = _find_run(name)
-    records: dict[str, Record] = {}
-    places, undirected = [], set[str]()
+    records: dict[int, Record] = {}
+    grades: defaultdict[int, dict[str, Grade]] = defaultdict(dict)
+    places, undirected, stored_ids, times_seen = [], set[str](), {}, Counter[int]()
     for line, sample in zip(lines, values, strict=True):
         with shared.reading(f"{name}, {UNIT} {line}", TOOL):
-            record, metrics = _record(run, sample), _metrics(run, sample, undirected)
-        if record["prompt_id"] not in records:
-            places.append(line)
-        gathered = records.setdefault(record["prompt_id"], record)["metrics"]
-        if gathered.keys() & metrics.keys():
-            raise InputError(
-                f"{name}, {UNIT} {line}: document {quoted(sample['doc_id'])} is scored a second "
-                "time; give each run its own file, as the harness wrote it"
+            number = sample["doc_id"]
+            applied = _filter(run, sample, times_seen[number])
+            own = _grades(run, sample, applied, undirected)
+            if number not in records:
+                records[number] = _record(run, sample)
+                stored_id = f"{run.task}/{number}/{shared.digest(sample['doc'])}"
+                stored_ids[stored_id] = records[number]["prompt_id"]
+                places.append(line)
+        if grades[number].keys() & own.keys():
+            remedy = (
+                "give each run its own file, as the harness wrote it"
+                if run.documents or run.filters or "filter" in sample
+                else "if the task has several filters, put its results file beside it"
             )
-        gathered.update(metrics)
+            raise InputError(
+                f"{name}, {UNIT} {line}: document {quoted(number)} is scored a second time; "
+                f"{remedy}"
+            )
+        grades[number].update(own)
+        times_seen[number] += 1
     if undirected:
         shown = listed(sorted(undirected))
         log.warning("%s: left out %s, as no results file says if higher is better", name, shown)
     if len(records) < run.documents:
         message = "%s holds %d of %d documents, so the run did not finish or the file is cut short"
         log.warning(message, name, len(records), run.documents)
-    shared.settle_metrics(name, list(records.values()))
-    return Log(TOOL, UNIT, list(records.values()), places)
+    shared.number_repeats(records.values())
+    settled = shared.settled(name, list(grades.values()))
+    return Log(TOOL, UNIT, list(records.values()), places, settled, run.task, {}, stored_ids)
+
+
+def _filter(run: Run, sample: Record, times_seen: int) -> str:
+    """Older versions name no filter, and write each document once for each, in their order."""
+    if "filter" in sample or len(run.filters) < 2:
+        return str(sample.get("filter", _NO_FILTER))
+    return run.filters[times_seen % len(run.filters)]
 
 
 def _find_run(name: str) -> Run:
@@ -120,6 +149,7 @@ def _read_results(path: Path, task: str) -> Run:
             signs | {_PERPLEXITY: 1},
             field if isinstance(field, str) else None,
             results.get("n-samples", {}).get(task, {}).get("effective", 0),
+            [entry["name"] for entry in config.get("filter_list") or []],
         )
 
 
@@ -128,28 +158,45 @@ def _record(run: Run, sample: Record) -> Record:
     # A task scored by likelihood has no written answer, and its target may be only an index.
     is_written = isinstance(response, str)
     return shared.present(
-        prompt_id=f"{run.task}/{sample['doc_id']}/{shared.digest(document)}",
+        prompt_id=f"{run.task}/{shared.digest(_content(document, sample['target']))}",
         model=run.model,
         # What was sent holds each model's own chat template, so the document stands for it.
         prompt=as_text(document.get(run.question_field, document)),
         answer=response if is_written else None,
         reference=as_text(sample["target"]) if is_written else None,
         category=run.task,
-        metrics={},
     )
 
 
-def _metrics(run: Run, sample: Record, undirected: set[str]) -> Record:
-    """A line's metrics as METRIC or METRIC,FILTER. Adds to `undirected` those with no sign."""
-    applied = sample.get("filter", _NO_FILTER)
+def _content(document: Record, target: Any) -> Any:
+    """What a document asks, whatever its place in the data set and the order of its choices."""
+    fields = {key: value for key, value in document.items() if key not in _PLACE_KEYS}
+    keys = sorted(filter(_ONE_CHOICE.fullmatch, fields))
+    choices = [fields[key] for key in keys]
+    for key in filter(_ALL_CHOICES.fullmatch, fields):
+        if isinstance(fields[key], list):
+            keys, choices = [key], fields[key]
+    place = shared.choice_number(target)
+    if place is None and target in choices:
+        place = choices.index(target)
+    if place is None or place >= len(choices):
+        return fields
+    labels = [k for k in fields if _LABEL.search(k) and shared.choice_number(fields[k]) is not None]
+    rest = {key: value for key, value in fields.items() if key not in (*keys, *labels)}
+    return rest, sorted(map(as_text, choices)), choices[place]
+
+
+def _grades(run: Run, sample: Record, applied: str, undirected: set[str]) -> dict[str, Grade]:
+    """A line's grades as METRIC or METRIC,FILTER. Adds to `undirected` those with no sign."""
     suffix = "" if applied == _NO_FILTER else f",{applied}"
-    metrics = {}
+    grades = {}
     for metric in sample.get("metrics", [key for key in sample if key not in _NOT_METRICS]):
         value = sample[metric]
-        if not isinstance(value, int | float):
-            metrics[metric + suffix] = value
-        elif metric in run.signs:
-            metrics[metric + suffix] = run.signs[metric] * value
-        else:
+        is_number = isinstance(value, int | float)
+        if is_number and metric not in run.signs:
             undirected.add(metric)
-    return metrics
+        elif metric != _BYPASS:
+            is_mechanical = not _SOUNDS_JUDGED.search(f"{run.task} {metric}")
+            signed = run.signs[metric] * value if is_number else value
+            grades[metric + suffix] = Grade(signed, mechanical=is_mechanical)
+    return grades

@@ -13,15 +13,13 @@ from evenhand._core.text import quoted
 from evenhand._files.chats import as_text
 from evenhand._files.records import Record
 from evenhand._files.tools import shared
+from evenhand._files.tools.promptfoo_grades import grades_of, has_failed
 from evenhand._files.tools.shared import Log, has, log
 
 TOOL, UNIT = "promptfoo", "result"
 OUTPUT_VERSION = 3
 LONGEST_LABEL = 40
-# The `failureReason` of a call that failed. A failed assertion also fills in `error`, but scores.
-_ERRORED = 2
 _STRIPPED = "[output stripped]"
-_OWN_METRICS = ("score", "pass")
 
 
 def recognises(value: Any) -> bool:
@@ -44,17 +42,19 @@ def read(name: str, values: Sequence[Any]) -> Log:
         raise InputError(f"{name} holds no results; run promptfoo again")
     with shared.reading(name, TOOL):
         models = _model_names(name, summary["prompts"])
-    records, tests = [], []
+    records, grades, tests = [], [], []
     for place, result in enumerate(results, 1):
         with shared.reading(f"{name}, {UNIT} {place}", TOOL):
             records.append(_record(models[result["promptIdx"]], result))
+            grades.append(grades_of(result))
             tests.append(int(result["testIdx"]))
-    _number_repeats(records, tests)
+    # With --repeat, promptfoo lists a test again under a new index.
+    shared.number_repeats(records[n] for n in sorted(range(len(tests)), key=tests.__getitem__))
     if len(records) < len(models) * len(set(tests)):
         log.warning("%s: the run did not finish, or some tests skip a provider or prompt", name)
-    shared.warn_of_errors(name, sum(map(_failed, results)), UNIT)
-    shared.settle_metrics(name, records)
-    return Log(TOOL, UNIT, records, list(range(1, len(records) + 1)))
+    shared.warn_of_errors(name, sum(map(has_failed, results)), UNIT)
+    places = list(range(1, len(records) + 1))
+    return Log(TOOL, UNIT, records, places, shared.settled(name, grades))
 
 
 def _model_names(name: str, columns: Sequence[Record]) -> list[str]:
@@ -92,7 +92,6 @@ def _record(model: str, result: Record) -> Record:
         prompt=_prompt(variables),
         answer=None if output in (None, _STRIPPED) else as_text(output),
         category=category,
-        metrics=_metrics(result),
     )
 
 
@@ -101,36 +100,3 @@ def _prompt(variables: Record) -> str | None:
     if len(variables) == 1:
         return as_text(*variables.values())
     return "\n".join(f"{key}: {as_text(variables[key])}" for key in sorted(variables)) or None
-
-
-def _checks(result: Record) -> list[Record]:
-    return (result.get("gradingResult") or {}).get("componentResults") or []
-
-
-def _failed(result: Record) -> bool:
-    """Whether the provider or a grader failed, which promptfoo scores as 0."""
-    return (
-        result.get("failureReason") == _ERRORED
-        or bool(result.get("error") and not result.get("gradingResult"))
-        or any((check.get("metadata") or {}).get("graderError") for check in _checks(result))
-    )
-
-
-def _metrics(result: Record) -> Record:
-    # promptfoo gives full marks to a test that asserts nothing.
-    if _failed(result) or not (result["testCase"].get("assert") or _checks(result)):
-        return dict.fromkeys(_OWN_METRICS)
-    named = {
-        f"named.{metric}" if metric in _OWN_METRICS else metric: value
-        for metric, value in (result.get("namedScores") or {}).items()
-    }
-    return {"score": result["score"], "pass": result["success"], **named}
-
-
-def _number_repeats(records: Sequence[Record], tests: Sequence[int]) -> None:
-    """Sets each `sample`, from 1. With --repeat, promptfoo lists a test again under a new index."""
-    seen: Counter[tuple[str, str]] = Counter()
-    for _, record in sorted(zip(tests, records, strict=True), key=lambda pair: pair[0]):
-        key = record["prompt_id"], record["model"]
-        seen[key] += 1
-        record["sample"] = seen[key]

@@ -3,10 +3,12 @@
 import json
 import logging
 import math
-from collections.abc import Iterator, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, listed
@@ -16,14 +18,36 @@ from evenhand._files.rewriting import prompt_digest
 log = logging.getLogger("evenhand")
 
 
+class Grade(NamedTuple):
+    """One answer's value in one metric. Higher is better, and None abstains."""
+
+    value: Any = None
+    # Whether the log pins a missing value on the grader, and not on the model.
+    grader_failed: bool = False
+    # Whether a program gave it, as by an exact match, and not a judge.
+    mechanical: bool = False
+    # False for an epoch that another stands for, once a reducer has made one score of them.
+    counts: bool = True
+
+
 @dataclass(frozen=True)
 class Log:
-    """A tool's records. `places` is where each stands in the source, counted in `unit`s."""
+    """A tool's records. `places` is where each stands in the source, counted in `unit`s.
+
+    `grades` has each record's grades by metric, where the tool scores single answers.
+    """
 
     tool: str
     unit: str
-    records: list[dict[str, Any]]
+    records: list[Record]
     places: list[int]
+    grades: list[dict[str, Grade]] = field(default_factory=list)
+    # The one task that it is a run of, where the tool has tasks.
+    task: str | None = None
+    # For each metric whose score stands for several tries, how it does.
+    reducers: Mapping[str, str] = field(default_factory=dict)
+    # From the id that version 0.1 gave a prompt, which users' votes and sheets hold, to today's.
+    stored_ids: Mapping[str, str] = field(default_factory=dict)
 
 
 def has(value: Any, *keys: str) -> bool:
@@ -68,26 +92,43 @@ def reading(where: str, tool: str) -> Iterator[None]:
         ) from None
 
 
-def settle_metrics(name: str, records: Sequence[Record]) -> None:
-    """Gives every record the same metrics, each a float or None, in place.
+def settled(name: str, grades: Sequence[dict[str, Grade]]) -> list[dict[str, Grade]]:
+    """The grades with the same metrics for every answer, each value a float or None.
 
     A metric that is ever anything else, such as a pair of texts, is left out whole with a warning:
     to keep only its numbers would rank the models on a part of their answers.
     """
     usable: dict[str, bool] = {}
-    for record in records:
-        for metric, value in record["metrics"].items():
-            is_number = value is None or isinstance(value, int | float)
+    for own in grades:
+        for metric, grade in own.items():
+            is_number = grade.value is None or isinstance(grade.value, int | float)
             usable[metric] = usable.get(metric, True) and is_number
     kept = [metric for metric in usable if usable[metric]]
     if left_out := [metric for metric in usable if not usable[metric]]:
         log.warning("%s: left out %s, as it is not one number an answer", name, listed(left_out))
+    return [{metric: _as_float(own.get(metric, Grade())) for metric in kept} for own in grades]
+
+
+def _as_float(grade: Grade) -> Grade:
+    is_missing = grade.value is None or math.isnan(grade.value)
+    return grade._replace(value=None if is_missing else float(grade.value))
+
+
+def number_repeats(records: Iterable[Record]) -> None:
+    """Sets each `sample`: a model's first answer to a prompt is 1, its next is 2, and so on."""
+    seen: Counter[tuple[str, str]] = Counter()
     for record in records:
-        record["metrics"] = {metric: _score(record["metrics"].get(metric)) for metric in kept}
+        key = record["prompt_id"], record["model"]
+        seen[key] += 1
+        record["sample"] = seen[key]
 
 
-def _score(value: float | None) -> float | None:
-    return None if value is None or math.isnan(value) else float(value)
+def choice_number(label: Any) -> int | None:
+    """The place, from 0, that a label such as 2, "2", "C" or "(C)" gives among choices."""
+    text = str(label).strip(" ()")
+    if re.fullmatch("[A-Z]", text):
+        return ord(text) - ord("A")
+    return int(text) if re.fullmatch("[0-9]{1,3}", text) else None
 
 
 def warn_of_errors(name: str, count: int, unit: str) -> None:

@@ -1,0 +1,177 @@
+"""Reads an Inspect log's scores: their values, whose failure a missing one is, and their epochs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._files.records import Record
+from evenhand._files.tools import shared
+from evenhand._files.tools.shared import Grade
+
+# Correct, partly correct, incorrect and no answer, valued as Inspect values them.
+_LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+_WORDS = {"yes": 1.0, "true": 1.0, "pass": 1.0, "no": 0.0, "false": 0.0, "fail": 0.0}
+# These score the negative log-likelihood, so lower is better.
+_LOSSES = {"perplexity", "target_perplexity"}
+_MECHANICAL = {"match", "includes", "pattern", "answer", "exact", "f1", "choice", "math", *_LOSSES}
+_SOUNDS_JUDGED = re.compile("judge|grade|rubric|llm|human|precomputed", re.IGNORECASE)
+_GRADERS_REASONS = ("grader_failed", "scoring_failed")
+# Before Inspect had those reasons, it marked the answer incorrect, with this explanation.
+_GRADE_NOT_FOUND = "Grade not found in model output"
+
+
+class Scoring:
+    """Give it each sample with `add`, and then ask for the grades with `finish`."""
+
+    def __init__(self, name: str, header: Record) -> None:
+        self._name, self._header = name, header
+        self._sample_ids: list[str] = []
+        # For each sample, by metric.
+        self._grades: list[dict[str, Grade]] = []
+        # For each sample, the scorers whose grader failed.
+        self._failed_graders: list[set[str]] = []
+        self._scorer_of: dict[str, str] = {}
+        # The scorers that the transcript shows at work, and those of them that called a model.
+        self._seen_at_work, self._callers = set[str](), set[str]()
+
+    def add(self, sample: Record) -> None:
+        grades, failed = {}, self._read_transcript(sample.get("events") or [])
+        for scorer, score in (sample.get("scores") or {}).items():
+            if _is_graders_failure(score):
+                failed.add(scorer)
+            is_void = scorer in failed or sample.get("invalidation")
+            for metric, value in _values(scorer, score.get("value")):
+                grades[metric], self._scorer_of[metric] = Grade(None if is_void else value), scorer
+        self._sample_ids.append(str(sample["id"]))
+        self._grades.append(grades)
+        self._failed_graders.append(failed)
+
+    def finish(self) -> tuple[list[dict[str, Grade]], dict[str, str]]:
+        """Each sample's grades by metric, and the reducer of each metric that has one."""
+        # A scorer of several values gives one bare NaN when it fails, which is no metric.
+        of_several = {scorer for metric, scorer in self._scorer_of.items() if metric != scorer}
+        for own in self._grades:
+            for scorer in of_several:
+                own.pop(scorer, None)
+        grades = shared.settled(self._name, self._grades)
+        reducers = {}
+        for metric in list(grades[0]):
+            scorer = self._scorer_of[metric]
+            column = [own.pop(metric) for own in grades]
+            is_mechanical = self._is_mechanical(scorer, column)
+            column = [
+                Grade(grade.value, scorer in failed, is_mechanical)
+                for grade, failed in zip(column, self._failed_graders, strict=True)
+            ]
+            for number, reducer in enumerate(self._reducers()):
+                title = f"{metric},{reducer}" if number else metric
+                reduced = column if reducer == "mean" else self._reduced(metric, reducer, column)
+                if reducer != "mean":
+                    reducers[title] = f"{reducer} of {self._config('epochs')} epochs"
+                for own, grade in zip(grades, reduced, strict=True):
+                    is_loss = _kind(scorer) in _LOSSES and grade.value is not None
+                    own[title] = grade._replace(value=-grade.value) if is_loss else grade
+        return grades, reducers
+
+    def _config(self, key: str) -> Any:
+        return (self._header["eval"].get("config") or {}).get(key)
+
+    def _reducers(self) -> list[str]:
+        """Under the mean, or a reducer that only lists the scores, each epoch is a sample."""
+        named = self._config("epochs_reducer") if (self._config("epochs") or 1) > 1 else None
+        return list(dict.fromkeys("mean" if n == "collect" else n for n in named or ["mean"]))
+
+    def _read_transcript(self, events: list[Record]) -> set[str]:
+        """Notes which scorers called a model. Returns those whose last such call failed."""
+        failed, scorer, span = set[str](), None, None
+        for event in events:
+            kind = event.get("event")
+            if event.get("type") == "scorer" and (
+                kind == "span_begin" or event.get("action") == "begin"
+            ):
+                scorer, span = event["name"], event.get("id")
+                self._seen_at_work.add(scorer)
+            elif kind == "span_end" and event.get("id") == span:
+                scorer = None
+            elif kind == "model" and scorer:
+                self._callers.add(scorer)
+                failed = failed | {scorer} if event.get("error") else failed - {scorer}
+        return failed
+
+    def _is_mechanical(self, scorer: str, column: list[Grade]) -> bool:
+        """One of Inspect's own such scorers, or a check of pass or fail that asked no model."""
+        if scorer in self._callers or _SOUNDS_JUDGED.search(scorer):
+            return False
+        is_pass_or_fail = {grade.value for grade in column} <= {0, 1, None}
+        return _kind(scorer) in _MECHANICAL or (scorer in self._seen_at_work and is_pass_or_fail)
+
+    def _reduced(self, metric: str, reducer: str, column: list[Grade]) -> list[Grade]:
+        """The log's own reduced score on one epoch of each sample, which stands for the rest.
+
+        Taking it from the log, and not working it out, also serves a reducer of the user's own.
+        """
+        scorer = self._scorer_of[metric]
+        reductions = [
+            each
+            for each in self._header.get("reductions") or []
+            if (each["scorer"], each.get("reducer")) == (scorer, reducer)
+        ]
+        if not reductions:
+            raise InputError(
+                f"{self._name} reduces its epochs by {quoted(reducer)}, but lacks the reduced "
+                "scores; finish the run with inspect eval-retry"
+            )
+        values = {
+            str(score["sample_id"]): dict(_values(scorer, score["value"])).get(metric)
+            for score in reductions[0]["samples"]
+        }
+        epochs = defaultdict(list)
+        for place, sample_id in enumerate(self._sample_ids):
+            epochs[sample_id].append(place)
+        reduced = [grade._replace(counts=False) for grade in column]
+        for sample_id, places in epochs.items():
+            value, own = values.get(sample_id), [column[place] for place in places]
+            # The best of fewer tries is another measure, so an epoch with no score voids them all.
+            missing = [grade for grade in own if grade.value is None]
+            if missing or not isinstance(value, int | float) or value != value:
+                is_graders = bool(missing) and all(grade.grader_failed for grade in missing)
+                reduced[places[0]] = Grade(None, is_graders, own[0].mechanical)
+            else:
+                # The answer that earned the score lends its length.
+                nearest = min(places, key=lambda place: abs(column[place].value - value))
+                reduced[nearest] = column[nearest]._replace(value=float(value))
+        return reduced
+
+
+def _kind(scorer: str) -> str:
+    """Inspect numbers a scorer that a task uses twice, as in match1."""
+    return next((kind for kind in _MECHANICAL if re.fullmatch(rf"{kind}\d*", scorer)), scorer)
+
+
+def _is_graders_failure(score: Record) -> bool:
+    reason = score.get("reason") or (score.get("metadata") or {}).get("unscored_reason")
+    explanation = score.get("explanation") or ""
+    # A person who has since edited the score has settled it.
+    is_unedited = not score.get("history")
+    return reason in _GRADERS_REASONS or (is_unedited and explanation.startswith(_GRADE_NOT_FOUND))
+
+
+def _values(scorer: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Each metric's name and value. A scorer that gives several names them SCORER.KEY."""
+    if isinstance(value, dict):
+        yield from ((f"{scorer}.{key}", _number(part)) for key, part in value.items())
+    else:
+        yield scorer, _number(value)
+
+
+def _number(value: Any) -> Any:
+    """The number that a text stands for, if any; else the value itself."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return float(_LETTERS.get(value, _WORDS.get(value.lower(), value)))
+    except ValueError:
+        return value
