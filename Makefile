@@ -18,13 +18,15 @@ lint: .venv-protos/.ready .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	scripts/stubs.sh --check
+	$(BIN)/python scripts/blocking_client.py --check
 
 format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
-stubs: .venv-protos/.ready
+stubs: .venv-protos/.ready .venv/.dev
 	scripts/stubs.sh
+	$(BIN)/python scripts/blocking_client.py
 
 redis:
 	scripts/install-redis.sh

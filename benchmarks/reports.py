@@ -1,4 +1,4 @@
-"""A report's size, and the CPU that a browser takes to draw it, beside the first release's.
+"""A report's size, and the CPU that a browser takes to draw it.
 
 Needs `pip install plotly` for that release, and Chromium.
 """
@@ -18,7 +18,6 @@ from playwright.sync_api import sync_playwright
 
 import evenhand as eh
 from benchmarks.common import DATA, Scorecard
-from tests.first_release import unpack_first_release
 from tests.simulation import simulate
 
 CATEGORIES = 8
@@ -82,15 +81,13 @@ def main(card, folder, browser):
 
     votes = write_votes(folder / "200.csv", 200_000, 200)
     pages = [
-        report(votes, folder / "now.html", "--by-category"),
-        report(
-            votes, folder / "first.html", "--by-category", variables=unpack_first_release(folder)
-        ),
+        report(votes, folder / "by.html", "--by-category"),
+        report(votes, folder / "whole.html"),
     ]
     rounds = [[cpu_to_draw(browser, page) for page in pages] for _ in range(3)]
-    now, first = map(statistics.median, zip(*rounds, strict=True))
-    figure = f"{now:.2f} s of CPU against {first:.1f} s, {now / first:.3f} of it"
-    card.add(f"200 models in {CATEGORIES} categories", figure, "a tenth", now <= first / 10)
+    by_category, whole = map(statistics.median, zip(*rounds, strict=True))
+    figure = f"{by_category:.2f} s of CPU, {by_category / whole:.1f} times that without them"
+    card.add(f"200 models in {CATEGORIES} categories", figure, "3 times", by_category <= 3 * whole)
 
     page = report(write_votes(folder / "2000.csv", 400_000, 2000), folder / "many.html")
     search, sort = seconds_to_answer(browser, page)

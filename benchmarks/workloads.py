@@ -6,9 +6,7 @@
 import os
 import subprocess
 import sys
-import tempfile
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -16,7 +14,6 @@ import evenhand as eh
 from benchmarks import solvers
 from benchmarks.common import ROOT, interleaved, race
 from tests.cluster import Cluster
-from tests.first_release import unpack_first_release
 from tests.simulation import arrays
 
 MILLION, MODELS = 1_000_000, 200
@@ -87,12 +84,9 @@ def many_models(card, _):
 
 
 def chain(card, _):
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        apart({}, "chain", 5000, 100_000) as now,
-        apart(unpack_first_release(Path(folder)), "chain", 5000, 100_000) as first,
-    ):
-        against(card, "100k votes, 5,000 models in a chain", now, first, "first release", 1, 1)
+    plain = fitting(arrays(0, MILLION, MODELS, 1))
+    with apart({}, "chain", 5000, 100_000) as run:
+        against(card, "100k votes, 5,000 models in a chain", run, plain, "plain", 60, rounds=3)
 
 
 def end_to_end(card, _):
@@ -106,16 +100,11 @@ def end_to_end(card, _):
 
 
 def small_job(card, _):
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        runs = []
-        for variables in ({}, unpack_first_release(Path(folder))):
-            cluster = stack.enter_context(Cluster())
-            gateway = cluster.gateway(variables=variables)
-            cluster.worker(variables=variables).ready()
-            runs.append(
-                stack.enter_context(apart(variables, "well mixed", 10, 1000, gateway.address))
-            )
-        against(card, "1,000 votes, submit to result", *runs, "first release", 0.5, rounds=1000)
+    data = arrays(0, 1000, 10, 1)
+    with Cluster() as cluster, cluster.gateway().client() as client:
+        cluster.worker("--device", "cpu").ready()
+        remote, local = fitting(data, client.run), fitting(data)
+        against(card, "1,000 votes, submit to result", remote, local, "run_local", 6, rounds=500)
 
 
 PARTS = (with_prompts, newcomer, many_models, chain, end_to_end, small_job)

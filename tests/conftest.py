@@ -1,13 +1,10 @@
 """Fixtures import lazily, because the GPU tests run with only torch, NumPy and pytest."""
 
 import os
-import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-
-from tests.first_release import COMMIT, unpack_first_release
 
 ROOT = Path(__file__).parent.parent
 
@@ -41,16 +38,6 @@ def data():
         absent = pytest.fail if os.getenv("CI") else pytest.skip
         absent(f"no real votes at {folder}; set EVENHAND_REFERENCE_DATA")
     return folder.resolve()
-
-
-@pytest.fixture(scope="session")
-def first_release(tmp_path_factory):
-    """The variables under which a new Python process runs the first release's code."""
-    try:
-        return unpack_first_release(tmp_path_factory.mktemp("first-release"))
-    except subprocess.CalledProcessError:
-        absent = pytest.fail if os.getenv("CI") else pytest.skip
-        absent(f"this checkout's history lacks {COMMIT}")
 
 
 @pytest.fixture
@@ -92,3 +79,12 @@ def database(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path / 'boards.sqlite'}"
     return request.getfixturevalue("postgres").new_database()
+
+
+@pytest.fixture
+def endpoint():
+    from tests.judges.endpoint import Endpoint
+
+    with Endpoint() as server:
+        yield server
+        server.shutdown()

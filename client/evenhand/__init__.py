@@ -4,9 +4,12 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from evenhand._client.async_board import AsyncBoard
-    from evenhand._client.asynchronous import AsyncClient, AsyncJob
-    from evenhand._client.blocking import Client, Job
+    from evenhand._client.asynchronous.board import AsyncBoard
+    from evenhand._client.asynchronous.client import AsyncClient
+    from evenhand._client.asynchronous.job import AsyncJob
+    from evenhand._client.blocking.board import Board
+    from evenhand._client.blocking.client import Client
+    from evenhand._client.blocking.job import Job
     from evenhand._client.status import Event, JobStatus
     from evenhand._core.errors import (
         EvenhandError,
@@ -24,7 +27,6 @@ if TYPE_CHECKING:
     from evenhand._embedded import open_board, run_local
     from evenhand._judges.judge import Judge
     from evenhand._judges.panel import Panel
-    from evenhand._model.board import Board
     from evenhand._model.comparisons import Comparisons
     from evenhand._model.decisions import Decision
     from evenhand._model.gate import gate
@@ -79,16 +81,18 @@ __all__ = [
 
 # Loaded on first use, so that a name costs only the imports that it needs.
 _MODULES = {
-    "_client.async_board": ["AsyncBoard"],
-    "_client.asynchronous": ["AsyncClient", "AsyncJob"],
-    "_client.blocking": ["Client", "Job"],
+    "_client.asynchronous.board": ["AsyncBoard"],
+    "_client.asynchronous.client": ["AsyncClient"],
+    "_client.asynchronous.job": ["AsyncJob"],
+    "_client.blocking.board": ["Board"],
+    "_client.blocking.client": ["Client"],
+    "_client.blocking.job": ["Job"],
     "_client.status": ["Event", "JobStatus"],
     "_core.errors": [name for name in __all__ if name.endswith("Error")],
     "_core.protocol": ["BEGINNING", "JobState"],
     "_embedded": ["open_board", "run_local"],
     "_judges.judge": ["Judge"],
     "_judges.panel": ["Panel"],
-    "_model.board": ["Board"],
     "_model.comparisons": ["Comparisons"],
     "_model.decisions": ["Decision"],
     "_model.gate": ["gate"],

@@ -1,22 +1,29 @@
 """The one place where the client loads the server, and only when asked to."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
+from evenhand._core.deadline import Deadline
 from evenhand._core.extras import needs_extra
 
 if TYPE_CHECKING:
-    from evenhand._model.board import Board, Keeper
+    from google.protobuf.message import Message
+
+    from evenhand._client.blocking.board import Board
+    from evenhand._client.blocking.transport import Upload
+    from evenhand._client.rpcs import Response, Watched, WatchRequest
     from evenhand._model.tasks import R_co, Task
 
 
 def run_local(
-    task: "Task[R_co]",
+    task: Task[R_co],
     *,
     device: str = "auto",
     on_progress: Callable[[str, float], None] | None = None,
-) -> "R_co":
+) -> R_co:
     """Run a task in this process, with the function that a worker runs.
 
     `on_progress` is called with each stage and the share of it that is done.
@@ -28,38 +35,62 @@ def run_local(
     with needs_extra("worker", "running locally", " (or use a server)"):
         from evenhand_server.analysis.local import analyse_locally
 
-    message, catalog, votes, _ = task._payload()
+    message, catalog, votes = task._payload()
     summary, columns = analyse_locally(message, catalog, votes, device, on_progress)
     result: R_co = view(summary, columns)
     return result
 
 
-def open_board(name: str, database: str | PathLike[str] | None = None) -> "Board":
+def open_board(name: str, database: str | PathLike[str] | None = None) -> Board:
     """A board with no gateway, fitted in this process.
 
     `database` is a URL or an SQLite file. By default it is EVENHAND_DATABASE, or else the file in
     the user's data folder that `evenhand serve` uses too.
     """
+    from evenhand._client.blocking.board import Board
     from evenhand._core.protocol import check_board_name
-    from evenhand._model.board import Board
 
-    check_board_name(name)
-    return Board(name, local_keeper(database))
+    check_board_name(name)  # Before a database is made for it.
+    return Board(name, LocalTransport(database))
 
 
-def local_keeper(database: str | PathLike[str] | None) -> "Keeper":
-    with needs_extra("worker", "a local board", " (or use a server)"):
-        from evenhand_server.boards.local import LocalBoards
+class LocalTransport:
+    """Answers the RPCs on boards in this process, as a gateway would."""
 
-        return LocalBoards(database)
+    def __init__(self, database: str | PathLike[str] | None) -> None:
+        with needs_extra("worker", "a local board", " (or use a server)"):
+            from evenhand_server.boards.local import LocalBoards
+
+            self._boards = LocalBoards(database)
+
+    def call(self, request: Message, response: type[Response], deadline: Deadline) -> Response:
+        return self.download(request, response, deadline)[0]
+
+    def upload(self, messages: Upload, response: type[Response], deadline: Deadline) -> Response:
+        (answer,) = self._boards.answer(messages(), deadline)
+        assert isinstance(answer, response)
+        return answer
+
+    def download(
+        self, request: Message, response: type[Response], deadline: Deadline
+    ) -> list[Response]:
+        answers = self._boards.answer([request], deadline)
+        return [answer for answer in answers if isinstance(answer, response)]
+
+    def watch(self, request: WatchRequest, response: type[Watched]) -> Iterator[Watched]:
+        from evenhand.v1.board_service_pb2 import WatchBoardRequest
+
+        assert isinstance(request, WatchBoardRequest)
+        responses: Iterator[Message] = self._boards.follow(request)
+        next(responses)  # The opening heartbeat, which fixes what "now" means.
+        return (each for each in responses if isinstance(each, response))
 
 
 def serve(**options: Any) -> None:
     with needs_extra("worker" if options["workers"] else "server", "evenhand serve"):
-        from evenhand._report.service_pages import ServicePages
         from evenhand_server.serve.command import run_service
 
-        run_service(pages=ServicePages(), **options)
+        run_service(**options)
 
 
 def work(**options: Any) -> None:

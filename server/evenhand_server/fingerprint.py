@@ -1,12 +1,30 @@
-"""Tells whether two uploads have the same content."""
+"""Tells whether two uploads have the same content, so that a request id names one job or batch."""
 
 import hashlib
 from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from copy import copy
+from itertools import combinations
 
 import numpy as np
 from google.protobuf.message import Message
 
+from evenhand._core.columns import NAME_TABLES, PROMPT_NAMES
+from evenhand._core.controls import FEATURE, STYLE_COLUMNS
 from evenhand._core.wire import Columns
+from evenhand.v1.comparisons_pb2 import Catalog
+from evenhand.v1.jobs_pb2 import JobHeader
+
+# Starts a job's digest. One without it was stored by version 0.1.
+_JOB_DIGEST_MARK = "2:"
+# The columns of version 0.1. The same file, read today, may give others too.
+_STORED_COLUMNS = {
+    *("model_a", "model_b", "outcome", "length_a", "length_b", "length_difference", "prompt_id"),
+    *("judge", "judge_fingerprint", "category", "weight", "order_known", PROMPT_NAMES),
+    *(*STYLE_COLUMNS, FEATURE),
+}
+# That version left each of these out of some jobs.
+_SOMETIMES_UNSENT = ("judge", "judge_fingerprint", "category", FEATURE)
 
 
 class Fingerprint:
@@ -22,8 +40,36 @@ class Fingerprint:
             else:
                 self._columns[name].update(np.ascontiguousarray(column).data)
 
-    def finish(self, header: Message) -> str:
+    def digest(self, header: Message, names: Collection[str] | None = None) -> str:
+        """Of the header and of the columns named, or of all."""
         whole = hashlib.sha256(header.SerializeToString(deterministic=True))
-        for name in sorted(self._columns):
+        for name in sorted(self._columns if names is None else names):
             whole.update(name.encode() + self._columns[name].digest())
         return whole.hexdigest()
+
+    def job_digest(self, header: JobHeader) -> str:
+        return _JOB_DIGEST_MARK + self.digest(header)
+
+    def stored_job_digests(self, header: JobHeader) -> Iterator[str]:
+        """Each digest under which version 0.1 may have stored this same job."""
+        for names, catalog in as_stored_before(list(self._columns), header.catalog):
+            earlier = copy(header)
+            earlier.catalog.CopyFrom(catalog)
+            yield self.digest(earlier, names)
+
+
+def as_stored_before(names: Sequence[str], catalog: Catalog) -> Iterator[tuple[list[str], Catalog]]:
+    """Each set of columns, with its catalog, that version 0.1 may have sent for the same votes."""
+    known = [name for name in names if _kind(name) in _STORED_COLUMNS]
+    optional = [name for name in _SOMETIMES_UNSENT if any(_kind(n) == name for n in known)]
+    for count in range(len(optional) + 1):
+        for unsent in combinations(optional, count):
+            kept = [name for name in known if _kind(name) not in unsent]
+            tables = {t: getattr(catalog, t) for name, t in NAME_TABLES.items() if name in kept}
+            earlier = Catalog(models=catalog.models, num_models=catalog.num_models, **tables)
+            earlier.vote_count = catalog.vote_count
+            yield kept, earlier
+
+
+def _kind(column: str) -> str:
+    return FEATURE if column.startswith(FEATURE) else column

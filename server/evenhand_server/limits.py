@@ -55,7 +55,6 @@ class Limits:
         given |= flagged
         values = {name: _positive(name, text, kinds[name] is int) for name, text in given.items()}
         if values.get("max_models", math.inf) <= MOST_DENSE_MODELS_POSSIBLE:
-            # Such a setting may be from a release in which it was the only one.
             values.setdefault("max_dense_models", values["max_models"])
         if values.get("max_dense_models", 0) > MOST_DENSE_MODELS_POSSIBLE:
             raise InputError(f"max_dense_models cannot be over {MOST_DENSE_MODELS_POSSIBLE:,}")

@@ -15,14 +15,6 @@ class _TextFormatter(logging.Formatter):
         return printable(super().formatMessage(record) + job)
 
 
-def _without_traceback(record: logging.LogRecord) -> bool:
-    """pydocket prints one at each retry while Redis is away."""
-    if record.name.startswith("docket") and record.exc_info and record.exc_info[1]:
-        record.msg, record.args = f"{record.getMessage()} ({record.exc_info[1]!r})", None
-        record.exc_info = None
-    return True
-
-
 def configure_logs(style: str) -> None:
     check_choice("the log format", style, ("auto", "json", "text"))
     handler = logging.StreamHandler()
@@ -32,6 +24,5 @@ def configure_logs(style: str) -> None:
         names = {"levelname": "level", "name": "logger"}
         fields = ["levelname", "name", "process", "message"]
         handler.setFormatter(JsonFormatter(fields, rename_fields=names, timestamp=True))
-    handler.addFilter(_without_traceback)
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("evenhand_server").setLevel(logging.INFO)

@@ -55,17 +55,6 @@ def test_without_a_database_a_gateway_runs_jobs_and_says_why_it_has_no_boards(cl
             client.board("chat").add(batch(0))
 
 
-def test_the_first_release_neither_keeps_a_board_nor_fits_one(cluster, first_release):
-    cluster.worker(variables=first_release)
-    old = cluster.gateway(variables=first_release)
-    with old.client() as client, pytest.raises(eh.ServiceError, match="upgrade the service"):
-        client.board("chat").add(batch(0))
-    with cluster.gateway("--data-dir", cluster.folder).client() as client:
-        client.board("chat").add(batch(0))
-        with pytest.raises(eh.JobFailedError, match="upgrade"):
-            client.board("chat").result(timeout=60)
-
-
 def test_a_read_only_token_reads_and_the_history_names_who_wrote(cluster, tmp_path):
     (tokens := tmp_path / "tokens").write_text(f"{'w' * 16},name=ci\n{'r' * 16},read-only\n")
     gateway = cluster.gateway("--data-dir", tmp_path, "--token-file", tokens)

@@ -5,9 +5,9 @@ import io
 import json
 import re
 import subprocess
+from xml.etree import ElementTree
 
 import pytest
-from bs4 import BeautifulSoup
 from junitparser import Error, Failure, JUnitXml, Skipped
 from markdown_it import MarkdownIt
 
@@ -19,6 +19,7 @@ from tests.tools import tool
 
 CANDIDATE = "`<img src=x> @octocat ]]> \x1b\uffff"
 RATES = {"a|b\\|c": 0.75, '"&amp;*x*\n# y': 0.2, "模型 [z](http://z)": 0.5}
+NOT_IN_XML = "[\ufffe\uffff]"
 
 
 def printed(style, capsys, rates=RATES, prompts=80):
@@ -49,15 +50,19 @@ def test_an_inconclusive_gate_is_not_green_in_junit(capsys):
 
 def test_names_stay_text_in_markdown(capsys):
     rendered = MarkdownIt("commonmark").enable("table").render(printed("markdown", capsys))
-    page = BeautifulSoup(rendered, "html.parser")
-    assert not page.select("img, a, em, h1")
-    assert page.h3.text.startswith(r"FAIL: `<img src=x> @octocat ]]> \x1b")
-    assert [(row.td.text, row.select("td")[4].text) for row in page.select("tbody tr")] == [
+    page = ElementTree.fromstring(f"<body>{re.sub(NOT_IN_XML, '', rendered)}</body>")
+
+    def text(element):
+        return "".join(element.itertext())
+
+    assert not {element.tag for element in page.iter()} & {"img", "a", "em", "h1"}
+    assert text(page.find("h3")).startswith(r"FAIL: `<img src=x> @octocat ]]> \x1b")
+    assert [(text(row[0]), text(row[4])) for row in page.findall(".//tbody/tr")] == [
         (r'"&amp;*x*\n# y', "fail"),
         (r"a|b\|c", "pass"),
         ("模型 [z](http://z)", "inconclusive"),
     ]
-    assert all(text.parent.name == "code" for text in page.find_all(string=re.compile("@")))
+    assert text(page).count("@") == sum(text(code).count("@") for code in page.iter("code")) > 0
 
 
 def test_every_other_format_shows_each_category(capsys):

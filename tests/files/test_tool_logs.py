@@ -342,7 +342,13 @@ def test_label_studio_votes_give_the_rate_of_the_raw_file(caplog):
 
 
 def test_label_studio_sides_are_taken_only_from_keys_that_say_left_and_right():
-    assert log_of(EXPORT).records[0].keys() == {"prompt_id", "data", "outcome", "judge"}
+    assert log_of(EXPORT).records[0].keys() == {
+        "prompt_id",
+        "data",
+        "outcome",
+        "judge",
+        "judge_fingerprint",
+    }
     [tasks] = values_of(EXPORT)
     tasks[0]["data"] = {"model_right": "r", "leftModel": "l", "left_text": "L", "right_text": "R"}
     record = find_log("export.json", [tasks]).records[0]

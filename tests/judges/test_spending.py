@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import re
 import threading
 import time
@@ -294,21 +293,3 @@ def test_the_command_exits_as_the_gate_does_or_with_4(endpoint, tmp_path):
     )
     endpoint.respond = lambda _: "Hmm."
     assert evenhand(*command, "--max-calls", 4, "--cache-dir", tmp_path / "other").returncode == 4
-
-
-@pytest.mark.slow
-def test_a_cache_written_by_the_first_release_serves_a_rerun(endpoint, tmp_path, first_release):
-    given = [
-        row | {"answer": f" I am {row['model']}. {row['answer']}\n"}
-        for row in answers(5, MODELS[:3])
-    ]
-    command = write_inputs(endpoint, tmp_path, [row | {"category": "c"} for row in given])
-    priced = command[3].read_text()
-    command[3].write_text(priced.rpartition("price")[0])
-    assert evenhand(*command, env=os.environ | first_release).returncode == 0
-    then, prompts = eh.read(command[-1]).to_pandas(), {r.prompt for r in endpoint.requests}
-    command[3].write_text(priced)
-    assert (evenhand(*command).returncode, len(endpoint.requests)) == (0, 30)
-    assert eh.read(command[-1]).to_pandas().drop(columns="category").equals(then)
-    evenhand(*command, "--cache-dir", tmp_path / "empty")
-    assert {request.prompt for request in endpoint.requests[30:]} == prompts

@@ -16,13 +16,19 @@ from tests.postgres import program
 
 HERE = Path(__file__).parent
 CENTURY = 3e9
+# The commits whose code made the samples that are named after them.
+RELEASES = ["76fb07b", "3418681"]
+
+
+def restore(cluster, sample):
+    for key, dump in json.loads((HERE / sample).read_text()).items():
+        cluster.connect().restore(key, 0, base64.b64decode(dump))
 
 
 @pytest.mark.slow
 def test_redis_version_1(cluster):
     """A finished job and a queued one, each on three votes: `new` wins two, `old` one."""
-    for key, dump in json.loads((HERE / "redis-1.json").read_text()).items():
-        cluster.connect().restore(key, 0, base64.b64decode(dump))
+    restore(cluster, "redis-1.json")
     with cluster.gateway(queue_seconds=CENTURY, result_seconds=CENTURY).client() as client:
         queued, finished = client.jobs(labels={"sample": "1"})
         assert (queued.state, finished.state) == (eh.JobState.QUEUED, eh.JobState.SUCCEEDED)
@@ -98,3 +104,87 @@ def test_votes_and_sheets_that_were_made_from_a_log_still_meet_its_prompts():
     rows = eh.read(logs, HERE / "votes-1-inspect.csv", HERE / "sheet-1-inspect.csv").to_pandas()
     assert rows.prompt_id.nunique() == 4
     assert (rows.judge == "human").sum() == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_jobs_that_a_release_left_end_well_and_keep_their_request_ids(cluster, release):
+    """Four are done, one was running when its worker was killed, and the rest are queued."""
+    restore(cluster, f"redis-1-{release}.json")
+    votes = eh.read(HERE / "votes-for-jobs.csv")
+    tasks = {
+        "fit": eh.Fit(votes, baseline="old"),
+        "categories": eh.Fit(votes, baseline="old", by_category=True),
+        "audit": eh.Audit(votes),
+        "arbitration": eh.Arbitrate(votes),
+        "running": eh.Fit(votes, steps=20_000, learning_rate=1e-5),
+        "queued": eh.Fit(votes, controls=["position" if release == RELEASES[0] else "citations"]),
+    }
+    if release != RELEASES[0]:
+        tasks["scores"] = eh.Fit(eh.read(HERE / "scores-for-jobs.csv"))
+    cluster.worker()
+    with cluster.gateway(queue_seconds=CENTURY, result_seconds=CENTURY).client() as client:
+        stored = {job.message.request_id: job.id for job in client.jobs()}
+        assert stored.keys() == tasks.keys()
+        for name, task in tasks.items():
+            job = client.submit(task, request_id=name)
+            assert (job.id, job.result(120).votes) == (stored[name], len(task.votes))
+        saved = eh.FitResult.from_json((HERE / f"results-{release}-fit.json").read_text())
+        assert client.job(stored["fit"]).result().leaderboard == saved.leaderboard
+        with pytest.raises(eh.InputError, match="other content"):
+            client.submit(
+                eh.Fit(eh.read(votes.to_pandas()[::-1]), baseline="old"), request_id="fit"
+            )
+
+
+@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("fit", eh.FitResult),
+        ("categories", eh.FitResult),
+        ("audit", eh.AuditResult),
+        ("arbitration", eh.ArbitrationResult),
+    ],
+)
+def test_result_files_open_whole(release, name, kind):
+    def is_within(part, whole):
+        if isinstance(part, dict):
+            return all(is_within(value, whole[key]) for key, value in part.items())
+        if isinstance(part, list):
+            return len(part) == len(whole) and all(map(is_within, part, whole))
+        return part == whole
+
+    text = (HERE / f"results-{release}-{name}.json").read_text()
+    result = kind.from_json(text)
+    assert is_within(json.loads(text), json.loads(result.to_json()))
+    assert "160 votes" in repr(result)
+
+
+@pytest.mark.parametrize("options", [{}, {"anytime": True}, {"by_category": True}])
+def test_a_result_without_the_gates_evidence_is_to_be_fitted_again(options):
+    result = eh.FitResult.from_json((HERE / f"results-{RELEASES[0]}-categories.json").read_text())
+    assert result.standing("new").vs_baseline.low > 0.5
+    decision = eh.gate(result, "new", **options)
+    assert (decision.decision, "fit the votes again" in decision.reason) == ("inconclusive", True)
+
+
+def test_a_cache_of_an_endpoints_replies_serves_a_rerun_of_the_same_prompts(tmp_path, endpoint):
+    given = [
+        r | {"answer": f" I am {r['model']}. {r['answer']}\n", "category": "c"} for r in answers(2)
+    ]
+    with closing(sqlite3.connect(tmp_path / "replies.sqlite")) as cache:
+        cache.executescript((HERE / "cache-1-endpoint.sql").read_text())
+    then = endpoint.judge(base_url="http://127.0.0.1:18765/v1", parameters={"temperature": 0})
+    assert len(eh.Panel([then], cache_dir=tmp_path).judge(given, max_calls=0)) == 4
+    eh.Panel([endpoint.judge()]).judge(given)
+    asked = json.loads((HERE / "cache-1-endpoint-prompts.json").read_text())
+    assert sorted(request.prompt for request in endpoint.requests) == asked
+
+
+def test_stored_boards_count_by_weight_and_know_their_batches_again(tmp_path):
+    database = shutil.copy(HERE / "boards-1-weighted.sqlite", tmp_path)
+    weighted, scores = (eh.open_board(name, database) for name in ("weighted", "scores"))
+    assert weighted.status().votes == 3 * 160
+    assert scores.add(eh.read(HERE / "scores-for-jobs.csv"), request_id="scores").number == 1
+    assert scores.status().batches == 1

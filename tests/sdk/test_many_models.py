@@ -84,7 +84,7 @@ def test_what_needs_a_dense_matrix_is_refused_by_name(votes, options):
         eh.run_local(eh.Fit(votes, **options))
 
 
-def test_a_limit_on_models_from_the_first_release_keeps_its_meaning(votes, monkeypatch):
+def test_the_limit_on_dense_models_follows_a_small_limit_on_models(votes, monkeypatch):
     monkeypatch.setenv("EVENHAND_MAX_MODELS", str(MODELS))
     assert Limits.load().max_dense_models == MODELS
     monkeypatch.setenv("EVENHAND_MAX_MODELS", "200000")

@@ -13,7 +13,7 @@ from evenhand._cli.options import Gateway
 from evenhand._core.errors import InputError
 
 if TYPE_CHECKING:
-    from evenhand._model.board import Board
+    from evenhand._client.blocking.board import Board
     from evenhand.v1 import boards_pb2
 
 
@@ -31,20 +31,19 @@ class Place(Gateway):
 
             yield open_board(name, self.database)
             return
-        from evenhand._core.deadline import Deadline
+        from evenhand._cli.running import has_workers
 
         with self.connect() as client:
-            if needs_fit and not client._has_workers(Deadline(0)):
+            if needs_fit and not has_workers(client):
                 say("No worker is running, so a fit that is owed will wait for one")
             yield client.board(name)
 
     def boards(self) -> list["boards_pb2.Board"]:
-        from evenhand._embedded import local_keeper
-        from evenhand._model.board import send
-        from evenhand._model.board_calls import list_boards
+        from evenhand._client.blocking.board import list_boards
+        from evenhand._embedded import LocalTransport
 
         if not self._is_remote():
-            return send(local_keeper(self.database), list_boards())
+            return list_boards(LocalTransport(self.database), None)
         with self.connect() as client:
             return client.boards()
 

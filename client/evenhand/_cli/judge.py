@@ -111,9 +111,9 @@ def judge(
         **vars(flags), candidate=deciding.candidate, columns=pairs("--column", column)
     )
     with judges._session(answers, options) as session:
-        tallies = session.tallies.values()
+        tallies = session.agenda.tallies.values()
         if dry_run:
-            session.plan()
+            session.agenda.dry_run()
             print_sheet(console_for(), plan_sheet(tallies))
             if decider:
                 say("That is the most; --until-decided stops sooner if it can.")

@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from evenhand._cli.console import say
 from evenhand._cli.options import Format
 from evenhand._cli.running import print_csv, print_result, print_warnings
-from evenhand._client.blocking import Job
+from evenhand._client.blocking.job import Job
 from evenhand._client.status import Event
 from evenhand._core.errors import NotFoundError
 from evenhand._core.json_form import to_json

@@ -12,7 +12,7 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 
 if TYPE_CHECKING:
-    from evenhand._client.blocking import Client
+    from evenhand._client.blocking.client import Client
     from evenhand._model.comparisons import Comparisons
 
 
@@ -118,7 +118,7 @@ class Gateway:
     ] = None
 
     def connect(self) -> "Client":
-        from evenhand._client.blocking import Client
+        from evenhand._client.blocking.client import Client
 
         return Client(self.server, token=self.token, tls=self.tls, ca_file=self.ca_file)
 

@@ -28,7 +28,8 @@ from evenhand._report.terminal import console_for, print_summary
 from evenhand.v1.results_pb2 import GateDecision
 
 if TYPE_CHECKING:
-    from evenhand._client.blocking import Job
+    from evenhand._client.blocking.client import Client
+    from evenhand._client.blocking.job import Job
 
 CANCEL_SECONDS = 3
 
@@ -63,21 +64,21 @@ def run(task: Task[R_co], gateway: Gateway, flags: JobFlags) -> R_co:
 def _run_remotely(
     task: Task[R_co], gateway: Gateway, flags: JobFlags, report: Callable[[str, float], None]
 ) -> R_co:
-    from evenhand._client.calls import Submission
+    from evenhand._client.job_messages import submission
     from evenhand._client.status import JobStatus
 
     def show(status: JobStatus) -> None:
         if status.state == JobState.RUNNING:
             report(status.message.progress.stage or "running", status.message.progress.fraction)
-        elif client._has_workers(deadline):
+        elif has_workers(client):
             report("waiting for a worker", 0)
         else:
             report("waiting; no worker is running", 0)
 
     deadline = Deadline(flags.timeout)
     with gateway.connect() as client:
-        submission = Submission(task, flags.request_id, pairs("--label", flags.label), None)
-        job = client._submit(submission, deadline)
+        upload = submission(task, flags.request_id, pairs("--label", flags.label), None)
+        job = client._submit(upload, deadline)
         try:
             # A CI system ends a step with SIGTERM.
             signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -90,10 +91,18 @@ def _run_remotely(
     return result
 
 
+def has_workers(client: "Client") -> bool:
+    """For a line of progress, so it asks only briefly, and takes silence for yes."""
+    try:
+        return bool(client.workers(timeout=0))
+    except EvenhandError:
+        return True
+
+
 def _abandon(job: "Job[Any]", may_cancel: bool) -> str:
     """Cancels the job if it may and can, and returns a line that says what became of it."""
     with suppress(EvenhandError, KeyboardInterrupt):
-        if may_cancel and job._cancel(Deadline(CANCEL_SECONDS)).state == JobState.CANCELLED:
+        if may_cancel and job.cancel(CANCEL_SECONDS).state == JobState.CANCELLED:
             return f"Cancelled job {job.id}"
     return f"Job {job.id} goes on; to stop it, run: evenhand jobs cancel {job.id}"
 

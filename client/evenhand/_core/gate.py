@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from evenhand._core.boundary import FEWEST_PROMPTS, MOST_PROMPTS
 from evenhand._core.checks import check_choice, check_name
-from evenhand._core.errors import InputError, ServiceError
+from evenhand._core.errors import InputError
 from evenhand._core.forecast import labels_or_votes, prompts_needed
 from evenhand._core.objections import (
     WAIVABLE,
@@ -19,7 +19,6 @@ from evenhand._core.objections import (
     order_warning,
 )
 from evenhand._core.text import counted, listed, quoted
-from evenhand._core.versions import UPGRADE_NEEDED
 from evenhand.v1 import results_pb2 as pb
 
 PASS, FAIL, INCONCLUSIVE = "pass", "fail", "inconclusive"
@@ -121,11 +120,7 @@ class Rules:
         if not row.vs_baseline.HasField("low") or not (self.anytime or is_category):
             return row.vs_baseline
         if not match.evidence.model:
-            raise ServiceError(
-                "this fit is from a release that has no intervals for an anytime gate or for one "
-                "by category; upgrade the service, and fit the votes again",
-                UPGRADE_NEEDED,
-            )
+            return None
         return match.evidence.anytime if self.anytime else match.evidence.among_categories
 
     def _reading(self, match: Match, bar: float) -> tuple[str, str]:

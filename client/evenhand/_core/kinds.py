@@ -37,8 +37,7 @@ FIT = Kind(
     result="fit",
     title="a fit",
     options=FitOptions,
-    # In a crowd's votes, the voters' names alone can run to megabytes.
-    spares=["judge", "judge_fingerprint", "category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES],
+    spares=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES],
     defaults=task_rules.default_fit,
     check=task_rules.check_fit,
 )
@@ -48,7 +47,7 @@ AUDIT = Kind(
     title="an audit",
     options=AuditOptions,
     needs=["judge"],
-    spares=["judge_fingerprint", FEATURE, PROMPT_NAMES],
+    spares=[FEATURE, PROMPT_NAMES],
     check=task_rules.check_controls,
 )
 ARBITRATE = Kind(
@@ -57,7 +56,6 @@ ARBITRATE = Kind(
     title="arbitration",
     options=ArbitrateOptions,
     needs=["prompt_id"],
-    spares=["judge_fingerprint"],
     check=task_rules.check_arbitration,
 )
 KINDS = {kind.name: kind for kind in (FIT, AUDIT, ARBITRATE)}

@@ -57,7 +57,6 @@ class Match:
     board: FitSummary
     candidate: Standing
     baseline: Standing
-    # The candidate's, and the baseline's. A result of the first release has none.
     evidence: GateEvidence
     baseline_evidence: GateEvidence
     # In a fit with gold, the same two's rows of `anchoring`.
@@ -80,7 +79,7 @@ class Match:
 
     @property
     def is_indirect(self) -> bool:
-        return bool(self.evidence.model) and self.evidence.head_to_head_share < MOSTLY_HEAD_TO_HEAD
+        return self.evidence.head_to_head_share < MOSTLY_HEAD_TO_HEAD
 
     @property
     def prompts(self) -> int:
@@ -96,6 +95,11 @@ def objections(match: Match) -> Iterator[Objection]:
         yield "DISCONNECTED", "no chain of votes links the candidate to the baseline"
     if not board.converged:
         yield "NOT_CONVERGED", "the fit did not converge"
+    if candidate.vs_baseline.HasField("low") and not match.evidence.model:
+        yield (
+            "OUTDATED_RESULT",
+            "the result lacks the evidence that a gate checks; fit the votes again",
+        )
     if match.evidence.unprofiled:
         how = ask_exactly(candidate.model)
         yield "APPROXIMATE", f"the fit was too large to bound its one-sided votes; {how}"
@@ -179,17 +183,14 @@ def is_unjudged(match: Match) -> bool:
 
 def is_plainly_below(match: Match, bar: float) -> bool:
     """Whether the raw votes against the baseline leave no doubt, each prompt counting as one."""
-    evidence, raw = match.evidence, match.candidate.raw_win_rate
+    evidence = match.evidence
     if match.anchored:  # Too few labels must not hide what judges or people plainly see.
         row = match.anchored[0]
         if row.judges.HasField("high") and row.judges.high < bar:
             return True
         return row.HasField("people") and _is_plainly_below(row.people.estimate, bar, match.prompts)
-    if evidence.HasField("raw_head_to_head"):
-        raw = evidence.raw_head_to_head
-    elif evidence.model:
-        return False
-    return _is_plainly_below(raw, bar, match.prompts * (evidence.head_to_head_share or 1))
+    prompts = match.prompts * evidence.head_to_head_share
+    return _is_plainly_below(evidence.raw_head_to_head, bar, prompts)
 
 
 def _is_plainly_below(rate: float, bar: float, prompts: float) -> bool:

@@ -69,14 +69,14 @@ def columns_needed(settings: Any, options: type) -> list[str]:
     return needed + [name for each in controls_in(settings) for name in control(each).needs]
 
 
-def columns_used(resolved: Task, present: Collection[str]) -> list[str]:
-    """Those of the set's columns that the task has a use for."""
+def columns_used(resolved: Task, present: Collection[str], spare: Collection[str]) -> list[str]:
+    """The set's columns, less the kind's spares and those in `spare` that nothing needs."""
     kind, settings = kind_of(resolved)
-    needed = columns_needed(settings, kind.options)
+    needed, spares = [*kind.needs, *columns_needed(settings, kind.options)], [*kind.spares, *spare]
     return [
         name
         for name in present
-        if name in needed or (FEATURE if name.startswith(FEATURE) else name) not in kind.spares
+        if name in needed or (FEATURE if name.startswith(FEATURE) else name) not in spares
     ]
 
 

@@ -1,7 +1,7 @@
 """Moves NumPy columns into and out of messages made of packed, fixed-width fields."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
+from evenhand.v1.comparisons_pb2 import VoteColumns
 
 # By field name. "outer.inner" is a field of a nested message, or the entry of a map of columns.
 Columns = dict[str, NDArray[Any]]
@@ -48,6 +49,14 @@ def to_chunks(kind: type[M], columns: Columns) -> Iterator[M]:
         ends = np.cumsum([len(text.encode()) + 4 for text in columns[name]])
         for texts in np.split(columns[name], np.flatnonzero(np.diff(ends // CHUNK_BYTES)) + 1):
             yield to_message(kind, {name: texts})
+
+
+def upload_messages(kind: Callable[..., M], header: Message, columns: Columns) -> Iterator[M]:
+    """Messages with the fields `header` and `votes`. A small set fits in the first."""
+    chunks = to_chunks(VoteColumns, columns)
+    yield kind(header=header, votes=None if header.ByteSize() > CHUNK_BYTES else next(chunks, None))
+    for chunk in chunks:
+        yield kind(votes=chunk)
 
 
 def to_message(kind: type[M], columns: Columns) -> M:

@@ -1,4 +1,4 @@
-"""Turns a session's replies into votes, and those into a file or a `Comparisons`."""
+"""Turns a run's replies into votes, and those into a file or a `Comparisons`."""
 
 import logging
 from collections import Counter
@@ -14,8 +14,8 @@ from evenhand._core.columns import COLUMN_TYPES, LARGEST, NO_NAME
 from evenhand._core.errors import ServiceError
 from evenhand._core.text import counted, quoted
 from evenhand._files.writing import write_votes
+from evenhand._judges.agenda import Agenda
 from evenhand._judges.calls import Call
-from evenhand._judges.session import Session
 from evenhand._judges.truncation import cut_short, expected_tokens
 from evenhand._judges.verdicts import Reading, Reply, read_verdict
 from evenhand._model.comparisons import Comparisons
@@ -24,13 +24,13 @@ log = logging.getLogger("evenhand")
 Vote = dict[str, Any]
 
 
-def votes_so_far(session: Session) -> list[Vote]:
+def votes_so_far(agenda: Agenda) -> list[Vote]:
     """In the answers' order. A call that failed abstains, and one never made is left out."""
-    calls = [call for meeting in session.whole_meetings() for call in meeting.calls]
-    made = [(call, session.outcomes[call.key]) for call in calls if call.key in session.outcomes]
-    place = {prompt_id: n for n, prompt_id in enumerate(session.schedule.bank.prompts)}
+    calls = [call for meeting in agenda.whole_meetings() for call in meeting.calls]
+    made = [(call, agenda.outcomes[call.key]) for call in calls if call.key in agenda.outcomes]
+    place = {prompt_id: n for n, prompt_id in enumerate(agenda.schedule.bank.prompts)}
     made.sort(key=lambda m: (place[m[0].pair.prompt.id], *(s.model for s in m[0].pair.sides)))
-    truncated, votes = _truncated(made, session.schedule.frame), []
+    truncated, votes = _truncated(made, agenda.schedule.frame), []
     for call, outcome in made:
         if isinstance(outcome, str):
             votes.append(call.vote(Reply(""), Reading(None, outcome)))
@@ -51,28 +51,28 @@ def _truncated(made: Sequence[tuple[Call, Reply | str]], frame: str) -> set[str]
     return {key for own in counts.values() for key in compress(own, cut_short(list(own.values())))}
 
 
-def finish(session: Session, is_decided: bool = False) -> list[Vote]:
+def finish(agenda: Agenda, is_decided: bool = False) -> list[Vote]:
     """The votes, once they are tallied, their troubles logged, and any output written."""
-    votes, meetings = votes_so_far(session), session.whole_meetings()
+    votes, meetings = votes_so_far(agenda), agenda.whole_meetings()
     wanted = Counter(call.judge.name for meeting in meetings for call in meeting.calls)
     for vote in votes:
-        tally = session.tallies[vote["judge"]]
+        tally = agenda.tallies[vote["judge"]]
         tally.votes += 1
         if vote["abstention_reason"]:
             tally.abstentions[vote["abstention_reason"]] += 1
-    for name, tally in session.tallies.items():
+    for name, tally in agenda.tallies.items():
         tally.not_asked = wanted[name] - tally.votes
-    _log_troubles(session, 0 if is_decided else session.schedule.meetings - len(meetings))
-    stops = [f"{t.judge}: {t.stopped}" for t in session.tallies.values() if t.stopped]
+    _log_troubles(agenda, 0 if is_decided else agenda.schedule.meetings - len(meetings))
+    stops = [f"{t.judge}: {t.stopped}" for t in agenda.tallies.values() if t.stopped]
     if stops and all(vote["outcome"] is None for vote in votes):
         raise ServiceError(f"no judge gave a vote ({'; '.join(stops)})", "JUDGES_FAILED")
-    if votes and session.options.output is not None:
-        write_votes(pl.DataFrame(votes, infer_schema_length=None).to_dict(), session.options.output)
+    if votes and agenda.options.output is not None:
+        write_votes(pl.DataFrame(votes, infer_schema_length=None).to_dict(), agenda.options.output)
     return votes
 
 
-def _log_troubles(session: Session, meetings_left: int) -> None:
-    tallies = session.tallies.values()
+def _log_troubles(agenda: Agenda, meetings_left: int) -> None:
+    tallies = agenda.tallies.values()
     for tally in tallies:
         who = quoted(tally.judge)
         if tally.stopped:
@@ -87,9 +87,9 @@ def _log_troubles(session: Session, meetings_left: int) -> None:
             "Skipped %s by conflicted judges; an audit needs them to measure self-preference",
             counted(skipped, "call"),
         )
-    has_budget = (session.options.max_calls, session.options.max_cost) != (None, None)
+    has_budget = (agenda.options.max_calls, agenda.options.max_cost) != (None, None)
     if meetings_left and has_budget and not all(tally.stopped for tally in tallies):
-        calls = meetings_left * session.schedule.fewest_calls // session.schedule.meetings
+        calls = meetings_left * agenda.schedule.fewest_calls // agenda.schedule.meetings
         log.warning(
             "The budget left %s for the next run. It buys whole pairs: both orders, every judge",
             counted(calls, "call"),

@@ -39,9 +39,11 @@ class Decider:
         wanted, blocked_since = FEWEST_PROMPTS, dict[str, int]()
         while True:
             session.run(report, meetings=wanted)
-            decision = self._decide(session, votes_so_far(session))
+            decision = self._decide(session, votes_so_far(session.agenda))
             # The verdict of half a panel is not the one that was asked for.
-            if stopped := [tally.judge for tally in session.tallies.values() if tally.stopped]:
+            if stopped := [
+                tally.judge for tally in session.agenda.tallies.values() if tally.stopped
+            ]:
                 decision.decision = INCONCLUSIVE
                 decision.reason = f"the judge {quoted(stopped[0])} stopped before a decision"
                 decision.ClearField("prompts_needed")
@@ -52,7 +54,7 @@ class Decider:
                 decision.decision != INCONCLUSIVE
                 or stopped
                 or is_stuck
-                or len(session.whole_meetings()) < wanted
+                or len(session.agenda.whole_meetings()) < wanted
             ):
                 return decision
             wanted += max(ROUND_PROMPTS, math.ceil(ROUND_SHARE * wanted))
@@ -63,14 +65,16 @@ class Decider:
         That also finds a bad control or a missing extra.
         """
         for prompts in REHEARSED_PROMPTS:
-            calls = [call for each in islice(session.schedule, prompts) for call in each.calls]
+            calls = [
+                call for each in islice(session.agenda.schedule, prompts) for call in each.calls
+            ]
             decision = self._decide(session, [call.vote(Reply(""), Reading(0.5)) for call in calls])
             if not decision.blocked_by:
                 break
-        if session.schedule.meetings < FEWEST_PROMPTS:
+        if session.agenda.schedule.meetings < FEWEST_PROMPTS:
             raise InputError(
                 f"until_decided needs {FEWEST_PROMPTS} prompts to decide, and both models answered "
-                f"{session.schedule.meetings}; add prompts, or judge without it"
+                f"{session.agenda.schedule.meetings}; add prompts, or judge without it"
             )
         if decision.blocked_by:
             raise InputError(
@@ -83,7 +87,7 @@ class Decider:
         if not votes:
             return GateDecision(decision=INCONCLUSIVE, reason="there are no votes")
         task = Fit(
-            as_comparisons(votes, session.schedule.bank.numbers),
+            as_comparisons(votes, session.agenda.schedule.bank.numbers),
             baseline=rules.baseline,
             controls=self.controls,
             families=self.families if "family" in (self.controls or ()) else None,
@@ -127,6 +131,6 @@ def judge_all(
     """Run a session to its end or to a decision. Returns its votes, and any decision."""
     if decider is None:
         session.run(report)
-        return finish(session), None
+        return finish(session.agenda), None
     decision = decider.judge(session, report)
-    return finish(session, is_decided=decision.decision != INCONCLUSIVE), decision
+    return finish(session.agenda, is_decided=decision.decision != INCONCLUSIVE), decision

@@ -2,7 +2,6 @@
 
 import random
 import time
-from collections import Counter, deque
 
 from evenhand._judges.calls import Call
 from evenhand._judges.failures import (
@@ -27,13 +26,12 @@ class Lane:
     """
 
     def __init__(self, concurrency: int, has_answered: bool) -> None:
-        self.waiting = deque[Call]()
         self.in_flight = 0
         # Why it was given up on, if it was.
         self.stopped: str | None = None
         self.has_answered, self.has_voted = has_answered, False
         self._most, self._width, self._is_proven = concurrency, 1.0, False
-        self._failures, self._retries = 0, Counter[str]()
+        self._failures = 0
         # By prompt and order of the models, as further samples would only say the same again.
         self._abstentions: set[tuple[str, str, str]] = set()
         self._pause = self._paused_until = 0.0
@@ -43,18 +41,9 @@ class Lane:
     def has_room(self) -> bool:
         return self.in_flight < int(self._width) and time.monotonic() >= self._paused_until
 
-    @property
-    def is_behind(self) -> bool:
-        return not self.stopped and len(self.waiting) >= int(self._width)
-
-    def may_retry(self, call: Call, error: CallFailedError) -> bool:
-        """Whether a call that failed has a retry left. If so, the lane pauses before it."""
-        self._retries[call.key] += 1
-        if may := self._retries[call.key] <= call.judge.retries:
-            pause = error.retry_after or FIRST_PAUSE * 2 ** (self._retries[call.key] - 2)
-            until = time.monotonic() + min(pause, LONGEST_PAUSE)
-            self._paused_until = max(self._paused_until, until)
-        return may
+    def is_behind(self, waiting: int) -> bool:
+        """Whether that many waiting calls are more than it can send at once."""
+        return not self.stopped and waiting >= int(self._width)
 
     def answered(self, call: Call, abstention_reason: str | None) -> None:
         """Take note of a reply, and of why it gave no verdict if it gave none."""

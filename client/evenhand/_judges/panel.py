@@ -15,6 +15,7 @@ from evenhand._embedded import run_local
 from evenhand._files.toml_files import read_panel
 from evenhand._files.votes import open_tables
 from evenhand._files.writing import check_votes_path
+from evenhand._judges.agenda import Agenda
 from evenhand._judges.bank import AnswerBank
 from evenhand._judges.cache import ReplyCache
 from evenhand._judges.collecting import as_comparisons
@@ -31,7 +32,7 @@ from evenhand._model.verdicts import Verdict, turned
 from evenhand.v1 import results_pb2
 
 if TYPE_CHECKING:
-    from evenhand._client.blocking import Client
+    from evenhand._client.blocking.client import Client
 
 log = logging.getLogger("evenhand")
 
@@ -125,7 +126,7 @@ class Panel:
             votes, decision = judge_all(session, decider, report)
         if decision:
             log.info("%s: %s", decision.decision.upper(), decision.reason)
-        return as_comparisons(votes, session.schedule.bank.numbers)
+        return as_comparisons(votes, session.agenda.schedule.bank.numbers)
 
     def plan(
         self,
@@ -145,8 +146,8 @@ class Panel:
         A judge with a price also has an "estimated_cost", in dollars.
         """
         with self._session(answers, RunOptions.among(locals())) as session:
-            session.plan()
-        return {name: planned(tally) for name, tally in session.tallies.items()}
+            session.agenda.dry_run()
+        return {name: planned(tally) for name, tally in session.agenda.tallies.items()}
 
     def compare(
         self,
@@ -192,4 +193,4 @@ class Panel:
         bank = AnswerBank(tables, options.strip_thinking)
         schedule = Schedule(bank, self._roster, self._rubric, options)
         with closing(ReplyCache(self._cache_dir)) as cache:
-            yield Session(self.judges, schedule, self._rubric, cache, options)
+            yield Session(Agenda(self.judges, schedule, cache, options), self._rubric)

@@ -301,10 +301,13 @@ class Entry(google.protobuf.message.Message):
     BOARD_FIELD_NUMBER: builtins.int
     REQUEST_ID_FIELD_NUMBER: builtins.int
     LABELS_FIELD_NUMBER: builtins.int
+    PROTOCOL_FIELD_NUMBER: builtins.int
     board: builtins.str
     """The board's name."""
     request_id: builtins.str
     """Makes the request safe to repeat: on one board, an id has one effect."""
+    protocol: builtins.int
+    """As in `VersionedTask`, so that an older gateway never decides by its older rules."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Free text for the history, such as a commit."""
@@ -315,8 +318,9 @@ class Entry(google.protobuf.message.Message):
         board: builtins.str = ...,
         request_id: builtins.str = ...,
         labels: collections.abc.Mapping[builtins.str, builtins.str] | None = ...,
+        protocol: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["board", b"board", "labels", b"labels", "request_id", b"request_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["board", b"board", "labels", b"labels", "protocol", b"protocol", "request_id", b"request_id"]) -> None: ...
 
 global___Entry = Entry
 

@@ -24,10 +24,15 @@ class Catalog(google.protobuf.message.Message):
     JUDGES_FIELD_NUMBER: builtins.int
     CATEGORIES_FIELD_NUMBER: builtins.int
     JUDGE_FINGERPRINTS_FIELD_NUMBER: builtins.int
+    JUDGES_ARE_GUESSED_FIELD_NUMBER: builtins.int
     vote_count: builtins.int
     """Rows in the set, abstentions included. An upload that brings any other number is refused."""
     num_models: builtins.int
     """How many models there are. It may be left out when `models` is given."""
+    judges_are_guessed: builtins.bool
+    """Whether judges are only named after their files, and so may be one and the same. A board's
+    batch says this in its header instead.
+    """
     @property
     def models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Model names by id. Without them, a model is named by its id."""
@@ -53,8 +58,9 @@ class Catalog(google.protobuf.message.Message):
         judges: collections.abc.Iterable[builtins.str] | None = ...,
         categories: collections.abc.Iterable[builtins.str] | None = ...,
         judge_fingerprints: collections.abc.Iterable[builtins.str] | None = ...,
+        judges_are_guessed: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count"]) -> None: ...
 
 global___Catalog = Catalog
 

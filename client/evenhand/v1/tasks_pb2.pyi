@@ -55,17 +55,20 @@ global___Task = Task
 
 @typing.final
 class VersionedTask(google.protobuf.message.Message):
-    """A task that uses something which the first release lacks. That release would skip the fields
-    that it does not know, and answer another question; it refuses this message instead.
+    """A task, and the version of the protocol that it was written for. A service that is too old for
+    it refuses it, and never answers another question than the one asked.
     """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     NEEDS_FIELD_NUMBER: builtins.int
     TASK_FIELD_NUMBER: builtins.int
+    PROTOCOL_FIELD_NUMBER: builtins.int
+    protocol: builtins.int
+    """The version that its sender speaks. A receiver refuses one above its own."""
     @property
     def needs(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """What the task uses, for an error to name: "control.own" or "audit.controls". May be empty."""
+        """Not read."""
 
     @property
     def task(self) -> global___Task:
@@ -76,9 +79,10 @@ class VersionedTask(google.protobuf.message.Message):
         *,
         needs: collections.abc.Iterable[builtins.str] | None = ...,
         task: global___Task | None = ...,
+        protocol: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["task", b"task"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["needs", b"needs", "task", b"task"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["needs", b"needs", "protocol", b"protocol", "task", b"task"]) -> None: ...
 
 global___VersionedTask = VersionedTask
 

@@ -5,12 +5,12 @@ from torch import Tensor
 
 from evenhand._core.columns import NO_NAME, PROMPT_NAMES
 from evenhand._core.errors import InputError
-from evenhand._core.faults import mixed_judges
 from evenhand._core.wire import Columns
 from evenhand.v1.results_pb2 import ArbitrationSummary, JudgeWeight, LearnedRule, Record
 from evenhand.v1.tasks_pb2 import ArbitrateTask
 from evenhand_server.analysis import cautions, vote_faults
 from evenhand_server.analysis.dataset import Dataset, Kin
+from evenhand_server.analysis.judge_faults import mixed_judges
 from evenhand_server.analysis.messages import known, record_rows
 from evenhand_server.analysis.pairs import pair_columns
 from evenhand_server.stats import calibration

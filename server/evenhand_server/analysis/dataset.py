@@ -58,6 +58,7 @@ class Dataset:
     prompt_names: NDArray[Any] | None
     # Of the whole job, even where these are only some of its votes.
     is_mechanical: bool
+    judges_are_guessed: bool
     pinned_length_scale: float | None = None
 
     @classmethod
@@ -73,7 +74,15 @@ class Dataset:
         }
         judges = list(catalog.judges) if "judge" in columns else [UNNAMED_JUDGE]
         tables = list(catalog.categories), list(catalog.judge_fingerprints)
-        return cls(tensors, model_names(catalog), judges, *tables, prompt_names, is_mechanical)
+        return cls(
+            tensors,
+            model_names(catalog),
+            judges,
+            *tables,
+            prompt_names,
+            is_mechanical,
+            catalog.judges_are_guessed,
+        )
 
     @cached_property
     def prompts(self) -> tuple[Tensor, Tensor] | None:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
-from evenhand._core import faults
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, listed, quoted
 from evenhand.v1.results_pb2 import Warning  # noqa: A004
+from evenhand_server.analysis import judge_faults
 from evenhand_server.analysis.cautions import named
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.stats.fit import Fitted
@@ -52,9 +52,9 @@ def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iter
 
 
 def mixed_judges(data: Dataset) -> Iterator[Warning]:
-    if "judge_fingerprint" not in data.columns:
+    if "judge_fingerprint" not in data.columns or len(data.fingerprints) < 2:
         return
-    if mixed := faults.mixed_judges(data.judging_columns(), data.fingerprints):
+    if mixed := judge_faults.mixed_judges(data.judging_columns(), data.fingerprints):
         votes = data.votes
         theirs = torch.isin(votes.judges(), votes.model_a.new_tensor(mixed)) & votes.counted()
         message = (
@@ -67,9 +67,9 @@ def mixed_judges(data: Dataset) -> Iterator[Warning]:
 
 
 def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
-    if "judge" not in data.columns:
+    if len(data.judges) < 2 or data.judges_are_guessed:
         return
-    if apart := faults.judged_apart(data.judging_columns(), baseline, data.judges):
+    if apart := judge_faults.judged_apart(data.judging_columns(), baseline, data.judges):
         names = [data.models[model] for model in apart]
         message = (
             f"The judges of {listed(names)} are not those of {quoted(data.models[baseline])}, so a "
@@ -81,7 +81,7 @@ def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
 def pooled_labels(data: Dataset) -> Iterator[Warning]:
     if len(data.judges) < 2:
         return
-    if people := faults.pooled_people(data.judging_columns(), data.judges, data.fingerprints):
+    if people := judge_faults.pooled_people(data.judging_columns(), data.judges, data.fingerprints):
         one_name = ", once all people's votes have that one judge" if people[1:] else ""
         message = (
             f"The votes of {listed(people)} seem to be people's, and the other judges' votes can "

@@ -5,17 +5,17 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand._core.errors import InputError
-from evenhand._core.versions import check_all_known
+from evenhand._core.versions import check_understood
 from evenhand._core.wire import Columns, from_chunk, join, to_message
 from evenhand.v1.board_service_pb2 import AddBatchRequest
 from evenhand.v1.boards_pb2 import BatchHeader
-from evenhand.v1.comparisons_pb2 import VoteColumns
+from evenhand.v1.comparisons_pb2 import Catalog, VoteColumns
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Controls, FitTask, Task
 from evenhand_server.admission import Admission
 from evenhand_server.boards.ledger import check_entry
 from evenhand_server.boards.schema import pack
-from evenhand_server.fingerprint import Fingerprint
+from evenhand_server.fingerprint import Fingerprint, as_stored_before
 from evenhand_server.limits import Limits
 
 
@@ -26,6 +26,16 @@ class Arrived(NamedTuple):
     columns: Columns
     digest: str
     data: bytes
+
+    def has_digest(self, stored: str) -> bool:
+        """Whether a batch that was stored with this digest has the same votes."""
+        whole, *rest = as_stored_before(list(self.columns), self.header.catalog)
+        # A board was sent every column. Only the fingerprint that a reader adds can be new.
+        earlier = [whole, *(e for e in rest if {*whole[0]} - {*e[0]} == {"judge_fingerprint"})]
+        return stored == self.digest or any(
+            stored == _digest({name: self.columns[name] for name in names}, catalog)
+            for names, catalog in earlier
+        )
 
 
 class Arrival:
@@ -52,19 +62,24 @@ class Arrival:
 
     def finish(self) -> Arrived:
         self._admission.finish()
-        header, columns, fingerprint = self._header, join(self._chunks), Fingerprint()
+        header, columns = self._header, join(self._chunks)
         self._chunks.clear()
         header.catalog.num_models = len(header.catalog.models) or header.catalog.num_models
-        fingerprint.add(columns if "prompt_id" in columns else _sorted(columns))
         whole = AddBatchRequest(header=header, votes=to_message(VoteColumns, columns))
-        return Arrived(header, columns, fingerprint.finish(header.catalog), pack(whole))
+        return Arrived(header, columns, _digest(columns, header.catalog), pack(whole))
 
     def _take(self, message: AddBatchRequest) -> None:
-        check_all_known(message, "gateway")
+        check_understood(message, "gateway")
         self._bytes += message.ByteSize()
         self._limits.check("max_batch_bytes", "the size of the batch in bytes", self._bytes)
         self._chunks.append(from_chunk(message.votes))
         self._admission.add(self._chunks[-1])
+
+
+def _digest(columns: Columns, catalog: Catalog) -> str:
+    fingerprint = Fingerprint()
+    fingerprint.add(columns if "prompt_id" in columns else _sorted(columns))
+    return fingerprint.digest(catalog)
 
 
 def _sorted(columns: Columns) -> Columns:

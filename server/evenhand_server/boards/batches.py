@@ -43,7 +43,7 @@ def add(ledger: Ledger, batch: Arrived, limits: Limits) -> AddBatchResponse:
     sql, board, entry = ledger.sql, ledger.board, batch.header.entry
     if earlier := ledger.earlier("batch"):
         stored = find_batch(sql, board, earlier.batch.number)
-        if stored.digest != batch.digest:
+        if not batch.has_digest(stored.digest):
             raise reused(entry.request_id)
         return AddBatchResponse(event=earlier, repeated=True, retracted=bool(stored.retracted))
 

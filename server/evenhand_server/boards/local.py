@@ -3,9 +3,10 @@
 import getpass
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+
+from google.protobuf.message import Message
 
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import InputError, MissingDependencyError
@@ -30,13 +31,13 @@ class LocalBoards:
         with suppress(KeyError, OSError):  # A container's user may have no name.
             self._user = getpass.getuser()
 
-    def call(
-        self, method: str, messages: Callable[[], Iterator[Any]], deadline: Deadline
-    ) -> list[Any]:
-        request, *rest = messages()
+    def answer(self, messages: Iterable[Message], deadline: Deadline) -> list[Message]:
+        """The responses to a request, or to the messages of an upload."""
+        request, *rest = messages
         if isinstance(request, pb.AddBatchRequest):
             arrival = Arrival(request, self._boards.limits)
             for message in rest:
+                assert isinstance(message, pb.AddBatchRequest)
                 arrival.add(message)
             return [self._boards.add(arrival, self._user)]
         if isinstance(request, pb.ReadBoardHistoryRequest):
@@ -72,7 +73,7 @@ class LocalBoards:
             deadline.check("the board's fit was not done after {}")
 
         try:
-            task, catalog, columns, _ = fits.payload(order)
+            task, catalog, columns = fits.payload(order)
             summary, _ = analyse_locally(task, catalog, columns, "auto", check_time)
         except InputError as error:
             fits.note_failure(order, error)

@@ -16,10 +16,8 @@ from sqlalchemy import Row
 
 from evenhand._core.columns import as_count
 from evenhand._core.gate import Rules
-from evenhand._core.payload import upload_messages
-from evenhand._core.pins import pin_of
-from evenhand._core.versions import check_all_known
-from evenhand._core.wire import CHUNK_BYTES, from_chunk
+from evenhand._core.versions import check_understood
+from evenhand._core.wire import CHUNK_BYTES, from_chunk, upload_messages
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.boards_pb2 import Board, Entry
 from evenhand_server.boards import batches, gating, history, schema, settings
@@ -55,9 +53,7 @@ class Boards:
 
     def begin(self, request: Message, submitter: str) -> Call:
         """Fixes the revision that the answer may not be older than."""
-        check_all_known(request, "gateway")
-        if isinstance(request, pb.SetBoardRequest):
-            check_all_known(pin_of(request.settings), "gateway")
+        check_understood(request, "gateway")
         if isinstance(request, pb.ReadBoardResultRequest):
             with self.database.reading() as sql:
                 board = find(sql, request.board)

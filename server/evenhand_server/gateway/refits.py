@@ -10,11 +10,11 @@ import secrets
 from collections.abc import AsyncIterator
 from dataclasses import replace
 
-from evenhand._core import versions
 from evenhand._core.errors import EvenhandError, InputError, JobFailedError, NotFoundError
-from evenhand._core.payload import upload_messages
 from evenhand._core.protocol import FINAL_STATES
 from evenhand._core.text import quoted
+from evenhand._core.versions import versioned
+from evenhand._core.wire import upload_messages
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED, Job, JobHeader
 from evenhand.v1.results_pb2 import FitSummary, Summary
 from evenhand.v1.service_pb2 import SubmitJobRequest
@@ -101,11 +101,11 @@ class Refits:
 
     async def _submit(self, order: Order, request_id: str) -> Job:
         async with self._uploads:
-            task, catalog, columns, checks = await self._in_thread(self._fits.payload, order)
+            task, catalog, columns = await self._in_thread(self._fits.payload, order)
             header = JobHeader(
                 request_id=request_id,
                 labels={"board": order.want.name, "revision": str(order.change.revision)},
-                task=versions.wrapped(task, columns, [*checks, versions.BOARDS]),
+                task=versioned(task),
                 catalog=catalog,
                 summary_only=True,
             )

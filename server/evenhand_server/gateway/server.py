@@ -23,7 +23,6 @@ from evenhand_server.gateway.servicer import Servicer
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.events import Events
-from evenhand_server.store.first_queue import offer
 from evenhand_server.store.jobs import Jobs
 
 log = logging.getLogger(__name__)
@@ -102,5 +101,3 @@ async def _sweep(connection: Connection, limits: Limits) -> None:
     metrics.QUEUED_BYTES.set(sweep.held_bytes)
     for job_id in sweep.expired:
         log.warning("Failed: no worker took it in time", extra={"job_id": job_id})
-    if sweep.unsent:
-        await offer(connection, sweep.unsent)

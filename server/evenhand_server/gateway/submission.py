@@ -3,12 +3,13 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
+from copy import copy
 
-from evenhand._core import versions
 from evenhand._core.columns import as_count
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
+from evenhand._core.versions import bare, check_understood, versioned
 from evenhand._core.wire import M, from_chunk
-from evenhand.v1.jobs_pb2 import Job, JobHeader
+from evenhand.v1.jobs_pb2 import Job
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand_server.admission import Admission
 from evenhand_server.fingerprint import Fingerprint
@@ -30,9 +31,9 @@ async def receive(
     request = await next_message(requests, limits)
     if request is None or not request.HasField("header"):
         raise InputError("header is missing from the upload's first message")
-    header, needs = JobHeader(), list(request.header.task.versioned.needs)
-    header.CopyFrom(request.header)
-    header.task.CopyFrom(versions.unwrapped(request.header.task, "gateway"))
+    check_understood(request, "gateway")
+    header = copy(request.header)
+    header.task.CopyFrom(bare(request.header.task))
     if header.ByteSize() > LARGE_HEADER_BYTES:
         admission = await asyncio.to_thread(Admission, header, limits)
     else:
@@ -43,7 +44,6 @@ async def receive(
     chunk, rows_left, row_bytes = b"", header.catalog.vote_count, 0
     try:
         while request is not None:
-            versions.check_all_known(request, "gateway")
             columns = from_chunk(request.votes)
             admission.add(columns)
             fingerprint.add(columns)
@@ -54,13 +54,14 @@ async def receive(
             if rows := len(request.votes.outcome):
                 rows_left, row_bytes = rows_left - rows, len(chunk) // rows
             request = await next_message(requests, limits)
-            if request is not None and request.HasField("header"):
-                raise InputError("header belongs in the upload's first message only")
-        digest = fingerprint.finish(header)
-        task = admission.finish()
-        # Wrapped here too, so that an old worker refuses it whatever client sent it.
-        header.task.CopyFrom(versions.wrapped(task, admission.present, needs))
-        return await upload.create(chunk, header, digest, as_count(admission.total_weight))
+            if request is not None:
+                check_understood(request, "gateway")
+                if request.HasField("header"):
+                    raise InputError("header belongs in the upload's first message only")
+        resolved = copy(header)
+        resolved.task.CopyFrom(versioned(admission.finish()))
+        digests = fingerprint.job_digest(header), fingerprint.stored_job_digests(header)
+        return await upload.create(chunk, resolved, *digests, as_count(admission.total_weight))
     finally:
         with suppress(ServiceError):  # The sweep frees what cannot be freed now.
             await asyncio.shield(upload.abandon())

@@ -6,7 +6,6 @@ import logging
 import os
 import signal
 import sys
-import time
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
@@ -14,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import uvloop
+from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from evenhand._core.checks import check_range
 from evenhand._core.errors import UnavailableError
@@ -30,7 +30,7 @@ from evenhand_server.serve.private_redis import private_redis
 from evenhand_server.store.connection import STARTING_SECONDS, connect
 from evenhand_server.store.jobs import Jobs
 from evenhand_server.web.server import run_site
-from evenhand_server.web.site import Pages, Site
+from evenhand_server.web.site import Site
 
 log = logging.getLogger(__name__)
 CTRL_C_GRACE_SECONDS = 3.0
@@ -45,7 +45,6 @@ def run_service(
     data_dir: Path | None,
     database: str | None,
     http: str | None,
-    pages: Pages,
     token_file: Path | None,
     allow_unauthenticated: bool,
     tls_cert: Path | None,
@@ -89,7 +88,7 @@ def run_service(
                 stack.callback(boards.close)
             keeper = await enter(run_gateway(connection, listener, chosen_limits, boards))
             if for_pages:
-                await enter(run_site(Site(pages, for_pages, Jobs(connection), keeper), for_pages))
+                await enter(run_site(Site(for_pages, Jobs(connection), keeper), for_pages))
             await enter(supervised(_workers(workers, url, namespace, log_format), hurry))
             await stopping.wait()
             log.info("Shutting down")
@@ -98,19 +97,17 @@ def run_service(
     uvloop.run(serve())
 
 
+@retry(
+    retry=retry_if_exception_type(UnavailableError),
+    stop=stop_after_delay(STARTING_SECONDS),
+    wait=wait_fixed(0.2),
+    reraise=True,
+)
 async def _open(location: str | Path) -> Database:
     """Waits a moment for a database that is starting."""
-    deadline = time.monotonic() + STARTING_SECONDS
-    while True:
-        try:
-            database = Database(location, pooled=True)
-        except UnavailableError:
-            if time.monotonic() > deadline:
-                raise
-            await asyncio.sleep(0.2)
-        else:
-            log.info("Keeping boards in %s", database.name)
-            return database
+    database = Database(location, pooled=True)
+    log.info("Keeping boards in %s", database.name)
+    return database
 
 
 def _workers(count: int, url: str, namespace: str, log_format: str) -> list[Child]:

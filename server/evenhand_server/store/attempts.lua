@@ -7,8 +7,6 @@ end
 local function start_running(id)
   redis.call('HSET', job(id), 'state', RUNNING)
   leave_queue(id)
-  -- A job from the first release's gateway stays in that queue, which alone could rescue it there.
-  if field(id, 'size') then leave_first_queue(id) end
   redis.call('SADD', key('running'), id)
   emit(id)
 end
@@ -24,21 +22,10 @@ local function renew(id, claim)
   return true
 end
 
-local function is_abandoned(id)
-  if field(id, 'leased_to') == field(id, 'claim') then
-    return tonumber(field(id, 'lease_ends')) < now
-  end
-  -- The first release's workers take no lease here, so their heartbeats stand in.
-  local seen = redis.call('ZSCORE', key('workers-seen'), field(id, 'worker')) or 0
-  return math.max(seen, field(id, 'started')) < now - SILENCE_MS
-end
-
 -- Puts the jobs of silent workers back in the queue, or fails those that have had their attempts.
 local function reclaim(most_attempts, lost)
   for _, id in ipairs(redis.call('SMEMBERS', key('running'))) do
-    if field(id, 'state') ~= RUNNING then
-      redis.call('SREM', key('running'), id)
-    elseif is_abandoned(id) then
+    if tonumber(field(id, 'lease_ends') or 0) < now then
       redis.call('SREM', key('running'), id)
       redis.call('HDEL', job(id), 'progress')
       local is_spent = tonumber(field(id, 'attempts')) >= tonumber(most_attempts)
@@ -47,28 +34,10 @@ local function reclaim(most_attempts, lost)
   end
 end
 
-local function first_waiting(order)
-  while true do
-    local id = redis.call('ZRANGE', key(order), 0, 0)[1]
-    if not id or field(id, 'state') == QUEUED then return id end
-    redis.call('ZREM', key(order), id)
-  end
-end
-
-local function has_first_release_worker()
-  for _, name in ipairs(redis.call('ZRANGEBYSCORE', key('workers-seen'), now - SILENCE_MS, '+inf')) do
-    if redis.call('EXISTS', key('takes-jobs:' .. name)) == 0 then return true end
-  end
-end
-
 local function next_job()
-  local oldest, smallest = first_waiting('queued'), first_waiting('by-size')
+  local oldest = redis.call('ZRANGE', key('queued'), 0, 0)[1]
+  local smallest = redis.call('ZRANGE', key('by-size'), 0, 0)[1]
   if not oldest then return nil end
-  -- The first release's gateway gives its jobs no size, so they go in their turn. Its workers, if
-  -- there are any, will start them whoever else has.
-  if not field(oldest, 'size') and has_first_release_worker() then
-    return smallest and field(smallest, 'size') and smallest or nil
-  end
   local may_pass = smallest ~= oldest and redis.call('ZSCORE', key('by-size'), oldest)
   if may_pass and redis.call('INCR', key('passed-over')) <= MOST_PASSES then return smallest end
   redis.call('DEL', key('passed-over'))
@@ -88,7 +57,7 @@ function ops.take(claim, worker, lease_ms, most_attempts, lost)
     if not id then return {'idle', redis.call('GET', key('last-event')) or '0-0'} end
     redis.call('HINCRBY', job(id), 'attempts', 1)
     redis.call('HSET', job(id), 'claim', claim, 'worker', worker, 'started', now,
-               'leased_to', claim, 'lease_ms', lease_ms, 'lease_ends', now + lease_ms)
+               'lease_ms', lease_ms, 'lease_ends', now + lease_ms)
     start_running(id)
   end
   local input = key('input:' .. id)

@@ -11,6 +11,7 @@ from typing import Any
 
 from redis import exceptions
 from redis.asyncio import BlockingConnectionPool, Redis
+from tenacity import RetryCallState, retry, wait_fixed
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 
@@ -52,7 +53,7 @@ class Connection:
     def __init__(self, url: str, namespace: str, read_timeout: float) -> None:
         if not re.fullmatch(r"[\w.-]{1,64}", namespace):
             raise InputError("the namespace must be 1 to 64 letters, digits, dots and dashes")
-        self.url, self.prefix = url, f"{namespace}:{FORMAT_VERSION}:"
+        self._url, self.prefix = url, f"{namespace}:{FORMAT_VERSION}:"
         self.read_timeout = read_timeout
         self._closing: set[asyncio.Task[None]] = set()
         try:
@@ -106,7 +107,7 @@ class Connection:
 
     def _open(self) -> Any:
         pool = BlockingConnectionPool.from_url(
-            self.url,
+            self._url,
             socket_timeout=self.read_timeout,
             socket_connect_timeout=min(2, self.read_timeout),
             socket_read_size=1 << 20,
@@ -127,25 +128,29 @@ async def connect(
 ) -> AsyncIterator[Connection]:
     """Waits a moment for a Redis that is starting, and as long as it takes for one that loads."""
     connection = Connection(url, namespace, read_timeout)
-    deadline = time.monotonic() + STARTING_SECONDS
     try:
-        while True:
-            with connection.redis() as redis:
-                try:
-                    info = await redis.info()
-                    await redis.ping()
-                    break
-                except exceptions.BusyLoadingError:
-                    pass
-                except (exceptions.ConnectionError, exceptions.TimeoutError) as error:
-                    refused = isinstance(error, exceptions.AuthenticationError)
-                    if refused or time.monotonic() > deadline:
-                        raise
-            await asyncio.sleep(0.1)
+        with redis_faults():
+            info = await _server_info(connection)
         _check_server(info)
         yield connection
     finally:
         await connection.close()
+
+
+def _is_worth_waiting_for(state: RetryCallState) -> bool:
+    error = state.outcome.exception() if state.outcome else None
+    if isinstance(error, exceptions.BusyLoadingError):
+        return True
+    is_unreached = isinstance(error, exceptions.ConnectionError | exceptions.TimeoutError)
+    is_early = time.monotonic() - state.start_time < STARTING_SECONDS
+    return is_unreached and is_early and not isinstance(error, exceptions.AuthenticationError)
+
+
+@retry(retry=_is_worth_waiting_for, wait=wait_fixed(0.1))
+async def _server_info(connection: Connection) -> Mapping[str, Any]:
+    info: Mapping[str, Any] = await connection._redis.info()
+    await connection._redis.ping()  # Unlike INFO, this is refused while the data loads.
+    return info
 
 
 def _check_server(info: Mapping[str, Any]) -> None:

@@ -7,7 +7,7 @@
 --
 --   job:<id>          hash    the fields in SHOWN, and header (JobHeader), digest, request,
 --                             job_ms, result_ms, record_ms, size, claim (the last attempt's),
---                             and that attempt's lease: leased_to, lease_ms, lease_ends
+--                             and that attempt's lease: lease_ms, lease_ends
 --   input:<id>        list    VoteColumns; deleted when the job ends
 --   result:<id>       list    a Summary, then ResultColumns
 --   staged:<claim>    list    ResultColumns on their way to becoming a result
@@ -18,7 +18,6 @@
 --   by-size           zset    waiting jobs, by their class of size
 --   passed-over       string  how many jobs in a row have gone ahead of the one waiting longest
 --   running           set     jobs that a worker has taken
---   unsent            zset    waiting jobs that are not in the first release's queue
 --   uploads           zset    uploads under way, by when they count as abandoned
 --   held              hash    bytes of input by job or upload; the field "total" is their sum
 --   reserved          hash    bytes kept free for each large result to come
@@ -26,8 +25,6 @@
 --   last-event        string  the newest event's id, which outlives trimming
 --   workers           hash    Worker messages by name
 --   workers-seen      zset    worker names, by their last heartbeat
---   takes-jobs:<name> string  marks a worker that calls `take`, which the first release's do not
---   queue:*                   the first release's queue, which is pydocket's
 
 local prefix, operation = ARGV[1], ARGV[2]
 local clock = redis.call('TIME')
@@ -83,21 +80,12 @@ end
 local function leave_queue(id)
   redis.call('ZREM', key('queued'), id)
   redis.call('ZREM', key('by-size'), id)
-  redis.call('ZREM', key('unsent'), id)
-end
-
-local function leave_first_queue(id)
-  local run = key('queue:runs:' .. id)
-  local message = redis.call('HGET', run, 'stream_id')
-  if message then redis.call('XDEL', key('queue:stream'), message) end
-  redis.call('UNLINK', run)
 end
 
 local function join_queue(id)
   redis.call('HSET', job(id), 'state', QUEUED)
   redis.call('ZADD', key('queued'), now, id)
   redis.call('ZADD', key('by-size'), field(id, 'size') or 0, id)
-  redis.call('ZADD', key('unsent'), now, id)
   emit(id)
 end
 
@@ -108,7 +96,6 @@ local function conclude(id, state, failure, summary)
   if failure then redis.call('HSET', job(id), 'failure', failure) end
   release(id)
   leave_queue(id)
-  leave_first_queue(id)
   redis.call('SREM', key('running'), id)
   redis.call('HDEL', key('reserved'), id)
   local ends = now + field(id, 'record_ms')
@@ -124,13 +111,7 @@ local function has_room(bytes)
   local info = redis.call('INFO', 'memory')
   local most = tonumber(string.match(info, '\nmaxmemory:(%d+)') or 0)
   if most == 0 then return true end
-  for _, id in ipairs(redis.call('HKEYS', key('reserved'))) do
-    if is_open(id) then
-      bytes = bytes + redis.call('HGET', key('reserved'), id)
-    else  -- The first release ends jobs without giving their room back.
-      redis.call('HDEL', key('reserved'), id)
-    end
-  end
+  for _, reserved in ipairs(redis.call('HVALS', key('reserved'))) do bytes = bytes + reserved end
   return tonumber(string.match(info, 'used_memory:(%d+)')) + bytes <= 0.75 * most
 end
 
@@ -152,26 +133,28 @@ function ops.abandon(id)
   if redis.call('ZSCORE', key('uploads'), id) then release(id) end
 end
 
-function ops.find_request(request, digest)
+-- `digests` has, with spaces between, each that this content may have been stored under.
+function ops.find_request(request, digests)
   local id = request ~= '' and redis.call('GET', key('request:' .. request))
   local known = id and field(id, 'digest')
   if not known then return {'new'} end
-  -- A request whose result has expired runs again. An empty digest asks before the content is in.
+  local is_same = string.find(' ' .. digests .. ' ', ' ' .. known .. ' ', 1, true)
+  -- A request whose result has expired runs again. With no digests, the content is not yet in.
   local is_gone = field(id, 'state') == SUCCEEDED and redis.call('EXISTS', key('result:' .. id)) == 0
-  if is_gone and (digest == '' or digest == known) then return {'new'} end
-  return {known == digest and 'repeated' or 'conflict', shown(id)}
+  if is_gone and (digests == '' or is_same) then return {'new'} end
+  return {is_same and 'repeated' or 'conflict', shown(id)}
 end
 
 -- Stages the last chunk and makes the job; the remaining arguments are its fields.
-function ops.create(id, index, chunk, coming, reserve, most_held, upload_ms, request, digest, ...)
-  local earlier = ops.find_request(request, digest)
+function ops.create(id, index, chunk, coming, reserve, most_held, upload_ms, request, digests, ...)
+  local earlier = ops.find_request(request, digests)
   if earlier[1] ~= 'new' then return earlier end
   local staged = ops.stage(id, index, #chunk, coming, reserve, most_held, upload_ms)
   if staged[1] ~= 'ok' then return staged end
   redis.call('RPUSH', key('input:' .. id), chunk)
   redis.call('PERSIST', key('input:' .. id))
   redis.call('ZREM', key('uploads'), id)
-  redis.call('HSET', job(id), 'created', now, 'request', request, 'digest', digest, ...)
+  redis.call('HSET', job(id), 'created', now, 'request', request, ...)
   if reserve ~= '0' then redis.call('HSET', key('reserved'), id, reserve) end
   if request ~= '' then redis.call('SET', key('request:' .. request), id) end
   redis.call('ZADD', key('jobs'), 0, id)

@@ -21,7 +21,6 @@ LARGEST_REPLY_BYTES = 2 << 20
 
 @dataclass(frozen=True)
 class Sweep:
-    unsent: list[str]
     expired: list[str]
     queued: int
     oldest_seconds: float
@@ -85,7 +84,7 @@ class Jobs:
 
     async def sweep(self, limits: Limits) -> Sweep:
         message = f"no worker took the job within {limits.queue_seconds:g} s; start a worker"
-        unsent, expired, queued, oldest, running, workers, held = await self._connection.call(
+        expired, queued, oldest, running, workers, held = await self._connection.call(
             "sweep",
             milliseconds(limits.queue_seconds),
             Failure(reason="QUEUE_TIMEOUT", message=message).SerializeToString(),
@@ -93,8 +92,8 @@ class Jobs:
             limits.max_events,
             *WHEN_WORKERS_DIE,
         )
-        unsent, expired = ([job_id.decode() for job_id in ids] for ids in (unsent, expired))
-        return Sweep(unsent, expired, queued, oldest / 1000, running, workers, held)
+        ids = [job_id.decode() for job_id in expired]
+        return Sweep(ids, queued, oldest / 1000, running, workers, held)
 
 
 def _found(job_id: str, fields: list[bytes]) -> Job:

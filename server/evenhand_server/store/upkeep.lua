@@ -1,15 +1,13 @@
--- Who is alive, and what has had its time. Follows attempts.lua, and ends the script.
+-- Worker heartbeats, and expiry. Follows attempts.lua, and ends the script.
 
 function ops.heartbeat(name, worker)
   redis.call('HSET', key('workers'), name, worker)
   redis.call('ZADD', key('workers-seen'), now, name)
-  redis.call('SET', key('takes-jobs:' .. name), 1, 'PX', 10 * SILENCE_MS)
 end
 
 function ops.retire(name)
   redis.call('HDEL', key('workers'), name)
   redis.call('ZREM', key('workers-seen'), name)
-  redis.call('UNLINK', key('takes-jobs:' .. name))
 end
 
 function ops.workers()
@@ -21,11 +19,9 @@ local function due(name, before)
   return redis.call('ZRANGEBYSCORE', key(name), '-inf', before, 'LIMIT', 0, 2000)
 end
 
--- Clears out what has had its time. Returns the jobs to offer to the first release's workers,
--- those that waited too long, and a census.
+-- Deletes what has expired. Returns the jobs that waited too long, and the figures for the metrics.
 function ops.sweep(queue_ms, failure, event_ms, most_events, most_attempts, lost)
   reclaim(most_attempts, lost)
-  first_waiting('by-size')
   for _, id in ipairs(due('uploads', now)) do release(id) end
   for _, name in ipairs(due('workers-seen', now - SILENCE_MS)) do ops.retire(name) end
   for _, id in ipairs(due('expiry', now)) do
@@ -33,14 +29,11 @@ function ops.sweep(queue_ms, failure, event_ms, most_events, most_attempts, lost
     redis.call('ZREM', key('jobs'), id)
   end
   local expired = due('queued', now - queue_ms)
-  for _, id in ipairs(expired) do
-    if is_open(id) then conclude(id, FAILED, failure) else leave_queue(id) end
-  end
+  for _, id in ipairs(expired) do conclude(id, FAILED, failure) end
   redis.call('XTRIM', key('events'), 'MINID', math.max(0, now - event_ms))
   redis.call('XTRIM', key('events'), 'MAXLEN', most_events)
   local oldest = redis.call('ZRANGE', key('queued'), 0, 0, 'WITHSCORES')[2]
-  local unsent = has_first_release_worker() and due('unsent', now) or {}
-  return {unsent, expired, redis.call('ZCARD', key('queued')),
+  return {expired, redis.call('ZCARD', key('queued')),
           oldest and now - oldest or 0, redis.call('SCARD', key('running')),
           redis.call('ZCARD', key('workers-seen')),
           tonumber(redis.call('HGET', key('held'), 'total') or 0)}

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import secrets
 import time
+from collections.abc import Iterable
 from contextlib import suppress
 from copy import copy
 from typing import Any
@@ -50,33 +51,50 @@ class Upload:
             self._appending = asyncio.create_task(append)
 
     async def create(
-        self, last_chunk: bytes, header: JobHeader, digest: str, votes: int
+        self,
+        last_chunk: bytes,
+        header: JobHeader,
+        digest: str,
+        older_digests: Iterable[str],
+        votes: int,
     ) -> tuple[Job, bool]:
-        """The job, and whether it is new. `header` has the task's defaults filled in."""
+        """The job, and whether it is new. `header` has the task's defaults filled in.
+
+        A job that has this request id is this same job if it has any of the digests.
+        """
         await self._appended()
-        if self._repeat:
-            reply = await self._connection.call("find_request", self._request, digest)
-        else:
-            limits = self._limits
-            record = Job(
-                id=self._id,
-                kind=self._kind.name,
-                submitter=self._submitter,
-                request_id=header.request_id,
-                labels=header.labels,
-                votes=votes,
-            )
-            reply = await self._connection.call(
-                "create",
-                *(self._id, self._staged, last_chunk),
-                *self._room_for(last_chunk, 0),
-                *(self._request, digest),
-                *("record", record.SerializeToString(), "header", header.SerializeToString()),
-                *("size", size_class(self._kind, self._fit, header.catalog)),
-                *("job_ms", milliseconds(header.time_limit_seconds or limits.job_seconds)),
-                *("result_ms", milliseconds(limits.result_seconds)),
-                *("record_ms", milliseconds(max(limits.job_record_seconds, limits.result_seconds))),
-            )
+        limits = self._limits
+        record = Job(
+            id=self._id,
+            kind=self._kind.name,
+            submitter=self._submitter,
+            request_id=header.request_id,
+            labels=header.labels,
+            votes=votes,
+        )
+        chunk: tuple[str | bytes | int, ...] = (
+            ()
+            if self._repeat
+            else (self._id, self._staged, last_chunk, *self._room_for(last_chunk, 0))
+        )
+        fields: tuple[str | bytes | int, ...] = (
+            *("digest", digest),
+            *("record", record.SerializeToString(), "header", header.SerializeToString()),
+            *("size", size_class(self._kind, self._fit, header.catalog)),
+            *("job_ms", milliseconds(header.time_limit_seconds or limits.job_seconds)),
+            *("result_ms", milliseconds(limits.result_seconds)),
+            *("record_ms", milliseconds(max(limits.job_record_seconds, limits.result_seconds))),
+        )
+
+        async def find_or_create(*digests: str) -> Any:
+            request = self._request, " ".join(digests)
+            if self._repeat:
+                return await self._connection.call("find_request", *request)
+            return await self._connection.call("create", *chunk, *request, *fields)
+
+        reply = await find_or_create(digest)
+        if reply[0] == b"conflict":
+            reply = await find_or_create(*older_digests)
         self._check(reply)
         if created := reply[0] == b"created":
             self._staged = 0

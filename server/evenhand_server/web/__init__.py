@@ -1,1 +1,1 @@
-"""Read-only pages over HTTP. The client draws them, with the templates of its reports."""
+"""Read-only pages over HTTP. They are drawn with the templates of the reports."""

@@ -2,9 +2,8 @@
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Protocol
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -16,42 +15,21 @@ from starlette.routing import Route
 
 from evenhand._core.errors import EvenhandError, InputError, NotFoundError
 from evenhand._core.protocol import CHANGES
-from evenhand.v1.boards_pb2 import Board, BoardEvent
-from evenhand.v1.jobs_pb2 import Job, Worker
-from evenhand.v1.results_pb2 import FitSummary
+from evenhand.v1.boards_pb2 import Board
 from evenhand_server.boards import history
 from evenhand_server.boards.service import Boards, described
 from evenhand_server.gateway.board_keeper import BoardKeeper, keeper_or_refusal
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.store.jobs import Jobs
+from evenhand_server.web import pages
 from evenhand_server.web.access import refusal, safety_headers
 
 MOST_JOBS, MOST_EVENTS = 100, 200
 
 
-class Pages(Protocol):
-    """The client's `ServicePages`, which the server may not import."""
-
-    def policy(self) -> str: ...
-    def problem(self, title: str, message: str, version: str) -> str: ...
-    def boards(self, boards: Sequence[Board], version: str) -> str: ...
-    def jobs(self, jobs: Sequence[Job], workers: Sequence[Worker], version: str) -> str: ...
-    def board(
-        self, board: Board, fitted: tuple[BoardEvent, FitSummary] | None, failure: str, version: str
-    ) -> str: ...
-    def ratings(
-        self, board: Board, results: Sequence[BoardEvent], models: Sequence[str], version: str
-    ) -> str: ...
-    def decisions(self, board: Board, events: Sequence[BoardEvent], version: str) -> str: ...
-    def decision(self, board: Board, event: BoardEvent, version: str) -> str: ...
-    def changes(self, board: Board, events: Sequence[BoardEvent], version: str) -> str: ...
-
-
 class Site:
-    def __init__(
-        self, pages: Pages, listener: Listener, jobs: Jobs, keeper: BoardKeeper | None
-    ) -> None:
-        self._pages, self._listener, self._jobs, self._keeper = pages, listener, jobs, keeper
+    def __init__(self, listener: Listener, jobs: Jobs, keeper: BoardKeeper | None) -> None:
+        self._listener, self._jobs, self._keeper = listener, jobs, keeper
 
     def app(self) -> Starlette:
         of_boards = {
@@ -74,25 +52,25 @@ class Site:
 
     async def _guard(self, request: Request, answer: RequestResponseEndpoint) -> Response:
         response = refusal(self._listener, request.headers) or await answer(request)
-        response.headers.update(safety_headers(self._pages.policy()))
+        response.headers.update(safety_headers(pages.policy()))
         return response
 
     async def _problem(self, _: Request, error: Exception) -> Response:
         is_absent = isinstance(error, HTTPException | NotFoundError | InputError)
         message = f"{error}." if isinstance(error, EvenhandError) else "There is no such page."
         title = "Not found" if is_absent else "Not available"
-        html = self._pages.problem(title, message[0].upper() + message[1:], _version(message))
+        html = pages.problem_page(title, message[0].upper() + message[1:], _version(message))
         return HTMLResponse(html, 404 if is_absent else 503)
 
     async def _list_boards(self, request: Request) -> Response:
         keeper = keeper_or_refusal(self._keeper)
         census = await keeper.in_thread(keeper.boards.census)
-        draw = partial(self._pages.boards, list(map(described, census)))
+        draw = partial(pages.boards_page, list(map(described, census)))
         return await _unless_current(request, [(each.id, each.last_event) for each in census], draw)
 
     async def _list_jobs(self, request: Request) -> Response:
         (jobs, _), workers = await self._jobs.page("", MOST_JOBS), await self._jobs.workers()
-        draw = partial(self._pages.jobs, jobs, workers)
+        draw = partial(pages.jobs_page, jobs, workers)
         return await _unless_current(request, [jobs, workers], draw)
 
     async def _of_board(
@@ -113,27 +91,27 @@ class Site:
             each.failure.message for each in failures if each.revision == board.revision
         )
         fitted = boards.fits.newest(board.name)
-        return self._pages.board(
+        return pages.report_page(
             board, (fitted.change, fitted.summary) if fitted else None, failure, version
         )
 
     def _ratings(self, boards: Boards, board: Board, request: Request, version: str) -> str:
         results = history.newest(boards.database, board.name, ["result"], MOST_EVENTS)
-        return self._pages.ratings(board, results, request.query_params.getlist("model"), version)
+        return pages.ratings_page(board, results, request.query_params.getlist("model"), version)
 
     def _decisions(self, boards: Boards, board: Board, _: Request, version: str) -> str:
         events = history.newest(boards.database, board.name, ["decision"], MOST_EVENTS)
-        return self._pages.decisions(board, events, version)
+        return pages.decisions_page(board, events, version)
 
     def _decision(self, boards: Boards, board: Board, request: Request, version: str) -> str:
         event = history.event_at(boards.database, board.name, request.path_params["cursor"])
         if event is None or event.kind != "decision":
             raise NotFoundError("the board has no such decision")
-        return self._pages.decision(board, event, version)
+        return pages.decision_page(board, event, version)
 
     def _changes(self, boards: Boards, board: Board, _: Request, version: str) -> str:
         events = history.newest(boards.database, board.name, CHANGES, MOST_EVENTS)
-        return self._pages.changes(board, events, version)
+        return pages.changes_page(board, events, version)
 
 
 def _version(state: object) -> str:

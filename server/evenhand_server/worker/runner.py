@@ -9,11 +9,12 @@ from contextlib import suppress
 from typing import TypeVar
 
 import torch
+from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_fixed
 
-from evenhand._core import versions
 from evenhand._core.columns import contents_of
 from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
 from evenhand._core.resolving import resolve
+from evenhand._core.versions import bare, check_understood
 from evenhand._core.wire import Columns, from_chunk, join, to_chunks
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Failure, Progress, Worker
@@ -57,7 +58,11 @@ class Runner:
                 failure = _failure(error)
                 unexpected = failure.reason == "INTERNAL"
                 log.error("Failed: %s", failure.message, exc_info=unexpected, extra=about)
-                outcome = "failed" if await _patiently(lambda: attempt.fail(failure)) else "stopped"
+                outcome = (
+                    "failed"
+                    if await _until_redis_answers(lambda: attempt.fail(failure))
+                    else "stopped"
+                )
             if outcome != "succeeded":
                 # The next job's clock must not run while this one's solver winds down.
                 await asyncio.get_running_loop().run_in_executor(self._solver, self._free_memory)
@@ -88,7 +93,7 @@ class Runner:
             finally:
                 monitor.stopped = True
                 solving.cancel()
-            won = await _patiently(lambda: attempt.succeed(summary, chunks))
+            won = await _until_redis_answers(lambda: attempt.succeed(summary, chunks))
         return "succeeded" if won else "stopped"
 
     def _solve(self, assignment: Assignment, monitor: Monitor) -> tuple[bytes, list[bytes]]:
@@ -96,18 +101,17 @@ class Runner:
             while assignment.chunks:  # Each is let go once it is read.
                 monitor.report("reading")
                 chunk = VoteColumns.FromString(assignment.chunks.pop(0))
-                versions.check_all_known(chunk, "worker")
+                check_understood(chunk, "worker")
                 yield from_chunk(chunk)
 
         header = assignment.header
-        task = versions.unwrapped(header.task, "worker")
-        versions.check_all_known(header, "worker")
+        check_understood(header, "worker")
         columns = join(decoded())
         if len(columns.get("outcome", ())) != header.catalog.vote_count:
             message = "Redis lost part of the job's votes; set its maxmemory-policy to noeviction"
             raise JobFailedError(message, "INPUT_LOST")
-        # An older gateway has not filled in the defaults of the options that it lacks.
-        task = resolve(task, header.catalog, contents_of(columns))
+        # A job that was stored before an upgrade lacks the defaults of the newer options.
+        task = resolve(bare(header.task), header.catalog, contents_of(columns))
         summary, columns = analyse(task, header.catalog, columns, self._device, monitor)
         columns = {} if header.summary_only else columns
         chunks = [chunk.SerializeToString() for chunk in to_chunks(ResultColumns, columns)]
@@ -115,20 +119,16 @@ class Runner:
 
 
 async def _next_job(attempt: Attempt, stop: asyncio.Event) -> Assignment | None:
-    """Waits for one, through any outage of Redis. None once `stop` is set."""
-    was_up = True
-    while not stop.is_set():
-        try:
-            if assignment := await attempt.take():
-                return assignment
-            was_up = True
+    """Waits a moment for one, and through any outage of Redis. None if there is none."""
+
+    async def take_or_wait() -> Assignment | None:
+        if stop.is_set():
+            return None
+        if not (assignment := await attempt.take()):
             await attempt.wait_for_work()
-        except ServiceError as error:
-            if was_up:
-                log.warning("%s", error)
-            was_up = False
-            await asyncio.sleep(RETRY_SECONDS)
-    return None
+        return assignment
+
+    return await _until_redis_answers(take_or_wait, ServiceError)
 
 
 async def _supervise(
@@ -155,12 +155,23 @@ async def _supervise(
                 raise StoppedError
 
 
-async def _patiently(action: Callable[[], Awaitable[T]]) -> T:
-    """Repeat until Redis is back."""
-    while True:
-        with suppress(UnavailableError):
-            return await action()
-        await asyncio.sleep(RETRY_SECONDS)
+async def _until_redis_answers(
+    action: Callable[[], Awaitable[T]], fault: type[ServiceError] = UnavailableError
+) -> T:
+    """Repeats `action` for as long as it raises `fault`, and logs the first."""
+
+    def log_the_first(state: RetryCallState) -> None:
+        if state.attempt_number == 1 and state.outcome:
+            log.warning("%s", state.outcome.exception())
+
+    async for trying in AsyncRetrying(
+        retry=retry_if_exception_type(fault),
+        wait=wait_fixed(RETRY_SECONDS),
+        before_sleep=log_the_first,
+    ):
+        with trying:
+            answer = await action()
+    return answer
 
 
 def _failure(error: Exception) -> Failure:

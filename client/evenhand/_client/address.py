@@ -1,10 +1,9 @@
-"""How to reach a gateway, the same for both clients."""
+"""How to reach a gateway: its address, its token, TLS, and the channel's options."""
 
 import os
 import re
 from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import grpc
 
@@ -14,8 +13,6 @@ from evenhand._core.protocol import check_token
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 OPTIONS = [
-    # The first release's gateway sends a summary whole, which can pass the default of 4 MiB.
-    ("grpc.max_receive_message_length", 512 << 20),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
     # Pings find a gateway that vanished without closing its connections.
@@ -28,6 +25,8 @@ OPTIONS = [
 
 
 class Target:
+    """A gateway. Each argument that is not given comes from its EVENHAND_* variable."""
+
     def __init__(
         self, address: str | None, token: str | None, tls: bool, ca_file: str | PathLike[str] | None
     ) -> None:
@@ -45,7 +44,7 @@ class Target:
         except OSError as error:
             raise InputError(f"the CA file {ca_file} cannot be read: {error.strerror}") from None
         self.credentials = grpc.ssl_channel_credentials(roots) if tls or ca_file else None
-        self.options: list[tuple[str, Any]] = list(OPTIONS)
+        self.options: list[tuple[str, str | int]] = [*OPTIONS]
         # Or the certificate would be checked against the whole list, as if that were one name.
         if first := re.match(r"ipv[46]:([^,]+),", self.address):
             self.options.append(("grpc.default_authority", first[1]))

@@ -1,8 +1,4 @@
-"""Finds the faults in votes that the first release overlooked, such as a judge that changed.
-
-The server warns of what is found here. The client looks too, so that it sends the judges' columns
-only where they would show something, and most jobs still run on any release.
-"""
+"""Finds faults in who judged whom: a judge that changed, other judges, or people among them."""
 
 import re
 from collections.abc import Sequence
@@ -69,14 +65,6 @@ def pooled_people(
         return []
     voted = np.unique(columns["judge"][_counted(columns)])
     return [] if is_person[voted].all() else [judges[n] for n in voted if is_person[n]]
-
-
-def has_heavy_abstentions(columns: Columns) -> bool:
-    """Whether counting rows could understate the share of abstentions by weight."""
-    if "weight" not in columns:
-        return False
-    weight, abstained = columns["weight"], np.isnan(columns["outcome"])
-    return bool(weight[abstained].max(initial=0) > weight[~abstained].min(initial=np.inf))
 
 
 def _counted(columns: Columns) -> NDArray[Any]:

@@ -1,8 +1,6 @@
-"""Turns gRPC failures into Evenhand's errors, and decides which are worth another try."""
+"""Turns gRPC failures into Evenhand's errors."""
 
-import random
 import re
-import time
 from typing import Any
 
 import grpc
@@ -10,7 +8,6 @@ from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
 from evenhand._core import versions
-from evenhand._core.deadline import Deadline
 from evenhand._core.errors import (
     EvenhandError,
     InputError,
@@ -19,9 +16,6 @@ from evenhand._core.errors import (
     ServiceError,
     UnavailableError,
 )
-
-# A wrong address should fail fast; only a gateway that has answered before earns patience.
-FIRST_CONTACT_SECONDS = 2.0
 
 _TYPES: dict[grpc.StatusCode, type[EvenhandError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InputError,
@@ -44,7 +38,8 @@ _BROKEN = {
 def translate(failure: Any, address: str) -> EvenhandError:
     """The error that a failed call to the gateway at `address` stands for."""
     code, details = failure.code(), failure.details() or ""
-    if details == versions.FIRST_GATEWAYS_REFUSAL:
+    # This client always sends a task, so a gateway that finds none does not know its form.
+    if details.startswith("task is missing"):
         return versions.upgrade_needed("gateway")
     if reason := _reason(failure):
         return _TYPES.get(code, ServiceError)(details, reason)
@@ -82,38 +77,3 @@ def _reason(failure: Any) -> str | None:
         return None
     info = error_details_pb2.ErrorInfo()
     return str(info.reason) if status and any(p.Unpack(info) for p in status.details) else None
-
-
-class Patience:
-    """A client's policy for outages. Every RPC is safe to repeat."""
-
-    def __init__(self, address: str, retry_for: float) -> None:
-        self.address, self.retry_for, self.has_answered = address, retry_for, False
-
-    def outage(self, deadline: Deadline | None = None) -> "Outage":
-        return Outage(self, deadline or Deadline())
-
-
-class Outage:
-    """The failures of one call, since it last heard from the gateway."""
-
-    def __init__(self, patience: Patience, deadline: Deadline) -> None:
-        self._patience, self._deadline = patience, deadline
-        self._since: float | None = None
-
-    def is_over(self) -> None:
-        self._patience.has_answered, self._since = True, None
-
-    def pause_after(self, failure: grpc.RpcError) -> float:
-        """How long to wait before trying again; raises when that is no use."""
-        patience, now = self._patience, time.monotonic()
-        error = translate(failure, patience.address)
-        patience.has_answered |= error.reason != UnavailableError.default_reason
-        self._since = self._since or now
-        allowed = min(
-            patience.retry_for, float("inf") if patience.has_answered else FIRST_CONTACT_SECONDS
-        )
-        left = min(self._since + allowed - now, self._deadline.left())
-        if not isinstance(error, UnavailableError) or left <= 0:
-            raise error from None
-        return min(left, random.uniform(0.05, min(1.0, 0.1 + (now - self._since) / 2)))

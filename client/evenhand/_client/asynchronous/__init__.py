@@ -1,0 +1,1 @@
+"""The client for asyncio. `make stubs` makes the blocking one from it."""

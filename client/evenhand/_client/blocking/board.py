@@ -1,0 +1,226 @@
+# Generated from asynchronous/board.py by `make stubs`. Do not edit.
+"""A handle on a board, the same through a gateway and on a database."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf.message import Message
+
+from evenhand._client.blocking.transport import Transport
+from evenhand._client.board_messages import (
+    Labels,
+    Names,
+    added_batch,
+    as_list,
+    entry,
+    exported_votes,
+    model_name,
+)
+from evenhand._client.rpcs import Response
+from evenhand._core.checks import check_choice
+from evenhand._core.deadline import Deadline
+from evenhand._core.errors import InputError
+from evenhand._core.options import FitOptions, declared
+from evenhand._core.protocol import check_board_name
+from evenhand._core.wire import build, upload_messages
+from evenhand._model.comparisons import Comparisons
+from evenhand._model.decisions import Decision
+from evenhand._model.results import FitResult
+from evenhand._model.settings import plain_options, settings_message
+from evenhand.v1 import board_service_pb2 as pb
+from evenhand.v1 import boards_pb2
+from evenhand.v1.boards_pb2 import Batch, BatchHeader, BoardEvent
+from evenhand.v1.results_pb2 import FitSummary
+from evenhand.v1.tasks_pb2 import FitTask
+
+_UNANSWERED = "the board had not answered after {}; it may still do what was asked"
+
+
+def list_boards(transport: Transport, timeout: float | None) -> list[boards_pb2.Board]:
+    with (deadline := Deadline(timeout)).during(_UNANSWERED):
+        answer = transport.call(pb.ListBoardsRequest(), pb.ListBoardsResponse, deadline)
+    return list(answer.boards)
+
+
+class Board:
+    """A leaderboard that lasts, from a client's `board` or from `open_board`.
+
+    `add` and `set` create it. Until then, other methods raise `NotFoundError`. `labels` are free
+    text that the history keeps, such as a commit. After `timeout` seconds a call raises
+    `JobTimeoutError`, and one that needs a fit raises `JobFailedError` if that fails.
+    """
+
+    def __init__(self, name: str, transport: Transport) -> None:
+        check_board_name(name)
+        self.name, self._transport = name, transport
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.name}>"
+
+    def add(
+        self,
+        votes: Comparisons,
+        *,
+        request_id: str | None = None,
+        labels: Labels = None,
+        timeout: float | None = None,
+    ) -> Batch:
+        """Adds the votes as one batch, all or nothing, and returns that batch.
+
+        The same `request_id` and votes return the same batch, for as long as the board lasts.
+        Raises `InputError` if the votes do not suit the board, or the id was used for others.
+        """
+        if not isinstance(votes, Comparisons):
+            raise InputError("votes must be a Comparisons; use evenhand.read for a file or table")
+        given = votes._set
+        if "length" in given.unusable:
+            raise InputError(given.unusable["length"])
+        header = BatchHeader(
+            entry=entry(self.name, labels, request_id),
+            catalog=given.catalog,
+            judges_are_guessed=given.judges_are_guessed,
+        )
+        columns = given.wire_columns()
+        with (deadline := Deadline(timeout)).during(_UNANSWERED):
+            answer = self._transport.upload(
+                lambda: upload_messages(pb.AddBatchRequest, header, columns),
+                pb.AddBatchResponse,
+                deadline,
+            )
+        return added_batch(answer)
+
+    def result(
+        self,
+        *,
+        baseline: str | int | None = None,
+        revision: int | None = None,
+        timeout: float | None = None,
+    ) -> FitResult:
+        """The fit of all that was acknowledged so far, or of an earlier `revision`.
+
+        It waits for a refit if one is due, and has no per-vote arrays. `baseline` takes the place
+        of the board's.
+        """
+        request = build(
+            pb.ReadBoardResultRequest,
+            board=self.name,
+            baseline=model_name(baseline),
+            revision=revision,
+        )
+        pieces = self._download(request, pb.ReadBoardResultResponse, timeout)
+        return FitResult(FitSummary.FromString(b"".join(each.summary_piece for each in pieces)), {})
+
+    def gate(
+        self,
+        candidate: str | int,
+        *,
+        baseline: str | int | None = None,
+        at_least: float = 0.5,
+        allow: Names = (),
+        anytime: bool = True,
+        by_category: bool | None = None,
+        category_at_least: float | None = None,
+        labels: Labels = None,
+        timeout: float | None = None,
+    ) -> Decision:
+        """As `evenhand.gate`, on all that was acknowledged so far. The history keeps the decision.
+
+        `baseline` and `by_category` default to the board's settings.
+        """
+        request = build(
+            pb.GateBoardRequest,
+            entry=entry(self.name, labels),
+            candidate=model_name(candidate),
+            baseline=model_name(baseline),
+            allow=as_list(allow),
+            at_least=at_least,
+            anytime=anytime,
+            by_category=by_category,
+            category_at_least=category_at_least,
+        )
+        return Decision((self._call(request, pb.GateBoardResponse, timeout)).event.decision)
+
+    def history(
+        self, *, kinds: Names = (), models: Names = (), timeout: float | None = None
+    ) -> list[BoardEvent]:
+        """Its events of these `kinds`, oldest first. With `models`, results hold only theirs."""
+        request = build(
+            pb.ReadBoardHistoryRequest,
+            board=self.name,
+            kinds=as_list(kinds),
+            models=as_list(models),
+        )
+        responses = self._download(request, pb.ReadBoardHistoryResponse, timeout)
+        return [response.event for response in responses]
+
+    def set(
+        self, *, labels: Labels = None, timeout: float | None = None, **options: Any
+    ) -> BoardEvent:
+        """Changes these options of `Fit`, and returns the change. None resets one."""
+        for name in options:
+            check_choice("the setting", name, list(declared(FitOptions)))
+        settings = settings_message(FitTask, plain_options(FitOptions, options))
+        reset = options.keys() - {field.name for field, _ in settings.ListFields()}
+        request = pb.SetBoardRequest(entry=entry(self.name, labels), settings=settings, reset=reset)
+        return (self._call(request, pb.SetBoardResponse, timeout)).event
+
+    def pin(self, *, labels: Labels = None, timeout: float | None = None) -> BoardEvent:
+        """Keeps every score as it is now. Later votes place only the models that are new."""
+        request = pb.PinBoardRequest(entry=entry(self.name, labels))
+        return (self._call(request, pb.PinBoardResponse, timeout)).event
+
+    def unpin(self, *, labels: Labels = None, timeout: float | None = None) -> BoardEvent:
+        """Goes back to fitting all the models from all the votes."""
+        request = pb.UnpinBoardRequest(entry=entry(self.name, labels))
+        return (self._call(request, pb.UnpinBoardResponse, timeout)).event
+
+    def retract(
+        self, batch: int | str, *, labels: Labels = None, timeout: float | None = None
+    ) -> BoardEvent:
+        """Takes out the batch with this number or request id. It stays in the history."""
+        which = {"added_as" if isinstance(batch, str) else "number": batch}
+        request = build(pb.RetractBatchRequest, entry=entry(self.name, labels), **which)
+        return (self._call(request, pb.RetractBatchResponse, timeout)).event
+
+    def export(
+        self, *, revision: int | None = None, batch: int | None = None, timeout: float | None = None
+    ) -> Comparisons:
+        """The votes on the board now, or at a `revision`; or those of any one `batch`."""
+        if revision is not None and batch is not None:
+            raise InputError("revision and batch do not go together; give one")
+        request = build(pb.ExportBoardRequest, board=self.name, revision=revision, batch=batch)
+        return exported_votes(self._download(request, pb.ExportBoardResponse, timeout))
+
+    def status(self, *, timeout: float | None = None) -> boards_pb2.Board:
+        """Its size, revision and settings."""
+        request = pb.GetBoardRequest(board=self.name)
+        return (self._call(request, pb.GetBoardResponse, timeout)).board
+
+    def delete(self, *, timeout: float | None = None) -> None:
+        """Deletes it for good, with its votes and its history."""
+        self._call(pb.DeleteBoardRequest(board=self.name), pb.DeleteBoardResponse, timeout)
+
+    def watch(self, *, after: str | None = None, kinds: Names = ()) -> Iterator[BoardEvent]:
+        """Events after a cursor, from `BEGINNING`, or from now on. It reconnects by itself.
+
+        By default the `kinds` are the results, the failed refits and the decisions.
+        """
+        request = build(pb.WatchBoardRequest, board=self.name, after=after, kinds=as_list(kinds))
+        responses = self._transport.watch(request, pb.WatchBoardResponse)
+
+        def events() -> Iterator[BoardEvent]:
+            for response in responses:
+                if response.HasField("event"):
+                    yield response.event
+
+        return events()
+
+    def _call(self, request: Message, response: type[Response], timeout: float | None) -> Response:
+        with (deadline := Deadline(timeout)).during(_UNANSWERED):
+            return self._transport.call(request, response, deadline)
+
+    def _download(
+        self, request: Message, response: type[Response], timeout: float | None
+    ) -> list[Response]:
+        with (deadline := Deadline(timeout)).during(_UNANSWERED):
+            return self._transport.download(request, response, deadline)

@@ -1,0 +1,72 @@
+"""Builds parts of the requests about boards, and reads their responses."""
+
+import logging
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+
+from evenhand._core.errors import InputError
+from evenhand._core.joining import join_sets
+from evenhand._core.text import quoted
+from evenhand._core.versions import PROTOCOL
+from evenhand._core.vote_set import VoteSet
+from evenhand._core.wire import Columns, build, from_chunk, join
+from evenhand._model.comparisons import Comparisons
+from evenhand.v1 import board_service_pb2 as pb
+from evenhand.v1 import boards_pb2
+from evenhand.v1.boards_pb2 import BatchHeader, Entry
+
+log = logging.getLogger("evenhand")
+Labels = Mapping[str, str] | None
+Names = Iterable[str] | str
+
+
+def entry(board: str, labels: Labels, request_id: str | None = None) -> Entry:
+    """What a write says of itself. It always has a request id, so sending it again does no harm."""
+    if request_id == "":
+        raise InputError("request_id is empty; give one, or leave it out")
+    request_id = str(uuid.uuid4()) if request_id is None else request_id
+    return build(Entry, board=board, request_id=request_id, labels=labels, protocol=PROTOCOL)
+
+
+def as_list(names: Names) -> list[str]:
+    return [names] if isinstance(names, str) else list(map(str, names))
+
+
+def model_name(model: str | int | None) -> str | None:
+    if model == "":  # As from a variable that is not set, which must not mean the default.
+        raise InputError("a model's name is empty; name it, or leave it out")
+    return None if model is None else str(model)
+
+
+def added_batch(response: pb.AddBatchResponse) -> boards_pb2.Batch:
+    """The batch, with a line in the log if it added nothing or looks like a mistake."""
+    batch = response.event.batch
+    if response.retracted:
+        log.warning(
+            "Batch %d was added as %s and then retracted, so it stays out; to put it back, use "
+            "another request id",
+            batch.number,
+            quoted(batch.request_id),
+        )
+    elif response.repeated:
+        log.info("Batch %d was already on the board, so nothing was added", batch.number)
+    elif batch.same_as:
+        log.warning(
+            "Batch %d has the very same votes as batch %d; retract it if that is a mistake",
+            batch.number,
+            batch.same_as,
+        )
+    return batch
+
+
+def exported_votes(responses: Sequence[pb.ExportBoardResponse]) -> Comparisons:
+    batches: list[tuple[BatchHeader, list[Columns]]] = []
+    for response in responses:
+        if response.HasField("header"):
+            batches.append((response.header, []))
+        batches[-1][1].append(from_chunk(response.votes))
+    sets = [
+        VoteSet.from_wire(header.catalog, join(chunks), header.judges_are_guessed)
+        for header, chunks in batches
+    ]
+    return Comparisons._of(join_sets(sets)) if sets else Comparisons([], [], [])

@@ -1,0 +1,68 @@
+"""Builds the requests about jobs, and reads their responses."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from evenhand._core.checks import check_choice
+from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
+from evenhand._core.protocol import JobState
+from evenhand._core.versions import versioned
+from evenhand._core.wire import build, from_chunk, join, upload_messages
+from evenhand._model.results import view
+from evenhand._model.tasks import Task, check_is_task
+from evenhand.v1 import service_pb2 as pb
+from evenhand.v1.jobs_pb2 import Job, JobHeader
+from evenhand.v1.results_pb2 import Summary
+
+States = Iterable[JobState | str]
+
+
+def submission(
+    task: Task[Any],
+    request_id: str | None,
+    labels: Mapping[str, str] | None,
+    time_limit: float | None,
+) -> Callable[[], Iterator[pb.SubmitJobRequest]]:
+    """A task's upload. It always has a request id, so sending it again makes no second job."""
+    check_is_task(task)
+    message, catalog, columns = task._payload()
+    header = build(
+        JobHeader,
+        request_id=request_id or str(uuid.uuid4()),
+        labels=labels,
+        task=versioned(message),
+        catalog=catalog,
+        time_limit_seconds=time_limit,
+    )
+    return lambda: upload_messages(pb.SubmitJobRequest, header, columns)
+
+
+def has_succeeded(job: Job) -> bool:
+    """False while the job may still succeed. Raises if it never will."""
+    if job.state == JobState.FAILED.value:
+        raise JobFailedError(f"job {job.id} failed: {job.failure.message}", job.failure.reason)
+    if job.state == JobState.CANCELLED.value:
+        raise JobCancelledError(f"job {job.id} was cancelled")
+    return job.state == JobState.SUCCEEDED.value
+
+
+def result_of(parts: Sequence[pb.ReadResultResponse]) -> Any:
+    """The result that the parts make up: a summary, whole or in pieces, and then columns."""
+    pieces = b"".join(part.summary_piece for part in parts)
+    summary = Summary.FromString(pieces) if pieces else parts[0].summary
+    return view(summary, join(from_chunk(part.columns) for part in parts))
+
+
+def checked_id(job_id: str) -> str:
+    if not isinstance(job_id, str):
+        raise InputError(f"a job's id is text, such as job.id, and not {type(job_id).__name__}")
+    return build(pb.GetJobRequest, job_id=job_id).job_id
+
+
+def job_filter(labels: Mapping[str, str] | None, states: States) -> pb.JobFilter:
+    states = [states] if isinstance(states, str | JobState) else states
+    names = [str(state).upper() for state in states]
+    for name in names:
+        check_choice("the state", name, list(JobState.__members__))
+    return build(pb.JobFilter, labels=labels, states=[JobState[name].value for name in names])
