@@ -12,9 +12,9 @@ import torch
 
 from benchmarks.common import ROOT
 from evenhand_server.stats import length_debiased_fit
-from evenhand_server.stats.fit import fit
-from evenhand_server.stats.uncertainty import find_intervals
-from evenhand_server.stats.votes import Votes
+from evenhand_server.stats.intervals.uncertainty import find_intervals
+from evenhand_server.stats.model.votes import Votes
+from evenhand_server.stats.solve.fit import fit
 
 RIDGE = 1e-4
 

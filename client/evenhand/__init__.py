@@ -4,6 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from evenhand._api.comparisons import Comparisons
+    from evenhand._api.decisions import Decision
+    from evenhand._api.gate import gate
+    from evenhand._api.losses import Losses, losses
+    from evenhand._api.reading import read
+    from evenhand._api.reporting import write_report
+    from evenhand._api.results import ArbitrationResult, AuditResult, FitResult
+    from evenhand._api.tasks import Arbitrate, Audit, Fit
+    from evenhand._api.verdicts import Ballot, Verdict
     from evenhand._client.asynchronous.board import AsyncBoard
     from evenhand._client.asynchronous.client import AsyncClient
     from evenhand._client.asynchronous.job import AsyncJob
@@ -23,19 +32,10 @@ if TYPE_CHECKING:
         ServiceError,
         UnavailableError,
     )
-    from evenhand._core.protocol import BEGINNING, JobState
+    from evenhand._core.wire.protocol import BEGINNING, JobState
     from evenhand._embedded import open_board, run_local
-    from evenhand._judges.judge import Judge
-    from evenhand._judges.panel import Panel
-    from evenhand._model.comparisons import Comparisons
-    from evenhand._model.decisions import Decision
-    from evenhand._model.gate import gate
-    from evenhand._model.losses import Losses, losses
-    from evenhand._model.reading import read
-    from evenhand._model.reporting import write_report
-    from evenhand._model.results import ArbitrationResult, AuditResult, FitResult
-    from evenhand._model.tasks import Arbitrate, Audit, Fit
-    from evenhand._model.verdicts import Ballot, Verdict
+    from evenhand._judges.judging import Panel
+    from evenhand._judges.panel.judge import Judge
 
 __all__ = [
     "BEGINNING",
@@ -89,19 +89,19 @@ _MODULES = {
     "_client.blocking.job": ["Job"],
     "_client.status": ["Event", "JobStatus"],
     "_core.errors": [name for name in __all__ if name.endswith("Error")],
-    "_core.protocol": ["BEGINNING", "JobState"],
+    "_core.wire.protocol": ["BEGINNING", "JobState"],
     "_embedded": ["open_board", "run_local"],
-    "_judges.judge": ["Judge"],
-    "_judges.panel": ["Panel"],
-    "_model.comparisons": ["Comparisons"],
-    "_model.decisions": ["Decision"],
-    "_model.gate": ["gate"],
-    "_model.losses": ["Losses", "losses"],
-    "_model.reading": ["read"],
-    "_model.reporting": ["write_report"],
-    "_model.results": ["ArbitrationResult", "AuditResult", "FitResult"],
-    "_model.tasks": ["Arbitrate", "Audit", "Fit"],
-    "_model.verdicts": ["Ballot", "Verdict"],
+    "_judges.panel.judge": ["Judge"],
+    "_judges.judging": ["Panel"],
+    "_api.comparisons": ["Comparisons"],
+    "_api.decisions": ["Decision"],
+    "_api.gate": ["gate"],
+    "_api.losses": ["Losses", "losses"],
+    "_api.reading": ["read"],
+    "_api.reporting": ["write_report"],
+    "_api.results": ["ArbitrationResult", "AuditResult", "FitResult"],
+    "_api.tasks": ["Arbitrate", "Audit", "Fit"],
+    "_api.verdicts": ["Ballot", "Verdict"],
 }
 
 if not TYPE_CHECKING:  # Hidden, or a type checker would accept any misspelt name.

@@ -12,10 +12,10 @@ from evenhand._core.extras import needs_extra
 if TYPE_CHECKING:
     from google.protobuf.message import Message
 
+    from evenhand._api.tasks import R_co, Task
     from evenhand._client.blocking.board import Board
     from evenhand._client.blocking.transport import Upload
     from evenhand._client.rpcs import Response, Watched, WatchRequest
-    from evenhand._model.tasks import R_co, Task
 
 
 def run_local(
@@ -28,8 +28,8 @@ def run_local(
 
     `on_progress` is called with each stage and the share of it that is done.
     """
-    from evenhand._model.results import view
-    from evenhand._model.tasks import check_is_task
+    from evenhand._api.results import view
+    from evenhand._api.tasks import check_is_task
 
     check_is_task(task)
     with needs_extra("worker", "running locally", " (or use a server)"):
@@ -48,7 +48,7 @@ def open_board(name: str, database: str | PathLike[str] | None = None) -> Board:
     the user's data folder that `evenhand serve` uses too.
     """
     from evenhand._client.blocking.board import Board
-    from evenhand._core.protocol import check_board_name
+    from evenhand._core.wire.protocol import check_board_name
 
     check_board_name(name)  # Before a database is made for it.
     return Board(name, LocalTransport(database))

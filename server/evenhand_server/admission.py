@@ -3,7 +3,12 @@
 from collections import Counter
 
 from evenhand._core.checks import check_range
-from evenhand._core.columns import (
+from evenhand._core.errors import InputError
+from evenhand._core.tasks.kinds import AUDIT, kind_of
+from evenhand._core.tasks.pins import pin_of
+from evenhand._core.tasks.resolving import controls_in, families_in, given, resolve
+from evenhand._core.text import quoted
+from evenhand._core.votes.columns import (
     ALL_MECHANICAL,
     NAME_TABLES,
     PROMPT_NAMES,
@@ -15,14 +20,9 @@ from evenhand._core.columns import (
     row_from_zero,
     total_weight,
 )
-from evenhand._core.controls import FEATURE, features_in, terms_of
-from evenhand._core.errors import InputError
-from evenhand._core.families import families_of
-from evenhand._core.kinds import AUDIT, kind_of
-from evenhand._core.pins import pin_of
-from evenhand._core.resolving import controls_in, families_in, given, resolve
-from evenhand._core.text import quoted
-from evenhand._core.wire import Columns
+from evenhand._core.votes.controls import FEATURE, features_in, terms_of
+from evenhand._core.votes.families import families_of
+from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Task

@@ -9,9 +9,9 @@ from itertools import combinations
 import numpy as np
 from google.protobuf.message import Message
 
-from evenhand._core.columns import NAME_TABLES, PROMPT_NAMES
-from evenhand._core.controls import FEATURE, STYLE_COLUMNS
-from evenhand._core.wire import Columns
+from evenhand._core.votes.columns import NAME_TABLES, PROMPT_NAMES
+from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS
+from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
 

@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 import evenhand as eh
-from evenhand._files import json_lines
+from evenhand._files.sources import json_lines
 from tests.cluster import evenhand
 from tests.files.test_native_formats import raw_rate
 from tests.files.test_reading import read

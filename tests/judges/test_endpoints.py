@@ -6,9 +6,9 @@ import json
 import pytest
 
 import evenhand as eh
-from evenhand._judges import endpoints, failures
-from evenhand._judges.failures import classify
-from evenhand._judges.verdicts import read_verdict
+from evenhand._judges.prompt.verdicts import read_verdict
+from evenhand._judges.transport import endpoints, failures
+from evenhand._judges.transport.failures import classify
 from tests.judges.endpoint import A, completion
 
 QUOTA = "You exceeded your current quota"

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from evenhand._judges import lanes
+from evenhand._judges.run import pacing
 from tests.cluster import ROOT, evenhand
 from tests.judges.endpoint import A, answers, completion, graded, prefers_good, prefers_longer
 
@@ -95,7 +95,7 @@ def test_the_cap_counts_hidden_reasoning(endpoint):
 
 
 def test_the_cap_counts_each_attempt_that_times_out(endpoint, monkeypatch):
-    monkeypatch.setattr(lanes, "FIRST_PAUSE", 0.01)
+    monkeypatch.setattr(pacing, "FIRST_PAUSE", 0.01)
     endpoint.respond = lambda _: time.sleep(0 if len(endpoint.requests) % 2 == 0 else 2) or A
     options = {"timeout": 1, "concurrency": 1, "parameters": {"max_tokens": 7}}
     judge = endpoint.judge(price={"input": 0, "output": 1e6 / 7}, **options)
@@ -215,7 +215,7 @@ def test_many_refusals_in_a_row_stop_a_judge_that_has_answered(endpoint, caplog)
 
 
 def test_a_rate_limited_judge_waits_slows_and_goes_on(endpoint, monkeypatch, caplog):
-    monkeypatch.setattr(lanes, "FIRST_PAUSE", 0.02)
+    monkeypatch.setattr(pacing, "FIRST_PAUSE", 0.02)
     limited = threading.Semaphore(12)
     endpoint.send_retry_after = False
     endpoint.respond = lambda r: (
@@ -227,7 +227,7 @@ def test_a_rate_limited_judge_waits_slows_and_goes_on(endpoint, monkeypatch, cap
 
 
 def test_a_rate_limit_that_never_lifts_ends_the_run(endpoint, monkeypatch):
-    monkeypatch.setattr(lanes, "RATE_LIMIT_PATIENCE", 0.3)
+    monkeypatch.setattr(pacing, "RATE_LIMIT_PATIENCE", 0.3)
     endpoint.respond = lambda _: (429, {})
     with pytest.raises(eh.ServiceError, match="rate limit outlasts"):
         eh.Panel([endpoint.judge(retries=0)]).judge(answers())

@@ -7,7 +7,7 @@ from itertools import cycle
 import pytest
 
 import evenhand as eh
-from evenhand._judges.truncation import cut_short
+from evenhand._judges.prompt.truncation import cut_short
 from tests.judges.endpoint import A, completion
 from tests.judges.texts import KINDS
 from tests.tools import missing

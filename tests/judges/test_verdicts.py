@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from evenhand._judges.verdicts import Reading, Reply, read_verdict
+from evenhand._judges.prompt.verdicts import Reading, Reply, read_verdict
 from tests.judges.endpoint import A, B
 
 WRAPPINGS = [

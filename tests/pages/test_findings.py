@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from evenhand._report.comparing import comparer
-from evenhand._report.sheets import finding
+from evenhand._render.pages.comparing import comparer
+from evenhand._render.tables.results import finding
 from tests.simulation import duel, meetings, stacked
 
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import evenhand as eh
-from evenhand._core.boundary import anytime_critical
+from evenhand._core.gate.boundary import anytime_critical
 from tests.sdk.test_fit_cases import fit, record, warned
 from tests.simulation import by_category, duel, stacked
 from tests.unfair import UNFAIR

@@ -10,12 +10,12 @@ from typer.testing import CliRunner
 
 import evenhand as eh
 from evenhand._cli import app
-from evenhand._core.objections import MOST_EXACT_MODELS
+from evenhand._core.gate.objections import MOST_EXACT_MODELS
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.analysis.devices import device_for_job
 from evenhand_server.limits import Limits
-from evenhand_server.stats.design import MOST_DENSE_MODELS
+from evenhand_server.stats.model.design import MOST_DENSE_MODELS
 from tests.graphs import on_graph
 
 MODELS = 6000
@@ -67,7 +67,7 @@ def swept_in_a_category(models, directly):
     [(30, False, True), (30, False, False), (30, True, True), (MODELS, False, False)],
 )
 def test_a_sweep_too_costly_to_profile_never_passes(models, is_pinned, directly, monkeypatch):
-    monkeypatch.setattr("evenhand_server.stats.intervals.BUDGET", 0)
+    monkeypatch.setattr("evenhand_server.stats.intervals.bounds.BUDGET", 0)
     task = eh.Fit(swept_in_a_category(models, directly), baseline=0, by_category=True)
     if is_pinned:
         earlier = eh.Comparisons([2] * 100, [0] * 100, [0, 1] * 50, category=["safety"] * 100)

@@ -11,8 +11,8 @@ import torch
 from google.protobuf.json_format import MessageToDict
 
 import evenhand as eh
-from evenhand._core.kinds import KINDS
-from evenhand._core.options import declared
+from evenhand._core.tasks.kinds import KINDS
+from evenhand._core.tasks.options import declared
 from evenhand.v1 import results_pb2, tasks_pb2
 from tests.cluster import ROOT, evenhand
 from tests.simulation import FAMILIES, simulate

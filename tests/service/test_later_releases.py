@@ -6,8 +6,8 @@ import grpc
 import pytest
 
 import evenhand as eh
-from evenhand._core.versions import PROTOCOL, check_understood
-from evenhand._model.results import view
+from evenhand._api.results import view
+from evenhand._core.wire.versions import PROTOCOL, check_understood
 from evenhand.v1 import board_service_pb2, results_pb2, tasks_pb2
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JobHeader

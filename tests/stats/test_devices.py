@@ -6,19 +6,20 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from evenhand_server.stats import covariance, length_debiased_fit
-from evenhand_server.stats.anchoring import anchor
-from evenhand_server.stats.arbitration import arbitrate
-from evenhand_server.stats.audit import Overlap
-from evenhand_server.stats.ballots import gather_ballots
-from evenhand_server.stats.covariance import estimate_covariance
-from evenhand_server.stats.fit import fit
-from evenhand_server.stats.intervals import Intervals
+from evenhand_server.stats import length_debiased_fit
+from evenhand_server.stats.intervals import covariance
+from evenhand_server.stats.intervals.bounds import Intervals
+from evenhand_server.stats.intervals.covariance import estimate_covariance
+from evenhand_server.stats.intervals.rates import debiased_probabilities, win_rates
+from evenhand_server.stats.intervals.sparse_intervals import SparseIntervals
+from evenhand_server.stats.intervals.uncertainty import find_intervals
+from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.monitor import Monitor
-from evenhand_server.stats.rates import debiased_probabilities, win_rates
-from evenhand_server.stats.sparse_intervals import SparseIntervals
-from evenhand_server.stats.uncertainty import find_intervals
-from evenhand_server.stats.votes import Votes
+from evenhand_server.stats.panel.anchoring import anchor
+from evenhand_server.stats.panel.arbitration import arbitrate
+from evenhand_server.stats.panel.audit import Overlap
+from evenhand_server.stats.panel.ballots import gather_ballots
+from evenhand_server.stats.solve.fit import fit
 from tests.simulation import arrays
 
 

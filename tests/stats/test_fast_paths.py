@@ -8,18 +8,18 @@ import pytest
 import torch
 from scipy import stats
 
-from evenhand_server.stats import clusters, design
-from evenhand_server.stats.bootstrap import replicates, replicates_in_batches
-from evenhand_server.stats.covariance import estimate_covariance
-from evenhand_server.stats.fit import fit
-from evenhand_server.stats.graph import connections_in_table
-from evenhand_server.stats.intervals import Intervals
-from evenhand_server.stats.local_profile import LocalProfile
-from evenhand_server.stats.profile import Profile
-from evenhand_server.stats.ranks import ranges_by_overlap, ranks
-from evenhand_server.stats.rates import win_rates
-from evenhand_server.stats.student import t_critical
-from evenhand_server.stats.votes import Votes
+from evenhand_server.stats.intervals.bootstrap import replicates, replicates_in_batches
+from evenhand_server.stats.intervals.bounds import Intervals
+from evenhand_server.stats.intervals.covariance import estimate_covariance
+from evenhand_server.stats.intervals.local_profile import LocalProfile
+from evenhand_server.stats.intervals.profile import Profile
+from evenhand_server.stats.intervals.ranks import ranges_by_overlap, ranks
+from evenhand_server.stats.intervals.rates import win_rates
+from evenhand_server.stats.intervals.student import t_critical
+from evenhand_server.stats.model import clusters, design
+from evenhand_server.stats.model.graph import connections_in_table
+from evenhand_server.stats.model.votes import Votes
+from evenhand_server.stats.solve.fit import fit
 from tests.simulation import arrays, sigmoid
 
 

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import torch
 
-from evenhand_server.stats import design, local_variances, sparse_system
-from evenhand_server.stats.covariance import estimate_covariance
-from evenhand_server.stats.fit import fit
-from evenhand_server.stats.intervals import Intervals
-from evenhand_server.stats.sparse_intervals import SparseIntervals
-from evenhand_server.stats.sparse_sandwich import SparseSandwich
-from evenhand_server.stats.votes import Votes
+from evenhand_server.stats.intervals import local_variances
+from evenhand_server.stats.intervals.bounds import Intervals
+from evenhand_server.stats.intervals.covariance import estimate_covariance
+from evenhand_server.stats.intervals.sparse_intervals import SparseIntervals
+from evenhand_server.stats.intervals.sparse_sandwich import SparseSandwich
+from evenhand_server.stats.model import design, sparse_system
+from evenhand_server.stats.model.votes import Votes
+from evenhand_server.stats.solve.fit import fit
 from tests.graphs import GRAPHS, on_graph
 
 MODELS, BASELINE, CANDIDATE = 700, 0, 5
@@ -103,7 +104,7 @@ def test_a_candidate_that_never_lost_has_its_profile_bound(monkeypatch):
     y[a == CANDIDATE], y[b == CANDIDATE] = 1, 0
     sparse, dense = both_ways(monkeypatch, columns)
     intervals = Intervals(dense, estimate_covariance(dense))
-    monkeypatch.setattr("evenhand_server.stats.intervals.BUDGET", math.inf)
+    monkeypatch.setattr("evenhand_server.stats.intervals.bounds.BUDGET", math.inf)
     expected = float(intervals.against(BASELINE)[0].low[CANDIDATE])
     assert sparse_intervals(sparse)[0].against(BASELINE)[0].low[CANDIDATE] == pytest.approx(
         expected, abs=1e-4

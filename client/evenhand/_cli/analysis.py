@@ -15,7 +15,7 @@ from evenhand._cli.options import (
     Report,
     VoteFiles,
 )
-from evenhand._core.options import ArbitrateOptions, AuditOptions, FitOptions
+from evenhand._core.tasks.options import ArbitrateOptions, AuditOptions, FitOptions
 from evenhand._core.text import counted
 
 
@@ -50,8 +50,8 @@ def audit(
     job: JobFlags,
 ) -> None:
     """Measure each judge's self-preference, biases and reliability."""
+    from evenhand._api.tasks import Audit
     from evenhand._cli import running
-    from evenhand._model.tasks import Audit
 
     running.check_output(report, [*source.files, options.families])
     result = running.run(Audit(source.read(), **vars(options)), gateway, job)
@@ -76,9 +76,9 @@ def arbitrate(
     import json
     from dataclasses import asdict
 
+    from evenhand._api.tasks import Arbitrate
     from evenhand._cli import running
-    from evenhand._files.writing import check_votes_path
-    from evenhand._model.tasks import Arbitrate
+    from evenhand._files.write.vote_files import check_votes_path
 
     running.check_output(output, source.files)
     if output:

@@ -28,7 +28,7 @@ from evenhand._cli.options import (
 from evenhand._cli.repeats import NoFlagDropped
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError
-from evenhand._core.options import FitOptions
+from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import counted, printable, quoted
 
 app = typer.Typer(no_args_is_help=True, help="Keep leaderboards that last, and add votes to them.")
@@ -154,8 +154,8 @@ def history(
 ) -> None:
     """List the batches, changes, results and decisions, oldest first."""
     from evenhand._cli.listings import print_listing
-    from evenhand._core.json_form import to_json
-    from evenhand._report.board_sheets import history_sheet, places_sheet
+    from evenhand._core.wire.json_form import to_json
+    from evenhand._render.tables.board_tables import history_table, places_table
 
     if model and kind:
         raise InputError("--model lists only results, so it does not take --kind")
@@ -165,7 +165,7 @@ def history(
     for absent in sorted({*(model or ())} - placed):
         raise InputError(f"no result of the board has a rating for {quoted(absent)}")
     document = {"events": [json.loads(to_json(event)) for event in events]}
-    print_listing(document, (places_sheet if model else history_sheet)(events), style)
+    print_listing(document, (places_table if model else history_table)(events), style)
 
 
 @command()
@@ -179,8 +179,8 @@ def watch(
     place: Place,
 ) -> None:
     """Follow new results and decisions, a line each, until Ctrl-C."""
-    from evenhand._core.json_form import to_json
-    from evenhand._report.board_sheets import detail
+    from evenhand._core.wire.json_form import to_json
+    from evenhand._render.tables.board_tables import detail
 
     if name not in [board.name for board in place.boards()]:
         say(f"There is no board {quoted(name)} yet; waiting for it")
@@ -203,7 +203,7 @@ def set_options(
     place: Place,
 ) -> None:
     """Change how the board is fitted, and create it if need be. With no option, print that."""
-    from evenhand._report.settings import settings_phrase
+    from evenhand._render.tables.settings import settings_phrase
 
     given = {
         key: value
@@ -280,7 +280,7 @@ def export(
 ) -> None:
     """Give back the votes."""
     from evenhand._cli.running import print_csv
-    from evenhand._files.writing import check_votes_path
+    from evenhand._files.write.vote_files import check_votes_path
 
     if output:
         check_votes_path(output)
@@ -298,12 +298,12 @@ def export(
 def list_boards(*, style: FormatFlag = Format.TABLE, place: Place) -> None:
     """List the boards."""
     from evenhand._cli.listings import print_listing
-    from evenhand._core.json_form import to_json
-    from evenhand._report.board_sheets import boards_sheet
+    from evenhand._core.wire.json_form import to_json
+    from evenhand._render.tables.board_tables import boards_table
 
     boards = place.boards()
     document = {"boards": [json.loads(to_json(board)) for board in boards]}
-    print_listing(document, boards_sheet(boards), style)
+    print_listing(document, boards_table(boards), style)
 
 
 @command()

@@ -11,7 +11,7 @@ from evenhand._cli.console import ExitCode, say
 from evenhand._cli.groups import with_groups
 from evenhand._cli.options import Gateway, JobFlags, Report, VoteFiles, words
 from evenhand._core.errors import InputError
-from evenhand._core.options import FitOptions
+from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import printable
 
 if TYPE_CHECKING:
@@ -65,11 +65,11 @@ def gate(
 
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
+    from evenhand._api.settings import plain_options
     from evenhand._cli import running
     from evenhand._core.checks import check_name
-    from evenhand._core.gate import Rules
-    from evenhand._core.objections import MOST_EXACT_MODELS
-    from evenhand._model.settings import plain_options
+    from evenhand._core.gate.objections import MOST_EXACT_MODELS
+    from evenhand._core.gate.rules import Rules
 
     running.check_output(report, [*source.files, options.families, options.pin])
     pin = plain_options(FitOptions, {"pin": options.pin})["pin"]
@@ -102,11 +102,11 @@ def gate(
 
 
 def print_decision(decision: "GateDecision", style: GateFormat) -> None:
+    from evenhand._api.tables import decision_columns
     from evenhand._cli.running import print_csv
-    from evenhand._core.json_form import to_json
-    from evenhand._model.tables import decision_columns
-    from evenhand._report import decisions
-    from evenhand._report.terminal import console_for, print_sheet
+    from evenhand._core.wire.json_form import to_json
+    from evenhand._render.tables import decisions
+    from evenhand._render.terminal import console_for, print_table
 
     match style:
         case GateFormat.JSON:
@@ -121,5 +121,5 @@ def print_decision(decision: "GateDecision", style: GateFormat) -> None:
             print("\n".join(map(printable, decisions.sentences(decision))))
             if decision.categories:
                 print()
-                print_sheet(console_for(), decisions.category_sheet(decision))
+                print_table(console_for(), decisions.category_table(decision))
     sys.stdout.flush()

@@ -11,7 +11,7 @@ from typing import Annotated, Any, get_args
 import typer
 
 from evenhand._cli.options import words
-from evenhand._core.options import Option
+from evenhand._core.tasks.options import Option
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:

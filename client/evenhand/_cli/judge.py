@@ -14,8 +14,8 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import counted
 
 if TYPE_CHECKING:
-    from evenhand._model.results import FitResult
-    from evenhand._model.tasks import Fit
+    from evenhand._api.results import FitResult
+    from evenhand._api.tasks import Fit
 
 
 @dataclass
@@ -84,12 +84,12 @@ def judge(
     from evenhand._cli.running import check_output
     from evenhand._core.decoding import decode
     from evenhand._embedded import run_local
-    from evenhand._files.sources import read_bytes
-    from evenhand._judges.deciding import decider_for, judge_all
-    from evenhand._judges.panel import Panel
-    from evenhand._judges.schedule import RunOptions
-    from evenhand._judges.tally import plan_sheet, tally_sheet
-    from evenhand._report.terminal import console_for, print_sheet
+    from evenhand._files.sources.opening import read_bytes
+    from evenhand._judges.judging import Panel
+    from evenhand._judges.plan.schedule import RunOptions
+    from evenhand._judges.plan.usage import plan_table, tally_table
+    from evenhand._judges.run.deciding import decider_for, judge_all
+    from evenhand._render.terminal import console_for, print_table
 
     def run_fit(task: "Fit") -> "FitResult":
         if not gateway.server:
@@ -114,7 +114,7 @@ def judge(
         tallies = session.agenda.tallies.values()
         if dry_run:
             session.agenda.dry_run()
-            print_sheet(console_for(), plan_sheet(tallies))
+            print_table(console_for(), plan_table(tallies))
             if decider:
                 say("That is the most; --until-decided stops sooner if it can.")
             return
@@ -124,7 +124,7 @@ def judge(
         except KeyboardInterrupt:
             say("Stopped. Every reply so far is in the cache; run the same command to go on.")
             raise
-    print_sheet(console_for(), tally_sheet(tallies))
+    print_table(console_for(), tally_table(tallies))
     written = f"Wrote {counted(len(votes), 'vote')} to {flags.output}"
     say(written if votes else "There are no votes to write")
     if any(tally.has_failed for tally in tallies):

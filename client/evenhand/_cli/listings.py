@@ -6,45 +6,45 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from evenhand._api.results import Result
 from evenhand._cli.console import say
 from evenhand._cli.options import Format
 from evenhand._cli.running import print_csv, print_result, print_warnings
 from evenhand._client.blocking.job import Job
 from evenhand._client.status import Event
 from evenhand._core.errors import NotFoundError
-from evenhand._core.json_form import to_json
-from evenhand._core.protocol import JobState
 from evenhand._core.text import printable
-from evenhand._model.results import Result
-from evenhand._report.job_sheets import job_row, jobs_sheet, workers_sheet
-from evenhand._report.sheet import Sheet
-from evenhand._report.sheets import headline
-from evenhand._report.terminal import console_for, print_sheet
+from evenhand._core.wire.json_form import to_json
+from evenhand._core.wire.protocol import JobState
+from evenhand._render.tables.job_tables import job_row, jobs_table, workers_table
+from evenhand._render.tables.results import headline
+from evenhand._render.tables.table import TextTable
+from evenhand._render.terminal import console_for, print_table
 from evenhand.v1 import jobs_pb2
 from evenhand.v1.service_pb2 import ListJobsResponse, ListWorkersResponse
 
 
-def print_listing(document: object, sheet: Sheet, style: Format) -> None:
-    """`document` is for JSON, and the sheet for the other two."""
+def print_listing(document: object, table: TextTable, style: Format) -> None:
+    """`document` is for JSON, and the table for the other two."""
     if style == Format.JSON:
         print(json.dumps(document, indent=2))
     elif style == Format.CSV:
-        names = enumerate(name.lower() for name in sheet.header)
-        print_csv({name: [row[index] for row in sheet.rows] for index, name in names})
+        names = enumerate(name.lower() for name in table.header)
+        print_csv({name: [row[index] for row in table.rows] for index, name in names})
     else:
-        print_sheet(console_for(), sheet)
+        print_table(console_for(), table)
 
 
-def _print(whole: Message, sheet: Sheet, style: Format) -> None:
-    print_listing(json.loads(to_json(whole)), sheet, style)
+def _print(whole: Message, table: TextTable, style: Format) -> None:
+    print_listing(json.loads(to_json(whole)), table, style)
 
 
 def print_jobs(jobs: Sequence[jobs_pb2.Job], style: Format) -> None:
-    _print(ListJobsResponse(jobs=jobs), jobs_sheet(jobs), style)
+    _print(ListJobsResponse(jobs=jobs), jobs_table(jobs), style)
 
 
 def print_workers(workers: Sequence[jobs_pb2.Worker], style: Format) -> None:
-    _print(ListWorkersResponse(workers=workers), workers_sheet(workers), style)
+    _print(ListWorkersResponse(workers=workers), workers_table(workers), style)
 
 
 def show_job(job: Job[Any], style: Format) -> None:
@@ -65,7 +65,7 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
             )
         )
     elif not result or style == Format.TABLE:
-        _print(job, jobs_sheet([job]), style)
+        _print(job, jobs_table([job]), style)
     if result and style != Format.JSON:
         if style == Format.TABLE:
             print()

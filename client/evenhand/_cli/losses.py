@@ -19,10 +19,10 @@ def losses(
     report: Report = None,
 ) -> None:
     """Show the prompts that a candidate loses most clearly, with the answers and the reasons."""
+    from evenhand._api.losses import losses as find_losses
     from evenhand._cli import running
-    from evenhand._model.losses import losses as find_losses
-    from evenhand._report.loss_cases import print_losses
-    from evenhand._report.terminal import console_for
+    from evenhand._render.loss_cases import print_losses
+    from evenhand._render.terminal import console_for
 
     running.check_output(report, source.files)
     found = find_losses(

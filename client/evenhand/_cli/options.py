@@ -12,8 +12,8 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 
 if TYPE_CHECKING:
+    from evenhand._api.comparisons import Comparisons
     from evenhand._client.blocking.client import Client
-    from evenhand._model.comparisons import Comparisons
 
 
 class Format(StrEnum):
@@ -83,7 +83,7 @@ class VoteFiles:
     ] = None
 
     def read(self, baseline: str | int | None = None) -> "Comparisons":
-        from evenhand._model.reading import read
+        from evenhand._api.reading import read
 
         name = None if baseline is None else str(baseline)
         votes = read(self.files, columns=self.mapped(), values=self.codes(), baseline=name)

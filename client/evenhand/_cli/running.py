@@ -9,22 +9,22 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from evenhand._api.results import Result
+from evenhand._api.tasks import Fit, R_co, Task
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, Gateway, JobFlags, VoteFiles, pairs
-from evenhand._core.columns import ALL_MECHANICAL, contents_of, has_lengths
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import EvenhandError, InputError
-from evenhand._core.options import FitOptions
-from evenhand._core.protocol import JobState
+from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import printable
+from evenhand._core.votes.columns import ALL_MECHANICAL, contents_of, has_lengths
+from evenhand._core.wire.protocol import JobState
 from evenhand._embedded import run_local
-from evenhand._files.destinations import check_destination
-from evenhand._files.frames import to_csv, to_frame
-from evenhand._files.naming import each_source
-from evenhand._model.results import Result
-from evenhand._model.tasks import Fit, R_co, Task
-from evenhand._report.sheets import warnings
-from evenhand._report.terminal import console_for, print_summary
+from evenhand._files.sources.naming import each_source
+from evenhand._files.write.destinations import check_destination
+from evenhand._files.write.frames import to_csv, to_frame
+from evenhand._render.tables.results import warnings
+from evenhand._render.terminal import console_for, print_summary
 from evenhand.v1.results_pb2 import GateDecision
 
 if TYPE_CHECKING:
@@ -144,7 +144,7 @@ def write_page(
     result: Any, report: Path | None, name: str, decision: GateDecision | None = None
 ) -> None:
     if report:
-        from evenhand._model.reporting import write_report
+        from evenhand._api.reporting import write_report
 
         write_report(result, report, name=name, decision=decision)
         say(f"Wrote the report to {report}")

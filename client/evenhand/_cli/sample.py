@@ -27,9 +27,9 @@ def sample(
     Give the votes and their answers. An earlier sheet among the files is carried on from.
     """
     from evenhand._cli.running import check_output
-    from evenhand._files.label_sheets import check_sheet_path, write_sheet
-    from evenhand._files.votes import open_tables, votes_in
-    from evenhand._judges.sampling import draw
+    from evenhand._files.votes.label_sheets import check_sheet_path, write_sheet
+    from evenhand._files.votes.reading import open_tables, votes_in
+    from evenhand._judges.label_sampling import draw
 
     check_output(output, source.files)
     check_sheet_path(output)
@@ -48,10 +48,10 @@ def sample(
 
 def _may_have_verdicts(path: Path) -> bool:
     """Only an empty file, or a sheet just as it was drawn, is sure to have none."""
-    from evenhand._files.headers import Headers
-    from evenhand._files.label_sheets import Row
-    from evenhand._files.sources import open_table
-    from evenhand._files.table import is_blank
+    from evenhand._files.cells.headers import Headers
+    from evenhand._files.cells.table import is_blank
+    from evenhand._files.sources.opening import open_table
+    from evenhand._files.votes.label_sheets import Row
 
     if not path.stat().st_size:
         return False

@@ -163,7 +163,7 @@ def watch(
 ) -> None:
     """Follow job events, a line each, until Ctrl-C."""
     from evenhand._cli.listings import event_line
-    from evenhand._core.json_form import to_json
+    from evenhand._core.wire.json_form import to_json
 
     with gateway.connect() as client:
         for event in client.watch(after=after, labels=pairs("--label", label), states=words(state)):

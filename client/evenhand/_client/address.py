@@ -9,7 +9,7 @@ import grpc
 
 from evenhand._core.addresses import is_local_destination
 from evenhand._core.errors import InputError
-from evenhand._core.protocol import check_token
+from evenhand._core.wire.protocol import check_token
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
 OPTIONS = [

@@ -4,13 +4,13 @@ import logging
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 
+from evenhand._api.comparisons import Comparisons
 from evenhand._core.errors import InputError
-from evenhand._core.joining import join_sets
 from evenhand._core.text import quoted
-from evenhand._core.versions import PROTOCOL
-from evenhand._core.vote_set import VoteSet
-from evenhand._core.wire import Columns, build, from_chunk, join
-from evenhand._model.comparisons import Comparisons
+from evenhand._core.votes.joining import join_sets
+from evenhand._core.votes.vote_set import VoteSet
+from evenhand._core.wire.chunks import Columns, build, from_chunk, join
+from evenhand._core.wire.versions import PROTOCOL
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1 import boards_pb2
 from evenhand.v1.boards_pb2 import BatchHeader, Entry

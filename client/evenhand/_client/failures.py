@@ -7,7 +7,6 @@ import grpc
 from google.rpc import error_details_pb2
 from grpc_status import rpc_status
 
-from evenhand._core import versions
 from evenhand._core.errors import (
     EvenhandError,
     InputError,
@@ -16,6 +15,7 @@ from evenhand._core.errors import (
     ServiceError,
     UnavailableError,
 )
+from evenhand._core.wire import versions
 
 _TYPES: dict[grpc.StatusCode, type[EvenhandError]] = {
     grpc.StatusCode.INVALID_ARGUMENT: InputError,

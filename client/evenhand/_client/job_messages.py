@@ -4,13 +4,13 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from evenhand._api.results import view
+from evenhand._api.tasks import Task, check_is_task
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
-from evenhand._core.protocol import JobState
-from evenhand._core.versions import versioned
-from evenhand._core.wire import build, from_chunk, join, upload_messages
-from evenhand._model.results import view
-from evenhand._model.tasks import Task, check_is_task
+from evenhand._core.wire.chunks import build, from_chunk, join, upload_messages
+from evenhand._core.wire.protocol import JobState
+from evenhand._core.wire.versions import versioned
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand.v1.results_pb2 import Summary

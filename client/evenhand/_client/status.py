@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from evenhand._core.protocol import JobState
+from evenhand._core.wire.protocol import JobState
 from evenhand.v1 import jobs_pb2
 from evenhand.v1.results_pb2 import ArbitrationSummary, AuditSummary, FitSummary
 

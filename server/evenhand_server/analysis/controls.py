@@ -7,9 +7,9 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from evenhand._core.controls import FEATURE, STYLES, terms_of
+from evenhand._core.votes.controls import FEATURE, STYLES, terms_of
 from evenhand_server.analysis.dataset import Dataset, Kin
-from evenhand_server.stats.controls import kinship, relative, tanh_length
+from evenhand_server.stats.model.controls import kinship, relative, tanh_length
 
 
 @dataclass(frozen=True)

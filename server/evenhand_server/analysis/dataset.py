@@ -10,7 +10,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from evenhand._core.columns import (
+from evenhand._core.votes.columns import (
     ALL_MECHANICAL,
     COLUMN_TYPES,
     PROMPT_NAMES,
@@ -19,12 +19,13 @@ from evenhand._core.columns import (
     contents_of,
     model_names,
 )
-from evenhand._core.families import families_of
-from evenhand._core.wire import Columns
+from evenhand._core.votes.families import families_of
+from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
-from evenhand_server.stats import balance, controls
+from evenhand_server.stats.model import controls
+from evenhand_server.stats.model.votes import Votes
+from evenhand_server.stats.panel import balance
 from evenhand_server.stats.tensors import ratio, renumber
-from evenhand_server.stats.votes import Votes
 
 UNNAMED_JUDGE = "judge"
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from evenhand._core.wire import Columns
+from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.results_pb2 import Summary

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from evenhand.v1.results_pb2 import DroppedControl, Effect, Estimate, Record
-from evenhand_server.stats.fit import Fitted
-from evenhand_server.stats.intervals import Interval
+from evenhand_server.stats.intervals.bounds import Interval
+from evenhand_server.stats.solve.fit import Fitted
 
 
 def estimates(interval: Interval) -> list[Estimate]:

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
-from evenhand._core.controls import FEATURE, STYLES
+from evenhand._core.votes.controls import FEATURE, STYLES
 from evenhand_server.analysis.dataset import Dataset
-from evenhand_server.stats.ballots import Ballots
+from evenhand_server.stats.panel.ballots import Ballots
 from evenhand_server.stats.tensors import sum_by
 
 

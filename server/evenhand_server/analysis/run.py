@@ -5,16 +5,16 @@ from typing import Any
 
 import torch
 
-from evenhand._core import kinds
-from evenhand._core.wire import Columns
+from evenhand._core.tasks import kinds
+from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.results_pb2 import Summary
 from evenhand.v1.tasks_pb2 import Task
-from evenhand_server.analysis.arbitration import run_arbitration
-from evenhand_server.analysis.audit import run_audit
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.devices import choose_device, device_for_job
-from evenhand_server.analysis.fit import run_fit
+from evenhand_server.analysis.fit.runner import run_fit
+from evenhand_server.analysis.panel.arbitration import run_arbitration
+from evenhand_server.analysis.panel.audit import run_audit
 from evenhand_server.stats.monitor import Monitor
 
 # For each kind of task: from its options and the votes to its summary and its long columns.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand._core.errors import InputError
-from evenhand._core.versions import check_understood
-from evenhand._core.wire import Columns, from_chunk, join, to_message
+from evenhand._core.wire.chunks import Columns, from_chunk, join, to_message
+from evenhand._core.wire.versions import check_understood
 from evenhand.v1.board_service_pb2 import AddBatchRequest
 from evenhand.v1.boards_pb2 import BatchHeader
 from evenhand.v1.comparisons_pb2 import Catalog, VoteColumns

@@ -7,11 +7,11 @@ import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, Row
 
 from evenhand._core.checks import check_columns
-from evenhand._core.columns import as_count, has_lengths
 from evenhand._core.errors import InputError, NotFoundError
-from evenhand._core.pins import check_spelling, pin_of, unknown_judge
+from evenhand._core.tasks.pins import check_spelling, pin_of, unknown_judge
 from evenhand._core.text import quoted
-from evenhand._core.vote_set import SHEET_FINGERPRINT
+from evenhand._core.votes.columns import as_count, has_lengths
+from evenhand._core.votes.vote_set import SHEET_FINGERPRINT
 from evenhand.v1.board_service_pb2 import AddBatchRequest, AddBatchResponse, RetractBatchRequest
 from evenhand.v1.boards_pb2 import Batch, BoardEvent
 from evenhand.v1.comparisons_pb2 import Catalog

@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, exc
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 from evenhand._core.text import listed
-from evenhand._core.versions import UPGRADE_NEEDED
+from evenhand._core.wire.versions import UPGRADE_NEEDED
 from evenhand_server.boards.schema import VERSION
 
 FILE_NAME = "boards.sqlite"

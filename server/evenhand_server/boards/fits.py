@@ -13,11 +13,11 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from evenhand._core.errors import EvenhandError, InputError
-from evenhand._core.joining import join_sets
-from evenhand._core.payload import Payload, payload_of
+from evenhand._core.tasks.payload import Payload, payload_of
 from evenhand._core.text import quoted
-from evenhand._core.vote_set import VoteSet
-from evenhand._core.wire import from_chunk
+from evenhand._core.votes.joining import join_sets
+from evenhand._core.votes.vote_set import VoteSet
+from evenhand._core.wire.chunks import from_chunk
 from evenhand.v1.boards_pb2 import BoardEvent, Entry, Place, Refit
 from evenhand.v1.jobs_pb2 import Failure
 from evenhand.v1.results_pb2 import FitSummary

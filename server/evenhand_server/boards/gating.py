@@ -5,10 +5,10 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from evenhand._core.checks import check_name
-from evenhand._core.columns import model_id, model_names
 from evenhand._core.errors import InputError
-from evenhand._core.gate import Rules
-from evenhand._core.pins import pin_of
+from evenhand._core.gate.rules import Rules
+from evenhand._core.tasks.pins import pin_of
+from evenhand._core.votes.columns import model_id, model_names
 from evenhand.v1.board_service_pb2 import GateBoardRequest
 from evenhand.v1.boards_pb2 import BoardEvent
 from evenhand_server.boards.fits import Fitted

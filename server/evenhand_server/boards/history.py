@@ -8,8 +8,8 @@ from sqlalchemy import Connection
 
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, NotFoundError
-from evenhand._core.protocol import BEGINNING, CHANGES, OUTCOMES
 from evenhand._core.text import quoted
+from evenhand._core.wire.protocol import BEGINNING, CHANGES, OUTCOMES
 from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
 from evenhand.v1.boards_pb2 import BoardEvent
 from evenhand_server.boards.database import Database

@@ -11,10 +11,10 @@ import sqlalchemy as sa
 from sqlalchemy import Connection, Row
 from sqlalchemy.dialects import postgresql, sqlite
 
-from evenhand._core.columns import as_count
 from evenhand._core.errors import InputError, NotFoundError
-from evenhand._core.protocol import CHANGES, check_board_name
 from evenhand._core.text import gist, listed, quoted
+from evenhand._core.votes.columns import as_count
+from evenhand._core.wire.protocol import CHANGES, check_board_name
 from evenhand.v1.boards_pb2 import BoardEvent, Entry
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader

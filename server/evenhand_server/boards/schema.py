@@ -26,7 +26,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-from evenhand._core.wire import M
+from evenhand._core.wire.chunks import M
 
 # The id of the newest migration.
 VERSION = "evenhand_2"

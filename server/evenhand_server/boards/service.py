@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from google.protobuf.message import Message
 from sqlalchemy import Row
 
-from evenhand._core.columns import as_count
-from evenhand._core.gate import Rules
-from evenhand._core.versions import check_understood
-from evenhand._core.wire import CHUNK_BYTES, from_chunk, upload_messages
+from evenhand._core.gate.rules import Rules
+from evenhand._core.votes.columns import as_count
+from evenhand._core.wire.chunks import CHUNK_BYTES, from_chunk, upload_messages
+from evenhand._core.wire.versions import check_understood
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.boards_pb2 import Board, Entry
 from evenhand_server.boards import batches, gating, history, schema, settings

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, Row
 
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, UnavailableError
-from evenhand._core.options import FitOptions, declared
-from evenhand._core.pins import packed
-from evenhand._core.resolving import resolve
+from evenhand._core.tasks.options import FitOptions, declared
+from evenhand._core.tasks.pins import packed
+from evenhand._core.tasks.resolving import resolve
 from evenhand.v1.board_service_pb2 import SetBoardRequest
 from evenhand.v1.boards_pb2 import BoardEvent
 from evenhand.v1.comparisons_pb2 import Catalog

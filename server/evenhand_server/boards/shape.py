@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Row
 
-from evenhand._core.columns import (
+from evenhand._core.errors import InputError
+from evenhand._core.text import letters
+from evenhand._core.votes.columns import (
     NAME_TABLES,
     PROMPT_NAMES,
     WHEN_ABSENT,
@@ -13,11 +15,9 @@ from evenhand._core.columns import (
     has_lengths,
     total_weight,
 )
-from evenhand._core.controls import FEATURE
-from evenhand._core.errors import InputError
-from evenhand._core.joining import without_twins
-from evenhand._core.text import letters
-from evenhand._core.wire import Columns
+from evenhand._core.votes.controls import FEATURE
+from evenhand._core.votes.joining import without_twins
+from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.boards.schema import pack, unpack
 

@@ -14,12 +14,12 @@ from evenhand.v1 import service_pb2, service_pb2_grpc
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.service import Boards
 from evenhand_server.gateway import metrics
-from evenhand_server.gateway.board_keeper import BoardKeeper
-from evenhand_server.gateway.board_servicer import SERVICE as BOARD_SERVICE
-from evenhand_server.gateway.board_servicer import BoardServicer
-from evenhand_server.gateway.hub import Hub
+from evenhand_server.gateway.boards.keeper import BoardKeeper
+from evenhand_server.gateway.boards.servicer import SERVICE as BOARD_SERVICE
+from evenhand_server.gateway.boards.servicer import BoardServicer
+from evenhand_server.gateway.jobs.hub import Hub
+from evenhand_server.gateway.jobs.servicer import Servicer
 from evenhand_server.gateway.listener import Listener
-from evenhand_server.gateway.servicer import Servicer
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.events import Events

@@ -16,7 +16,7 @@ from evenhand._core.errors import (
     NotFoundError,
     UnavailableError,
 )
-from evenhand._core.protocol import ERROR_DOMAIN
+from evenhand._core.wire.protocol import ERROR_DOMAIN
 from evenhand_server.gateway import metrics
 
 log = logging.getLogger(__name__)

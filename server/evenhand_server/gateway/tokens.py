@@ -11,8 +11,8 @@ from typing import Any
 
 from evenhand._core.decoding import decode
 from evenhand._core.errors import InputError
-from evenhand._core.protocol import check_token
 from evenhand._core.text import counted
+from evenhand._core.wire.protocol import check_token
 
 log = logging.getLogger(__name__)
 SHORTEST_TOKEN = 16

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from evenhand._core.errors import ServiceError, UnavailableError
-from evenhand._core.protocol import FINAL_STATES
+from evenhand._core.wire.protocol import FINAL_STATES
 from evenhand.v1.jobs_pb2 import JOB_STATE_QUEUED, Failure, Job, JobHeader, Progress, Worker
 from evenhand_server.store.connection import Connection, milliseconds
 from evenhand_server.store.events import START, Events

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from evenhand._core.errors import InputError, NotFoundError, ServiceError
-from evenhand._core.protocol import JobState
 from evenhand._core.text import quoted
+from evenhand._core.wire.protocol import JobState
 from evenhand.v1.jobs_pb2 import Failure, Job, Worker
 from evenhand_server.limits import Limits
 from evenhand_server.store.attempts import WHEN_WORKERS_DIE

@@ -2,7 +2,7 @@
 
 import math
 
-from evenhand._core.kinds import ARBITRATE, AUDIT, FIT, Kind
+from evenhand._core.tasks.kinds import ARBITRATE, AUDIT, FIT, Kind
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import FitTask
 

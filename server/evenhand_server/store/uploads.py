@@ -10,7 +10,7 @@ from copy import copy
 from typing import Any
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
-from evenhand._core.kinds import kind_of
+from evenhand._core.tasks.kinds import kind_of
 from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand_server.limits import Limits

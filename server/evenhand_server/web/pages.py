@@ -6,12 +6,12 @@ from itertools import takewhile
 from urllib.parse import quote
 
 from evenhand._core.text import counted, quoted
-from evenhand._report import page, reports
-from evenhand._report.board_sheets import boards_sheet, history_sheet, labels_of, moment
-from evenhand._report.drawing import Axis, LineChart, Series
-from evenhand._report.job_sheets import jobs_sheet, workers_sheet
-from evenhand._report.page import Page
-from evenhand._report.sheet import Sheet, bounds, figure, with_bounds
+from evenhand._render.pages import page, reports
+from evenhand._render.pages.drawing import Axis, LineChart, Series
+from evenhand._render.pages.page import Page
+from evenhand._render.tables.board_tables import boards_table, history_table, labels_of, moment
+from evenhand._render.tables.job_tables import jobs_table, workers_table
+from evenhand._render.tables.table import TextTable, bounds, figure, with_bounds
 from evenhand.v1.boards_pb2 import Board, BoardEvent
 from evenhand.v1.jobs_pb2 import Job, Worker
 from evenhand.v1.results_pb2 import FitSummary
@@ -30,19 +30,19 @@ def problem_page(title: str, message: str, version: str) -> str:
 
 def boards_page(boards: Sequence[Board], version: str) -> str:
     links = {(row, 0): _url(board.name) for row, board in enumerate(boards)}
-    blocks = [replace(boards_sheet(boards), title="All boards", links=links)] if boards else []
+    blocks = [replace(boards_table(boards), title="All boards", links=links)] if boards else []
     about = f"{counted(len(boards), 'board')}. To make one, run evenhand board add."
     return _served(Page("Boards", about, blocks=blocks), version)
 
 
 def jobs_page(jobs: Sequence[Job], workers: Sequence[Worker], version: str) -> str:
-    sheets = [
-        replace(workers_sheet(workers), title="Workers"),
-        replace(jobs_sheet(jobs), title="The newest jobs"),
+    tables = [
+        replace(workers_table(workers), title="Workers"),
+        replace(jobs_table(jobs), title="The newest jobs"),
     ]
     notice = "" if workers else "No worker is running, so jobs and refits wait."
     about = f"{counted(len(workers), 'live worker')}."
-    blocks = [sheet for sheet in sheets if sheet.rows]
+    blocks = [table for table in tables if table.rows]
     return _served(Page("Jobs and workers", about, blocks=blocks, notice=notice), version)
 
 
@@ -70,7 +70,7 @@ def ratings_page(
     # Ratings against another baseline are on another scale.
     baseline = results[-1].result.baseline if results else ""
     results = [*takewhile(lambda event: event.result.baseline == baseline, results[::-1])][::-1]
-    blocks = [_ratings_chart(results, models), _ratings_sheet(board, results)] if results else []
+    blocks = [_ratings_chart(results, models), _ratings_table(board, results)] if results else []
     about = f"The last {counted(len(results), 'result')} with today's baseline."
     return _served(
         Page(f"{board.name}: ratings over time", about, blocks=blocks), version, board.name
@@ -97,7 +97,7 @@ def decisions_page(board: Board, events: Sequence[BoardEvent], version: str) -> 
     links = {(n, 1): f"{_url(board.name)}/decisions/{e.cursor}" for n, e in enumerate(events)}
     note = "Newest first. Each decision leads to its reasons."
     blocks = (
-        [Sheet.of_columns("Gate decisions", columns, texts, note, links=links, by_model=True)]
+        [TextTable.of_columns("Gate decisions", columns, texts, note, links=links, by_model=True)]
         if events
         else []
     )
@@ -119,7 +119,7 @@ def decision_page(board: Board, event: BoardEvent, version: str) -> str:
 
 
 def changes_page(board: Board, events: Sequence[BoardEvent], version: str) -> str:
-    blocks = [replace(history_sheet(events[::-1]), title="Batches and changes")]
+    blocks = [replace(history_table(events[::-1]), title="Batches and changes")]
     about = f"The last {counted(len(events), 'change')}, newest first."
     return _served(Page(f"{board.name}: changes", about, blocks=blocks), version, board.name)
 
@@ -169,7 +169,7 @@ def _ratings_chart(results: Sequence[BoardEvent], models: Sequence[str]) -> Line
     return LineChart("Ratings", note, series, x, y, "Revision")
 
 
-def _ratings_sheet(board: Board, results: Sequence[BoardEvent]) -> Sheet:
+def _ratings_table(board: Board, results: Sequence[BoardEvent]) -> TextTable:
     now = results[-1].result.places
     first = {
         place.model: (event, place) for event in results[::-1] for place in event.result.places
@@ -189,4 +189,6 @@ def _ratings_sheet(board: Board, results: Sequence[BoardEvent]) -> Sheet:
         for n, p in enumerate(now)
     }
     note = "Each model now, and in the first of these results that has it. Choose one to chart it."
-    return Sheet.of_columns("Then and now", columns, ["Model"], note, links=links, by_model=True)
+    return TextTable.of_columns(
+        "Then and now", columns, ["Model"], note, links=links, by_model=True
+    )

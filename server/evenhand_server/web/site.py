@@ -14,11 +14,11 @@ from starlette.responses import HTMLResponse, Response
 from starlette.routing import Route
 
 from evenhand._core.errors import EvenhandError, InputError, NotFoundError
-from evenhand._core.protocol import CHANGES
+from evenhand._core.wire.protocol import CHANGES
 from evenhand.v1.boards_pb2 import Board
 from evenhand_server.boards import history
 from evenhand_server.boards.service import Boards, described
-from evenhand_server.gateway.board_keeper import BoardKeeper, keeper_or_refusal
+from evenhand_server.gateway.boards.keeper import BoardKeeper, keeper_or_refusal
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.store.jobs import Jobs
 from evenhand_server.web import pages

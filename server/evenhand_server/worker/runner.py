@@ -11,11 +11,11 @@ from typing import TypeVar
 import torch
 from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_fixed
 
-from evenhand._core.columns import contents_of
 from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
-from evenhand._core.resolving import resolve
-from evenhand._core.versions import bare, check_understood
-from evenhand._core.wire import Columns, from_chunk, join, to_chunks
+from evenhand._core.tasks.resolving import resolve
+from evenhand._core.votes.columns import contents_of
+from evenhand._core.wire.chunks import Columns, from_chunk, join, to_chunks
+from evenhand._core.wire.versions import bare, check_understood
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Failure, Progress, Worker
 from evenhand.v1.results_pb2 import ResultColumns

@@ -5,6 +5,10 @@ from typing import Any
 
 from google.protobuf.message import Message
 
+from evenhand._api.comparisons import Comparisons
+from evenhand._api.decisions import Decision
+from evenhand._api.results import FitResult
+from evenhand._api.settings import plain_options, settings_message
 from evenhand._client.asynchronous.transport import AsyncTransport
 from evenhand._client.board_messages import (
     Labels,
@@ -19,13 +23,9 @@ from evenhand._client.rpcs import Response
 from evenhand._core.checks import check_choice
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import InputError
-from evenhand._core.options import FitOptions, declared
-from evenhand._core.protocol import check_board_name
-from evenhand._core.wire import build, upload_messages
-from evenhand._model.comparisons import Comparisons
-from evenhand._model.decisions import Decision
-from evenhand._model.results import FitResult
-from evenhand._model.settings import plain_options, settings_message
+from evenhand._core.tasks.options import FitOptions, declared
+from evenhand._core.wire.chunks import build, upload_messages
+from evenhand._core.wire.protocol import check_board_name
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1 import boards_pb2
 from evenhand.v1.boards_pb2 import Batch, BatchHeader, BoardEvent

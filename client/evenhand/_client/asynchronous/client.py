@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Mapping
 from os import PathLike
 from typing import Any, Self
 
+from evenhand._api.tasks import R_co, Task
 from evenhand._client.address import Target
 from evenhand._client.asynchronous.board import AsyncBoard, list_boards
 from evenhand._client.asynchronous.job import CALL_SECONDS, AsyncJob
@@ -11,7 +12,6 @@ from evenhand._client.asynchronous.transport import AsyncGateway, Upload
 from evenhand._client.job_messages import States, checked_id, job_filter, submission
 from evenhand._client.status import Event, JobStatus
 from evenhand._core.deadline import Deadline
-from evenhand._model.tasks import R_co, Task
 from evenhand.v1 import boards_pb2
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Worker

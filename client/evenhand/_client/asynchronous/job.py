@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Generic
 
+from evenhand._api.tasks import R_co
 from evenhand._client.asynchronous.transport import AsyncGateway
 from evenhand._client.job_messages import has_succeeded, result_of
 from evenhand._client.status import JobStatus
 from evenhand._core.deadline import Deadline
-from evenhand._model.tasks import R_co
 from evenhand.v1 import service_pb2 as pb
 
 # A call that the gateway answers at once is tried again if it takes longer than this.

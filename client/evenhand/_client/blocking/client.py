@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from os import PathLike
 from typing import Any, Self
 
+from evenhand._api.tasks import R_co, Task
 from evenhand._client.address import Target
 from evenhand._client.blocking.board import Board, list_boards
 from evenhand._client.blocking.job import CALL_SECONDS, Job
@@ -12,7 +13,6 @@ from evenhand._client.blocking.transport import Gateway, Upload
 from evenhand._client.job_messages import States, checked_id, job_filter, submission
 from evenhand._client.status import Event, JobStatus
 from evenhand._core.deadline import Deadline
-from evenhand._model.tasks import R_co, Task
 from evenhand.v1 import boards_pb2
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Worker

@@ -10,8 +10,8 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
-from evenhand._files import chats
-from evenhand._files.records import Record
+from evenhand._files.cells import chats
+from evenhand._files.cells.records import Record
 from evenhand._files.tools import archives, shared
 from evenhand._files.tools.inspect_scores import Scoring
 from evenhand._files.tools.shared import Log, has, log

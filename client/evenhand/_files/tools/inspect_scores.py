@@ -7,7 +7,7 @@ from typing import Any
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
-from evenhand._files.records import Record
+from evenhand._files.cells.records import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.shared import Grade
 

@@ -11,8 +11,8 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from evenhand._core.text import counted, letters, quoted
-from evenhand._core.vote_set import LABEL_STUDIO_FINGERPRINT
-from evenhand._files.records import Record
+from evenhand._core.votes.vote_set import LABEL_STUDIO_FINGERPRINT
+from evenhand._files.cells.records import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.shared import Log, has, log
 

@@ -14,8 +14,8 @@ from typing import Any
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import listed, quoted
-from evenhand._files.chats import as_text
-from evenhand._files.records import Record
+from evenhand._files.cells.chats import as_text
+from evenhand._files.cells.records import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.shared import Grade, Log, has, log
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from evenhand._files.records import Record
+from evenhand._files.cells.records import Record
 from evenhand._files.tools.shared import Grade
 
 _OWN_METRICS = ("score", "pass")

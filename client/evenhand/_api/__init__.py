@@ -1,0 +1,1 @@
+"""The values that a program holds: votes, tasks, results and decisions."""

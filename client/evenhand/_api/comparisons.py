@@ -1,0 +1,126 @@
+"""A set of votes."""
+
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from evenhand._api.encoding import encode
+from evenhand._core.errors import InputError
+from evenhand._core.votes.columns import COLUMN_TYPES, as_count, model_names, total_weight
+from evenhand._core.votes.joining import join_sets
+from evenhand._core.votes.vote_set import VoteSet
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A list, a NumPy array, a tensor on any device, or a column of a DataFrame.
+Column = Iterable[Any]
+
+
+class Comparisons:
+    """Votes, one entry a vote in each column. They are checked and copied here, once.
+
+    Models are names, indexed in sorted order, or ids from 0 to `num_models` − 1. `model_a` was
+    shown first. `outcome` is the probability that A wins; None or NaN is an abstention.
+    `features` are controls of your own by name, each A's value minus B's.
+    """
+
+    def __init__(
+        self,
+        model_a: Column,
+        model_b: Column,
+        outcome: Column,
+        *,
+        length_difference: Column | None = None,
+        length_a: Column | None = None,
+        length_b: Column | None = None,
+        prompt_id: Column | None = None,
+        judge: Column | None = None,
+        weight: Column | None = None,
+        category: Column | None = None,
+        headers_a: Column | None = None,
+        headers_b: Column | None = None,
+        lists_a: Column | None = None,
+        lists_b: Column | None = None,
+        bold_a: Column | None = None,
+        bold_b: Column | None = None,
+        order_known: Column | None = None,
+        judge_fingerprint: Column | None = None,
+        compared_score_a: Column | None = None,
+        compared_score_b: Column | None = None,
+        grader_failed_a: Column | None = None,
+        grader_failed_b: Column | None = None,
+        mechanical: Column | None = None,
+        features: Mapping[str, Column] | None = None,
+        num_models: int | None = None,
+    ) -> None:
+        arguments = locals()
+        given = {name: arguments[name] for name in COLUMN_TYPES if arguments[name] is not None}
+        self._set = encode(given, {} if features is None else features, num_models)
+        # An audit measures these unasked, unlike the columns that a file merely happens to have.
+        self._declared_features = [] if features is None else list(features)
+
+    @classmethod
+    def _of(cls, votes: VoteSet, declared_features: Iterable[str] = ()) -> Self:
+        made = cls.__new__(cls)
+        made._set, made._declared_features = votes, list(declared_features)
+        return made
+
+    @classmethod
+    def concat(cls, sets: Iterable["Comparisons"]) -> Self:
+        """One set with the votes of all, in order. Models, judges and prompts match by name.
+
+        Where only some sets have a column, the others' votes get weight 1, a known order, the
+        category and judge "(none)", and a prompt each. Lengths, style counts or a feature cannot
+        be made up: a task that would use them is refused, until its `controls` leave them out.
+        """
+        parts = list(sets) if isinstance(sets, Iterable) else []
+        if not parts or not all(isinstance(part, Comparisons) for part in parts):
+            raise InputError("concat takes a list of at least one Comparisons")
+        declared = dict.fromkeys(name for part in parts for name in part._declared_features)
+        return cls._of(join_sets([part._set for part in parts]), declared)
+
+    def __len__(self) -> int:
+        return self._set.catalog.vote_count
+
+    def __eq__(self, other: object) -> bool:
+        """Whether both hold the same models, and the same votes in the same order."""
+        if not isinstance(other, Comparisons):
+            return NotImplemented
+        mine, theirs = self._set.named_columns(), other._set.named_columns()
+        return (self.models, mine.keys()) == (other.models, theirs.keys()) and all(
+            np.array_equal(column, theirs[name], equal_nan=column.dtype.kind == "f")
+            for name, column in mine.items()
+        )
+
+    def __hash__(self) -> int:
+        return hash((len(self), self._set.catalog.num_models))
+
+    def __repr__(self) -> str:
+        votes = as_count(total_weight(self._set.columns))
+        return f"<Comparisons: {votes:,} votes, {self._set.catalog.num_models:,} models>"
+
+    @property
+    def models(self) -> list[str]:
+        """Names in the order of their ids."""
+        return model_names(self._set.catalog)
+
+    @property
+    def abstentions(self) -> int:
+        """How many votes have no outcome, by weight."""
+        columns = self._set.columns
+        return as_count(np.sum(np.isnan(columns["outcome"]) * columns.get("weight", 1)).item())
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """A copy, with one row a vote. A feature's column is `<name>_difference`."""
+        from evenhand._files.write.frames import to_pandas
+
+        return to_pandas(self._set.named_columns())
+
+    def write(self, path: str | PathLike[str]) -> None:
+        """Save as .csv, .tsv, .jsonl or .parquet, in the form that `read` takes."""
+        from evenhand._files.write.vote_files import write_votes
+
+        write_votes(self._set.named_columns(), path)

@@ -1,0 +1,60 @@
+"""What a gate decided."""
+
+from collections.abc import Sequence
+from typing import Literal, TypeVar
+
+from evenhand._api.rows import MessageView, Row
+from evenhand._core.errors import GateError
+from evenhand._core.gate.rules import FAIL, PASS
+from evenhand.v1 import results_pb2 as pb
+
+D = TypeVar("D", pb.GateDecision, pb.CategoryDecision)
+
+
+class _Decided(MessageView[D]):
+    decision: Literal["pass", "fail", "inconclusive"]
+    reason: str
+    vs_baseline: Row[pb.Estimate]
+    raw_rate: float | None
+
+    @property
+    def passed(self) -> bool:
+        return self.decision == PASS
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def require(self) -> None:
+        """Raises `GateError`, with the reason, unless the decision is a pass."""
+        if not self.passed:
+            code = "GATE_FAILED" if self.decision == FAIL else "GATE_INCONCLUSIVE"
+            raise GateError(f"{self.decision.upper()}: {self.reason}", code)
+
+
+class CategoryDecision(_Decided[pb.CategoryDecision]):
+    """How the candidate fared in one category. It is true only for a pass."""
+
+    category: str
+
+
+class Decision(_Decided[pb.GateDecision]):
+    """Whether a candidate may be released. It is true only for a pass.
+
+    `decision` is "pass", "fail" or "inconclusive", and `reason` says why. It has every field of the
+    `GateDecision` message in results.proto, which is its `message`.
+    """
+
+    candidate: str
+    baseline: str
+    at_least: float
+    anytime: bool
+    category_at_least: float
+    prompts_needed: int
+    labels_needed: int
+    allowed: Sequence[str]
+    blocked_by: Sequence[str]
+    warnings: Sequence[pb.Warning]
+
+    @property
+    def categories(self) -> list[CategoryDecision]:
+        return [CategoryDecision(each) for each in self.message.categories]

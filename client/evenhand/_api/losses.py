@@ -1,0 +1,185 @@
+"""`losses`: the prompts on which a candidate loses to the baseline most clearly."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from evenhand._api.comparisons import Comparisons
+from evenhand._core.checks import check_columns, check_name, check_range
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._core.votes.columns import as_count
+from evenhand._core.votes.vote_set import VoteSet
+from evenhand._files.votes import texts
+from evenhand._files.votes.reading import Located
+from evenhand._files.write.frames import to_pandas
+from evenhand._render.loss_cases import Loss, LossList, Reason, Tally, print_losses
+from evenhand._render.terminal import console_for
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A rate this near a half is a tie that was summed in floating point.
+EVEN = 1e-9
+
+
+class Losses(LossList):
+    """What `losses` returns. Iterating gives each loss, by category and the clearest first."""
+
+    def __iter__(self) -> Iterator[Loss]:
+        return iter(self.losses)
+
+    def __len__(self) -> int:
+        return len(self.losses)
+
+    def __getitem__(self, place: int) -> Loss:
+        return self.losses[place]
+
+    def __repr__(self) -> str:
+        with io.StringIO() as buffer:
+            print_losses(console_for(buffer), self)
+            return buffer.getvalue().rstrip()
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), indent=2)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row a loss, with its reasons as lines of one text."""
+        return to_pandas(self._table())
+
+    def _table(self) -> dict[str, Any]:
+        columns = {f.name: [getattr(loss, f.name) for loss in self] for f in fields(Loss)}
+        reasons = ["\n".join(f"{r.judge}: {r.text}" for r in loss.reasons) for loss in self]
+        return columns | {"reasons": [text or None for text in reasons]}
+
+
+def losses(
+    *sources: Any,
+    candidate: str | int,
+    baseline: str | int,
+    limit: int = 10,
+    columns: Mapping[str, str] | None = None,
+    values: Mapping[Any, Any] | None = None,
+) -> Losses:
+    """Up to `limit` prompts in each category, with both answers and the judges' reasons.
+
+    The sources, `columns` and `values` are as for `read`. A `Comparisons` will do in their place,
+    but has no texts. A loss is the clearer, the more votes agree on it.
+    """
+    candidate, baseline = str(candidate), str(baseline)
+    check_range("limit", limit, 1)
+    if candidate == baseline:
+        raise InputError(f"{quoted(candidate)} is both candidate and baseline; name two models")
+    if any(isinstance(source, Comparisons) for source in sources):
+        if len(sources) > 1 or columns or values:
+            raise InputError(
+                "a Comparisons goes alone; for texts, give the files that it came from"
+            )
+        located = Located(sources[0]._set, pl.DataFrame(), [], [])
+    else:
+        located = texts.read_with_words(sources, columns, baseline, values)
+
+    votes = _head_to_head(located.votes, candidate, baseline)
+    weight, lead = pl.col("weight"), pl.col("weight") * (2 * pl.col("outcome") - 1)
+    prompts = votes.group_by("category", "prompt_id", maintain_order=True).agg(
+        "row",
+        "outcome",
+        "judge",
+        votes=weight.sum(),
+        rate=0.5 + lead.sum() / weight.sum() / 2,
+        # The 1 sets many votes that mostly agree ahead of a single one.
+        clarity=-lead.sum() / (weight.sum() + 1),
+    )
+    tallies = _tallies(prompts)
+    lost = prompts.filter(pl.col("rate") < 0.5 - EVEN).sort(
+        "clarity", descending=True, maintain_order=True
+    )
+    chosen = [
+        prompt
+        for tally in tallies
+        for prompt in lost.filter(pl.col("category").eq_missing(tally.category))
+        .head(int(limit))
+        .to_dicts()
+    ]
+    words = texts.words_behind(located, {r: p["prompt_id"] for p in chosen for r in p["row"]})
+    told = (_told(prompt, words, located.votes, candidate) for prompt in chosen)
+    return Losses(candidate, baseline, tallies, tuple(told))
+
+
+def _head_to_head(votes: VoteSet, candidate: str, baseline: str) -> pl.DataFrame:
+    """The votes between the two that count, with outcomes from the candidate's side."""
+    models, given = list(votes.table("model_a")), votes.columns
+    check_name("candidate", candidate, models)
+    check_name("baseline", baseline, models)
+    check_columns("finding losses", ["prompt_id"], given)
+    ours, theirs, a, b = (
+        models.index(candidate),
+        models.index(baseline),
+        given["model_a"],
+        given["model_b"],
+    )
+    weight = given.get("weight", np.ones(len(a)))
+    met = ((a == ours) & (b == theirs)) | ((a == theirs) & (b == ours))
+    rows = np.flatnonzero(met & ~np.isnan(given["outcome"]) & (weight > 0))
+    if not len(rows):
+        raise InputError(
+            f"no vote with an outcome sets {quoted(candidate)} against {quoted(baseline)}; name a "
+            "baseline that it met"
+        )
+
+    def names(column: str) -> pl.Series:
+        if column not in given:
+            return pl.Series(column, [None] * len(rows), pl.String)
+        table, ids = votes.table(column), given[column][rows]
+        return (
+            pl.Series(column, table).gather(ids)
+            if table
+            else pl.Series(column, ids).cast(pl.String)
+        )
+
+    outcome = np.where(a[rows] == ours, given["outcome"][rows], 1 - given["outcome"][rows])
+    frame = pl.DataFrame({"row": rows, "outcome": outcome, "weight": weight[rows]})
+    return frame.with_columns(map(names, ("category", "prompt_id", "judge")))
+
+
+def _tallies(prompts: pl.DataFrame) -> tuple[Tally, ...]:
+    side = pl.col("rate") - 0.5
+    counts = prompts.group_by("category").agg(
+        won=(side > EVEN).sum(), tied=(side.abs() <= EVEN).sum(), lost=(side < -EVEN).sum()
+    )
+    tallies = (Tally(**row) for row in counts.to_dicts())
+    return tuple(sorted(tallies, key=lambda tally: (-tally.lost / tally.prompts, tally.category)))
+
+
+def _told(
+    prompt: dict[str, Any], words: Mapping[int, texts.Words], votes: VoteSet, candidate: str
+) -> Loss:
+    """With the answers of its worst vote, and what is said of those, not of other samples."""
+    names, known = votes.table("model_a"), votes.columns.get("order_known")
+
+    def models(row: int) -> list[str]:
+        return [names[votes.columns[f"model_{side}"][row]] for side in "ab"]
+
+    def answers(row: int) -> tuple[str | None, ...]:
+        return words[row].answers[:: 1 if models(row)[0] == candidate else -1]
+
+    cast = list(zip(prompt["row"], prompt["outcome"], prompt["judge"], strict=True))
+    worst, _, _ = min(cast, key=lambda vote: (vote[1] >= 0.5, None in answers(vote[0]), vote[1]))
+    reasons = []
+    for row, outcome, judge in cast:
+        if None not in answers(row) and answers(row) != answers(worst):
+            continue
+        said, who = words[row], judge or "The judge"
+        if said.reason:  # A judge speaks of A and B, which say nothing without the order.
+            first = models(row)[0] if known is None or known[row] else None
+            reasons.append(Reason(who, outcome, said.reason, first))
+        for model, text in zip(models(row), said.score_reasons, strict=True):
+            reasons += [Reason(f"{who}, on {model}", None, text, None)] if text else []
+    counts = prompt["prompt_id"], prompt["category"], prompt["rate"], as_count(prompt["votes"])
+    ours, theirs = answers(worst)
+    return Loss(*counts, words[worst].prompt or None, ours, theirs, tuple(dict.fromkeys(reasons)))

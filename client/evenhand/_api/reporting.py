@@ -1,0 +1,45 @@
+"""`write_report`: from a result to a page."""
+
+from datetime import date
+from os import PathLike
+
+from evenhand._api.decisions import Decision
+from evenhand._api.results import AuditResult, FitResult
+from evenhand._core.errors import InputError
+from evenhand._files.write.destinations import replacing
+from evenhand._render.loss_cases import LossList, losses_report
+from evenhand._render.pages import reports
+from evenhand._render.pages.page import as_html
+from evenhand.v1.results_pb2 import GateDecision
+
+
+def write_report(
+    result: FitResult | AuditResult | Decision | GateDecision | LossList,
+    path: str | PathLike[str],
+    *,
+    name: str | None = None,
+    decision: Decision | GateDecision | None = None,
+) -> None:
+    """Write one self-contained HTML page, of a fit, an audit, a decision or `losses`.
+
+    `name` says what the votes are. With a fit's `decision`, the page opens with that.
+    """
+    source = f"{name}, {date.today()}" if name else str(date.today())
+    result = result.message if isinstance(result, Decision) else result
+    decision = decision.message if isinstance(decision, Decision) else decision
+    if decision is not None:
+        if not (isinstance(result, FitResult) and isinstance(decision, GateDecision)):
+            raise InputError("decision goes with the result of a Fit, and comes from its gate")
+        page = reports.gate_report(decision, result.summary, source)
+    elif isinstance(result, GateDecision):
+        page = reports.gate_report(result, None, source)
+    elif isinstance(result, FitResult):
+        page = reports.fit_report(result.summary, source)
+    elif isinstance(result, AuditResult):
+        page = reports.audit_report(result.summary, source)
+    elif isinstance(result, LossList):
+        page = losses_report(result, source)
+    else:
+        raise InputError("a report needs the result of a Fit or an Audit, a decision, or losses")
+    with replacing(path) as draft:
+        draft.write_text(as_html(page), "utf-8", errors="replace", newline="")

@@ -1,0 +1,226 @@
+"""Typed views of results.
+
+Rows have the fields and methods of the messages in `evenhand.v1.results_pb2`, but a figure that
+is unknown reads as None. `summary` is the message itself, where it would read as 0.
+"""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand._api.comparisons import Comparisons
+from evenhand._api.rows import Row, row, rows
+from evenhand._api.tables import leaderboard_columns, message_columns
+from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
+from evenhand._core.checks import check_name
+from evenhand._core.errors import InputError, ServiceError
+from evenhand._core.tasks import kinds
+from evenhand._core.votes.columns import PROMPT_NAMES, REQUIRED
+from evenhand._core.votes.vote_set import VoteSet
+from evenhand._core.wire.chunks import Columns
+from evenhand._core.wire.json_form import from_json_object, json_object, to_json
+from evenhand._core.wire.versions import UPGRADE_NEEDED
+from evenhand.v1 import results_pb2 as pb
+from evenhand.v1.comparisons_pb2 import Catalog
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Result:
+    """What the results of all tasks share. `summary` is the whole message."""
+
+    summary: pb.FitSummary | pb.AuditSummary | pb.ArbitrationSummary
+    _kind: ClassVar[kinds.Kind]
+
+    def __init__(self, summary: Any, columns: Columns) -> None:
+        self.summary, self._columns = summary, columns
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> Self:
+        """The result that `to_json` or `--format json` wrote. JSON holds no per-vote arrays."""
+        document = json_object(text)
+        return cls._from_document(document.get("result", document))  # As `jobs show` nests it.
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        summary = from_json_object(document, type(getattr(pb.Summary(), cls._kind.result)))
+        if not summary.HasField("settings"):
+            raise InputError(f"this JSON has no settings, so it is no result of {cls._kind.title}")
+        return cls(summary, {})
+
+    @property
+    def votes(self) -> int:
+        """The votes by weight, abstentions included."""
+        return self.summary.votes
+
+    @property
+    def abstentions(self) -> int:
+        return self.summary.abstentions
+
+    @property
+    def warnings(self) -> Sequence[pb.Warning]:
+        return self.summary.warnings
+
+    def to_json(self) -> str:
+        return to_json(self.summary)
+
+    def to_pandas(self) -> "pd.DataFrame":
+        """One row for each model of a fit, judge of an audit, or pair of an arbitration."""
+        from evenhand._files.write.frames import to_pandas
+
+        return to_pandas(self._table())
+
+    def _table(self) -> dict[str, Any]:
+        """The columns of `to_pandas` and of CSV."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        from evenhand._render.terminal import as_text
+
+        return as_text(self.summary)
+
+    def _repr_html_(self) -> str:
+        from evenhand._render.pages.page import notebook_html
+
+        return notebook_html(self.summary)
+
+    def _column(self, name: str) -> NDArray[Any]:
+        return self._columns.get(name, np.empty(0))
+
+
+class FitResult(Result):
+    summary: pb.FitSummary
+    _kind = kinds.FIT
+
+    @property
+    def models(self) -> list[str]:
+        return list(self.summary.models)
+
+    @property
+    def converged(self) -> bool:
+        return self.summary.converged
+
+    @property
+    def length_coefficient(self) -> float | None:
+        """Per unit of length, or of its shape. 0 if length is not in the fit; None per judge."""
+        known = self.summary.HasField("length_coefficient")
+        return self.summary.length_coefficient if known else None
+
+    @property
+    def debiased_probabilities(self) -> NDArray[np.float64]:
+        """That A wins, in vote order."""
+        return self._column("debiased_probabilities")
+
+    @cached_property
+    def model_win_rates(self) -> NDArray[np.float64]:
+        """In the order of `models`."""
+        rates = {row.model: row.win_rate for row in self.summary.leaderboard}
+        return np.array([rates[model] for model in self.summary.models], np.float64)
+
+    @property
+    def leaderboard(self) -> Sequence[Row[pb.Standing]]:
+        return rows(self.summary.leaderboard)
+
+    @property
+    def effects(self) -> Sequence[Row[pb.Effect]]:
+        return rows(self.summary.effects)
+
+    @property
+    def anchoring(self) -> Row[pb.Anchoring] | None:
+        """With `gold`, the labels, and each model's figure from the judges, the people and both."""
+        return row(self.summary.anchoring) if self.summary.HasField("anchoring") else None
+
+    @property
+    def categories(self) -> dict[str, "FitResult"]:
+        """With `by_category`, each category's own fit, without per-vote probabilities."""
+        return {board.category: FitResult(board, {}) for board in self.summary.categories}
+
+    def standing(self, model: str | int) -> Row[pb.Standing]:
+        check_name("the model", str(model), self.summary.models)
+        return row(next(each for each in self.summary.leaderboard if each.model == str(model)))
+
+    def _table(self) -> dict[str, Any]:
+        return leaderboard_columns(self.summary)
+
+
+class AuditResult(Result):
+    summary: pb.AuditSummary
+    _kind = kinds.AUDIT
+
+    @property
+    def judges(self) -> Sequence[Row[pb.JudgeAudit]]:
+        return rows(self.summary.judges)
+
+    @property
+    def effects(self) -> Sequence[Row[pb.Effect]]:
+        return rows(self.summary.effects)
+
+    def _table(self) -> dict[str, Any]:
+        return message_columns(pb.JudgeAudit.DESCRIPTOR, self.summary.judges)
+
+
+class ArbitrationResult(Result):
+    summary: pb.ArbitrationSummary
+    _kind = kinds.ARBITRATE
+
+    @classmethod
+    def _from_document(cls, document: dict[str, Any]) -> Self:
+        verdicts = document.pop("verdicts", None)
+        result = super()._from_document(document)
+        if verdicts is not None:
+            result.verdicts = verdicts_from_json(verdicts)
+        return result
+
+    @property
+    def learned(self) -> Row[pb.LearnedRule] | None:
+        """With the rule "learned", each judge's weight, and the rule's accuracy beside theirs."""
+        return row(self.summary.learned) if self.summary.HasField("learned") else None
+
+    @cached_property
+    def comparisons(self) -> Comparisons:
+        """The verdicts as votes, one a pair, ready for a `Fit`."""
+        if self.summary.pairs and not self._columns:
+            raise InputError(
+                "this result came from JSON, which does not hold the pairs as votes; save those "
+                "with comparisons.write or --output, and read that file"
+            )
+        columns: Columns = {name: np.empty(0) for name in REQUIRED} | {
+            name.removeprefix("verdicts."): column
+            for name, column in self._columns.items()
+            if name.startswith("verdicts.")
+        }
+        prompt_names = list(columns.pop(PROMPT_NAMES, []))
+        catalog = Catalog(
+            models=self.summary.models,
+            categories=self.summary.categories,
+            judge_fingerprints=self.summary.judge_fingerprints,
+        )
+        return Comparisons._of(VoteSet.checked(catalog, columns, prompt_names))
+
+    @cached_property
+    def verdicts(self) -> Sequence[Verdict]:
+        """Built on first use; for millions of pairs, `to_pandas` is far lighter."""
+        if not self.summary.pairs:
+            return []
+        pairs = self.comparisons._set.named_columns()
+        return list(each_verdict(pairs, self._columns, list(self.summary.judges)))
+
+    def _table(self) -> dict[str, Any]:
+        totals = {f"total_{side}": self._column(f"total_{side}") for side in ("a", "b", "tie")}
+        return self.comparisons._set.named_columns() | totals
+
+
+_VIEWS = {view._kind.result: view for view in Result.__subclasses__()}
+
+
+def view(summary: pb.Summary, columns: Columns) -> Any:
+    """The result of the summary's kind."""
+    kind = summary.WhichOneof("kind")
+    if kind is None:
+        message = "the result is of a kind that this client does not know; upgrade the client"
+        raise ServiceError(message, UPGRADE_NEEDED)
+    return _VIEWS[kind](getattr(summary, kind), columns)

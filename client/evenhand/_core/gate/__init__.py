@@ -1,0 +1,1 @@
+"""From a fit to a decision on a release."""

@@ -1,0 +1,60 @@
+"""How many more prompts or labels an inconclusive gate is likely to need."""
+
+import math
+from bisect import bisect_left
+
+from evenhand._core.gate.boundary import FEWEST_PROMPTS, MOST_PROMPTS, anytime_critical, logit
+from evenhand._core.gate.objections import Match
+from evenhand._core.text import counted
+from evenhand.v1 import results_pb2 as pb
+
+
+def prompts_needed(rate: pb.Estimate, at_least: float, prompts: int, anytime: bool) -> int:
+    """If the estimate holds, the interval's near half shrinks with the root of the prompts."""
+    near_end = rate.low if rate.estimate >= at_least else rate.high
+    points = (rate.estimate, near_end, at_least)
+    estimate, near_end, bar = map(logit, points) if anytime else points
+    excess = abs(near_end - estimate) / max(abs(bar - estimate), 1e-9)
+    if not anytime:
+        return min(max(1, math.ceil(prompts * (excess**2 - 1))), MOST_PROMPTS)
+
+    def settles(more: int) -> bool:
+        total = prompts + more
+        widening = anytime_critical(total) / anytime_critical(prompts)
+        return total >= FEWEST_PROMPTS and excess * widening * math.sqrt(prompts / total) <= 1
+
+    return bisect_left(range(MOST_PROMPTS), True, lo=1, key=settles)
+
+
+def labels_or_votes(match: Match, more_labelled_prompts: int) -> tuple[int | None, int | None, str]:
+    """For a fit with gold: the further labels and judged prompts that would settle it, and how.
+
+    The last argument is from `prompts_needed`, and says how far the variance must shrink. Labels
+    shrink their share of it, and votes the rest.
+    """
+    anchoring, share = match.board.anchoring, match.anchored[0].label_share
+    growth = 1 + more_labelled_prompts / max(match.prompts, 1)
+    prompts = min(match.candidate.prompts, match.baseline.prompts)
+
+    def more(now: int, own_share: float) -> int | None:
+        room = 1 / growth - (1 - own_share)
+        return min(math.ceil(now * (own_share / room - 1)), MOST_PROMPTS) if room > 0 else None
+
+    labels, votes = more(anchoring.labels, share), more(prompts, 1 - share)
+    if labels and labels <= anchoring.pairs - anchoring.labels:
+        alone = f"about {counted(labels, 'more label')} would settle it"
+        if votes:
+            return (
+                labels,
+                votes,
+                f"{alone}, or the judges' votes on {counted(votes, 'more prompt')}",
+            )
+        return labels, None, f"{alone}, and more votes alone would not"
+    if votes:
+        way = f"the judges' votes on about {counted(votes, 'more prompt')} would settle it"
+        return None, votes, f"{way}, and more labels alone would not"
+    labels, votes = more(anchoring.labels, 1) or 0, more(prompts, 1) or 0
+    if more_labelled_prompts >= MOST_PROMPTS:
+        return MOST_PROMPTS, MOST_PROMPTS, "neither labels nor votes are likely to settle it"
+    way = f"about {counted(labels, 'more label')}, and votes on {counted(votes, 'more prompt')}"
+    return labels, votes, f"to settle it would take both {way}"

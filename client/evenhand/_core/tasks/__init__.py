@@ -1,0 +1,1 @@
+"""The kinds of task, their options, and the checks and defaults that follow from those."""

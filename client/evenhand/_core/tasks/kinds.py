@@ -1,0 +1,69 @@
+"""The kinds of task, each declared once."""
+
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand._core.errors import InputError
+from evenhand._core.tasks import rules as task_rules
+from evenhand._core.tasks.options import ArbitrateOptions, AuditOptions, FitOptions
+from evenhand._core.votes.columns import PROMPT_NAMES
+from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS
+from evenhand.v1.tasks_pb2 import Task
+
+# Takes the kind's own message, and the names of the votes' columns.
+Rule = Callable[[Any, Collection[str]], None]
+
+
+@dataclass(frozen=True)
+class Kind:
+    # Its field in `Task`, and its result's field in `Summary`.
+    name: str
+    result: str
+    # As in "an audit needs judge".
+    title: str
+    options: type
+    # The columns that it cannot work without.
+    needs: Sequence[str] = ()
+    # The columns that are sent only when an option or a control needs them.
+    spares: Sequence[str] = ()
+    # Run before the options' own defaults are filled in, and after their own checks.
+    defaults: Rule | None = None
+    check: Rule | None = None
+
+
+FIT = Kind(
+    "fit",
+    result="fit",
+    title="a fit",
+    options=FitOptions,
+    spares=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES],
+    defaults=task_rules.default_fit,
+    check=task_rules.check_fit,
+)
+AUDIT = Kind(
+    "audit",
+    result="audit",
+    title="an audit",
+    options=AuditOptions,
+    needs=["judge"],
+    spares=[FEATURE, PROMPT_NAMES],
+    check=task_rules.check_controls,
+)
+ARBITRATE = Kind(
+    "arbitrate",
+    result="arbitration",
+    title="arbitration",
+    options=ArbitrateOptions,
+    needs=["prompt_id"],
+    check=task_rules.check_arbitration,
+)
+KINDS = {kind.name: kind for kind in (FIT, AUDIT, ARBITRATE)}
+
+
+def kind_of(task: Task) -> tuple[Kind, Any]:
+    """A task's kind, and the message inside it that holds its options."""
+    kind = KINDS.get(task.WhichOneof("kind") or "")
+    if kind is None:
+        raise InputError(f"task is missing; set one of {', '.join(KINDS)}")
+    return kind, getattr(task, kind.name)

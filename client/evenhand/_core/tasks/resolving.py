@@ -1,0 +1,103 @@
+"""Checks a task against its votes and fills in its defaults, as its kind and options declare."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from evenhand._core.checks import check_choice, check_columns, check_name, check_range
+from evenhand._core.errors import InputError
+from evenhand._core.tasks.kinds import kind_of
+from evenhand._core.tasks.options import Option, declared
+from evenhand._core.tasks.pins import pin_of
+from evenhand._core.text import quoted
+from evenhand._core.votes.columns import COLUMN_TYPES, model_id
+from evenhand._core.votes.controls import FEATURE, control
+from evenhand.v1.comparisons_pb2 import Catalog
+from evenhand.v1.tasks_pb2 import Task
+
+
+def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
+    """A copy of the task with its defaults filled in, or an `InputError` that names the option.
+
+    `present` is what `contents_of` gives. A set with no votes has every column that it needs.
+    """
+    resolved = Task()
+    resolved.CopyFrom(task)
+    kind, settings = kind_of(resolved)
+    if not catalog.vote_count:
+        present = COLUMN_TYPES
+    check_columns(kind.title, kind.needs, present)
+    _check_families(families_in(settings))
+    if kind.defaults:
+        kind.defaults(settings, present)
+    fill_defaults(settings, kind.options)
+    for name, option in given(settings, kind.options).items():
+        check_columns(name, option.needs, present)
+        value = getattr(settings, name)
+        _check_option(name, value, option)
+        if option.one_of == "models" and value not in pin_of(resolved.fit).models:
+            _check_model(name, value, catalog)
+        if option.one_of == "judges":
+            check_name(f"the {name} judge", value, catalog.judges)
+    if kind.check:
+        kind.check(settings, present)
+    return resolved
+
+
+def fill_defaults(settings: Any, options: type) -> None:
+    for name, option in declared(options).items():
+        if option.default is not None and not settings.HasField(name):
+            setattr(settings, name, option.default)
+
+
+def given(settings: Any, options: type) -> dict[str, Option]:
+    """The options that are set in a kind's message."""
+    return {field.name: declared(options)[field.name] for field, _ in settings.ListFields()}
+
+
+def controls_in(settings: Any) -> Sequence[str]:
+    """The controls that a kind's message names. Not every kind takes any."""
+    return settings.controls.names if hasattr(settings, "controls") else ()
+
+
+def families_in(settings: Any) -> Mapping[str, str]:
+    return getattr(settings, "families", {})
+
+
+def columns_needed(settings: Any, options: type) -> list[str]:
+    """The columns that the options set in a kind's message cannot work without."""
+    needed = [name for option in given(settings, options).values() for name in option.needs]
+    return needed + [name for each in controls_in(settings) for name in control(each).needs]
+
+
+def columns_used(resolved: Task, present: Collection[str], spare: Collection[str]) -> list[str]:
+    """The set's columns, less the kind's spares and those in `spare` that nothing needs."""
+    kind, settings = kind_of(resolved)
+    needed, spares = [*kind.needs, *columns_needed(settings, kind.options)], [*kind.spares, *spare]
+    return [
+        name
+        for name in present
+        if name in needed or (FEATURE if name.startswith(FEATURE) else name) not in spares
+    ]
+
+
+def _check_option(name: str, value: Any, option: Option) -> None:
+    if option.choices:
+        check_choice(name, value, option.choices)
+    if option.least is not None:
+        check_range(name, value, option.least, option.most)
+
+
+def _check_model(option: str, name: str, catalog: Catalog) -> None:
+    if catalog.models:
+        check_name(option, name, catalog.models)
+    elif not catalog.num_models:
+        raise InputError(f"there are no votes, so none is on the {option} {quoted(name)}; add some")
+    elif model_id(catalog, name) is None:
+        wanted = f"it must be an id below {catalog.num_models}"
+        raise InputError(f"{option} {quoted(name)} is not in the votes; {wanted}")
+
+
+def _check_families(families: Mapping[str, str]) -> None:
+    for pattern, family in families.items():
+        if not pattern.strip() or not family.strip():
+            raise InputError(f"families has an empty side in {quoted(pattern)} = {quoted(family)}")

@@ -1,0 +1,155 @@
+"""What makes columns valid votes. The SDK and the gateway both check with this."""
+
+import re
+from collections.abc import Callable, Collection
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evenhand._core.errors import InputError
+from evenhand._core.votes.controls import FEATURE, STYLES, check_feature_names, features_in
+from evenhand._core.wire.chunks import DTYPES, Columns
+from evenhand.v1.comparisons_pb2 import Catalog, VoteColumns
+
+PROMPT_NAMES = "prompt_names"
+# Every column but users' own controls, which `controls.FEATURE` marks.
+COLUMN_TYPES = {
+    field.name: DTYPES[field.type]
+    for field in VoteColumns.DESCRIPTOR.fields
+    if field.name not in (PROMPT_NAMES, "features")
+}
+REQUIRED = ("model_a", "model_b", "outcome")
+# The columns of ids other than the models', each with its table of names in the `Catalog`.
+NAME_TABLES = {
+    "judge": "judges",
+    "category": "categories",
+    "judge_fingerprint": "judge_fingerprints",
+}
+NO_NAME = "(none)"
+FLAGS = tuple(name for name, kind in COLUMN_TYPES.items() if kind == np.dtype(bool))
+COMPARED_SCORES = ("compared_score_a", "compared_score_b")
+# No column, but listed with a set's columns where every vote is mechanical.
+ALL_MECHANICAL = "#all_mechanical"
+# What a vote has when it joins others that have a column which it lacks.
+WHEN_ABSENT: dict[str, float | str] = {
+    "weight": 1.0,
+    **dict.fromkeys(FLAGS, 0.0),
+    "order_known": 1.0,
+    **dict.fromkeys(COMPARED_SCORES, np.nan),
+    **dict.fromkeys(NAME_TABLES, NO_NAME),
+}
+_OUTCOMES = (
+    "from 0 to 1, where 1 means that A wins, or empty for an abstention. A column of codes goes in "
+    "as winner, with values to say what each means"
+)
+# Far above any real length or count, and low enough that sums of squares stay exact enough.
+LARGEST = 1e12
+# The difference of two scores must stay finite.
+LARGEST_SCORE = 1e300
+# The most that a message's count of votes can hold.
+MOST_COUNTED = 2**32 - 1
+
+
+def row_from_zero(row: int) -> str:
+    return f"row {row} (from 0)"
+
+
+def model_names(catalog: Catalog) -> list[str]:
+    return list(catalog.models) or [str(model) for model in range(catalog.num_models)]
+
+
+def model_id(catalog: Catalog, name: str) -> int | None:
+    """None for a model that it lacks. Ids are not listed: a wrong count can claim billions."""
+    if catalog.models:
+        return list(catalog.models).index(name) if name in catalog.models else None
+    is_id = re.fullmatch("0|[1-9][0-9]{0,9}", name) and int(name) < catalog.num_models
+    return int(name) if is_id else None
+
+
+def has_lengths(present: Collection[str]) -> bool:
+    return "length_a" in present or "length_difference" in present
+
+
+def has_judged_lengths(present: Collection[str]) -> bool:
+    """Whether a taste for length could be in the votes, and could be measured."""
+    return has_lengths(present) and ALL_MECHANICAL not in present
+
+
+def contents_of(columns: Columns) -> set[str]:
+    """The names of the columns, and `ALL_MECHANICAL` where that holds."""
+    is_mechanical = "mechanical" in columns and columns["mechanical"].all()
+    return {*columns, ALL_MECHANICAL} if is_mechanical else {*columns}
+
+
+def total_weight(columns: Columns) -> float:
+    return (
+        float(columns["weight"].sum()) if "weight" in columns else len(columns.get("outcome", ()))
+    )
+
+
+def as_count(weight: float) -> int:
+    """A total weight as a number of votes: a whole number, and 0 only for none."""
+    return min(max(round(weight), int(weight > 0)), MOST_COUNTED)
+
+
+def check_shape(columns: Columns) -> None:
+    """Refuse columns that are missing, lack their twin, or differ in length."""
+    check_feature_names(features_in(columns))
+    for name in REQUIRED:
+        if name not in columns:
+            raise InputError(f"the column {name} is missing; votes need {', '.join(REQUIRED)}")
+    for stem in ("length", *STYLES, "compared_score", "grader_failed"):
+        if (f"{stem}_a" in columns) != (f"{stem}_b" in columns):
+            raise InputError(f"{stem}_a and {stem}_b go together; give both or neither")
+    rows = len(columns["model_a"])
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise InputError(
+                f"{name.removeprefix(FEATURE)} has length {len(column)} but model_a has length "
+                f"{rows}, so row {min(rows, len(column))} (from 0) is incomplete; give each "
+                "one value a vote"
+            )
+
+
+def check_values(
+    columns: Columns, catalog: Catalog, where: Callable[[int], str] = row_from_zero
+) -> None:
+    """Refuse the first value that is out of range, naming its column and, by `where`, its row."""
+
+    def refuse(name: str, bad: NDArray[np.bool_], wanted: str) -> None:
+        if bad.any():
+            row = int(bad.argmax())
+            value = columns[name][row]
+            found = "empty" if np.isnan(value) else f"{value:.12g}"
+            title = name.removeprefix(FEATURE)
+            raise InputError(f"{where(row)}: {title} is {found}; it must be {wanted}")
+
+    def keep_within(name: str, least: float, most: float, wanted: str) -> None:
+        column = columns[name]
+        # The extremes are far quicker to find than the row, and a NaN spoils them both.
+        if len(column) and not least <= column.min() <= column.max() <= most:
+            refuse(name, ~((column >= least) & (column <= most)), wanted)
+
+    models = len(catalog.models) or catalog.num_models
+    id_counts = {"model_a": models, "model_b": models, "prompt_id": 2**31}
+    id_counts |= {name: len(getattr(catalog, table)) for name, table in NAME_TABLES.items()}
+    for name, column in columns.items():
+        if name == "outcome":
+            if len(column) and not 0 <= column.min() <= column.max() <= 1:
+                refuse(name, (column < 0) | (column > 1), _OUTCOMES)
+        elif name in id_counts:
+            count = id_counts[name]
+            wanted = f"an id from 0 to {count - 1}" if count else "an id, but none is declared"
+            keep_within(name, 0, count - 1, wanted)
+        elif name in FLAGS:
+            refuse(name, (column != 0) & (column != 1), "true or false")
+        elif name in COMPARED_SCORES:
+            refuse(name, np.abs(column) > LARGEST_SCORE, "a finite number, or empty")
+        else:
+            is_difference = name == "length_difference" or name.startswith(FEATURE)
+            least = -LARGEST if is_difference else 0
+            keep_within(name, least, LARGEST, f"a finite number from {least:g} to {LARGEST:g}")
+    if "length_a" in columns and "length_difference" in columns:
+        computed = np.subtract(columns["length_a"], columns["length_b"], dtype=np.float64)
+        agree = np.isclose(columns["length_difference"], computed)
+        refuse("length_difference", ~agree, "length_a minus length_b, or be left out")

@@ -1,0 +1,1 @@
+"""What the protos cannot state: chunks of columns, versions, names of states, and JSON."""

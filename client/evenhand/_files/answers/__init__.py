@@ -1,0 +1,1 @@
+"""Reads models' answers, and measures their length and style."""

@@ -1,0 +1,180 @@
+"""Reads answers: Evenhand's rows, or the answer files of AlpacaEval, Arena-Hard and MT-Bench."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._files.cells import chats
+from evenhand._files.cells.chats import ASSISTANT, SYSTEM, USER, Turn, message_text
+from evenhand._files.cells.names import clean_name
+from evenhand._files.cells.records import Record
+from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
+from evenhand._files.cells.table import ROW, Table, is_blank
+
+# The columns of a row of answers, but for numbers.
+ANSWER_COLUMNS = (
+    *("prompt_id", "prompt", "model", "answer", "messages"),
+    *("system", "context", "reference", "category", "sample"),
+)
+# By prompt id and model.
+AnswerTexts = dict[tuple[str, str], str]
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """`history` is the chat up to the user's last turn, or empty where the row has no prompt.
+
+    `reply` is all that the model did after that: its text, and any tool calls and their results.
+    """
+
+    prompt_id: str
+    model: str
+    sample: str
+    history: tuple[Turn, ...]
+    reply: tuple[Turn, ...]
+    system: str
+    context: str
+    reference: str
+    category: str
+    where: str = field(compare=False)
+
+    @property
+    def text(self) -> str:
+        """What the user got to read."""
+        return "\n".join(turn.text for turn in self.reply if turn.role == ASSISTANT)
+
+
+def holds_answers(table: Table) -> bool:
+    forms = (
+        ("model", "answer"),
+        ("model_id", "choices"),
+        ("model", "messages"),
+        ("generator", "output"),
+    )
+    return not table.has("model_a") and any(table.has(*names) for names in forms)
+
+
+def answer_texts(tables: Iterable[Table]) -> AnswerTexts:
+    """The one answer of each model to each prompt, from which votes get their lengths."""
+    answers: dict[tuple[str, str], Answer] = {}
+    for given in tables:
+        table = as_answers(given).without("sample", "system", "context", "reference")
+        for answer in (read_answer(table, record) for record in table.records()):
+            earlier = answers.setdefault((answer.prompt_id, answer.model), answer)
+            if earlier.text != answer.text:
+                raise two_answers(answer, earlier, "give each its own prompt_id")
+    return {key: answer.text for key, answer in answers.items()}
+
+
+def two_answers(answer: Answer, earlier: Answer, remedy: str) -> InputError:
+    return InputError(
+        f"{answer.where}: {quoted(answer.model)} has another answer to prompt "
+        f"{quoted(answer.prompt_id)} at {earlier.where}; keep one, or {remedy}"
+    )
+
+
+def read_answer(table: Table, record: Record) -> Answer:
+    """One row of a table that `as_answers` has passed."""
+
+    def name(column: str) -> str:
+        text = table.text(record, column) if column in record else None
+        return clean_name(table, text) if text else ""
+
+    prompt_id, model = name("prompt_id"), name("model")
+    if not (prompt_id and model):
+        empty = "model" if prompt_id else "prompt_id"
+        raise table.error(record[ROW], f"{empty} is empty; fill it in, or remove the row")
+    try:
+        history, reply = _exchange(table, record)
+    except InputError:
+        raise
+    except (ValueError, TypeError, KeyError, AttributeError) as error:
+        raise table.error(record[ROW], f"its chat cannot be read ({error}); mend it") from None
+    systems = [_passages(table, record, "system")]
+    while history and history[0].role == SYSTEM:
+        systems.append(history.pop(0).text.strip())
+    return Answer(
+        prompt_id,
+        model,
+        name("sample"),
+        tuple(history),
+        tuple(reply),
+        system="\n\n".join(dict.fromkeys(filter(None, systems))),
+        context=_passages(table, record, "context"),
+        reference=_passages(table, record, "reference"),
+        category=name("category"),
+        where=f"{table.source}, {table.unit} {record[ROW]}",
+    )
+
+
+def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
+    """What the model was given, and what it did."""
+    if is_blank(record.get("messages")):
+        turns = _turns(table, record, "prompt", USER)
+    else:
+        turns = chats.turns_of(chats.unpacked(record["messages"]))
+    asked = max((n for n, turn in enumerate(turns, 1) if turn.role == USER), default=0)
+    history = [Turn(t.role, t.text.strip()) for t in turns[:asked]]
+    reply, answer = turns[asked:], _turns(table, record, "answer", ASSISTANT)
+    if reply[-1:] != answer:  # A row may give the answer beside a chat that ends with it.
+        reply += answer
+    # In delimited text, an empty answer and a missing one look the same.
+    if not reply and (table.unit != "row" or not table.has("answer")):
+        raise table.error(record[ROW], 'answer is missing; write "" if the model gave none')
+    return history, reply or [Turn(ASSISTANT, "")]
+
+
+def _turns(table: Table, record: Record, column: str, role: str) -> list[Turn]:
+    """A cell that holds a chat, or else the text of one turn in this role."""
+    cell = record.get(column)
+    if table.separator or not isinstance(cell, str):
+        cell = chats.unpacked(cell)
+    if chats.is_chat(cell):
+        return chats.turns_of(cell)
+    text = table.text(record, column)
+    return [] if text is None or (role == USER and not text) else [Turn(role, text)]
+
+
+def _passages(table: Table, record: Record, column: str) -> str:
+    """A cell of text, or a list of passages such as a retriever's."""
+    if (cell := record.get(column)) is None:
+        return ""
+    cell = cell if isinstance(cell, str) else chats.unpacked(cell)
+    if isinstance(cell, list | tuple | dict):
+        return "\n\n".join(map(chats.as_text, [cell] if isinstance(cell, dict) else cell)).strip()
+    return (table.text(record, column) or "").strip()
+
+
+def as_answers(table: Table) -> Table:
+    """The table under the names of `ANSWER_COLUMNS`, with its other columns kept."""
+    if table.has("model_id", "choices"):
+        return rewritten(table, "an MT-Bench or Arena-Hard answer", _by_turn)
+    if table.has("generator", "output"):
+        return rewritten(table, "an AlpacaEval output", _from_output)
+    if table.has("model", "messages", "uid"):
+        table = table.renamed("uid", "prompt_id")
+    for name in ("prompt_id", "model", "messages" if table.has("messages") else "answer"):
+        if not table.has(name):
+            raise table.missing(name)
+    return table
+
+
+def _by_turn(record: Record) -> Iterator[Record]:
+    rest = dict(record)
+    question, model, choices = (rest.pop(name) for name in ("question_id", "model_id", "choices"))
+    for turn, content in enumerate(choices[0]["turns"], 1):
+        text = message_text(content)
+        yield rest | {"prompt_id": turn_id(question, turn), "model": model, "answer": text}
+
+
+def _from_output(record: Record) -> Iterator[Record]:
+    rest = dict(record)
+    prompt, model, output = (rest.pop(name) for name in ("instruction", "generator", "output"))
+    rest.setdefault("category", rest.pop("dataset", None))
+    yield rest | {
+        "prompt_id": prompt_digest(prompt),
+        "prompt": prompt,
+        "model": model,
+        "answer": output or "",
+    }

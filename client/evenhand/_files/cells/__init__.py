@@ -1,0 +1,1 @@
+"""`Table`, and how its headers and cells are read however people spell them."""

@@ -1,0 +1,156 @@
+"""Finds Evenhand's columns among a source's, by name in any spelling or as the user mapped them."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import letters, listed, quoted
+from evenhand._core.votes.columns import COLUMN_TYPES
+from evenhand._core.votes.controls import FEATURE, is_feature_name
+from evenhand._files.cells.chats import unpacked
+from evenhand._files.write.vote_files import FORMAT_COLUMN
+
+ONE_HOT = ("winner_model_a", "winner_model_b", "winner_tie")
+MAPPABLE = (
+    *COLUMN_TYPES,
+    *("winner", "loser", "tie", *ONE_HOT, "answer_a", "answer_b"),
+    *("prompt", "model", "answer", "score", "length", "grader_failed"),
+    *("messages", "system", "context", "reference", "sample"),
+)
+_OF_OTHER_TOOLS = """
+    instruction output_1 output_2 generator_1 generator_2 annotator preference dataset output
+    generator question_id uid games baseline model_id choices turn model_1 model_2
+    g1_winner g2_winner conversation_a conversation_b response_a response_b conv_metadata
+    chosen rejected chosen_model rejected_model winner_model loser_model pair verdict
+""".split()  # noqa: SIM905
+# True in a log's row whose score another row stands for.
+STOOD_FOR = "evenhand_stood_for"
+_OTHER_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
+_UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
+
+
+class Column(NamedTuple):
+    """A column of the source by position, and the keys that lead from its cell to the value."""
+
+    place: int
+    path: tuple[str, ...] = ()
+
+    def value_in(self, cell: Any) -> Any:
+        """None where the path leads nowhere. A cell of text may hold JSON."""
+        for key in self.path:
+            cell = unpacked(cell)
+            if isinstance(cell, Mapping):
+                alike = (value for name, value in cell.items() if letters(name) == letters(key))
+                cell = cell[key] if key in cell else next(alike, None)
+            elif isinstance(cell, list) and re.fullmatch(r"-?[0-9]{1,9}", key):
+                cell = cell[int(key)] if -len(cell) <= int(key) < len(cell) else None
+            else:
+                return None
+        return cell
+
+
+class Headers:
+    """`mapped` is from our names to the source's, each a column's name or a dotted path."""
+
+    def __init__(self, mapped: Mapping[str, str], also: Mapping[str, str] | None = None) -> None:
+        """`also` are further columns to keep, from each spelling to our name."""
+        self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
+        known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN, STOOD_FOR)
+        self._known = {letters(name): name for name in known} | _OTHER_SPELLINGS
+        self._known |= {letters(spelling): ours for spelling, ours in (also or {}).items()}
+
+    def score(self, names: Iterable[object]) -> int:
+        """How much a row looks like a header."""
+        heads = {
+            letters(part) for path in self.mapped.values() for part in (path, path.split(".")[0])
+        }
+        return len({letters(name) for name in names} & (self._known.keys() | heads))
+
+    def mapped_among(self, names: Iterable[object]) -> dict[str, Column]:
+        """The columns that the user's mapping picks from those so named, by our names."""
+        spelled = [letters(name) for name in names]
+        found = {ours: _find(theirs, spelled) for ours, theirs in self.mapped.items()}
+        return {ours: column for ours, column in found.items() if column}
+
+    def resolve(
+        self, source: str, names: Sequence[object], mapped_elsewhere: Collection[str] = ()
+    ) -> dict[str, Column]:
+        """The source's columns that are of any use, by our names.
+
+        A mapped column displaces the one that has our name, even if only the source's other records
+        have it: those are `mapped_elsewhere`. In rows of one model each, every other column is kept
+        as `FEATURE` and its name; elsewhere, those that end in a, b or difference.
+        """
+        spelled = [letters(name) for name in names]
+        columns = self.mapped_among(names)
+        displaced = {*columns, *mapped_elsewhere}
+        taken = {column.place for column in columns.values() if not column.path}
+        for place, spelling in enumerate(spelled):
+            ours = self._known.get(spelling)
+            # Another tool's own column keeps its part in that tool's format, mapped or not.
+            if ours and ours not in displaced and (place not in taken or ours in _OF_OTHER_TOOLS):
+                columns.setdefault(ours, Column(place))
+        for ours, column in columns.items():
+            twins = [
+                str(names[n]) for n, other in enumerate(spelled) if other == spelled[column.place]
+            ]
+            if len(twins) > 1 and not ("model_a" in columns and ours in _UNUSED_IN_VOTES):
+                raise InputError(
+                    f"{source}: {listed(twins)} all mean {ours}; keep one of those columns"
+                )
+
+        is_by_model = columns.keys() & {"model", "model_id", "generator", "score"}
+        name_other = _any_column if is_by_model and "model_a" not in columns else _feature_column
+        others = {
+            place: name_other(names[place])
+            for place, spelling in enumerate(spelled)
+            if place not in taken and spelling not in self._known
+        }
+        counts = Counter([*others.values(), *columns])
+        return columns | {
+            name: Column(n) for n, name in others.items() if name and counts[name] == 1
+        }
+
+
+def _our_name(name: str) -> str:
+    """The left side of a mapping, as tables know it."""
+    for ours in MAPPABLE:
+        if letters(name) == letters(ours):
+            return ours
+    is_misspelt = get_close_matches(name, MAPPABLE, cutoff=0.85)
+    if is_misspelt or not (feature := _feature_column(name)):
+        raise InputError(
+            f"{quoted(name)} is not one of Evenhand's columns; map a column as OURS=THEIRS, where "
+            f"OURS is one of {', '.join(MAPPABLE)}, score_a, score_b, or NAME_a, NAME_b or "
+            "NAME_difference for a control of your own"
+        )
+    return feature
+
+
+def _find(theirs: str, spelled: Sequence[str]) -> Column | None:
+    """A column's own name may have dots in it, so the longest match comes first."""
+    parts = re.sub(r"\[(-?\d+)\]", r".\1", theirs).split(".")
+    for length in range(len(parts), 0, -1):
+        if (head := letters("".join(parts[:length]))) in spelled:
+            return Column(spelled.index(head), tuple(parts[length:]))
+    return None
+
+
+def _words(name: object) -> list[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name or "")).lower())
+
+
+def _feature_column(name: object) -> str | None:
+    """Our name for a column such as "Citations A", which could be part of a user's own control."""
+    words = _words(name)
+    stem = "_".join(words[:-1])
+    if is_feature_name(stem) and words[-1] in ("a", "b", "difference"):
+        return f"{FEATURE}{stem}_{words[-1]}"
+    return None
+
+
+def _any_column(name: object) -> str | None:
+    return FEATURE + "_".join(words) if (words := _words(name)) else None

@@ -1,0 +1,200 @@
+"""One source's rows, under Evenhand's own column names, each with its place in the source."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, Self
+
+import polars as pl
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import listed, quoted
+from evenhand._core.votes.controls import FEATURE
+from evenhand._files.cells.headers import Column, Headers
+from evenhand._files.cells.records import LazyRecords, Record
+
+# The columns that say where a row came from: its place in its source, and which source that is.
+ROW, SOURCE = "#row", "#source"
+# A vote that is made of two scores has those for its side A, and these for B.
+ROW_B, SOURCE_B = "#row_b", "#source_b"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a tool's log says of itself, as in `Log`. `reducer` is that of the chosen metric."""
+
+    task: str | None = None
+    reducer: str | None = None
+    stored_ids: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Table:
+    """`rows` is a frame or, where cells may nest or mix types, records. Both hold `ROW`.
+
+    `given` has the source's own names for its columns, and `names` ours. `mapped` are those of ours
+    that the user's mapping supplied. `separator` is set for delimited text.
+    """
+
+    source: str
+    unit: str
+    given: Sequence[str]
+    names: Collection[str]
+    mapped: Collection[str]
+    rows: pl.DataFrame | Sequence[Record]
+    separator: str | None = None
+    # The evaluation tool whose log this is.
+    tool: str | None = None
+    origin: Origin = field(default_factory=Origin)
+
+    @classmethod
+    def of_records(
+        cls,
+        source: str,
+        unit: str,
+        records: Sequence[Mapping[str, Any]],
+        places: Sequence[int],
+        headers: Headers,
+    ) -> Self:
+        """From records under their own keys, and the place of each in the source."""
+        spellings: dict[tuple[str, ...], dict[str, Column]] = {}
+        given = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records)))))
+        mapped = set(headers.mapped_among(given))
+        for place, record in zip(places, records, strict=True):
+            if (keys := tuple(record)) not in spellings:
+                spellings[keys] = headers.resolve(f"{source}, {unit} {place}", keys, mapped)
+
+        def renamed(index: int) -> Record:
+            record = records[index]
+            cells, columns = list(record.values()), spellings[tuple(record)].items()
+            values = {name: column.value_in(cells[column.place]) for name, column in columns}
+            values[ROW] = places[index]
+            return values
+
+        rows = LazyRecords(len(records), renamed)
+        names = {name for ours in spellings.values() for name in ours}
+        for name in {n for ours in spellings.values() for n, column in ours.items() if column.path}:
+            if all(row.get(name) is None for row in rows):
+                raise InputError(
+                    f"{source} has nothing at {quoted(headers.mapped[name])} in any {unit}; check "
+                    "the path, whose parts are keys, or places in a list from 0"
+                )
+        return cls(source, unit, given, names, mapped, rows)
+
+    @classmethod
+    def of_frame(
+        cls,
+        source: str,
+        given: Sequence[object],
+        frame: pl.DataFrame,
+        places: pl.Series,
+        headers: Headers,
+        separator: str | None = None,
+        unit: str = "row",
+    ) -> Self:
+        """From a frame whose columns are called `given`, and each row's place in the source."""
+        ours = headers.resolve(source, given)
+        if any(column.path for column in ours.values()):
+            keys = list(map(str, given))
+            records = LazyRecords(len(frame), lambda n: dict(zip(keys, frame.row(n), strict=False)))
+            return replace(
+                cls.of_records(source, unit, records, places.to_list(), headers),
+                separator=separator,
+            )
+        rows = frame.select(
+            places.alias(ROW), *(pl.nth(column.place).alias(name) for name, column in ours.items())
+        )
+        shown = [str(name) for name in given if name]
+        return cls(
+            source, unit, shown, set(ours), set(headers.mapped_among(given)), rows, separator
+        )
+
+    def has(self, *names: str) -> bool:
+        return all(name in self.names for name in names)
+
+    def error(self, row: int, problem: str) -> InputError:
+        return InputError(f"{self.source}, {self.unit} {row}: {problem}")
+
+    def missing(self, name: str) -> InputError:
+        return InputError(
+            f"{self.source} has no {name} column (it has {listed(self.given, 12) or 'none'}); "
+            f"rename one, or map it with --column {name}=NAME"
+        )
+
+    def records(self) -> Iterator[Record]:
+        """Without the empty rows."""
+        return (record for _, record in self.numbered_records())
+
+    def numbered_records(self) -> Iterator[tuple[int, Record]]:
+        """The same, each with the index by which `record` finds it again."""
+        rows = self.rows.iter_rows(named=True) if isinstance(self.rows, pl.DataFrame) else self.rows
+        for index, record in enumerate(rows):
+            if any(
+                not (name == ROW or name.startswith(FEATURE) or is_blank(value))
+                for name, value in record.items()
+            ):
+                yield index, record
+
+    def renamed(self, old: str, new: str) -> Self:
+        rows, names = self.rows, {*self.names, new} - {old}
+        if isinstance(rows, pl.DataFrame):
+            return replace(self, names=names, rows=rows.drop(new, strict=False).rename({old: new}))
+        lazy = LazyRecords(
+            len(rows), lambda index: (record := rows[index]) | {new: record.get(old)}
+        )
+        return replace(self, names=names, rows=lazy)
+
+    def without(self, *names: str) -> Self:
+        """The table as if it lacked these columns."""
+        rows, kept = self.rows, set(self.names) - set(names)
+        if isinstance(rows, pl.DataFrame):
+            return replace(self, names=kept, rows=rows.drop(names, strict=False))
+        lazy = LazyRecords(
+            len(rows), lambda n: {k: v for k, v in rows[n].items() if k not in names}
+        )
+        return replace(self, names=kept, rows=lazy)
+
+    def with_records(self, records: Sequence[Record]) -> Self:
+        names = {name for keys in {tuple(record) for record in records} for name in keys} - {ROW}
+        return replace(self, names=names, rows=records)
+
+    def frame(self, wanted: Iterable[str]) -> pl.DataFrame:
+        names = [name for name in wanted if name in self.names]
+        if isinstance(self.rows, pl.DataFrame):
+            return self.rows.select(ROW, *names)
+        places, cells = [], {name: list[str | None]() for name in names}
+        for record in self.rows:
+            places.append(record[ROW])
+            for name in names:
+                cells[name].append(self.text(record, name))
+        return pl.DataFrame(
+            {ROW: places, **cells}, {ROW: pl.Int64, **dict.fromkeys(names, pl.String)}
+        )
+
+    def record(self, index: int) -> Record:
+        rows = self.rows
+        return rows.row(index, named=True) if isinstance(rows, pl.DataFrame) else rows[index]
+
+    def text(self, record: Record, name: str) -> str | None:
+        value = record.get(name)
+        if isinstance(value, list | dict):
+            raise self.error(record[ROW], f"{name} holds a list or object; it must be one value")
+        if value is None or value != value:
+            return None
+        whole = isinstance(value, float) and value.is_integer()
+        # JSON can hold half of a surrogate pair, which nothing else can.
+        return str(int(value) if whole else value).encode(errors="replace").decode()
+
+
+def numbered_from(first: int, frame: pl.DataFrame) -> pl.Series:
+    """The places of a frame's rows, where they follow one another in the source."""
+    return pl.int_range(first, first + frame.height, eager=True)
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def first_row(frame: pl.DataFrame, chosen: pl.Series) -> int:
+    """The place in its source of the first row that is chosen."""
+    return int(frame[ROW].filter(chosen)[0])

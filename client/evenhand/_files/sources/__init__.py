@@ -1,0 +1,1 @@
+"""Opens a file, a DataFrame or a tool's log as a `Table`."""

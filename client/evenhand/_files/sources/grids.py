@@ -1,0 +1,108 @@
+"""Finds the header in delimited text or a workbook, and reads the rows under it."""
+
+import csv
+import io
+import re
+from itertools import islice
+from typing import Any
+
+import polars as pl
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import listed
+from evenhand._files.cells.headers import Headers
+from evenhand._files.cells.table import Table, numbered_from
+
+SEPARATORS = ",;\t|"
+HEADER_WITHIN = 50
+# Room for stray separators at the ends of rows, and to see a row that has too many cells.
+SPARE_COLUMNS = 2
+
+
+def read_delimited(name: str, text: str, headers: Headers) -> Table:
+    line_end = "\n" if "\n" in text else "\r"
+    lines = list(islice(re.finditer(f"([^{line_end}]*){line_end}?", text), HEADER_WITHIN))
+    candidates = [
+        (number, separator, _cells(line[1][:100_000], separator))
+        for number, line in enumerate(lines)
+        for separator in SEPARATORS
+    ]
+    number, separator, header = max(
+        candidates, key=lambda found: (headers.score(found[2]), len(found[2]) > 1, -found[0])
+    )
+    body, first_row = text[lines[number].end() :], number + 2
+    width = len(header) + SPARE_COLUMNS
+    try:
+        frame = pl.read_csv(
+            (separator * (width - 1) + line_end + body).encode(),
+            has_header=False,
+            separator=separator,
+            eol_char=line_end,
+            infer_schema=False,
+        )[1:]
+    except pl.exceptions.PolarsError:
+        raise _malformed(name, body, separator, first_row, len(header)) from None
+    spare = frame.select(pl.any_horizontal(pl.nth(range(len(header), width)).str.contains(r"\S")))
+    if spare.to_series().any():
+        raise _malformed(name, body, separator, first_row, len(header))
+    return Table.of_frame(name, header, frame, numbered_from(first_row, frame), headers, separator)
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(
+        csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), []
+    )
+
+
+def _malformed(name: str, body: str, separator: str, first_row: int, width: int) -> InputError:
+    """polars says that a file is malformed, but not in which row."""
+    remedy = f'put "..." around any cell that holds {separator!r} or a quote, and double its quotes'
+    row, suspect = first_row - 1, None
+    try:
+        reader = csv.reader(io.StringIO(body, newline=""), delimiter=separator, strict=True)
+        for row, cells in enumerate(reader, first_row):
+            if any(cell.strip() for cell in cells[width:]) or len(cells) > width + SPARE_COLUMNS:
+                found = f"it has {len(cells)} cells, and the header has {width}"
+                return InputError(f"{name}, row {row}: {found}; {remedy}")
+            if suspect is None and any(cell.count('"') % 2 for cell in cells):
+                suspect = row
+    except csv.Error:
+        suspect = row + 1
+    return InputError(f"{name}, row {suspect or first_row}: a quote is out of place; {remedy}")
+
+
+def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
+    import fastexcel
+
+    found = []
+    try:
+        book = fastexcel.read_excel(data)
+        for sheet in book.sheet_names:
+            frame = _sheet_as_text(book, sheet)
+            scores = [headers.score(row) for row in frame.head(HEADER_WITHIN).iter_rows()]
+            if scores:
+                found.append((max(scores), sheet, frame, scores.index(max(scores))))
+    except fastexcel.FastExcelError:
+        raise InputError(f"{name} is not a readable workbook; save it again as .xlsx") from None
+    if not found:
+        raise InputError(f"{name} is empty; it needs a header row")
+    if len(sheets := [sheet for score, sheet, *_ in found if score >= 3]) > 1:
+        raise InputError(
+            f"{name} has data on the sheets {listed(sheets)}; save each as its own file"
+        )
+    _, _, frame, header = max(found, key=lambda candidate: candidate[0])
+    body = frame[header + 1 :]
+    return Table.of_frame(name, frame.row(header), body, numbered_from(header + 2, body), headers)
+
+
+def _sheet_as_text(book: Any, sheet: str) -> pl.DataFrame:
+    """The library rounds a number to nine places when it makes text of it, so that is undone."""
+    texts, numbers = (
+        book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
+        for kind in ("string", "float")
+    )
+    whole = []
+    for text, number in zip(texts, numbers, strict=True):
+        was_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
+        whole.append(number.cast(pl.String).zip_with(was_rounded, text).alias(text.name))
+    return pl.DataFrame(whole)

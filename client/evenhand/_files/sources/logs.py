@@ -1,0 +1,39 @@
+"""Makes a `Table` of an evaluation tool's log, with the one metric that is to be its score."""
+
+from dataclasses import replace
+
+from evenhand._core.text import letters
+from evenhand._core.votes.controls import FEATURE
+from evenhand._files.cells.headers import STOOD_FOR, Headers
+from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Origin, Table
+from evenhand._files.tools import Log
+from evenhand._files.tools.shared import Grade
+
+
+def log_table(name: str, log: Log, headers: Headers) -> Table:
+    """`--column score=NAME` picks among several metrics, which the table has as `given`."""
+    metrics = list(log.grades[0]) if log.grades else []
+    wanted = headers.mapped.get("score")
+    alike = [key for key in metrics if wanted is None or letters(key) == letters(wanted)]
+    chosen = [wanted] if wanted in metrics else alike
+    records, reducer = log.records, None
+    if len(chosen) == 1:
+        grades = (own[chosen[0]] for own in log.grades)
+        records = [each | _columns(grade) for each, grade in zip(records, grades, strict=True)]
+        reducer = log.reducers.get(chosen[0])
+        headers = Headers(
+            {k.removeprefix(FEATURE): v for k, v in headers.mapped.items()} | {"score": "score"}
+        )
+    table = Table.of_records(name, log.unit, records, log.places, headers)
+    origin = Origin(log.task, reducer, log.stored_ids)
+    return replace(table, tool=log.tool, origin=origin, given=metrics or table.given)
+
+
+def _columns(grade: Grade) -> Record:
+    return {
+        "score": grade.value,
+        "grader_failed": grade.grader_failed,
+        "mechanical": grade.mechanical,
+        STOOD_FOR: not grade.counts,
+    }

@@ -1,0 +1,55 @@
+"""Reads the panel file, whose [families] table is also the families file."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any
+
+from evenhand._core.decoding import decode
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._core.votes.families import with_judges
+from evenhand._files.sources.opening import read_bytes
+
+
+def _folded(table: Mapping[str, Any]) -> dict[str, Any]:
+    return {re.sub(r"[ -]", "_", key.strip().lower()): value for key, value in table.items()}
+
+
+def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[str, str]]:
+    """The [[judges]] entries, and the [families] table."""
+    name, data = read_bytes(path)
+    try:
+        document = _folded(tomllib.loads(decode(name, data)))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name} is not valid TOML: {error}; mend it there") from None
+    judges, families = document.pop("judges", []), document.pop("families", {})
+    for key in document:
+        raise InputError(
+            f"{name} has {quoted(key)} outside [[judges]] and [families]; move it into one"
+        )
+    if not isinstance(judges, list) or not all(isinstance(judge, dict) for judge in judges):
+        raise InputError(f"{name}: start each judge with the line [[judges]], in double brackets")
+    if not isinstance(families, dict):
+        raise InputError(f"{name}: start the families with the line [families], in single brackets")
+    for pattern, family in families.items():
+        if not isinstance(family, str):
+            raise InputError(
+                f"{name}: the entry {quoted(pattern)} of [families] must read "
+                '"name or glob" = "family", with quotes on both sides'
+            )
+    return [_folded(judge) for judge in judges], families
+
+
+def read_families(path: str | PathLike[str]) -> dict[str, str]:
+    judges, families = read_panel(path)
+    named = [
+        (str(judge.get("name", judge.get("model"))), str(judge.get("model")), judge.get("family"))
+        for judge in judges
+    ]
+    if not (table := with_judges(families, named)):
+        raise InputError(
+            f'{path} names no families; add [families] with lines like "gpt-*" = "openai"'
+        )
+    return table

@@ -1,0 +1,172 @@
+"""Brings the usual layouts of pairwise votes to one: two sides, their lengths and a prompt id."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import polars as pl
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
+from evenhand._files.answers.measures import measure
+from evenhand._files.cells.chats import is_chat, message_text, unpacked
+from evenhand._files.cells.records import Record
+from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
+from evenhand._files.cells.table import Table, is_blank
+from evenhand._files.votes.winner_and_loser import from_winner_and_loser, with_marked_ties
+
+_MT_BENCH_QUESTIONS = {str(number) for number in range(81, 161)}
+# In Chatbot Arena's conv_metadata, with {} for the side.
+_ARENA_COUNTS = {
+    "length": "sum_assistant_{}_tokens",
+    "headers": "header_count_{}",
+    "lists": "list_count_{}",
+    "bold": "bold_count_{}",
+}
+
+
+def in_two_sides(table: Table) -> Table:
+    """The table with model_a and model_b, and with what its other columns say of each side."""
+    table = with_marked_ties(table) if table.has("model_a") else from_winner_and_loser(table)
+    table = with_measures(with_one_judge(table))
+    if table.has("conv_metadata") and not (table.has("length_a") or table.has("length_difference")):
+        counted = rewritten(table, "Chatbot Arena", _with_metadata)
+        # Counts that only some battles have can be no control.
+        partial_counts = {
+            f"{name}_{side}"
+            for name in _ARENA_COUNTS
+            for side in "ab"
+            if any(
+                None in (row.get(f"{name}_a"), row.get(f"{name}_b")) for row in counted.records()
+            )
+        }
+        table = counted.without(*partial_counts - set(table.names))
+    return with_prompt_ids(table)
+
+
+def with_one_judge(table: Table) -> Table:
+    """The table with a name for each judge, where it has MT-Bench's lists."""
+    if table.has("judge") and _holds_lists(table, "judge"):
+        return rewritten(table, "votes", lambda row: [row | {"judge": first_of(row.get("judge"))}])
+    return table
+
+
+def with_prompt_ids(table: Table) -> Table:
+    """The table with its question_id as the prompt's id, each turn being a prompt of its own."""
+    if table.has("question_id") and not table.has("prompt_id"):
+        table = table.renamed("question_id", "prompt_id")
+        if table.has("turn"):
+            table = rewritten(table, "a row with a turn", partial(_with_turn, table))
+    return table
+
+
+def with_measures(table: Table) -> Table:
+    """The table with lengths and style counts, where it has both sides' texts."""
+    for stem in ("answer", "response", "conversation"):
+        if table.has(f"{stem}_a", f"{stem}_b"):
+            by_turn = stem == "conversation" and _judges_single_turns(table)
+            is_listed = stem == "response" and table.has("winner_model_a")
+            return rewritten(
+                table, "votes with answers", partial(_with_texts, stem, by_turn, is_listed)
+            )
+        if any(f"{stem}_{side}" in table.mapped for side in "ab"):
+            raise InputError(f"{table.source}: answer_a and answer_b go together; map both")
+    return table
+
+
+def answers_beside_votes(table: Table) -> Table | None:
+    """As rows of answers, the texts that a table of votes has with it, if it has them."""
+    if table.has("generator_1", "output_1", "instruction"):
+        return rewritten(table, "AlpacaEval", _alpaca_answers)
+    for stem in ("answer", "response"):
+        if table.has("model_a", "model_b", "prompt_id", "prompt", f"{stem}_a", f"{stem}_b"):
+            answers = rewritten(table, "votes with answers", partial(_both_answers, stem))
+            return replace(answers, mapped=())
+    return None
+
+
+def _alpaca_answers(record: Record) -> Iterator[Record]:
+    asked = {"prompt_id": prompt_digest(record["instruction"]), "prompt": record["instruction"]}
+    for side in "12":
+        yield asked | {
+            "model": record[f"generator_{side}"],
+            "answer": record[f"output_{side}"] or "",
+        }
+
+
+def _both_answers(stem: str, record: Record) -> Iterator[Record]:
+    asked = {"prompt_id": record["prompt_id"], "prompt": record["prompt"]}
+    for side in "ab":
+        yield asked | {
+            "model": record[f"model_{side}"],
+            "answer": record.get(f"{stem}_{side}") or "",
+        }
+
+
+def first_of(judge: Any) -> Any:
+    """MT-Bench gives a judge as its model and the name of its prompt."""
+    judge = judge if isinstance(judge, str) else unpacked(judge)
+    return next(iter(judge), None) if isinstance(judge, list | tuple) else judge
+
+
+def _holds_lists(table: Table, name: str) -> bool:
+    if isinstance(table.rows, pl.DataFrame):
+        return table.rows[name].dtype.is_nested() or table.rows[name].dtype == pl.Object
+    return any(isinstance(record.get(name), list) for record in table.rows)
+
+
+def _judges_single_turns(table: Table) -> bool:
+    """MT-Bench's rows hold both turns, and `turn` is the one judged. Arena's `turn` counts them."""
+    if not table.has("turn"):
+        return False
+    return all(
+        str(record.get("question_id")).strip() in _MT_BENCH_QUESTIONS for record in table.records()
+    ) or any(
+        float(record.get("turn") or "inf") < len(_replies(record.get("conversation_a")))
+        for record in table.records()
+        if is_chat(unpacked(record.get("conversation_a")))
+        and str(record.get("turn")).strip().isdecimal()
+    )
+
+
+def _replies(cell: Any) -> list[str]:
+    if isinstance(chat := unpacked(cell), str):
+        raise ValueError(f"a conversation is the text {quoted(cell)}, not a list of messages")
+    return [message_text(turn["content"]) for turn in chat if turn["role"] == "assistant"]
+
+
+def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> Iterator[Record]:
+    """Lengths and counts that the row gives itself win over computed ones."""
+    computed: Record = {}
+    for side in ("_a", "_b"):
+        cell = record.get(stem + side)
+        if stem == "conversation":
+            replies = _replies(cell)
+            is_one = by_turn and len(replies) > 1 and not is_blank(record.get("turn"))
+            text = replies[int(float(record["turn"])) - 1] if is_one else "\n".join(replies)
+        elif is_listed and isinstance(turns := unpacked(cell), list):  # As in Arena 55k.
+            text = "\n".join(map(message_text, turns))
+        else:
+            text = (
+                message_text(cell) if cell is None or isinstance(cell, list | dict) else str(cell)
+            )
+        computed |= measure(text, side) | {f"text{side}": text}
+    if record.get("length_difference") is not None:
+        del computed["length_a"], computed["length_b"]
+    yield record | {name: count for name, count in computed.items() if is_blank(record.get(name))}
+
+
+def _with_metadata(record: Record) -> Iterator[Record]:
+    metadata, counts = unpacked(record.get("conv_metadata")), {}
+    for name, key in _ARENA_COUNTS.items():
+        for side in "ab":
+            count = metadata.get(key.format(side)) if isinstance(metadata, dict) else None
+            if count is not None:
+                counts[f"{name}_{side}"] = sum(count.values()) if isinstance(count, dict) else count
+    yield counts | record
+
+
+def _with_turn(table: Table, record: Record) -> Iterator[Record]:
+    question, turn = table.text(record, "prompt_id"), table.text(record, "turn") or "1"
+    yield record | {"prompt_id": question and turn_id(question.strip(), int(float(turn)))}

@@ -1,0 +1,50 @@
+"""Gives a question one id in all the sources that are read together with a tool's log."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from evenhand._files.cells.records import Record
+from evenhand._files.cells.rewriting import rewritten
+from evenhand._files.cells.table import Origin, Table
+from evenhand._files.votes.label_sheets import is_sheet
+
+
+def with_shared_prompt_ids(tables: Sequence[Table]) -> list[Table]:
+    logs = [table for table in tables if table.origin.task is not None]
+    tasks = {str(table.origin.task) for table in logs}
+    # Two set-ups of one evaluation are often two tasks. Each model then has one log, and one task.
+    if 1 < len(logs) == len(tasks) == len({table.record(0)["model"] for table in logs}):
+        tables = [_under_task(table, min(tasks)) for table in tables]
+    todays = {old: new for table in tables for old, new in table.origin.stored_ids.items()}
+    return [_with_todays_ids(table, todays) for table in tables] if todays else list(tables)
+
+
+def _under_task(table: Table, task: str) -> Table:
+    """A log as if its task had this name, which starts its ids and stands in for a category."""
+    own = table.origin.task
+    if own is None:
+        return table
+
+    def renamed(record: Record) -> list[Record]:
+        prompt_id = str(record["prompt_id"])
+        if prompt_id.startswith(f"{own}/"):
+            record = record | {"prompt_id": task + prompt_id.removeprefix(own)}
+        return [record | {"category": task} if record.get("category") == own else record]
+
+    stored_ids = {old: task + new.removeprefix(own) for old, new in table.origin.stored_ids.items()}
+    origin = replace(table.origin, task=task, stored_ids=stored_ids)
+    return replace(rewritten(table, "a log", renamed), origin=origin)
+
+
+def _with_todays_ids(table: Table, todays: dict[str, str]) -> Table:
+    """Votes and sheets that were made from a log by version 0.1 meet that log's prompts again."""
+    if is_sheet(table):
+        return replace(table, origin=Origin(stored_ids=todays))
+    if table.tool or not table.has("prompt_id"):
+        return table
+
+    def renamed(record: Record) -> list[Record]:
+        given = record.get("prompt_id")
+        return [record | {"prompt_id": todays.get(str(given), given)}]
+
+    return rewritten(table, "votes", renamed)

@@ -1,0 +1,263 @@
+"""From files and tables to one checked set of votes."""
+
+import logging
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted, first_twins, listed, quoted
+from evenhand._core.votes.columns import COLUMN_TYPES, LARGEST, NAME_TABLES, as_count, check_shape
+from evenhand._core.votes.controls import FEATURE
+from evenhand._core.votes.vote_set import LABELLER, VoteSet
+from evenhand._files.answers.rows import ANSWER_COLUMNS, AnswerTexts, answer_texts, holds_answers
+from evenhand._files.cells.codes import Codes
+from evenhand._files.cells.headers import Headers
+from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
+from evenhand._files.sources.naming import each_source, with_model_named
+from evenhand._files.sources.opening import open_table
+from evenhand._files.votes.features import with_features
+from evenhand._files.votes.label_sheets import is_sheet, sheet_votes
+from evenhand._files.votes.merging import Part, merge
+from evenhand._files.votes.native import as_votes, unnamed_baseline
+from evenhand._files.votes.prompt_ids import with_shared_prompt_ids
+from evenhand._files.votes.score_pairs import score_votes
+from evenhand._files.votes.score_table import columns_used, holds_scores
+from evenhand._files.votes.vote_rows import typed_votes
+from evenhand._files.votes.winners import SCORE_SIDES, result_columns
+from evenhand._files.write.vote_files import FORMAT_COLUMN
+from evenhand.v1.comparisons_pb2 import Catalog
+
+log = logging.getLogger("evenhand")
+
+
+def read_votes(
+    sources: Sequence[Any],
+    columns: Mapping[str, str] | None,
+    baseline: str | None,
+    values: Mapping[Any, Any] | None,
+) -> VoteSet:
+    """All the sources' votes as one checked set. The arguments are those of `evenhand.read`."""
+    return votes_in(open_tables(sources, columns), baseline, values)
+
+
+def votes_in(
+    tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
+) -> VoteSet:
+    return located_votes(tables, baseline, values).votes
+
+
+class Located(NamedTuple):
+    """`places` has each vote's `ROW`, and its `SOURCE`, which indexes `tables` but for labels."""
+
+    votes: VoteSet
+    places: pl.DataFrame
+    # Those of pairwise votes, rewritten under Evenhand's names, and then those of scores.
+    tables: list[Table]
+    answered: list[Table]
+
+
+def located_votes(
+    tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
+) -> Located:
+    sheets = [table for table in tables if is_sheet(table)]
+    pairwise, scored, answered = _by_kind(
+        [table for table in tables if not is_sheet(table)], bool(sheets)
+    )
+    codes, answers = Codes(values), answer_texts(answered)
+    if answers:  # The texts that were given win over a battle's own token counts.
+        pairwise = [table.without("conv_metadata") for table in pairwise]
+    unnamed = unnamed_baseline(pairwise, answers, baseline)
+    parts = [_pairwise_part(table, number, unnamed, codes) for number, table in enumerate(pairwise)]
+    as_read = [part.table for part in parts]
+    if scored:
+        parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
+    for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
+        parts.append(_sheet_part(sheet, number, parts, answers))
+    codes.check_taken()
+    _check_mapped_are_used(pairwise, scored, answered)
+    if answers:
+        log.info("Read %s, for lengths and style", counted(len(answers), "answer"))
+    if not any(len(part.votes) for part in parts):
+        for table in (table for table in pairwise if any(table.records())):
+            raise InputError(
+                f"{table.source} has no votes, as every row compares a model with itself; add a "
+                "file in which another model meets it"
+            )
+    parts = [part for part in parts if len(part.votes)] or parts[:1]
+    merged, unusable = merge(parts, answers)
+    whole = _encode(merged, [*pairwise, *scored, *sheets], unusable)
+    if not pairwise and (unscored := {model for _, model in answers} - {*whole.table("model_a")}):
+        log.warning("There are answers by %s, but no scores to compare", listed(sorted(unscored)))
+    guessed = any("judge" not in part.votes for part in parts)
+    whole = replace(whole, judges_are_guessed=guessed, gold=LABELLER if sheets else None)
+    places = merged.select(pl.selectors.by_name(SOURCE, ROW, SOURCE_B, ROW_B, require_all=False))
+    return Located(whole, places, [*as_read, *scored], answered)
+
+
+def _by_kind(
+    tables: Sequence[Table], has_sheets: bool
+) -> tuple[list[Table], list[Table], list[Table]]:
+    """The tables of pairwise votes, of scores, and of answers that only lend their lengths."""
+    pairwise = [table for table in tables if not (holds_scores(table) or holds_answers(table))]
+    scored, answered = [], []
+    for table in tables:
+        is_asked_for = not pairwise or table.tool or "score" in table.mapped
+        if holds_scores(table) and (is_asked_for or not holds_answers(table)):
+            scored.append(table)
+        elif holds_answers(table):
+            answered.append(table)
+            if table.has("score"):
+                log.info(
+                    "%s gives lengths; for its scores too, add --column score=score", table.source
+                )
+    if not (pairwise or scored or has_sheets):
+        raise InputError(
+            "these are answers, not votes; add a votes file, run `evenhand judge`, or name a "
+            "column of scores, where higher is better, with --column score=NAME"
+        )
+    return pairwise, scored, answered
+
+
+def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Part:
+    kind, votes = as_votes(table, unnamed)
+    frame = typed_votes(votes, codes)
+    try:
+        check_shape({name: frame[ROW].to_numpy() for name in frame.columns})
+    except InputError as error:
+        raise InputError(f"{table.source}: {error}") from None
+    weight = frame.get_column("weight", default=pl.ones(len(frame), eager=True)).clip(0, LARGEST)
+    whole, abstained = (
+        as_count(float(w.sum())) for w in (weight, weight * frame["outcome"].is_null())
+    )
+    abstentions = counted(abstained, "abstention")
+    log.info("Read %s from %s, with %s", counted(whole, kind), table.source, abstentions)
+    # Scores that decided the vote can be no control of it.
+    frame, unusable = with_features(
+        votes.without(*set(result_columns(votes)) & set(SCORE_SIDES)), frame
+    )
+    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
+
+
+def _sheet_part(sheet: Table, number: int, others: Sequence[Part], answers: AnswerTexts) -> Part:
+    sides = [
+        part.votes.select("prompt_id", side).unique().iter_rows()
+        for part in others
+        for side in ("model_a", "model_b")
+        if "prompt_id" in part.votes
+    ]
+    # Its verdicts are always sides, even where a model is called A or the votes use other codes.
+    votes = sheet_votes(sheet, chain(answers, *sides))
+    frame = typed_votes(votes, Codes({"a": "a", "b": "b"}))
+    log.info(
+        "Read %s from %s, as the judge %s", counted(len(frame), "label"), sheet.source, LABELLER
+    )
+    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), {})
+
+
+def _check_mapped_are_used(
+    pairwise: Sequence[Table], scored: Sequence[Table], answered: Sequence[Table]
+) -> None:
+    used = set()
+    for table in pairwise:
+        results = (
+            ["winner", "loser", "tie", "outcome"]
+            if table.has("winner", "loser") and not table.has("model_a")
+            else []
+        )
+        if table.has("model_a"):
+            results = result_columns(table)
+            results += ["tie"] if {"outcome", "winner"} & {*results} else []
+        usable = [*(n for n in COLUMN_TYPES if n != "outcome"), "answer_a", "answer_b", *results]
+        used |= {name for name in table.mapped if name in usable or name.startswith(FEATURE)}
+    used |= {name for table in scored for name in table.mapped if name in columns_used(table)}
+    used |= {name for table in answered for name in table.mapped if name in ANSWER_COLUMNS}
+    for table in (*pairwise, *scored, *answered):
+        check_mapped_are_used(table, used)
+
+
+def check_mapped_are_used(table: Table, used: Collection[str]) -> None:
+    for name in sorted(set(table.mapped) - set(used)):
+        raise InputError(
+            f"{table.source} has no use for a column mapped to {name.removeprefix(FEATURE)}; leave "
+            "out that --column"
+        )
+
+
+def open_tables(
+    sources: Sequence[Any], columns: Mapping[str, str] | None, also: Mapping[str, str] | None = None
+) -> list[Table]:
+    """A table for each source, under our names for columns and the user's names for models."""
+    headers, given = Headers(columns or {}, also), list(each_source(sources))
+    if not given:
+        raise InputError("there is nothing to read; give at least one path or table")
+    paths = [Path(path).resolve() for path, _ in given if isinstance(path, str | PathLike)]
+    for path in paths:
+        if paths.count(path) > 1:
+            raise InputError(f"{path.name} is given twice, so its rows would count double")
+    tables = []
+    for content, model_name in given:
+        table = open_table(content, headers)
+        if isinstance(content, str | PathLike):
+            _check_has_rows(table)
+        tables.append(with_model_named(table, model_name) if model_name else table)
+    for ours, theirs in headers.mapped.items():
+        if not any(ours in table.mapped for table in tables):
+            found = listed(dict.fromkeys(name for table in tables for name in table.given), 12)
+            use = ours.removeprefix(FEATURE)
+            raise InputError(f"no column {quoted(theirs)} to use as {use}; there are {found}")
+    return with_shared_prompt_ids(tables)
+
+
+def _check_has_rows(table: Table) -> None:
+    """A set with no votes that Evenhand saved must open again, and a blank sheet has its rows."""
+    if not (table.has(FORMAT_COLUMN) or any(table.records())):
+        raise InputError(
+            f"{table.source} has no rows, only a header or nothing at all; check what wrote it"
+        )
+
+
+def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str, str]) -> VoteSet:
+    def where(index: int) -> str:
+        table = tables[frame[SOURCE][index]]
+        return f"{table.source}, {table.unit} {frame[ROW][index]}"
+
+    def to_ids(*names: str, case_matters: bool = False) -> list[str]:
+        table = pl.concat(frame[name].unique() for name in names).unique().sort()
+        if not case_matters:
+            _refuse_case_twins(table, [frame[name] for name in names], where)
+        for name in names:
+            columns[name] = frame[name].cast(pl.Enum(table)).to_physical().to_numpy()
+        return table.to_list()
+
+    columns = {column.name: column.to_numpy() for column in frame.select(pl.col(pl.Float64))}
+    catalog, prompt_names = Catalog(models=to_ids("model_a", "model_b")), []
+    for name, table in NAME_TABLES.items():
+        if name in frame.columns:
+            getattr(catalog, table).extend(to_ids(name, case_matters=name == "judge_fingerprint"))
+    if "prompt_id" in frame.columns:
+        if frame["prompt_id"].str.contains("^(0|[1-9][0-9]{0,8})$").all():
+            columns["prompt_id"] = frame["prompt_id"].cast(pl.Int32).to_numpy()
+        else:
+            prompt_names = to_ids("prompt_id", case_matters=True)
+    return VoteSet.checked(catalog, columns, prompt_names, unusable, where)
+
+
+def _refuse_case_twins(
+    names: pl.Series, columns: Sequence[pl.Series], where: Callable[[int], str]
+) -> None:
+    if twins := first_twins(names):
+        rows = {
+            text: min(row for column in columns for row in (column == text).arg_true().head(1))
+            for text in reversed(twins)
+        }
+        first, second = sorted(rows, key=rows.__getitem__)
+        raise InputError(
+            f"{where(rows[second])}: {quoted(second)} differs only in letter case or form "
+            f"from {quoted(first)}; spell them alike if they are the same, or rename one"
+        )

@@ -1,0 +1,205 @@
+"""Pairs up the models' scores on each prompt as votes."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted, listed, quoted
+from evenhand._core.votes.columns import NO_NAME
+from evenhand._core.votes.controls import FEATURE
+from evenhand._files.answers.measures import MEASURES
+from evenhand._files.cells.codes import Codes
+from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
+from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, scored_rows
+from evenhand._files.votes.scores import outcome_of
+
+log = logging.getLogger("evenhand")
+# In a larger group each score meets this many others, drawn at random. More would add hardly any
+# information, as the same scores are in all of them, and the pairs grow with the square.
+MOST_OPPONENTS = 24
+# Past this many pairs in all, each score meets fewer still.
+MOST_PAIRS = 12_000_000
+
+
+def score_votes(
+    tables: Sequence[Table], first_source: int, codes: Codes
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """The comparisons among all the tables' rows, and why any numeric column cannot be a control.
+
+    Each vote has `SOURCE`, which counts the tables from `first_source`, and `ROW`, of its side A.
+    """
+    # Each table's own faults come first: a run that failed has no metric to share.
+    frames = [
+        scored_rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
+        for n, table in enumerate(tables, first_source)
+    ]
+    _check_scored_alike(tables)
+    rows = pl.concat(frames, how="diagonal")
+    group = [name for name in GROUP if name in rows]
+    rows = rows.with_columns(pl.col(group).fill_null(NO_NAME))
+    rows, unusable = _with_whole_columns(rows, tables, first_source)
+    _refuse_two_runs(rows, group, dict(enumerate(tables, first_source)))
+    if not any(table.tool for table in tables):
+        _refuse_ids_by_place(rows, tables[0])
+    _log_gaps(rows, group)
+
+    # In an order of their own, so that the same rows give the same pairs however they came.
+    rows = rows.sort(*group, "model", "score")
+    first, second = _pairs(rows.select(pl.struct(group).rle_id()).to_series().to_numpy())
+    model = rows["model"].rank("dense").to_numpy()
+    differ = model[first] != model[second]
+    first, second = np.minimum(first, second)[differ], np.maximum(first, second)[differ]
+    if rows["model"].n_unique() == 1:
+        raise InputError(
+            f"every score is of {quoted(rows['model'][0])}; add another model's or, for two "
+            "set-ups of one, name each file's model, as in old=FILE new=FILE"
+        )
+    if not len(first):
+        raise InputError(
+            f"{tables[0].source}: no two models have a score on the same {', '.join(group)}; give "
+            "two models' scores on the same prompts"
+        )
+
+    def side(name: str, places: NDArray[Any]) -> pl.Series:
+        return rows[name].gather(places)
+
+    votes = rows.select(ROW, SOURCE, *group)[first].with_columns(
+        model_a=side("model", first),
+        model_b=side("model", second),
+        outcome=outcome_of(pl.lit(side("score", first)), pl.lit(side("score", second))),
+        order_known=0.0,
+        compared_score_a=side("score", first),
+        compared_score_b=side("score", second),
+        **{ROW_B: side(ROW, second), SOURCE_B: side(SOURCE, second)},
+        **{f"{n}_a": side(n, first) for n in MEASURES if n in rows},
+        **{f"{n}_b": side(n, second) for n in MEASURES if n in rows},
+        **{n: side(n, first) - side(n, second) for n in rows.columns if n.startswith(FEATURE)},
+    )
+    if rows["grader_failed"].sum():
+        votes = votes.with_columns(
+            grader_failed_a=side("grader_failed", first),
+            grader_failed_b=side("grader_failed", second),
+        )
+    if rows["mechanical"].sum():
+        # A row with no score may not know what would have scored it, and counts for nothing anyway.
+        fits = (rows["mechanical"] != 0) | rows["score"].is_null()
+        votes = votes.with_columns(mechanical=(fits[first] & fits[second]).cast(pl.Float64))
+    log.info("The higher score wins: that makes %s", counted(len(votes), "comparison"))
+    return votes, unusable
+
+
+def _check_scored_alike(tables: Sequence[Table]) -> None:
+    metrics = {table.given[0] for table in tables if table.tool and len(table.given) == 1}
+    if len(metrics) > 1:
+        raise InputError(
+            f"the logs are scored by {listed(sorted(metrics))}; give logs that share a metric"
+        )
+    picked = [table for table in tables if "score" in table.mapped]
+    for table in (table for table in tables if picked and "score" not in table.mapped):
+        raise InputError(
+            f"{table.source} lacks the column that gives the scores in {picked[0].source}; if its "
+            "own scores measure the same, give them the same name"
+        )
+    first_run: dict[str | None, Table] = {}
+    for table in tables:
+        other = first_run.setdefault(table.origin.task, table)
+        if other.origin.reducer != table.origin.reducer:
+            one, two = (each.origin.reducer or "single answers" for each in (other, table))
+            raise InputError(
+                f"{other.source} scores {one}, but {table.source} scores {two}, so they cannot be "
+                "compared; run both with the same epochs and reducer"
+            )
+
+
+def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
+    """Ids that only number the rows would set one question against another, once runs shuffle."""
+    if PROMPT_DIGEST not in rows:
+        return
+    asked = rows.select("model", "prompt_id", PROMPT_DIGEST).drop_nulls().unique()
+
+    def shared_by_models(*key: str) -> int:
+        is_shared = pl.col("model").n_unique().over(key) > 1
+        return asked.filter(is_shared)[PROMPT_DIGEST].n_unique()
+
+    has_two_texts = asked.n_unique(["prompt_id", PROMPT_DIGEST]) > asked["prompt_id"].n_unique()
+    if has_two_texts and shared_by_models(PROMPT_DIGEST) > shared_by_models(
+        PROMPT_DIGEST, "prompt_id"
+    ):
+        raise InputError(
+            f"{table.source}: the models have the same prompts under other ids, so prompt_id would "
+            "set one question against another; match them by their text with --column "
+            "prompt_id=prompt"
+        )
+
+
+def _with_whole_columns(
+    rows: pl.DataFrame, tables: Sequence[Table], first_source: int
+) -> tuple[pl.DataFrame, dict[str, str]]:
+    """Without the numbers that some scored row lacks. A row with no score needs none."""
+    unusable = {}
+    for name in (n for n in rows.columns if n in MEASURES or n.startswith(FEATURE)):
+        is_bad = ~pl.col(name).abs().lt(1e11).fill_null(False)
+        for row in (
+            rows.filter(is_bad & pl.col("score").is_not_null()).head(1).iter_rows(named=True)
+        ):
+            title = name.removeprefix(FEATURE)
+            problem = f"it has no usable {title}, but other rows have; add it, or its answer"
+            error = tables[row[SOURCE] - first_source].error(row[ROW], problem)
+            if name == "length":
+                raise error
+            unusable["style" if name in MEASURES else title] = str(error)
+            rows = rows.drop(name)
+        if name in rows:
+            rows = rows.with_columns(pl.when(is_bad).then(0.0).otherwise(name).alias(name))
+    return rows, unusable
+
+
+def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[int, Table]) -> None:
+    """Two files that score one model on one prompt are likely two versions under one name."""
+    key = [*group, "model", *({"sample"} & {*rows.columns})]
+    if len(tables) > 1 and len(
+        again := rows.filter(pl.col(SOURCE) > pl.col(SOURCE).min().over(key))
+    ):
+        row = again.row(0, named=True)
+        raise tables[row[SOURCE]].error(
+            row[ROW],
+            f"an earlier file also scores {quoted(row['model'])} on this prompt. If they are two "
+            "versions or set-ups, name each file's model, as in old=FILE new=FILE",
+        )
+
+
+def _log_gaps(rows: pl.DataFrame, group: Sequence[str]) -> None:
+    """A row that is absent makes no comparison at all, so only this can tell of it."""
+    groups = rows.n_unique(group)
+    counts = rows.unique([*group, "model"])["model"].value_counts().sort("count", "model")
+    if short := [f"{quoted(m)} for {groups - n:,}" for m, n in counts.iter_rows() if n < groups]:
+        log.warning(
+            "Of %s, some have no row for a model, and make no comparison with it: %s. Run every "
+            "model on the same prompts, and keep the rows on which one failed",
+            counted(groups, "prompt"),
+            ", ".join(short[:6]) + (", and more" if short[6:] else ""),
+        )
+
+
+def _pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """From each row's group, in rising order, the two rows of each pair.
+
+    The rows of a group stand in a ring, in a shuffled order, and each meets those up to a few
+    places ahead. In a small group that is all the others.
+    """
+    sizes = np.bincount(group)
+    size, start = sizes[group], (np.cumsum(sizes) - sizes)[group]
+    ring = np.lexsort((np.random.default_rng(0).random(len(group)), group)).astype(np.int32)
+    place = np.arange(len(group)) - start
+    firsts, seconds = [], []
+    for ahead in range(1, min(MOST_OPPONENTS // 2, max(MOST_PAIRS // max(len(group), 1), 1)) + 1):
+        # Halfway round an even ring, two rows would meet each other twice.
+        rows = np.flatnonzero((2 * ahead < size) | ((2 * ahead == size) & (place < ahead)))
+        firsts.append(ring[rows])
+        seconds.append(ring[start[rows] + (place[rows] + ahead) % size[rows]])
+    return np.concatenate(firsts), np.concatenate(seconds)

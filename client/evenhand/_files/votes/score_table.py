@@ -1,0 +1,193 @@
+"""Reads one table in which each row is one model's score on one prompt."""
+
+import logging
+import re
+from pathlib import Path
+
+import polars as pl
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted, letters, listed, quoted
+from evenhand._core.votes.controls import FEATURE, features_in
+from evenhand._files.answers.measures import MEASURES, measure
+from evenhand._files.cells.chats import ASSISTANT, is_chat, message_text, turns_of, unpacked
+from evenhand._files.cells.codes import Codes
+from evenhand._files.cells.headers import STOOD_FOR
+from evenhand._files.cells.names import named_rows
+from evenhand._files.cells.numbers import read_numbers
+from evenhand._files.cells.records import Record
+from evenhand._files.cells.rewriting import prompt_digest, rewritten
+from evenhand._files.cells.table import ROW, Table
+from evenhand._files.votes.features import numeric_columns
+from evenhand._files.votes.layouts import with_one_judge, with_prompt_ids
+from evenhand._files.votes.scores import read_scores
+
+log = logging.getLogger("evenhand")
+# Scores are compared only where these agree.
+GROUP = ("prompt_id", "judge", "category")
+# What a row can say of its score. Each is false unless it says so.
+MARKS = ("grader_failed", "mechanical")
+# A digest of the row's prompt, where it has the text as well as an id.
+PROMPT_DIGEST = "#prompt"
+# Columns that, in a long table, say which of several things a row's score is of.
+_MEASURES = tuple(FEATURE + name for name in ("metric", "criterion", "scorer"))
+_DATA_SETS = ("dataset", FEATURE + "task")
+_OTHER_NAMES = {
+    "model": ("model_id", "generator"),
+    "answer": tuple(f"{FEATURE}model_{word}" for word in ("answer", "output", "response")),
+}
+_MAY_NAME_MODELS = re.compile(
+    r"(?!.*(judge|grader|scorer|reward)).*model(name|id|version|label|s)?"
+)
+# FastChat's score for a grade that it could not get or read.
+_MT_BENCH_FAILED = -1
+
+
+def holds_scores(table: Table) -> bool:
+    is_pairwise = any(table.has(name) for name in ("model_a", "loser", "games", "g1_winner"))
+    return not is_pairwise and (table.has("score") or bool(table.tool and table.has("model")))
+
+
+def columns_used(table: Table) -> list[str]:
+    stand_ins = {"prompt_id": "prompt", "answer": "messages"}
+    first_choices = [name if table.has(name) else other for name, other in stand_ins.items()]
+    return [*GROUP, *MARKS, "model", "score", "length", "sample", *first_choices]
+
+
+def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
+    """Names, the score, its `MARKS`, and the answer's length, style and other numbers."""
+    if not table.has("score"):
+        if "prompt_id" in table.given:  # A log with no metrics lists its columns instead.
+            raise InputError(
+                f"{table.source} has no scores; score the run, or use `evenhand judge`"
+            )
+        raise InputError(
+            f"{table.source} has the metrics {listed(table.given, 20)}; pick one with "
+            "--column score=NAME"
+        )
+    if not any(table.records()):
+        raise InputError(f"{table.source} has no rows of scores; add them, or leave the file out")
+    table = _under_our_names(table)
+    counts = {n: FEATURE + n if table.has(FEATURE + n) else n for n in MEASURES}
+    counts = {name: column for name, column in counts.items() if table.has(column)}
+    frame = named_rows(
+        table,
+        [*GROUP, "model", "sample", PROMPT_DIGEST],
+        ["score", *MARKS, STOOD_FOR, *counts.values()],
+        ["prompt_id", "model", "judge"],
+    )
+    if "prompt_id" not in frame:
+        raise table.error(frame[ROW][0], "prompt_id is empty; fill it in")
+    if STOOD_FOR in frame:
+        frame = frame.filter(pl.col(STOOD_FOR) != "True")
+    _check_repeats(table, frame)
+    if "model" not in frame:
+        frame = frame.with_columns(model=pl.lit(_model_of_file(table, frame)))
+    sizes = read_numbers(table, frame.select(ROW, **counts)) if counts else pl.DataFrame()
+    names = [name for name in (*GROUP, "model", "sample", PROMPT_DIGEST) if name in frame]
+    frame = frame.select(ROW, *names, *_marked_scores(table, frame, codes), *sizes)
+    if own := numeric_columns(table, features_in(table.names)):
+        numbers = pl.DataFrame(
+            [table.frame([])[ROW], *(c.alias(FEATURE + n) for n, c in own.items())]
+        )
+        frame = frame.join(numbers, ROW, "left", maintain_order="left")
+    if table.has("weight"):
+        log.warning("%s: its weight column is not used, as each score counts once", table.source)
+    _log_what_was_read(table, frame)
+    return frame
+
+
+def _under_our_names(table: Table) -> Table:
+    """With a prompt_id, one name for a judge, and each answer's length and style."""
+    table = with_one_judge(with_prompt_ids(table))
+    for ours, others in _OTHER_NAMES.items():
+        for other in others:
+            if table.has(other) and not table.has(ours):
+                table = table.renamed(other, ours)
+    if any(map(table.has, ("answer", "messages", "prompt"))):
+        table = rewritten(table, "a row of scores", lambda record: [_measured(record)])
+    if not table.has("prompt_id"):
+        raise table.missing("prompt_id")
+    return table
+
+
+def _marked_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.DataFrame:
+    """`score`, and each of `MARKS` as 0 or 1."""
+    (score,) = read_scores(table, frame.select(ROW, "score"), codes)
+    given = frame.select(ROW, *(pl.col(n) if n in frame else pl.lit(0).alias(n) for n in MARKS))
+    marks = read_numbers(table, given).fill_null(0)
+    failed = pl.col("grader_failed") != 0
+    if {"questionid", "judge", "judgment"} <= {*map(letters, table.given)}:
+        failed |= (pl.col("score") == _MT_BENCH_FAILED).fill_null(False)
+    return marks.with_columns(score).with_columns(
+        score=pl.when(~failed).then("score"), grader_failed=failed.cast(pl.Float64)
+    )
+
+
+def _model_of_file(table: Table, frame: pl.DataFrame) -> str:
+    """The file's own name, unless its rows may well be by several models."""
+    has_repeats = frame.select(n for n in GROUP if n in frame).is_duplicated().any()
+    may_name_them = [name for name in table.given if _MAY_NAME_MODELS.fullmatch(letters(name))]
+    if may_name_them or (has_repeats and not table.has("sample")):
+        raise InputError(
+            f"{table.source} has no model column (it has {listed(table.given, 12)}). Map the "
+            f"column that names the models with --column model={[*may_name_them, 'NAME'][0]} or, "
+            "if all its rows are by one model, name that, as in NAME=FILE"
+        )
+    model = Path(table.source.removesuffix(".gz")).stem
+    log.info("%s names no model, so its model is called %s", table.source, quoted(model))
+    return model
+
+
+def _log_what_was_read(table: Table, frame: pl.DataFrame) -> None:
+    missing, by_grader = frame["score"].null_count(), int(frame["grader_failed"].sum())
+    if table.tool and missing == len(frame):
+        cause = (
+            "its grader failed on every answer" if by_grader == missing else "every answer failed"
+        )
+        raise InputError(f"{table.source} has no score, as {cause}; mend that, and run it again")
+    kind = f"{table.tool} score" if table.tool else "score"
+    kind = f"mechanical {kind}" if frame["mechanical"].min() else kind
+    whose = f", {by_grader:,} of them because the grader failed" if by_grader else ""
+    read = counted(len(frame), kind)
+    log.info("Read %s from %s, with %s missing%s", read, table.source, f"{missing:,}", whose)
+
+
+def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
+    """A model's scores on one prompt are taken as samples, which scores of other things are not."""
+    key = [name for name in (*GROUP, "model", "sample") if name in frame]
+    repeats = len(frame) - frame.n_unique(key)
+    for kind in (kind for kind in (*_MEASURES, *_DATA_SETS) if repeats and table.has(kind)):
+        if frame.join(table.frame([kind]), ROW).n_unique([*key, kind]) > frame.n_unique(key):
+            name = kind.removeprefix(FEATURE)
+            # As categories, two metrics would be pooled in the overall figure.
+            remedy = (
+                f"compare within each with --column category={name}"
+                if kind in _DATA_SETS
+                else f"put each {name} in a file of its own, and gate on each"
+            )
+            raise InputError(
+                f"{table.source} has scores of more than one {name} on a prompt; {remedy}"
+            )
+    if repeats and "model" in frame and "sample" not in frame and not table.tool:
+        log.warning(
+            "%s has %s that score a model on a prompt again. They count as samples; if they are, "
+            "number them in a sample column",
+            table.source,
+            counted(repeats, "row"),
+        )
+
+
+def _measured(record: Record) -> Record:
+    """With its answer's length and style, and an id made from its prompt if it has none."""
+    found: Record = {}
+    if record.get("prompt") is not None:
+        digest = prompt_digest(str(record["prompt"]).strip())
+        found[PROMPT_DIGEST if "prompt_id" in record else "prompt_id"] = digest
+    if "answer" in record or is_chat(unpacked(record.get("messages"))):
+        answer = record["answer"] if "answer" in record else unpacked(record["messages"])
+        if is_chat(answer):
+            answer = [turn.text for turn in turns_of(answer) if turn.role == ASSISTANT][-1:]
+        found |= measure(message_text(answer))
+    # A length that the row gives itself wins over the computed one.
+    return record | found | {"length": record["length"]} if "length" in record else record | found

@@ -1,0 +1,1 @@
+"""Who judges: one judge's settings, and the families of a panel."""

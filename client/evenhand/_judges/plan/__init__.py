@@ -1,0 +1,1 @@
+"""Which calls a run makes, in which order, and within which budget."""

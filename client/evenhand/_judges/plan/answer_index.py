@@ -1,0 +1,186 @@
+"""All the answers of a run: checked once, and then kept only as their places in the sources."""
+
+import logging
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted, first_twins, listed, quoted
+from evenhand._core.votes.controls import FEATURE
+from evenhand._files.answers.rows import (
+    ANSWER_COLUMNS,
+    Answer,
+    as_answers,
+    read_answer,
+    two_answers,
+)
+from evenhand._files.cells.chats import ASSISTANT, NOT_TEXT, USER, Turn
+from evenhand._files.cells.headers import STOOD_FOR
+from evenhand._files.cells.table import Table
+from evenhand._files.votes.features import numeric_columns
+from evenhand._files.votes.reading import check_mapped_are_used
+from evenhand._files.votes.score_table import MARKS
+
+log = logging.getLogger("evenhand")
+
+_TAGS = "think|thinking|thought|reasoning"
+# A block at the start, even one that was cut off, or the end of one that the chat template opened.
+_THINKING = re.compile(
+    rf"\A\s*(?:<({_TAGS})>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
+    r"|(?:(?!<think>).)*?\n</think>)\s*",
+    re.DOTALL | re.IGNORECASE,
+)
+
+
+@dataclass
+class Prompt:
+    """What the answers to one prompt have in common, and where each of them is."""
+
+    id: str
+    # The first answer that spells the prompt out, for the rows that leave it empty.
+    asked: Answer | None = None
+    reference: str = ""
+    category: str = ""
+    # By model, its first sample's place; and by model and sample's name, those of any others.
+    places: dict[str, int] = field(default_factory=dict)
+    more_places: dict[str, dict[str, int]] = field(default_factory=dict)
+
+    def samples(self, model: str) -> list[int]:
+        return [self.places[model], *self.more_places.get(model, {}).values()]
+
+
+class AnswerBank:
+    """`prompts` are in the order of the sources. `numbers` names the columns that are numeric."""
+
+    def __init__(self, tables: Sequence[Table], strip_thinking: bool = False) -> None:
+        self._tables, self._strip_thinking = list(map(as_answers, tables)), strip_thinking
+        for table in tables:
+            check_mapped_are_used(table, [*ANSWER_COLUMNS, "score"])
+        self.prompts: dict[str, Prompt] = {}
+        # Also serves to keep one copy of each name.
+        self._models: dict[str, str] = {}
+        self._has_two_categories = False
+        thinkers, attachments = Counter[str](), 0
+        for number, table in enumerate(self._tables):
+            for index, record in table.numbered_records():
+                answer = read_answer(table, record)
+                self._add(answer, index * len(self._tables) + number)
+                thinkers[answer.model] += bool(_THINKING.match(answer.text))
+                attachments += any(
+                    NOT_TEXT in turn.text for turn in (*answer.history, *answer.reply)
+                )
+        self.models = sorted(self._models)
+        self._check_whole()
+        self._numbers = [numeric_columns(table, _other_columns(table)) for table in self._tables]
+        self.numbers = sorted({name for columns in self._numbers for name in columns})
+        self._log_what_is_not_shown(+thinkers, attachments)
+
+    def answer(self, place: int) -> Answer:
+        """The answer as it is to be judged."""
+        answer = self._as_written(place)
+        if not self._strip_thinking:
+            return answer
+        history, reply = (tuple(map(_without_thinking, t)) for t in (answer.history, answer.reply))
+        return replace(answer, history=history, reply=reply)
+
+    def numbers_of(self, place: int) -> dict[str, float | None]:
+        index, number = divmod(place, len(self._tables))
+        own = self._numbers[number]
+        return {name: own[name][index] if name in own else None for name in self.numbers}
+
+    def _as_written(self, place: int) -> Answer:
+        index, number = divmod(place, len(self._tables))
+        return read_answer(self._tables[number], self._tables[number].record(index))
+
+    def _add(self, answer: Answer, place: int) -> None:
+        model = self._models.setdefault(answer.model, answer.model)
+        if answer.prompt_id not in self.prompts:
+            self.prompts[answer.prompt_id] = Prompt(answer.prompt_id)
+        prompt = self.prompts[answer.prompt_id]
+        _check_same_prompt(prompt, answer)
+        prompt.category = prompt.category or answer.category
+        if answer.category not in ("", prompt.category) and not self._has_two_categories:
+            self._has_two_categories = True
+            log.warning(
+                "%s: prompt %s has another category in an earlier row. Each prompt keeps its first",
+                answer.where,
+                quoted(prompt.id),
+            )
+        if prompt.places.setdefault(model, place) == place:
+            return
+        earlier = self._as_written(prompt.places[model])
+        if earlier.sample != answer.sample:
+            others = prompt.more_places.setdefault(model, {})
+            earlier = self._as_written(others.setdefault(answer.sample, place))
+        if earlier.reply != answer.reply:
+            raise two_answers(answer, earlier, "number them in a sample column")
+
+    def _check_whole(self) -> None:
+        if len(self.models) < 2:
+            by = counted(len(self.models), "model")
+            raise InputError(f"the answers are by {by}; judging needs two")
+        categories = dict.fromkeys(prompt.category for prompt in self.prompts.values())
+        if twins := first_twins(self.models) or first_twins(categories):
+            raise InputError(
+                f"{quoted(twins[0])} and {quoted(twins[1])} differ only in letter case or form; "
+                "spell them alike, or rename one"
+            )
+        for prompt in self.prompts.values():
+            if prompt.asked is None and len(prompt.places) > 1:
+                where = self._as_written(next(iter(prompt.places.values()))).where
+                raise InputError(f"{where}: prompt is empty; the judges need it")
+
+    def _log_what_is_not_shown(self, thinkers: Counter[str], attachments: int) -> None:
+        columns = {name for table in self._tables for name in _other_columns(table)}
+        if unused := sorted(columns - {*self.numbers}):
+            log.warning(
+                "Not used: the columns %s. To use one, map it, as in --column reference=NAME",
+                listed(unused, most=len(unused)),
+            )
+        if thinkers and not self._strip_thinking:
+            log.warning(
+                "%s by %s start with a <think> block or the like, which is judged and counted in "
+                "their length; --strip-thinking takes it out",
+                counted(thinkers.total(), "answer"),
+                listed(thinkers),
+            )
+        if attachments:
+            log.warning(
+                "The judges see no images or files; %s had some", counted(attachments, "row")
+            )
+
+
+def _other_columns(table: Table) -> set[str]:
+    """Those that are neither part of an answer nor a reader's note on its score."""
+    return {name.removeprefix(FEATURE) for name in table.names} - {
+        *ANSWER_COLUMNS,
+        *MARKS,
+        STOOD_FOR,
+    }
+
+
+def _check_same_prompt(prompt: Prompt, answer: Answer) -> None:
+    """Earlier turns of the assistant may differ between models; those of the user may not."""
+
+    def said(by: Answer) -> list[str]:
+        return [turn.text for turn in by.history if turn.role == USER]
+
+    if answer.history:
+        prompt.asked = prompt.asked or answer
+        if answer.history != prompt.asked.history and said(answer) != said(prompt.asked):
+            raise InputError(
+                f"{answer.where}: prompt {quoted(prompt.id)} has another text at "
+                f"{prompt.asked.where}; give each prompt its own prompt_id"
+            )
+    prompt.reference = prompt.reference or answer.reference
+    if answer.reference not in ("", prompt.reference):
+        raise InputError(
+            f"{answer.where}: prompt {quoted(prompt.id)} has another reference in an earlier row; "
+            "make them the same"
+        )
+
+
+def _without_thinking(turn: Turn) -> Turn:
+    return Turn(turn.role, _THINKING.sub("", turn.text)) if turn.role == ASSISTANT else turn

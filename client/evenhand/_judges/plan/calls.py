@@ -1,0 +1,53 @@
+"""One question to one judge, and the vote that comes of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from evenhand._judges.panel.judge import Judge
+from evenhand._judges.plan.pairing import Pair, Side
+from evenhand._judges.prompt.template import Material
+from evenhand._judges.prompt.verdicts import Reading, Reply
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """`key` finds its reply in the cache. `tokens` is an estimate of its prompt's."""
+
+    judge: Judge
+    pair: Pair
+    first: Side
+    second: Side
+    key: str
+    tokens: int
+
+    @property
+    def material(self) -> Material:
+        return self.pair.material(self.first, self.second)
+
+    @property
+    def is_cacheable(self) -> bool:
+        return self.judge.model is not None
+
+    def vote(self, reply: Reply, reading: Reading) -> dict[str, Any]:
+        """Its row of a votes file."""
+        vote: dict[str, Any] = {
+            "prompt_id": self.pair.prompt.id,
+            "model_a": self.first.model,
+            "model_b": self.second.model,
+            "judge": self.judge.name,
+            "outcome": reading.outcome,
+        }
+        for suffix, side in (("_a", self.first), ("_b", self.second)):
+            vote |= {name + suffix: value for name, value in side.figures.items()}
+        vote |= {
+            "judge_fingerprint": self.key.partition(":")[0],
+            "prompt_tokens": reply.prompt_tokens,
+            "completion_tokens": reply.completion_tokens,
+            "abstention_reason": reading.abstention_reason,
+            "reason": reading.reason.encode(errors="replace").decode() or None,
+        }
+        if self.pair.prompt.category:
+            vote["category"] = self.pair.prompt.category
+        if self.first.sample or self.second.sample:
+            vote |= {"sample_a": self.first.sample, "sample_b": self.second.sample}
+        return vote

@@ -1,0 +1,1 @@
+"""Makes the planned calls, and turns the replies into votes."""

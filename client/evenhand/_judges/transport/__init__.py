@@ -1,0 +1,1 @@
+"""Sends one prompt to one judge, and sorts out what can go wrong."""

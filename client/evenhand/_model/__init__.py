@@ -1,1 +1,0 @@
-"""The values that a program holds: votes, tasks, results and the gate."""

@@ -1,0 +1,108 @@
+"""Which charts a page has, and what they show."""
+
+from collections.abc import Iterator, Sequence
+
+from evenhand._core.tasks.rules import FLAG_ABOVE
+from evenhand._render.pages.drawing import Axis, IntervalChart, LineChart, Row, Series, percent
+from evenhand._render.tables.audit_tables import in_points, verdict
+from evenhand._render.tables.fit_tables import has_baseline, raw_against_baseline
+from evenhand.v1 import results_pb2 as pb
+
+# So that a chart fits on one table of paper. The table beside it has every row.
+MOST_ROWS = 15
+_KEY = "A dot is the estimate, and its line the 95% interval."
+
+
+def intervals(
+    title: str, note: str, rows: Sequence[Row], mark: float | None, are_rates: bool
+) -> Iterator[IntervalChart]:
+    if rows := [row for row in rows if row.estimate.ListFields()]:
+        if len(rows) > MOST_ROWS:
+            note += f" These are the first {MOST_ROWS} of {len(rows):,}."
+        rows, label = rows[:MOST_ROWS], percent if are_rates else "{:g}".format
+        axis = Axis.around(
+            [row.estimate for row in rows], [mark, *(row.raw for row in rows)], label
+        )
+        yield IntervalChart(title, note, rows, axis, mark)
+
+
+def standings(summary: pb.FitSummary) -> Iterator[IntervalChart]:
+    if has_baseline(summary):
+        baseline, raw = summary.settings.baseline, raw_against_baseline(summary)
+        rows = [
+            Row(row.model, f"{row.vs_baseline.estimate:.1%}", row.vs_baseline, raw.get(row.model))
+            for row in summary.leaderboard
+            if row.model != baseline
+        ]
+        note = (
+            f"{_KEY} A ring is the raw rate. Right of the dashed line is better than the baseline."
+        )
+        yield from intervals(f"Chance of beating {baseline}", note, rows, 0.5, True)
+    else:
+        rows = [
+            Row(r.model, f"{r.rating.estimate:.0f}", r.rating)
+            for r in summary.leaderboard
+            if not r.group
+        ]
+        yield from intervals("Ratings", _KEY, rows, None, False)
+
+
+def decision(decided: pb.GateDecision) -> Iterator[IntervalChart]:
+    def row(label: str, part: pb.GateDecision | pb.CategoryDecision) -> Row:
+        # The whole can fail for a category's sake, with its own line clear of the bar.
+        outcome = "" if part is decided else f", {part.decision}"
+        figure = f"{part.vs_baseline.estimate:.1%}{outcome}"
+        return Row(
+            label, figure, part.vs_baseline, part.raw_rate if part.HasField("raw_rate") else None
+        )
+
+    worst_first = sorted(decided.categories, key=lambda part: part.vs_baseline.high or 1)
+    rows = [row("Overall", decided), *(row(part.category, part) for part in worst_first)]
+    note = (
+        "A dot is the estimate, its line the interval that was decided on, and a ring the raw "
+        "rate. To pass, the whole line must be at or right of the dashed bar, "
+        f"{decided.at_least:.1%}."
+    )
+    if decided.categories:
+        note += f" A category fails if its line is wholly under {decided.category_at_least:.1%}."
+    yield from intervals(
+        f"Chance of beating {decided.baseline}", note, rows, decided.at_least, True
+    )
+
+
+def margins(judges: Sequence[pb.JudgeAudit]) -> Iterator[IntervalChart]:
+    ranked = sorted(judges, key=lambda judge: -judge.favoritism_margin.estimate)
+    points = [in_points(judge.favoritism_margin) for judge in ranked]
+    rows = [
+        Row(j.judge, f"{m.estimate:+z.1f}, {verdict(j)}", m)
+        for j, m in zip(ranked, points, strict=True)
+    ]
+    note = f"{_KEY} A judge whose dot is right of the dashed line is flagged."
+    yield from intervals(
+        "Margin for a judge's own family, in points", note, rows, 100 * FLAG_ABOVE, False
+    )
+
+
+def length_curve(summary: pb.FitSummary) -> Iterator[LineChart]:
+    if not (bins := summary.length_curve):
+        return
+    most = max(each.votes for each in bins)
+    sizes = [round(2.5 + 5 * (each.votes / most) ** 0.5, 1) for each in bins]
+    series = [
+        Series("Raw", [(each.length_difference, each.observed) for each in bins], sizes),
+        Series("Fitted", [(each.length_difference, each.fitted) for each in bins]),
+    ]
+    note = "Larger dots hold more votes. "
+    if any(effect.control == "length" for effect in summary.effects):
+        series.append(
+            Series("Adjusted", [(each.length_difference, each.debiased) for each in bins])
+        )
+        note += (
+            "Where they stray from the fitted line, try another --length-shape. Any slope left in "
+            "the adjusted line is that of better models writing longer answers."
+        )
+    else:
+        note += "If they are steeper than the fitted line, add --control length."
+    x = Axis.over(each.length_difference for each in bins)
+    title = "How often A wins, by difference in length"
+    yield LineChart(title, note, series, x, Axis(0, 1, percent), "A's length minus B's")

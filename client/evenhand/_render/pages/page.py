@@ -1,0 +1,94 @@
+"""Draws a page, for a file or the service. It is whole without its script, and works offline."""
+
+import base64
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from evenhand._core.text import printable
+from evenhand._render.pages.drawing import Axis
+from evenhand._render.tables.results import AnySummary, headline, tables, warnings
+
+
+class Caution(NamedTuple):
+    """All that is said under one warning's code."""
+
+    code: str
+    messages: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Page:
+    """`finding` is in sentences, the main one first, and `tone` a gate's decision.
+
+    Each of `blocks` is drawn by the macro that is named after its class. Only a page of the
+    service has `links`, and a `version` by which it notices that it is out of date.
+    """
+
+    title: str
+    about: str
+    finding: Sequence[str] = ()
+    blocks: Sequence[object] = ()
+    cautions: Sequence[Caution] = ()
+    tone: str = ""
+    notice: str = ""
+    links: Mapping[str, str] = field(default_factory=dict)
+    version: str = ""
+
+
+def _in_lines(text: str) -> str:
+    """As `printable`, but for lines and tabs."""
+    lines = text.replace("\r\n", "\n").expandtabs(4).split("\n")
+    return "\n".join(map(printable, lines))
+
+
+@cache
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=StrictUndefined,
+    )
+    templates.filters |= {"printable": printable, "in_lines": _in_lines}
+    templates.globals |= {"kind_of": lambda block: type(block).__name__.lower(), "Axis": Axis}
+    return templates
+
+
+@cache
+def _asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text("utf-8")
+
+
+@cache
+def policy(is_served: bool) -> str:
+    """Only the page's own script and style may run, and it may reach only its own service."""
+
+    def allowing(name: str) -> str:
+        return (
+            f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
+        )
+
+    rules = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
+    rules += [f"script-src {allowing('page.js')}", f"style-src {allowing('page.css')}"]
+    rules += ["require-trusted-types-for 'script'", *(["connect-src 'self'"] if is_served else [])]
+    return "; ".join(rules)
+
+
+def as_html(page: Page) -> str:
+    assets = {"css": _asset("page.css"), "script": _asset("page.js")}
+    template = _templates().get_template("page.html")
+    return template.render(page=page, policy=policy(bool(page.links)), **assets)
+
+
+def notebook_html(summary: AnySummary) -> str:
+    template = _templates().get_template("notebook.html")
+    return template.render(
+        headline=headline(summary), warnings=warnings(summary), tables=tables(summary)
+    )

@@ -1,0 +1,1 @@
+"""What to say of each kind of result, as plain tables and sentences."""

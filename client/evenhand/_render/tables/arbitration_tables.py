@@ -1,0 +1,48 @@
+"""What to show of an arbitration."""
+
+from collections.abc import Iterator
+
+from evenhand._core.text import counted
+from evenhand._render.tables.table import TextTable, figure, votes_phrase
+from evenhand.v1 import results_pb2 as pb
+
+
+def headline(summary: pb.ArbitrationSummary) -> str:
+    pairs = counted(summary.pairs, "pair")
+    return f"{votes_phrase(summary)} on {pairs}; {summary.undecided:,} without a verdict"
+
+
+def tables(summary: pb.ArbitrationSummary) -> Iterator[TextTable]:
+    settings = summary.settings
+    yield TextTable(
+        "The panel's verdicts",
+        ["Model", "Won", "Lost", "Tied"],
+        [
+            [
+                record.model,
+                *(f"{r:.1%}" for r in (record.win_rate, record.loss_rate, record.tie_rate)),
+            ]
+            for record in sorted(summary.records, key=lambda record: -record.win_rate)
+        ],
+        note=(
+            f"Rule: {settings.rule}. Quorum: {settings.quorum}. "
+            f"Recused to weight {settings.recusal_weight:g}: "
+            f"{counted(summary.recused_ballots, 'ballot')}."
+        ),
+    )
+    yield _learned(summary.learned)
+
+
+def _learned(rule: pb.LearnedRule) -> TextTable:
+    columns = {
+        "Judge": [row.judge for row in rule.judges],
+        "Weight": [f"{row.weight:+.3f}" for row in rule.judges],
+        "Accuracy": [figure(row, "accuracy", ".1%") for row in rule.judges],
+    }
+    note = f"Learnt from {counted(rule.labels, 'label')}."
+    if rule.HasField("best_judge_accuracy"):
+        note += (
+            f" Cross-validated, the rule agrees with {rule.cross_validated_accuracy:.1%} of them, "
+            f"and the best single judge, {rule.best_judge}, with {rule.best_judge_accuracy:.1%}."
+        )
+    return TextTable.of_columns("Whom the panel believes", columns, ["Judge"], note)

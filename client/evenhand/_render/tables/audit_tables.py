@@ -1,0 +1,161 @@
+"""What to show of an audit."""
+
+from collections.abc import Iterator, Sequence
+
+from evenhand._core.tasks.rules import FLAG_ABOVE
+from evenhand._core.text import counted
+from evenhand._render.tables.biases import Scale, effects_table
+from evenhand._render.tables.table import (
+    ABSENT,
+    TextTable,
+    bounds,
+    figure,
+    side_of,
+    votes_phrase,
+    with_bounds,
+)
+from evenhand.v1 import results_pb2 as pb
+
+KAPPA = "Kappa is agreement beyond chance: 0 is none, and 1 is perfect."
+FLAGGED, LEANS, UNSURE, CLEAR, UNKNOWN = "FLAGGED", "leans", "unsure", "none found", "not measured"
+
+
+def verdict(judge: pb.JudgeAudit) -> str:
+    """The one answer on whether it favours its family."""
+    margin = judge.favoritism_margin
+    if not judge.HasField("favoritism_margin"):
+        return UNKNOWN
+    if judge.flagged:
+        return FLAGGED
+    if side_of(margin, 0) > 0:
+        return LEANS
+    return CLEAR if side_of(margin, FLAG_ABOVE) < 0 else UNSURE
+
+
+def headline(summary: pb.AuditSummary) -> str:
+    return f"{votes_phrase(summary)} from {counted(len(summary.judges), 'judge')}"
+
+
+def tables(summary: pb.AuditSummary) -> Iterator[TextTable]:
+    judges = summary.judges
+    yield _favouritism(judges)
+    yield _cross_checks(summary)
+    yield _reliability(summary)
+    yield effects_table(summary.effects, Scale("tanh"))
+    by_judge = [{record.model: record for record in judge.records} for judge in judges]
+    yield TextTable(
+        "Wins/losses/ties in percent, by judge",
+        ["Model", "Panel", *(judge.judge for judge in judges)],
+        [
+            [panel.model, _record(panel), *(_record(own.get(panel.model)) for own in by_judge)]
+            for panel in sorted(summary.panel_records, key=lambda record: -record.win_rate)
+        ],
+    )
+    yield TextTable(
+        "Agreement between judges",
+        ["Judge", "Judge", "Pairs", "Same verdict", "Kappa"],
+        [
+            [a.judge_a, a.judge_b, f"{a.pairs:,}", f"{a.agreement:.1%}", figure(a, "kappa", ".2f")]
+            for a in summary.agreements
+        ],
+        (0, 1),
+        KAPPA,
+    )
+    yield TextTable(
+        "Ranks that change when a judge is left out",
+        ["Without", "Changes"],
+        [
+            [judge.judge, _rank_changes(judge.rank_changes)]
+            for judge in judges
+            if "rank_changes" not in judge.absent
+        ],
+        (0, 1),
+    )
+    yield TextTable(
+        "Figures that the votes cannot give",
+        ["Judge", "Figure", "Because"],
+        [[judge.judge, *entry] for judge in judges for entry in sorted(judge.absent.items())],
+        (0, 1, 2),
+    )
+
+
+def in_points(margin: pb.Estimate) -> pb.Estimate:
+    return pb.Estimate(**{field.name: 100 * value for field, value in margin.ListFields()})
+
+
+def _favouritism(judges: Sequence[pb.JudgeAudit]) -> TextTable:
+    margins = [in_points(judge.favoritism_margin) for judge in judges]
+    columns = {
+        "Judge": [judge.judge for judge in judges],
+        "Family": [judge.family or ABSENT for judge in judges],
+        "Verdict": list(map(verdict, judges)),
+        "Margin": [
+            f"{m.estimate:+z.1f}" if v != UNKNOWN else ABSENT
+            for m, v in zip(margins, map(verdict, judges), strict=True)
+        ],
+        "95% interval": [bounds(margin, "+z.1f") for margin in margins],
+    }
+    limit = f"{100 * FLAG_ABOVE:g}"
+    note = (
+        "Margin is how many more points of win rate a judge gives its own family than the other "
+        f"judges do. Over {limit} is {FLAGGED}. Otherwise the verdict is “{LEANS}” if the "
+        f"interval is above 0, “{CLEAR}” if it is under {limit}, and “{UNSURE}” if it holds both."
+    )
+    texts = ("Judge", "Family", "Verdict")
+    return TextTable.of_columns(
+        "Family favouritism", columns, texts, note, plot=margins, plot_mark=100 * FLAG_ABOVE
+    )
+
+
+def _cross_checks(summary: pb.AuditSummary) -> TextTable:
+    scale = Scale("tanh")
+    effects = {e.judge: scale.chance(e) for e in summary.effects if e.control == "family"}
+    judges = [
+        judge for judge in summary.judges if verdict(judge) != UNKNOWN or judge.judge in effects
+    ]
+    columns = {
+        "Judge": [judge.judge for judge in judges],
+        "Without siblings": [
+            with_bounds(in_points(j.margin_vs_other_families), "+z.1f") for j in judges
+        ],
+        "Kin wins": [with_bounds(effects.get(j.judge, pb.Estimate()), ".1%") for j in judges],
+    }
+    note = (
+        "These ask other questions, so they need not match the margin. Without siblings is the "
+        "margin against judges of other families alone, as a sibling can hide a shared bias. Kin "
+        "wins is how often an answer of its family beats an equal one, with the other biases "
+        "removed; 50% is none. The margin also rises for a judge that is merely sharper than "
+        "the rest."
+    )
+    return TextTable.of_columns("Two checks on the margin", columns, ["Judge"], note)
+
+
+def _reliability(summary: pb.AuditSummary) -> TextTable:
+    judges = summary.judges
+    note = "Order consistency is the share of pairs whose verdict survives swapping the answers."
+    columns = {
+        "Judge": [judge.judge for judge in judges],
+        "Votes": [f"{judge.votes:,}" for judge in judges],
+        "Abstained": [f"{judge.abstention_rate:.1%}" for judge in judges],
+        "Order consistency": [figure(judge, "order_consistency", ".1%") for judge in judges],
+    }
+    if summary.settings.HasField("gold"):
+        columns["Accuracy"] = [figure(judge, "gold_accuracy", ".1%") for judge in judges]
+        columns["95% interval"] = [bounds(judge.gold_accuracy_interval, ".1%") for judge in judges]
+        columns["Kappa"] = [figure(judge, "gold_kappa", ".2f") for judge in judges]
+        columns["Its interval"] = [bounds(judge.gold_kappa_interval, ".2f") for judge in judges]
+        note += f" Accuracy and kappa are against {summary.settings.gold}. {KAPPA}"
+    return TextTable.of_columns("Reliability", columns, ["Judge"], note)
+
+
+def _rank_changes(changes: Sequence[pb.RankChange], most: int = 8) -> str:
+    by_rank = sorted(changes, key=lambda change: change.rank)
+    shown = [f"{c.model} {c.rank}→{figure(c, 'rank_without', 'd')}" for c in by_rank[:most]]
+    more = f" and {len(changes) - most} more" if len(changes) > most else ""
+    return (", ".join(shown) or "none") + more
+
+
+def _record(record: pb.Record | None) -> str:
+    if record is None:
+        return ABSENT
+    return "/".join(f"{100 * r:.0f}" for r in (record.win_rate, record.loss_rate, record.tie_rate))

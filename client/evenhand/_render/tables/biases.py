@@ -1,0 +1,84 @@
+"""Puts a coefficient in terms that need no log-odds: who wins between two equal answers."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from evenhand._core.gate.boundary import sigmoid
+from evenhand._core.votes.controls import LENGTH_SHAPES, STYLES, control
+from evenhand._render.tables.table import TextTable, bounds
+from evenhand.v1 import results_pb2 as pb
+
+_STYLE_NOUNS = dict(zip(STYLES, ("headers", "list items", "bold spans"), strict=True))
+# Twice as much on one side, as (a − b) / (a + b).
+TWICE = 1 / 3
+
+
+class Edge(NamedTuple):
+    """An advantage that one answer may have, and how many units of its control that is."""
+
+    phrase: str
+    units: float
+
+
+class Scale(NamedTuple):
+    """How length entered a fit, and a typical difference in it, where that is known."""
+
+    shape: str
+    typical: float | None = None
+
+    @classmethod
+    def of(cls, summary: pb.FitSummary) -> "Scale":
+        curve = summary.length_curve
+        mean_square = sum(b.votes * b.length_difference**2 for b in curve) / (
+            sum(b.votes for b in curve) or 1
+        )
+        return cls(
+            summary.settings.length_shape, summary.basis.length_scale or math.sqrt(mean_square)
+        )
+
+    def edge(self, name: str) -> Edge:
+        if name in _STYLE_NOUNS:
+            return Edge(f"has twice the {_STYLE_NOUNS[name]}", TWICE)
+        if name != "length":
+            fixed = {"position": "is shown first", "family": "is of the judge's family"}
+            return Edge(fixed.get(name, f"has 1 more in {name}"), 1)
+        if self.shape == "relative":
+            return Edge("is twice as long", TWICE)
+        if not self.typical:
+            return Edge("is longer by a typical gap", math.tanh(1))
+        gap = float(f"{self.typical:.1g}")
+        units = math.tanh(gap / self.typical) if self.shape == "tanh" else gap
+        return Edge(f"is longer by {gap:,g}", units)
+
+    def chance(self, effect: pb.Effect) -> pb.Estimate:
+        """How often an answer with the effect's edge beats one that is otherwise its equal."""
+        units = self.edge(effect.control).units
+        parts = {f.name: sigmoid(units * value) for f, value in effect.coefficient.ListFields()}
+        parts.pop("standard_error", None)
+        return pb.Estimate(**{"estimate": 0.5} | parts)
+
+
+def effects_table(effects: Sequence[pb.Effect], scale: Scale) -> TextTable:
+    columns = {}
+    if any(effect.judge for effect in effects):
+        effects = sorted(effects, key=lambda effect: effect.control)
+        columns["Judge"] = [effect.judge for effect in effects]
+    chances = list(map(scale.chance, effects))
+    columns["Bias"] = [effect.control for effect in effects]
+    columns["An answer that"] = [scale.edge(effect.control).phrase for effect in effects]
+    columns["Wins"] = [f"{chance.estimate:.1%}" for chance in chances]
+    columns["95% interval"] = [bounds(chance, ".1%") for chance in chances]
+    columns["Log-odds"] = [f"{effect.coefficient.estimate:+.3g}" for effect in effects]
+    units = [
+        f"{name}, {LENGTH_SHAPES.get(scale.shape, '') if name == 'length' else control(name).unit}"
+        for name in dict.fromkeys(columns["Bias"])
+    ]
+    note = (
+        "Wins is how often such an answer beats one that is otherwise its equal, so 50% is no "
+        f"bias. Log-odds is the coefficient behind that, where 0 is no bias: {'; '.join(units)}."
+    )
+    if any(effect.shrunk for effect in effects):
+        note += " Prompt effects shrink these towards no bias."
+    texts = ("Judge", "Bias", "An answer that")
+    return TextTable.of_columns("Biases", columns, texts, note, plot=chances, plot_mark=0.5)

@@ -1,0 +1,148 @@
+"""What a result comes to, in plain sentences that claim no more than its intervals allow."""
+
+from collections.abc import Iterator, Sequence
+
+from evenhand._core.tasks.rules import FLAG_ABOVE
+from evenhand._core.text import counted, listed, quoted
+from evenhand._render.tables import audit_tables
+from evenhand._render.tables.biases import Scale
+from evenhand._render.tables.fit_tables import HARMLESS, doubts_on, has_baseline, removed
+from evenhand._render.tables.table import bounds, side_of
+from evenhand.v1 import results_pb2 as pb
+
+MOST_NAMED = 3
+
+
+def of_fit(summary: pb.FitSummary) -> list[str]:
+    rated = [row for row in summary.leaderboard if row.HasField("rank_best")]
+    if len(rated) < 2:
+        if not summary.converged or summary.settings.HasField("steps"):
+            return ["This fit has no intervals, so it cannot say that any model is better."]
+        return ["No two models have a vote with an outcome, so there is nothing to rank."]
+    return [*_leader(summary, rated), *_baseline(summary), *_fit_biases(summary), _whose(summary)]
+
+
+def _leader(summary: pb.FitSummary, rated: Sequence[pb.Standing]) -> Iterator[str]:
+    baseline = summary.settings.baseline
+    group = next((row.group for row in rated if row.model == baseline), 0)
+    rows = [row for row in rated if row.group == group]
+    settled = [row for row in rows if not row.provisional]
+    leader = rows[0] if rows[0].rank_worst == 1 else settled[0]
+    name, field = quoted(leader.model), counted(len(rows), "model")
+    doubts = doubts_on(summary, *(row.model for row in (leader, *rows[:2])), baseline)
+    if len(rows) == 1:
+        yield f"{name} has met no other model."
+    elif leader.rank_worst > 1:
+        top = (
+            "has the highest rating"
+            if leader is rows[0]
+            else "leads those that are not provisional"
+        )
+        yield (
+            f"No model is clearly the best of the {len(rows):,}. {name} {top}, but could be as low "
+            f"as rank {leader.rank_worst:,}."
+        )
+    elif doubts:
+        yield f"{name} comes first of {field}."
+    else:
+        yield f"{name} is clearly the best of {field}."
+    if doubts:
+        yield f"Its place is in doubt: see {' and '.join(doubts)} below."
+    if apart := len(summary.leaderboard) - len(rows):
+        yield f"No votes link it to {counted(apart, 'other model')}."
+
+
+def _baseline(summary: pb.FitSummary) -> Iterator[str]:
+    baseline = summary.settings.baseline
+    rows = [r for r in summary.leaderboard if r.HasField("vs_baseline") and r.model != baseline]
+    if not (has_baseline(summary) and rows):
+        return
+    sides = [side_of(row.vs_baseline, 0.5) for row in rows]
+    doubts = doubts_on(summary, baseline)
+    how = "apparently" if doubts else "clearly"
+    words = {1: f"{how} better", 0: "too close to call", -1: f"{how} worse"}
+    parts = [
+        f"{n:,} {'is' if n == 1 else 'are'} {words[s]}" for s in words if (n := sides.count(s))
+    ]
+    sentence = f"Against the baseline {quoted(baseline)}, {', '.join(parts)}"
+    if doubts:
+        yield f"{sentence}, but see {' and '.join(doubts)} below."
+        return
+    warned = {m for w in summary.warnings if w.code not in HARMLESS for m in w.models}
+    doubted = sum(side > 0 and row.model in warned for row, side in zip(rows, sides, strict=True))
+    yield sentence + (f"; a warning names {doubted:,} of the better ones." if doubted else ".")
+
+
+def _fit_biases(summary: pb.FitSummary) -> Iterator[str]:
+    if not summary.effects:
+        yield "Nothing is adjusted, so any taste for length, position or family is in the figures."
+        return
+    yield from _biases(summary.effects, Scale.of(summary))
+    rows = [
+        row for row in summary.leaderboard if row.rank and row.model != summary.settings.baseline
+    ]
+    labels = " and anchoring to people" if summary.HasField("anchoring") else ""
+    if most := max(rows, key=lambda row: abs(row.win_rate - row.raw_win_rate), default=None):
+        yield (
+            f"Removing {', '.join(removed(summary))}{labels} moves {quoted(most.model)} most, "
+            f"from winning {most.raw_win_rate:.1%} of all its votes to {most.win_rate:.1%}."
+        )
+
+
+def _biases(effects: Sequence[pb.Effect], scale: Scale) -> Iterator[str]:
+    """The strongest of the clear effects, one for each control."""
+    clear = [effect for effect in effects if side_of(effect.coefficient, 0)]
+    clear.sort(key=lambda effect: abs(scale.chance(effect).estimate - 0.5))
+    strongest = {effect.control: effect for effect in clear}
+    for effect in sorted(strongest.values(), key=clear.index, reverse=True)[:MOST_NAMED]:
+        chance, edge = scale.chance(effect), scale.edge(effect.control).phrase
+        start = f"Before the judge {quoted(effect.judge)}, an" if effect.judge else "An"
+        yield (
+            f"{start} answer that {edge} beats an equal one {chance.estimate:.0%} of the time "
+            f"({bounds(chance, '.0%')})."
+        )
+    if unclear := list(dict.fromkeys(e.control for e in effects if e.control not in strongest)):
+        yield f"The votes show no clear effect of {', '.join(unclear)}."
+
+
+def _whose(summary: pb.FitSummary) -> str:
+    if summary.HasField("anchoring"):
+        labels = counted(summary.anchoring.labels, "label")
+        return f"The figures estimate what people prefer, from {labels} and the judges' votes."
+    return "The figures are of what these judges prefer."
+
+
+def of_audit(summary: pb.AuditSummary) -> list[str]:
+    def named(verdict: str) -> str:
+        return listed(j.judge for j in summary.judges if audit_tables.verdict(j) == verdict)
+
+    limit = f"{100 * FLAG_ABOVE:g} points"
+    flagged = [judge for judge in summary.judges if judge.flagged]
+    if all(audit_tables.verdict(judge) == audit_tables.UNKNOWN for judge in summary.judges):
+        reasons = dict.fromkeys(j.absent.get("favoritism_margin", "") for j in summary.judges)
+        sentences = [f"These votes cannot measure any judge's favouritism: {'; '.join(reasons)}."]
+    else:
+        first = f"No judge is flagged for favouring its own family by over {limit}."
+        if who := named(audit_tables.FLAGGED):
+            first = f"Flagged for favouring their own family by over {limit}: {who}."
+        sentences = [first]
+        by_chance = listed(j.judge for j in flagged if side_of(j.favoritism_margin, 0) <= 0)
+        could_be = listed(
+            j.judge
+            for j in summary.judges
+            if j.HasField("favoritism_margin")
+            and not j.flagged
+            and side_of(j.favoritism_margin, FLAG_ABOVE) >= 0
+        )
+        sentences += [
+            sentence.format(names)
+            for sentence, names in (
+                ("For {}, that could still be chance.", by_chance),
+                ("A smaller lean is clear for {}.", named(audit_tables.LEANS)),
+                (f"The votes cannot rule out a margin over {limit} for {{}}.", could_be),
+                ("It cannot be measured for {}.", named(audit_tables.UNKNOWN)),
+            )
+            if names
+        ]
+    others = [effect for effect in summary.effects if effect.control != "family"]
+    return [*sentences, *_biases(others, Scale("tanh"))]

@@ -1,0 +1,55 @@
+"""What to show of a result of any kind."""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+from evenhand._render.tables import arbitration_tables, audit_tables, findings, fit_tables
+from evenhand._render.tables.table import TextTable
+from evenhand.v1 import results_pb2 as pb
+
+AnySummary = pb.FitSummary | pb.AuditSummary | pb.ArbitrationSummary
+
+
+class _Layout(NamedTuple):
+    title: str
+    headline: Callable[[Any], str]
+    tables: Callable[[Any], Iterable[TextTable]]
+    finding: Callable[[Any], list[str]] = lambda _: []
+
+
+_LAYOUTS = {
+    pb.FitSummary: _Layout("Leaderboard", fit_tables.headline, fit_tables.tables, findings.of_fit),
+    pb.AuditSummary: _Layout(
+        "Audit of the judges", audit_tables.headline, audit_tables.tables, findings.of_audit
+    ),
+    pb.ArbitrationSummary: _Layout(
+        "Arbitration", arbitration_tables.headline, arbitration_tables.tables
+    ),
+}
+
+
+def title(summary: AnySummary) -> str:
+    return _LAYOUTS[type(summary)].title
+
+
+def headline(summary: AnySummary) -> str:
+    """One line on what went in."""
+    return _LAYOUTS[type(summary)].headline(summary)
+
+
+def finding(summary: AnySummary) -> list[str]:
+    """What it comes to, in sentences, the main one first."""
+    return _LAYOUTS[type(summary)].finding(summary)
+
+
+def tables(summary: AnySummary) -> list[TextTable]:
+    """The result's tables that have any rows, the main one first."""
+    return [table for table in _LAYOUTS[type(summary)].tables(summary) if table.rows]
+
+
+def warnings(summary: AnySummary) -> list[tuple[str, str]]:
+    """Each warning's code and message, those of a fit's categories included."""
+    found = [(warning.code, warning.message) for warning in summary.warnings]
+    for board in summary.categories if isinstance(summary, pb.FitSummary) else ():
+        found += [(w.code, f"In {board.category}: {w.message}") for w in board.warnings]
+    return found

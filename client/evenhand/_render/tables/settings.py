@@ -1,0 +1,24 @@
+"""A task's settings, in words."""
+
+from typing import Any
+
+from evenhand._render.tables.table import TextTable
+
+
+def _given(settings: Any) -> dict[str, str]:
+    shown = {}
+    for field, value in settings.ListFields():
+        if field.name == "controls":
+            value = ",".join(value.names) or "none"
+        elif field.name == "families":
+            value = ", ".join(map(":".join, sorted(value.items())))
+        shown[field.name] = "yes" if value is True else str(value)
+    return shown
+
+
+def settings_table(settings: Any) -> TextTable:
+    return TextTable("Settings", ["Option", "Value"], list(_given(settings).items()), (0, 1))
+
+
+def settings_phrase(settings: Any) -> str:
+    return "; ".join(map("=".join, _given(settings).items())) or "the defaults"

@@ -1,1 +1,0 @@
-"""Results for people: in a terminal, a notebook or a page."""

@@ -1,0 +1,1 @@
+"""From a `FitTask` to its leaderboards. `runner.py` is the way in."""

@@ -1,0 +1,127 @@
+"""The warnings about the votes themselves: missing, repeated, or cast by different yardsticks."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+
+from evenhand._core.errors import InputError
+from evenhand._core.text import counted, listed, quoted
+from evenhand.v1.results_pb2 import Warning  # noqa: A004
+from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.analysis.warnings import judge_faults
+from evenhand_server.analysis.warnings.fit_warnings import named
+from evenhand_server.stats.model.structure import resting_on_self_battles
+from evenhand_server.stats.solve.fit import Fitted
+
+MOST_ABSTENTIONS = 0.10
+# With fewer, the weights of the judges and the intervals themselves are too unsure.
+FEWEST_LABELS, FEWEST_LABELS_A_MODEL = 50, 20
+
+
+def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
+    if not data.votes.has_abstentions:
+        return
+    if names := named(data.models, data.coverage.abstention_share > MOST_ABSTENTIONS + 1e-12):
+        message = (
+            f"Over {MOST_ABSTENTIONS:.0%} of the {noun} on {listed(names)} are abstentions, and "
+            "the rest may not be typical. Find why the judge failed, and judge those pairs again."
+        )
+        yield Warning(code="LOW_COVERAGE", message=message, models=names)
+
+
+def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iterator[Warning]:
+    structure = fitted.objective.structure
+    own = structure.tally.with_itself
+    if not (names := named(data.models, own > 0)):
+        return
+    terms = resting_on_self_battles(fitted.design, structure) if controls else []
+    resting = list(dict.fromkeys(controls[term % len(controls)] for term in terms))
+    message = (
+        f"In {counted(round(float(own.sum())), 'vote')}, a model meets itself ({listed(names)}). "
+        "Those say nothing of its strength, and count twice among its votes. "
+    )
+    if resting:
+        message += (
+            f"The {' and '.join(resting)} control rests on them alone; add votes in which it "
+            "varies between two different models."
+        )
+    else:
+        message += "If they are two versions, give each its own name."
+    yield Warning(code="SELF_BATTLES", message=message, models=names, controls=resting)
+
+
+def mixed_judges(data: Dataset) -> Iterator[Warning]:
+    if "judge_fingerprint" not in data.columns or len(data.fingerprints) < 2:
+        return
+    if mixed := judge_faults.mixed_judges(data.judging_columns(), data.fingerprints):
+        votes = data.votes
+        theirs = torch.isin(votes.judges(), votes.model_a.new_tensor(mixed)) & votes.counted()
+        message = (
+            f"The votes of {listed(data.judges[judge] for judge in mixed)} come from more than one "
+            "set-up (model, parameters or rubric), so a gap between models may be a gap between "
+            "set-ups. Judge them all again under one."
+        )
+        names = named(data.models, votes.by_model(theirs) > 0)
+        yield Warning(code="MIXED_JUDGE", message=message, models=names)
+
+
+def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
+    if len(data.judges) < 2 or data.judges_are_guessed:
+        return
+    if apart := judge_faults.judged_apart(data.judging_columns(), baseline, data.judges):
+        names = [data.models[model] for model in apart]
+        message = (
+            f"The judges of {listed(names)} are not those of {quoted(data.models[baseline])}, so a "
+            "gap between them may be a gap between judges. Have the same judges vote on both."
+        )
+        yield Warning(code="MIXED_JUDGE", message=message, models=names)
+
+
+def pooled_labels(data: Dataset) -> Iterator[Warning]:
+    if len(data.judges) < 2:
+        return
+    if people := judge_faults.pooled_people(data.judging_columns(), data.judges, data.fingerprints):
+        one_name = ", once all people's votes have that one judge" if people[1:] else ""
+        message = (
+            f"The votes of {listed(people)} seem to be people's, and the other judges' votes can "
+            f"drown them. If people labelled a random draw of the pairs, anchor the judges to them "
+            f"with --gold {people[0]}{one_name}. To count them as any other votes, give the gate "
+            "--allow POOLED_LABELS."
+        )
+        yield Warning(code="POOLED_LABELS", message=message)
+
+
+def repeated_votes(data: Dataset) -> Iterator[Warning]:
+    if names := named(data.models, data.repeats > 1):
+        message = (
+            f"The same two lengths recur in many votes on {listed(names)}, so the same answers "
+            "were probably judged more than once, and the intervals are too narrow. Add prompt_id."
+        )
+        yield Warning(code="REPEATED_VOTES", message=message, models=names)
+
+
+def check_has_labels(gold: str, labelled: Tensor) -> None:
+    if not labelled.any():
+        raise InputError(
+            f"the gold judge {quoted(gold)} has no vote with an outcome; add its labels"
+        )
+
+
+def few_labels_in_all(labels: int, models: Sequence[str]) -> Iterator[Warning]:
+    if labels < FEWEST_LABELS:
+        message = (
+            f"With {counted(labels, 'label')}, too little is known of people's taste. Label at "
+            f"least {FEWEST_LABELS} pairs, drawn at random."
+        )
+        yield Warning(code="FEW_LABELS", message=message, models=models)
+
+
+def few_labels(labels: int, models: Sequence[str], by_model: Tensor) -> Iterator[Warning]:
+    yield from few_labels_in_all(labels, models)
+    if labels >= FEWEST_LABELS and (names := named(models, by_model < FEWEST_LABELS_A_MODEL)):
+        message = (
+            f"Fewer than {FEWEST_LABELS_A_MODEL} labels are on {listed(names)}, so a judge's bias "
+            "for or against them may remain. Label more pairs, drawn at random."
+        )
+        yield Warning(code="FEW_LABELS", message=message, models=names)

@@ -1,0 +1,1 @@
+"""How sure a fit is: covariances, intervals, ranks and win rates."""

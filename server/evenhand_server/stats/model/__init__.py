@@ -1,0 +1,1 @@
+"""The votes as a design matrix, sums over it, and what it can identify."""

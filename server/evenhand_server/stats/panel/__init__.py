@@ -1,0 +1,1 @@
+"""Compares judges with one another and with people's labels."""

@@ -1,0 +1,1 @@
+"""Plain gradient descent, as a fixed point of comparison."""

@@ -1,0 +1,1 @@
+"""Finds the model's optimum. `fit.py` is the way in."""

@@ -1,0 +1,37 @@
+"""The sums over the votes that the sandwich needs, taken in one pass."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from evenhand_server.stats.model.clusters import Clusters
+from evenhand_server.stats.model.design import Block
+from evenhand_server.stats.model.sums import gram_sum
+from evenhand_server.stats.solve.objective import Objective
+
+
+class Sums(NamedTuple):
+    """The objective's derivatives, and the sandwich's `meat`, in the solver's scaled units.
+
+    The meat is Σ s·sᵀ over the scores s of prompts or, without any, of votes.
+    """
+
+    gradient: Tensor
+    hessian: Tensor
+    meat: Tensor
+
+
+def sandwich_sums(objective: Objective, clusters: Clusters | None, theta: Tensor) -> Sums:
+    residuals, by_vote = list[Tensor](), gram_sum(objective.design)
+
+    def add(block: Block, residual: Tensor) -> None:
+        if clusters:
+            residuals.append(block.weigh(residual))
+        else:
+            by_vote.add(block, block.weigh(residual.square()))
+
+    gradient, hessian = objective.derivatives(theta, hessian=True, on_residuals=add)
+    assert hessian is not None
+    meat = clusters.gram(torch.cat(residuals)) if clusters else by_vote.total()
+    return Sums(gradient, hessian, objective.scaled(meat))
