@@ -9,6 +9,8 @@ from itertools import combinations
 import numpy as np
 from google.protobuf.message import Message
 
+from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
 from evenhand._core.votes.columns import NAME_TABLES, PROMPT_NAMES
 from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS
 from evenhand._core.wire.chunks import Columns
@@ -18,7 +20,7 @@ from evenhand.v1.jobs_pb2 import JobHeader
 # Starts a job's digest. One without it was stored by version 0.1.
 _JOB_DIGEST_MARK = "2:"
 # The columns of version 0.1. The same file, read today, may give others too.
-_STORED_COLUMNS = {
+_LEGACY_COLUMNS = {
     *("model_a", "model_b", "outcome", "length_a", "length_b", "length_difference", "prompt_id"),
     *("judge", "judge_fingerprint", "category", "weight", "order_known", PROMPT_NAMES),
     *(*STYLE_COLUMNS, FEATURE),
@@ -27,8 +29,18 @@ _STORED_COLUMNS = {
 _SOMETIMES_UNSENT = ("judge", "judge_fingerprint", "category", FEATURE)
 
 
+def request_key(request_id: str) -> str:
+    """The hash that a request id is stored under, or "" for no id."""
+    return request_id and hashlib.sha256(request_id.encode()).hexdigest()
+
+
+def request_id_reused(request_id: str) -> InputError:
+    message = f"request_id {quoted(request_id)} was used for other content; choose a new one"
+    return InputError(message, "REQUEST_ID_REUSED")
+
+
 class Fingerprint:
-    """The same for the same header and votes, however those were cut into messages."""
+    """A hash of an upload that does not depend on how its votes were cut into messages."""
 
     def __init__(self) -> None:
         self._columns: defaultdict[str, hashlib._Hash] = defaultdict(hashlib.sha256)
@@ -41,7 +53,7 @@ class Fingerprint:
                 self._columns[name].update(np.ascontiguousarray(column).data)
 
     def digest(self, header: Message, names: Collection[str] | None = None) -> str:
-        """Of the header and of the columns named, or of all."""
+        """The hash of the header and of the named columns, which by default are all."""
         whole = hashlib.sha256(header.SerializeToString(deterministic=True))
         for name in sorted(self._columns if names is None else names):
             whole.update(name.encode() + self._columns[name].digest())
@@ -50,17 +62,17 @@ class Fingerprint:
     def job_digest(self, header: JobHeader) -> str:
         return _JOB_DIGEST_MARK + self.digest(header)
 
-    def stored_job_digests(self, header: JobHeader) -> Iterator[str]:
+    def legacy_job_digests(self, header: JobHeader) -> Iterator[str]:
         """Each digest under which version 0.1 may have stored this same job."""
-        for names, catalog in as_stored_before(list(self._columns), header.catalog):
+        for names, catalog in legacy_forms(list(self._columns), header.catalog):
             earlier = copy(header)
             earlier.catalog.CopyFrom(catalog)
             yield self.digest(earlier, names)
 
 
-def as_stored_before(names: Sequence[str], catalog: Catalog) -> Iterator[tuple[list[str], Catalog]]:
+def legacy_forms(names: Sequence[str], catalog: Catalog) -> Iterator[tuple[list[str], Catalog]]:
     """Each set of columns, with its catalog, that version 0.1 may have sent for the same votes."""
-    known = [name for name in names if _kind(name) in _STORED_COLUMNS]
+    known = [name for name in names if _kind(name) in _LEGACY_COLUMNS]
     optional = [name for name in _SOMETIMES_UNSENT if any(_kind(n) == name for n in known)]
     for count in range(len(optional) + 1):
         for unsent in combinations(optional, count):

@@ -1,8 +1,7 @@
-"""Boards: leaderboards that last. A gateway and a local command both use `service.Boards`.
+"""Boards: leaderboards stored in SQL. A gateway and a local command both use `service.Boards`.
 
-Every change to a board's votes or settings makes a new revision, and nothing of an old one is
-overwritten. So a revision names the input of a fit for good, and is read with no lock. Writers
-take turns on the board's row, which numbers its events without a gap.
+Every change to a board's votes or settings makes a new revision, and old revisions never change,
+so readers need no lock. Writers lock the board's row, which keeps event numbers free of gaps.
 
-Read `schema`, then `ledger`, and then `batches`, `settings`, `fits`, `gating` and `history`.
+Read `schema`, then `locking`, and then `batches`, `settings`, `fits`, `gating` and `history`.
 """

@@ -1,4 +1,4 @@
-"""Adds batches of votes to a board, takes them out, and reads them back."""
+"""Adds batches of votes to a board, retracts them, and reads them back."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +12,7 @@ from evenhand._core.tasks.pins import check_spelling, pin_of, unknown_judge
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import as_count, has_lengths
 from evenhand._core.votes.vote_set import SHEET_FINGERPRINT
+from evenhand._core.wire.chunks import Columns
 from evenhand.v1.board_service_pb2 import AddBatchRequest, AddBatchResponse, RetractBatchRequest
 from evenhand.v1.boards_pb2 import Batch, BoardEvent
 from evenhand.v1.comparisons_pb2 import Catalog
@@ -19,71 +20,73 @@ from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.admission import check_baseline_in_all, check_header
-from evenhand_server.boards.arrival import Arrived
+from evenhand_server.boards.batch_upload import CheckedBatch
 from evenhand_server.boards.database import Database
-from evenhand_server.boards.ledger import Ledger, change_at, made_by, reused
+from evenhand_server.boards.locking import LockedBoard, change_at, event_for_request
 from evenhand_server.boards.schema import batches, unpack, votes
 from evenhand_server.boards.settings import resolved_for, settings_at
-from evenhand_server.boards.shape import Shape, joined
-from evenhand_server.limits import Limits
+from evenhand_server.boards.vote_metadata import VoteMetadata, merge_metadata
+from evenhand_server.fingerprint import request_id_reused
 
 # Batches are read about this many votes at a time, so that no read holds up writers for long.
 PAGE_VOTES = 500_000
 PAGE_BATCHES = 500
-# Smaller batches can be the same by chance.
-FEWEST_TELLING_VOTES = 20
+# Smaller batches can be identical by chance.
+FEWEST_VOTES_IN_A_REPEAT = 20
 
 
 def live_at(board_id: str, revision: int) -> ColumnElement[bool]:
+    """The SQL condition for the batches that are on a board at `revision`."""
     is_kept = batches.c.retracted.is_(None) | (batches.c.retracted > revision)
     return (batches.c.board_id == board_id) & (batches.c.added <= revision) & is_kept
 
 
-def add(ledger: Ledger, batch: Arrived, limits: Limits) -> AddBatchResponse:
-    sql, board, entry = ledger.sql, ledger.board, batch.header.entry
-    if earlier := ledger.earlier("batch"):
+def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
+    sql, board, entry, limits = locked.sql, locked.board, locked.entry, locked.limits
+    if earlier := locked.earlier_event("batch"):
         stored = find_batch(sql, board, earlier.batch.number)
         if not batch.has_digest(stored.digest):
-            raise reused(entry.request_id)
+            raise request_id_reused(entry.request_id)
         return AddBatchResponse(event=earlier, repeated=True, retracted=bool(stored.retracted))
 
-    number, task = board.last_batch + 1, settings_at(sql, board).task
+    number = board.last_batch + 1
+    task = settings_at(sql, board).task
     limits.check("max_batches", "the number of batches on the board", number)
-    before, own = Shape.stored_in(board), Shape.of(batch.header.catalog, batch.columns)
-    _check_suits(task, before, own, batch)
-    after = joined([before, own])
+    before = VoteMetadata.from_row(board)
+    new = VoteMetadata.of(batch.header.catalog, batch.columns)
+    _check_compatible(task, before, new, batch.columns)
+    after = merge_metadata([before, new])
     check_header(JobHeader(task=Task(fit=task), catalog=after.catalog), limits)
-
-    # So that every gate on it is exact, and an event with its places can be sent.
+    # This limit keeps every gate on the board exact, and its result events small enough to send.
     limits.check("max_dense_models", "the number of models on the board", after.catalog.num_models)
 
-    is_twin = live_at(board.id, board.revision) & (batches.c.digest == batch.digest)
-    twin = sql.scalar(sa.select(batches.c.number).where(is_twin).limit(1))
+    is_copy = live_at(board.id, board.revision) & (batches.c.digest == batch.digest)
+    same_as = sql.scalar(sa.select(batches.c.number).where(is_copy).limit(1))
     row = {"board_id": board.id, "number": number, "digest": batch.digest}
-    sql.execute(batches.insert(), row | own.as_stored() | {"added": board.revision + 1})
+    sql.execute(batches.insert(), row | new.to_row() | {"added": board.revision + 1})
     sql.execute(votes.insert(), {"board_id": board.id, "batch": number, "data": batch.data})
-    added = Batch(
-        number=number, request_id=entry.request_id, votes=as_count(own.total_weight), same_as=twin
-    )
+    count = as_count(new.total_weight)
+    added = Batch(number=number, request_id=entry.request_id, votes=count, same_as=same_as)
     totals = _totals(after, board.batch_count + 1)
-    return AddBatchResponse(
-        event=ledger.change(BoardEvent(kind="batch", batch=added), last_batch=number, **totals)
-    )
+    event = locked.add_revision(BoardEvent(kind="batch", batch=added), last_batch=number, **totals)
+    return AddBatchResponse(event=event)
 
 
-def _check_suits(task: FitTask, before: Shape, own: Shape, batch: Arrived) -> None:
-    """Refuse a batch that would break the board's fit, or quietly make it another one."""
+def _check_compatible(task: FitTask, old: VoteMetadata, new: VoteMetadata, batch: Columns) -> None:
+    """Refuses a batch that would break the board's fit, or silently change what is fitted."""
     # A label takes its category from the judges' votes on its prompt.
-    columns = [*own.columns, "category"] if task.HasField("gold") else own.columns
+    columns = [*new.columns, "category"] if task.HasField("gold") else new.columns
     resolved = resolved_for(task, columns)
     if resolved.prompt_effects:
-        check_baseline_in_all(resolved.baseline, own.catalog, batch.columns)
+        check_baseline_in_all(resolved.baseline, new.catalog, batch)
     if task.HasField("pin"):
-        _check_suits_pin(pin_of(task), own.catalog)
-    must_agree = {"prompt_id": ["prompt_id" in shape.columns for shape in (before, own)]}
+        _check_compatible_with_pin(pin_of(task), new.catalog)
+    if not old.catalog.vote_count:
+        return
+    must_agree = {"prompt_id": ("prompt_id" in old.columns, "prompt_id" in new.columns)}
     if not (task.HasField("controls") or task.HasField("pin")):  # Length is then the default.
-        must_agree["lengths"] = [has_lengths(shape.columns) for shape in (before, own)]
-    for what, (had, has) in must_agree.items() if before.catalog.vote_count else ():
+        must_agree["lengths"] = has_lengths(old.columns), has_lengths(new.columns)
+    for what, (had, has) in must_agree.items():
         if had and not has:
             check_columns("a batch for this board", [what], ())
         if has and not had:
@@ -93,29 +96,28 @@ def _check_suits(task: FitTask, before: Shape, own: Shape, batch: Arrived) -> No
             )
 
 
-def _check_suits_pin(pin: FitSummary, catalog: Catalog) -> None:
+def _check_compatible_with_pin(pin: FitSummary, catalog: Catalog) -> None:
     check_spelling(pin, catalog.models)
     if SHEET_FINGERPRINT in catalog.judge_fingerprints:
         raise InputError("a pinned board does not take people's labels; unpin it first")
     known = {term.judge for term in pin.effects} | {term.judge for term in pin.dropped_controls}
-    if pin.settings.per_judge and known:
-        for judge in sorted({*catalog.judges} - known):
-            raise unknown_judge(judge)
+    if pin.settings.per_judge and known and (unknown := {*catalog.judges} - known):
+        raise unknown_judge(min(unknown))
 
 
 def mark_repeats(sql: Connection, which: ColumnElement[bool], summary: FitSummary) -> None:
-    """Without prompt ids, a batch that was added twice would pass for twice the evidence."""
+    """Warns of a repeated batch with no prompt ids, which would count as independent evidence."""
     times = sa.func.count()
-    twins = sql.execute(
+    most_repeated = sql.execute(
         sa.select(times, sa.func.min(batches.c.number))
-        .where(which, batches.c.vote_count >= FEWEST_TELLING_VOTES)
+        .where(which, batches.c.vote_count >= FEWEST_VOTES_IN_A_REPEAT)
         .group_by(batches.c.digest)
         .having(times > 1)
         .order_by(times.desc())
     ).first()
-    if twins is None:
+    if most_repeated is None:
         return
-    most, number = twins
+    most, number = most_repeated
     first = sa.select(batches.c.column_names).where(which, batches.c.number == number)
     if "prompt_id" not in sql.scalars(first).one():
         message = f"Batch {number} is on the board {most} times, with no prompt_id. Retract copies."
@@ -124,31 +126,31 @@ def mark_repeats(sql: Connection, which: ColumnElement[bool], summary: FitSummar
             evidence.repeats = max(evidence.repeats, most)
 
 
-def retract(ledger: Ledger, request: RetractBatchRequest) -> BoardEvent:
-    sql, board, number = ledger.sql, ledger.board, request.number
+def retract(locked: LockedBoard, request: RetractBatchRequest) -> BoardEvent:
+    sql, board, number = locked.sql, locked.board, request.number
     if request.WhichOneof("batch") == "added_as":
-        added = made_by(sql, board, request.added_as)
+        added = event_for_request(sql, board, request.added_as)
         if added is None or added.kind != "batch":
             raise InputError(f"no batch was added as {quoted(request.added_as)}; see the history")
         number = added.batch.number
     stored = find_batch(sql, board, number)
-    if (earlier := ledger.earlier("retraction")) and earlier.batch.number != number:
-        raise reused(request.entry.request_id)
+    if (earlier := locked.earlier_event("retraction")) and earlier.batch.number != number:
+        raise request_id_reused(request.entry.request_id)
     if stored.retracted:
         return change_at(sql, board, stored.retracted)
     if stored.added <= (settings_at(sql, board).pinned_revision or 0):
         raise InputError(f"the pinned scores rest on batch {number}; unpin the board first")
 
-    mine = batches.c.board_id == board.id, batches.c.number == number
-    sql.execute(batches.update().where(*mine).values(retracted=board.revision + 1))
+    where = batches.c.board_id == board.id, batches.c.number == number
+    sql.execute(batches.update().where(*where).values(retracted=board.revision + 1))
     rest = sql.execute(batches.select().where(live_at(board.id, board.revision + 1)))
-    totals = _totals(joined(map(Shape.stored_in, rest)), board.batch_count - 1)
+    totals = _totals(merge_metadata(map(VoteMetadata.from_row, rest)), board.batch_count - 1)
     event = BoardEvent(kind="retraction", batch=change_at(sql, board, stored.added).batch)
-    return ledger.change(event, **totals)
+    return locked.add_revision(event, **totals)
 
 
-def _totals(shape: Shape, count: int) -> dict[str, Any]:
-    return shape.as_stored() | {"batch_count": count, "model_count": shape.catalog.num_models}
+def _totals(live: VoteMetadata, count: int) -> dict[str, Any]:
+    return live.to_row() | {"batch_count": count, "model_count": live.catalog.num_models}
 
 
 def find_batch(sql: Connection, board: Row[Any], number: int) -> Row[Any]:
@@ -156,14 +158,14 @@ def find_batch(sql: Connection, board: Row[Any], number: int) -> Row[Any]:
         raise InputError(
             f"the board has no batch {number}; give its number in the history, or its request id"
         )
-    mine = batches.c.board_id == board.id, batches.c.number == number
-    return sql.execute(batches.select().where(*mine)).one()
+    where = batches.c.board_id == board.id, batches.c.number == number
+    return sql.execute(batches.select().where(*where)).one()
 
 
 def read(
     database: Database, board_id: str, which: ColumnElement[bool], expected: int
 ) -> Iterator[AddBatchRequest]:
-    """The batches that `which` selects, whole and in order. There must be `expected` of them."""
+    """Yields the batches that `which` selects, in order. Raises unless it finds `expected`."""
     with database.reading() as sql:
         query = sa.select(batches.c.number, batches.c.vote_count).where(which)
         sizes = sql.execute(query.order_by(batches.c.number)).all()
@@ -176,8 +178,8 @@ def read(
         in_page += size
     for page in pages:
         with database.reading() as sql:
-            mine = votes.c.board_id == board_id, votes.c.batch.in_(page)
-            found = sql.scalars(sa.select(votes.c.data).where(*mine).order_by(votes.c.batch)).all()
+            where = votes.c.board_id == board_id, votes.c.batch.in_(page)
+            found = sql.scalars(sa.select(votes.c.data).where(*where).order_by(votes.c.batch)).all()
         if (len(found), len(sizes)) != (len(page), expected):
             raise NotFoundError("the board was deleted, or some of its votes", "BOARD_NOT_FOUND")
         yield from (unpack(AddBatchRequest, data) for data in found)

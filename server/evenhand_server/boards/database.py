@@ -17,10 +17,10 @@ from evenhand._core.wire.versions import UPGRADE_NEEDED
 from evenhand_server.boards.schema import VERSION
 
 FILE_NAME = "boards.sqlite"
-# For a lock, and for a writer that has frozen while it holds one.
+# The longest wait for a lock, and the longest that an idle writer may hold one.
 WAIT_SECONDS = 30
 CONNECTIONS = 8
-# Any number will do, as long as all that migrate a PostgreSQL database take the same one.
+# The id of the PostgreSQL advisory lock that lets one process migrate at a time.
 MIGRATION_LOCK = 0x6576656E
 _POSTGRES_OPTIONS = {
     "connect_timeout": 5,
@@ -36,7 +36,7 @@ def default_folder() -> Path:
 
 
 class Database:
-    """`location` is a URL or the path of an SQLite file. Opening it brings it up to date.
+    """`location` is a URL or the path of an SQLite file. Opening it runs any migrations.
 
     Unless it is `pooled`, it holds no connection between calls, and need not be closed.
     """
@@ -44,16 +44,14 @@ class Database:
     def __init__(self, location: str | os.PathLike[str], pooled: bool = False) -> None:
         url = _url(os.fspath(location))
         self._is_sqlite = url.get_backend_name() == "sqlite"
-        # Its query can hold a password too.
+        # The URL's query can hold a password too.
         self.name = url.set(query={}).render_as_string(hide_password=True)
         options: dict[str, Any] = {"timeout": WAIT_SECONDS}
         if not self._is_sqlite:
             options = {name: n for name, n in _POSTGRES_OPTIONS.items() if name not in url.query}
-        pool = (
-            {"pool_size": CONNECTIONS, "pool_pre_ping": True}
-            if pooled
-            else {"poolclass": sa.NullPool}
-        )
+        pool: dict[str, Any] = {"poolclass": sa.NullPool}
+        if pooled:
+            pool = {"pool_size": CONNECTIONS, "pool_pre_ping": True}
         self._engine = sa.create_engine(url, connect_args=options, hide_parameters=True, **pool)
         with self.reading() as sql:
             is_current = self._versions(sql) == [VERSION]
@@ -84,7 +82,7 @@ class Database:
     def _transaction(self) -> Iterator[Connection]:
         with self.reading() as sql:
             if self._is_sqlite:
-                # It has no row locks, so the whole is locked before anything is read.
+                # SQLite has no row locks, so the whole file is locked before anything is read.
                 sql.exec_driver_sql("PRAGMA foreign_keys = ON")
                 sql.exec_driver_sql("BEGIN IMMEDIATE")
             else:
@@ -123,33 +121,30 @@ class Database:
 
     def _fault(self, error: exc.DBAPIError | exc.TimeoutError) -> ServiceError:
         cause = " ".join(str(getattr(error, "orig", error)).split())[:300]
-        is_passing = isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError)
-        if is_passing or getattr(error, "connection_invalidated", False):
+        is_outage = isinstance(error, exc.OperationalError | exc.InterfaceError | exc.TimeoutError)
+        if is_outage or getattr(error, "connection_invalidated", False):
             return UnavailableError(f"the database is not available: {cause}", "STORE_UNAVAILABLE")
         return ServiceError(f"the database {self.name} cannot be used: {cause}")
 
 
 def _url(location: str) -> URL:
     try:
-        url = (
-            sa.make_url(location) if "://" in location else URL.create("sqlite", database=location)
-        )
+        is_url = "://" in location
+        url = sa.make_url(location) if is_url else URL.create("sqlite", database=location)
     except (exc.ArgumentError, ValueError):  # Its message can quote the password.
         url = URL.create("unreadable")
     # An @ that is not encoded puts the rest of the password in the host, name or query.
     is_split = "@" in location.partition("@")[2]
     if url.get_backend_name() in ("postgres", "postgresql") and not is_split:
         return url.set(drivername="postgresql+psycopg")
-    # A DSN or a URL with a slip in it must not become a file that is named after its password.
-    is_file = url.database not in (None, "", ":memory:") and not re.search(
-        r"password=|:.*@", url.database or ""
-    )
-    if url.drivername != "sqlite" or not is_file:
+    # A DSN or a mistyped URL must not become a file that is named after its password.
+    path = url.database or ""
+    if url.drivername != "sqlite" or path in ("", ":memory:") or re.search(r"password=|:.*@", path):
         raise InputError(
             "the database must be a file, sqlite:///FILE, or postgresql://USER:PASSWORD@HOST/NAME "
             "with any special character in the password percent-encoded"
         )
-    file = Path(url.database or "").expanduser().absolute()
+    file = Path(path).expanduser().absolute()
     try:
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:

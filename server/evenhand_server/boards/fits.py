@@ -1,7 +1,4 @@
-"""Which fit a caller is owed, what goes into it, and what is kept of it.
-
-Who runs it is the one thing in which a gateway and a local command differ.
-"""
+"""Looks up, prepares and stores a board's fits. The gateway or the local command runs them."""
 
 import hashlib
 import time
@@ -24,34 +21,34 @@ from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.boards import batches
 from evenhand_server.boards.database import Database
-from evenhand_server.boards.ledger import Ledger, change_at, find, ledger_of
+from evenhand_server.boards.locking import LockedBoard, change_at, find_board, lock_board
 from evenhand_server.boards.schema import pack, results, unpack
 from evenhand_server.boards.settings import settings_at
 from evenhand_server.limits import Limits
 
-# The variant of a fit with the board's settings as they are.
-OWN = ""
+# A fit's variant says which settings it overrides. The default one uses the board's as they are.
+DEFAULT_VARIANT = ""
 LONGEST_RETRY_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Want:
-    """A fit of a board at `revision` or, unless that is `exact`, at any later one."""
+class FitRequest:
+    """Asks for a fit of a board at `revision`. Unless `exact`, a later revision will do too."""
 
     name: str
     board_id: str
     revision: int
     exact: bool = False
-    # Where they are given, these take the place of the board's settings.
+    # If set, these override the board's settings.
     baseline: str | None = None
     by_category: bool = False
 
 
 @dataclass(frozen=True)
-class Order:
-    """One fit, of the board as `change` left it. `key` is the same on every gateway."""
+class FitPlan:
+    """A fit to run, at the revision that `change` made. `key` identifies it across gateways."""
 
-    want: Want
+    request: FitRequest
     change: BoardEvent
     task: FitTask
     variant: str
@@ -59,113 +56,112 @@ class Order:
 
 
 @dataclass(frozen=True)
-class Fitted:
+class BoardFit:
+    """A finished fit, at the revision that `change` made."""
+
     board_id: str
     change: BoardEvent
     summary: FitSummary
 
 
-class Fits:
+class FitStore:
     def __init__(self, database: Database, limits: Limits) -> None:
         self._database, self._limits = database, limits
 
-    def look_up(self, want: Want) -> Fitted | Order:
-        """A stored fit that will do, or else the order for one."""
+    def look_up(self, request: FitRequest) -> BoardFit | FitPlan:
+        """A stored fit that satisfies the request, or else the plan for a new one."""
         with self._database.reading() as sql:
-            board = find(sql, want.name, board_id=want.board_id)
-            change = change_at(sql, board, want.revision if want.exact else board.revision)
+            board = find_board(sql, request.name, board_id=request.board_id)
+            change = change_at(sql, board, request.revision if request.exact else board.revision)
             own, since, _ = settings_at(sql, board, change.revision)
             task = copy(own)
-            task.MergeFrom(FitTask(baseline=want.baseline, by_category=want.by_category))
-            variant = OWN if task == own else _hashed(repr((task.baseline, task.by_category)))
+            task.MergeFrom(FitTask(baseline=request.baseline, by_category=request.by_category))
+            overrides = task.baseline, task.by_category
+            variant = DEFAULT_VARIANT if task == own else _hashed(repr(overrides))
             stored = _stored(sql, board, variant)
-            if stored and max(want.revision, since) <= stored.revision <= change.revision:
+            if stored and max(request.revision, since) <= stored.revision <= change.revision:
                 summary = unpack(FitSummary, stored.data)
-                return Fitted(board.id, change_at(sql, board, stored.revision), summary)
+                return BoardFit(board.id, change_at(sql, board, stored.revision), summary)
         if not change.batches:
-            raise InputError(f"the board {quoted(want.name)} has no votes; add some")
-        return Order(want, change, task, variant, _hashed(board.id + change.cursor + variant))
+            raise InputError(f"the board {quoted(request.name)} has no votes; add some")
+        return FitPlan(request, change, task, variant, _hashed(board.id + change.cursor + variant))
 
-    def newest(self, name: str) -> Fitted | None:
-        """The board's last result, however old. Whoever shows it must say if it is stale."""
+    def newest(self, name: str) -> BoardFit | None:
+        """The board's latest stored fit, which may be stale."""
         with self._database.reading() as sql:
-            if (stored := _stored(sql, board := find(sql, name), OWN)) is None:
+            board = find_board(sql, name)
+            if (stored := _stored(sql, board, DEFAULT_VARIANT)) is None:
                 return None
             change = change_at(sql, board, stored.revision)
-        return Fitted(board.id, change, unpack(FitSummary, stored.data))
+        return BoardFit(board.id, change, unpack(FitSummary, stored.data))
 
-    def payload(self, order: Order) -> Payload:
+    def payload(self, plan: FitPlan) -> Payload:
         """What `Fit` would send for the same votes and settings."""
-        board_id, change = order.want.board_id, order.change
-        stored = batches.read(
-            self._database, board_id, batches.live_at(board_id, change.revision), change.batches
-        )
-        votes = join_sets(
-            [
-                VoteSet.from_wire(
-                    copy(b.header.catalog), from_chunk(b.votes), b.header.judges_are_guessed
-                )
-                for b in stored
-            ],
-            quietly=True,
-        )
-        task = copy(order.task)
+        board_id, change = plan.request.board_id, plan.change
+        live = batches.live_at(board_id, change.revision)
+        parts = [
+            VoteSet.from_wire(
+                copy(batch.header.catalog), from_chunk(batch.votes), batch.header.judges_are_guessed
+            )
+            for batch in batches.read(self._database, board_id, live, change.batches)
+        ]
+        votes = join_sets(parts, quietly=True)
+        task = copy(plan.task)
         if "length" in votes.unusable and not (task.HasField("controls") or task.HasField("pin")):
             raise InputError("only some of the board's batches have lengths; set its controls")
         if not task.HasField("gold") and (gold := votes.sheet_judge()):
             task.gold = gold
         return payload_of(Task(fit=task), votes)
 
-    def keep(self, order: Order, summary: FitSummary) -> Fitted:
-        """Store a result, unless one as new is there. The board's own goes in its history too."""
-        want, change = order.want, order.change
+    def save(self, plan: FitPlan, summary: FitSummary) -> BoardFit:
+        """Stores a fit, unless one as new is there. The default variant also adds an event."""
+        request, change = plan.request, plan.change
         with self._database.reading() as sql:
-            batches.mark_repeats(sql, batches.live_at(want.board_id, change.revision), summary)
+            batches.mark_repeats(sql, batches.live_at(request.board_id, change.revision), summary)
         data = pack(summary)
-        with self._ledger(want) as ledger:
-            sql, board = ledger.sql, ledger.board
-            stored = _stored(sql, board, order.variant)
+        with self._lock(request) as locked:
+            sql, board = locked.sql, locked.board
+            stored = _stored(sql, board, plan.variant)
             if stored is None or stored.revision < change.revision:
-                # Other variants are only spared work, and an outdated one is never asked for.
-                is_outdated = (results.c.variant != OWN) | (results.c.variant == order.variant)
+                # Older fits are deleted, but the default variant stays until it is replaced.
+                is_outdated = results.c.variant != DEFAULT_VARIANT
+                is_outdated |= results.c.variant == plan.variant
                 older = results.c.board_id == board.id, results.c.revision < change.revision
                 sql.execute(results.delete().where(*older, is_outdated))
-                row = {"board_id": board.id, "variant": order.variant, "revision": change.revision}
+                row = {"board_id": board.id, "variant": plan.variant, "revision": change.revision}
                 sql.execute(results.insert(), row | {"data": data})
-            if order.variant == OWN and board.fitted_revision < change.revision:
+            if plan.variant == DEFAULT_VARIANT and board.fitted_revision < change.revision:
                 is_fresh = board.revision == change.revision
                 following = None if is_fresh else change_at(sql, board, change.revision + 1)
                 stale_since = following and following.time.ToMicroseconds() / 1e6
-                ledger.update(fitted_revision=change.revision, stale_since=stale_since)
-                ledger.record(BoardEvent(kind="result", result=_in_brief(summary)), change)
-        return Fitted(want.board_id, change, summary)
+                locked.update(fitted_revision=change.revision, stale_since=stale_since)
+                locked.add_event(BoardEvent(kind="result", result=_as_refit(summary)), change)
+        return BoardFit(request.board_id, change, summary)
 
-    def note_failure(self, order: Order, error: EvenhandError) -> None:
-        """Put off the next try of the board's own fit. Its first failure goes in the history."""
-        with self._ledger(order.want) as ledger:
-            board = ledger.board
-            if (
-                order.variant != OWN
-                or not board.fitted_revision < board.revision == order.change.revision
-            ):
+    def record_failure(self, plan: FitPlan, error: EvenhandError) -> None:
+        """Backs off the next automatic refit. A revision's first failure also adds an event."""
+        with self._lock(plan.request) as locked:
+            board = locked.board
+            is_pending = board.fitted_revision < board.revision == plan.change.revision
+            if plan.variant != DEFAULT_VARIANT or not is_pending:
                 return
             pause = min(2 ** min(board.failures, 30), LONGEST_RETRY_SECONDS)
-            ledger.update(failures=board.failures + 1, retry_at=time.time() + pause)
+            locked.update(failures=board.failures + 1, retry_at=time.time() + pause)
             if not board.failures:
                 failure = Failure(reason=error.reason, message=str(error))
-                ledger.record(BoardEvent(kind="failure", failure=failure), order.change)
+                locked.add_event(BoardEvent(kind="failure", failure=failure), plan.change)
 
-    def _ledger(self, want: Want) -> AbstractContextManager[Ledger]:
-        entry = Entry(board=want.name)
-        return ledger_of(self._database, self._limits, entry, board_id=want.board_id)
+    def _lock(self, request: FitRequest) -> AbstractContextManager[LockedBoard]:
+        entry = Entry(board=request.name)
+        return lock_board(self._database, self._limits, entry, board_id=request.board_id)
 
 
 def _stored(sql: Connection, board: Row[Any], variant: str) -> Row[Any] | None:
-    mine = results.c.board_id == board.id, results.c.variant == variant
-    return sql.execute(results.select().where(*mine)).first()
+    where = results.c.board_id == board.id, results.c.variant == variant
+    return sql.execute(results.select().where(*where)).first()
 
 
-def _in_brief(summary: FitSummary) -> Refit:
+def _as_refit(summary: FitSummary) -> Refit:
     places = [
         Place(
             model=row.model,

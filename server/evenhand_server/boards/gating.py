@@ -11,20 +11,21 @@ from evenhand._core.tasks.pins import pin_of
 from evenhand._core.votes.columns import model_id, model_names
 from evenhand.v1.board_service_pb2 import GateBoardRequest
 from evenhand.v1.boards_pb2 import BoardEvent
-from evenhand_server.boards.fits import Fitted
-from evenhand_server.boards.ledger import Ledger, reused
+from evenhand_server.boards.fits import BoardFit
+from evenhand_server.boards.locking import LockedBoard
 from evenhand_server.boards.settings import settings_at
-from evenhand_server.boards.shape import Shape
+from evenhand_server.boards.vote_metadata import VoteMetadata
+from evenhand_server.fingerprint import request_id_reused
 
 # A warning on thousands of models would make the event too large to send.
 MOST_MODELS_NAMED = 1000
-_RULES = ("candidate", "baseline", "at_least", "anytime", "category_at_least", "allowed")
+_RULE_FIELDS = ("candidate", "baseline", "at_least", "anytime", "category_at_least", "allowed")
 
 
 def rules_for(sql: Connection, board: Row[Any], request: GateBoardRequest) -> Rules:
-    """The request's rules, with the board's defaults. What makes no sense is refused."""
+    """The request's rules, with defaults from the board's settings. Invalid rules raise."""
     task = settings_at(sql, board).task
-    pin, catalog = pin_of(task), Shape.stored_in(board).catalog
+    pin, catalog = pin_of(task), VoteMetadata.from_row(board).catalog
     baseline = request.baseline or task.baseline or pin.settings.baseline
     if not baseline:
         raise InputError("a gate needs a baseline, the model to beat; name one, or set the board's")
@@ -42,13 +43,13 @@ def rules_for(sql: Connection, board: Row[Any], request: GateBoardRequest) -> Ru
     )
 
 
-def decide(ledger: Ledger, rules: Rules, fitted: Fitted) -> BoardEvent:
-    """The decision's event, or the earlier one of a request that is repeated."""
-    decision = rules.decide(fitted.summary)
-    if earlier := ledger.earlier("decision"):
-        if any(getattr(earlier.decision, name) != getattr(decision, name) for name in _RULES):
-            raise reused(ledger.entry.request_id)
+def decide(locked: LockedBoard, rules: Rules, fit: BoardFit) -> BoardEvent:
+    """Records a decision and returns its event. A repeated request gets the first one's event."""
+    decision = rules.decide(fit.summary)
+    if earlier := locked.earlier_event("decision"):
+        if any(getattr(earlier.decision, f) != getattr(decision, f) for f in _RULE_FIELDS):
+            raise request_id_reused(locked.entry.request_id)
         return earlier
     for warning in decision.warnings:
         del warning.models[MOST_MODELS_NAMED:]
-    return ledger.record(BoardEvent(kind="decision", decision=decision), fitted.change)
+    return locked.add_event(BoardEvent(kind="decision", decision=decision), fit.change)

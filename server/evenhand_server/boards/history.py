@@ -13,7 +13,7 @@ from evenhand._core.wire.protocol import BEGINNING, CHANGES, OUTCOMES
 from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
 from evenhand.v1.boards_pb2 import BoardEvent
 from evenhand_server.boards.database import Database
-from evenhand_server.boards.ledger import find, look_for
+from evenhand_server.boards.locking import board_or_none, find_board
 from evenhand_server.boards.schema import events, unpack
 
 START = "0-0"
@@ -28,10 +28,10 @@ def history(
     """The events so far of these `kinds`, or of all, oldest first."""
     _check_kinds(kinds)
     with database.reading() as sql:
-        board = find(sql, name)
+        board = find_board(sql, name)
     for after in range(0, board.last_event, PAGE):
         with database.reading() as sql:
-            find(sql, name, board_id=board.id)
+            find_board(sql, name, board_id=board.id)
             page = _between(sql, board.id, after, min(after + PAGE, board.last_event))
         yield from (_trimmed(e, models) for e in page if e.kind in kinds or not kinds)
 
@@ -39,8 +39,8 @@ def history(
 def newest(database: Database, name: str, kinds: Sequence[str], count: int) -> list[BoardEvent]:
     """The last `count` events of these kinds, oldest first."""
     with database.reading() as sql:
-        mine = events.c.board_id == find(sql, name).id, events.c.kind.in_(kinds)
-        query = sa.select(events.c.data).where(*mine).order_by(events.c.number.desc()).limit(count)
+        where = events.c.board_id == find_board(sql, name).id, events.c.kind.in_(kinds)
+        query = sa.select(events.c.data).where(*where).order_by(events.c.number.desc()).limit(count)
         found = sql.scalars(query).all()
     return [_trimmed(unpack(BoardEvent, data)) for data in found[::-1]]
 
@@ -52,7 +52,7 @@ def newest_cursor(database: Database, name: str) -> str:
 def event_at(database: Database, name: str, cursor: str) -> BoardEvent | None:
     number = _number_in(cursor)
     with database.reading() as sql:
-        found = _between(sql, find(sql, name).id, number - 1, number)
+        found = _between(sql, find_board(sql, name).id, number - 1, number)
     return next((event for event in found if event.cursor == cursor), None)
 
 
@@ -63,25 +63,24 @@ def _number_in(cursor: str) -> int:
 
 
 class Watch:
-    """A place in a board's history. It starts where the request says, and `read` moves it on."""
+    """A cursor into a board's history. It starts where the request says, and `read` advances it."""
 
     def __init__(self, database: Database, request: WatchBoardRequest) -> None:
         _check_kinds(request.kinds)
         self._database, self._name, self._kinds = database, request.board, request.kinds or OUTCOMES
         self.cursor = START if request.after in ("", BEGINNING) else request.after
         with database.reading() as sql:
-            board = look_for(sql, self._name)
+            board = board_or_none(sql, self._name)
             if board and not request.after:
-                self.cursor = _between(sql, board.id, board.last_event - 1, board.last_event)[
-                    0
-                ].cursor
-            self._following(sql, 0)
+                (last,) = _between(sql, board.id, board.last_event - 1, board.last_event)
+                self.cursor = last.cursor
+            self._following(sql, 0)  # Raises now if the cursor is invalid.
 
     def heartbeat(self) -> WatchBoardResponse:
         return WatchBoardResponse(cursor=self.cursor)
 
     def read(self) -> list[WatchBoardResponse]:
-        """The next events that are asked for. It is empty only once there are no more."""
+        """The next events of the requested kinds. The list is empty only if there are none yet."""
         while True:
             with self._database.reading() as sql:
                 page = self._following(sql, PAGE)
@@ -91,7 +90,7 @@ class Watch:
                 return [WatchBoardResponse(cursor=event.cursor, event=event) for event in wanted]
 
     def _following(self, sql: Connection, count: int) -> list[BoardEvent]:
-        board, number = look_for(sql, self._name), _number_in(self.cursor)
+        board, number = board_or_none(sql, self._name), _number_in(self.cursor)
         found = _between(sql, board.id, number - 1, number + count) if board else []
         if self.cursor == START:
             return found
@@ -105,8 +104,8 @@ class Watch:
 
 
 def _between(sql: Connection, board_id: str, after: int, last: int) -> list[BoardEvent]:
-    mine = events.c.board_id == board_id, events.c.number.between(after + 1, last)
-    found = sql.scalars(sa.select(events.c.data).where(*mine).order_by(events.c.number))
+    where = events.c.board_id == board_id, events.c.number.between(after + 1, last)
+    found = sql.scalars(sa.select(events.c.data).where(*where).order_by(events.c.number))
     return [unpack(BoardEvent, data) for data in found]
 
 

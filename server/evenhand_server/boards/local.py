@@ -3,20 +3,22 @@
 import getpass
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from typing import Any
 
 from google.protobuf.message import Message
+from sqlalchemy import Row
 
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import InputError, MissingDependencyError
 from evenhand._core.extras import needs_extra
 from evenhand.v1 import board_service_pb2 as pb
-from evenhand_server.boards.arrival import Arrival
+from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
-from evenhand_server.boards.fits import Fitted, Order, Want
+from evenhand_server.boards.fits import BoardFit, FitRequest
 from evenhand_server.boards.history import Watch
-from evenhand_server.boards.service import Boards, is_due
+from evenhand_server.boards.service import BoardRequest, Boards, is_refit_due
 from evenhand_server.limits import Limits
 
 POLL_SECONDS = 0.25
@@ -27,7 +29,8 @@ class LocalBoards:
 
     def __init__(self, database: str | os.PathLike[str] | None) -> None:
         location = database or os.getenv("EVENHAND_DATABASE") or default_folder() / FILE_NAME
-        self._boards, self._user = Boards(Database(location), Limits.load()), ""
+        self._boards = Boards(Database(location), Limits.load())
+        self._user = ""
         with suppress(KeyError, OSError):  # A container's user may have no name.
             self._user = getpass.getuser()
 
@@ -35,16 +38,19 @@ class LocalBoards:
         """The responses to a request, or to the messages of an upload."""
         request, *rest = messages
         if isinstance(request, pb.AddBatchRequest):
-            arrival = Arrival(request, self._boards.limits)
+            upload = BatchUpload(request, self._boards.limits)
             for message in rest:
                 assert isinstance(message, pb.AddBatchRequest)
-                arrival.add(message)
-            return [self._boards.add(arrival, self._user)]
+                upload.add(message)
+            return [self._boards.add(upload, self._user)]
+        assert isinstance(request, BoardRequest)
         if isinstance(request, pb.ReadBoardHistoryRequest):
-            self._catch_up(request.board, wait_for_lull=False)
-        call = self._boards.begin(request, self._user)
-        fitted = self._fitted(call.want, deadline) if call.want else None
-        return list(self._boards.answer(call, fitted))
+            # A failed fit shows in the history, and reading the history must not need torch.
+            with suppress(InputError, MissingDependencyError):
+                self._refit_if(request.board, lambda board: bool(board.stale_since))
+        prepared = self._boards.prepare(request, self._user)
+        fit = self._get_fit(prepared.needs, deadline) if prepared.needs else None
+        return list(self._boards.answer(prepared, fit))
 
     def follow(self, request: pb.WatchBoardRequest) -> Iterator[pb.WatchBoardResponse]:
         watch = Watch(self._boards.database, request)
@@ -53,19 +59,18 @@ class LocalBoards:
             yield from (found := watch.read())
             if not found:
                 time.sleep(POLL_SECONDS)
-                self._catch_up(request.board, wait_for_lull=True)
+                with suppress(InputError):  # The watcher sees a failed fit as an event.
+                    self._refit_if(request.board, is_refit_due)
 
-    def _catch_up(self, name: str, wait_for_lull: bool) -> None:
-        for board in self._boards.census():
-            if board.name == name and (is_due(board) if wait_for_lull else board.stale_since):
-                # A fit that is refused shows in the history, which needs no torch to be read.
-                with suppress(InputError, *([] if wait_for_lull else [MissingDependencyError])):
-                    self._fitted(Want(name, board.id, board.revision), Deadline())
+    def _refit_if(self, name: str, condition: Callable[[Row[Any]], bool]) -> None:
+        for board in self._boards.list_rows():
+            if board.name == name and condition(board):
+                self._get_fit(FitRequest(name, board.id, board.revision), Deadline())
 
-    def _fitted(self, want: Want, deadline: Deadline) -> Fitted:
+    def _get_fit(self, request: FitRequest, deadline: Deadline) -> BoardFit:
         fits = self._boards.fits
-        if not isinstance(order := fits.look_up(want), Order):
-            return order
+        if isinstance(plan := fits.look_up(request), BoardFit):
+            return plan
         with needs_extra("worker", "fitting a board locally", " (or use a server)"):
             from evenhand_server.analysis.local import analyse_locally
 
@@ -73,9 +78,9 @@ class LocalBoards:
             deadline.check("the board's fit was not done after {}")
 
         try:
-            task, catalog, columns = fits.payload(order)
+            task, catalog, columns = fits.payload(plan)
             summary, _ = analyse_locally(task, catalog, columns, "auto", check_time)
         except InputError as error:
-            fits.note_failure(order, error)
+            fits.record_failure(plan, error)
             raise
-        return fits.keep(order, summary.fit)
+        return fits.save(plan, summary.fit)

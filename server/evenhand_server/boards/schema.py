@@ -68,7 +68,7 @@ batches = Table(
     _board_id(),
     Column("number", Integer, primary_key=True, autoincrement=False),
     Column("digest", String, nullable=False),
-    # The revisions that it came and went with.
+    # The revisions that added and retracted it.
     Column("added", Integer, nullable=False),
     Column("retracted", Integer),
     Column("catalog", LargeBinary, nullable=False),
@@ -77,7 +77,7 @@ batches = Table(
     Column("total_weight", Double, nullable=False, server_default="0"),
     Index("board_batches_by_digest", "board_id", "digest"),
 )
-# Apart, so that retracting a batch never rewrites its votes. An AddBatchRequest with all of them.
+# An AddBatchRequest with a whole batch. In its own table, a retraction does not rewrite it.
 votes = Table(
     "board_votes",
     metadata,
@@ -85,7 +85,7 @@ votes = Table(
     Column("batch", Integer, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
 )
-# A FitTask that holds from its revision on. Its pin, if the board's own, is of `pinned_revision`.
+# A FitTask that applies from its revision on. `pinned_revision` is that of the result it pins.
 settings = Table(
     "board_settings",
     metadata,
@@ -107,7 +107,7 @@ events = Table(
     UniqueConstraint("board_id", "request", name="board_events_by_request"),
     Index("board_events_by_revision", "board_id", "revision"),
 )
-# The newest FitSummary: under "" with the board's settings, and under a hash with others.
+# The newest FitSummary: its variant is "" for the board's settings, or a hash of the overrides.
 results = Table(
     "board_results",
     metadata,
@@ -119,7 +119,7 @@ results = Table(
 
 
 def pack(message: Message) -> bytes:
-    # With a checksum, damage on disk is an error and never other votes.
+    # With a checksum, damage on disk raises an error and cannot be read as different votes.
     checked: dict[int, int] = {zstd.CompressionParameter.checksum_flag: 1}
     return zstd.compress(message.SerializeToString(), options=checked)
 

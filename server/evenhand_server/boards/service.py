@@ -1,14 +1,14 @@
 """Answers the requests of board_service.proto, for a gateway and for local commands alike.
 
-A caller `begin`s a call, gets the fit that it wants made, if any, and then asks for the `answer`.
+A caller calls `prepare`, runs the fit that the result asks for, if any, and then calls `answer`.
 Nothing here waits for anything but the database.
 """
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, assert_never
 
 import sqlalchemy as sa
 from google.protobuf.message import Message
@@ -21,126 +21,146 @@ from evenhand._core.wire.versions import check_understood
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.boards_pb2 import Board, Entry
 from evenhand_server.boards import batches, gating, history, schema, settings
-from evenhand_server.boards.arrival import Arrival
+from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import Database
-from evenhand_server.boards.fits import Fits, Fitted, Want
-from evenhand_server.boards.ledger import change_at, check_entry, find, ledger_of
+from evenhand_server.boards.fits import BoardFit, FitRequest, FitStore
+from evenhand_server.boards.locking import change_at, check_entry, find_board, lock_board
 from evenhand_server.limits import Limits
 
-# A refit that nobody waits for begins once a board has been quiet this long, or stale for that.
-QUIET_SECONDS, MOST_STALE_SECONDS = 1.0, 10.0
+# A refit starts automatically this long after the last change, so a burst of changes shares one.
+QUIET_SECONDS = 1.0
+# If changes keep coming, it starts this long after the first.
+MOST_STALE_SECONDS = 10.0
+
+# The requests that add an event to a board's history.
+EventRequest = (
+    pb.RetractBatchRequest
+    | pb.SetBoardRequest
+    | pb.PinBoardRequest
+    | pb.UnpinBoardRequest
+    | pb.GateBoardRequest
+)
+# Every request but an upload (see `Boards.add`) and a watch (see `history.Watch`).
+BoardRequest = (
+    EventRequest
+    | pb.ListBoardsRequest
+    | pb.GetBoardRequest
+    | pb.ReadBoardResultRequest
+    | pb.ReadBoardHistoryRequest
+    | pb.ExportBoardRequest
+    | pb.DeleteBoardRequest
+)
 
 
 @dataclass(frozen=True)
-class Call:
+class PreparedRequest:
     """A request, with the fit that it needs and, for a gate, its rules."""
 
-    request: Any
+    request: BoardRequest
     submitter: str
-    want: Want | None = None
+    needs: FitRequest | None = None
     rules: Rules | None = None
 
 
 class Boards:
     def __init__(self, database: Database, limits: Limits) -> None:
-        self.database, self.limits, self.fits = database, limits, Fits(database, limits)
-        self._ledger = partial(ledger_of, database, limits)
+        self.database, self.limits, self.fits = database, limits, FitStore(database, limits)
+        self._lock = partial(lock_board, database, limits)
 
-    def add(self, arrival: Arrival, submitter: str) -> pb.AddBatchResponse:
-        batch = arrival.finish()
-        with self._ledger(batch.header.entry, submitter, create=True) as ledger:
-            return batches.add(ledger, batch, self.limits)
+    def add(self, upload: BatchUpload, submitter: str) -> pb.AddBatchResponse:
+        batch = upload.finish()
+        with self._lock(batch.header.entry, submitter, create=True) as locked:
+            return batches.add(locked, batch)
 
-    def begin(self, request: Message, submitter: str) -> Call:
-        """Fixes the revision that the answer may not be older than."""
+    def prepare(self, request: BoardRequest, submitter: str) -> PreparedRequest:
+        """Works out which fit the request needs. The answer will use no older revision."""
         check_understood(request, "gateway")
+        needs, rules = None, None
         if isinstance(request, pb.ReadBoardResultRequest):
             with self.database.reading() as sql:
-                board = find(sql, request.board)
+                board = find_board(sql, request.board)
             exact = request.HasField("revision")
             revision = request.revision if exact else board.revision
-            want = Want(board.name, board.id, revision, exact, request.baseline or None)
-            return Call(request, submitter, want)
-        if not isinstance(request, pb.PinBoardRequest | pb.GateBoardRequest):
-            return Call(request, submitter)
-        check_entry(request.entry, self.limits)
-        with self.database.reading() as sql:
-            board = find(sql, request.entry.board)
-            if isinstance(request, pb.PinBoardRequest):
-                return Call(request, submitter, Want(board.name, board.id, board.revision))
-            rules = gating.rules_for(sql, board, request)
-        by_category = rules.category_at_least is not None
-        want = Want(board.name, board.id, board.revision, False, rules.baseline, by_category)
-        return Call(request, submitter, want, rules)
+            needs = FitRequest(board.name, board.id, revision, exact, request.baseline or None)
+        elif isinstance(request, pb.PinBoardRequest | pb.GateBoardRequest):
+            check_entry(request.entry, self.limits)
+            with self.database.reading() as sql:
+                board = find_board(sql, request.entry.board)
+                needs = FitRequest(board.name, board.id, board.revision)
+                if isinstance(request, pb.GateBoardRequest):
+                    rules = gating.rules_for(sql, board, request)
+                    by_category = rules.category_at_least is not None
+                    needs = replace(needs, baseline=rules.baseline, by_category=by_category)
+        return PreparedRequest(request, submitter, needs, rules)
 
-    def answer(self, call: Call, fitted: Fitted | None) -> Iterator[Message]:
-        """The call's responses. `fitted` is what it wanted."""
-        match request := call.request:
+    def answer(self, prepared: PreparedRequest, fit: BoardFit | None) -> Iterator[Message]:
+        """Yields the responses. `fit` is the one that `prepared.needs` asks for, if any."""
+        match request := prepared.request:
             case pb.ListBoardsRequest():
-                yield pb.ListBoardsResponse(boards=map(described, self.census()))
+                yield pb.ListBoardsResponse(boards=map(board_message, self.list_rows()))
             case pb.GetBoardRequest():
                 yield pb.GetBoardResponse(board=self.describe(request.board))
-            case pb.ReadBoardResultRequest() if fitted:
-                whole, revision = fitted.summary.SerializeToString(), fitted.change.revision
+            case pb.ReadBoardResultRequest():
+                assert fit
+                whole, revision = fit.summary.SerializeToString(), fit.change.revision
                 for start in range(0, len(whole), CHUNK_BYTES):
                     piece = whole[start : start + CHUNK_BYTES]
                     yield pb.ReadBoardResultResponse(summary_piece=piece, revision=revision)
             case pb.ReadBoardHistoryRequest():
-                events = history.history(
-                    self.database, request.board, request.kinds, {*request.models}
-                )
-                yield from (pb.ReadBoardHistoryResponse(event=event) for event in events)
+                kinds, models = request.kinds, {*request.models}
+                for event in history.history(self.database, request.board, kinds, models):
+                    yield pb.ReadBoardHistoryResponse(event=event)
             case pb.ExportBoardRequest():
                 yield from self._export(request)
             case pb.DeleteBoardRequest():
-                with self._ledger(Entry(board=request.board)) as ledger:
-                    mine = schema.boards.c.id == ledger.board.id
-                    ledger.sql.execute(schema.boards.delete().where(mine))
+                with self._lock(Entry(board=request.board)) as locked:
+                    where = schema.boards.c.id == locked.board.id
+                    locked.sql.execute(schema.boards.delete().where(where))
                 yield pb.DeleteBoardResponse()
             case _:
-                yield self._write(call, fitted)
+                yield self._write(request, prepared.submitter, fit, prepared.rules)
 
-    def census(self) -> list[Row[Any]]:
-        """Each board's row, without what is bulky in it."""
+    def list_rows(self) -> list[Row[Any]]:
+        """Every board's row, by name, without its two large columns."""
         light = [c for c in schema.boards.c if c.name not in ("catalog", "column_names")]
         with self.database.reading() as sql:
             return sorted(sql.execute(sa.select(*light)), key=lambda board: board.name)
 
     def describe(self, name: str) -> Board:
         with self.database.reading() as sql:
-            board = find(sql, name)
+            board = find_board(sql, name)
             task = settings.settings_at(sql, board).task
-        whole = described(board)
+        whole = board_message(board)
         whole.MergeFrom(Board(settings=settings.without_pin(task), pinned=task.HasField("pin")))
         return whole
 
-    def _write(self, call: Call, fitted: Fitted | None) -> Message:
-        request, limits = call.request, self.limits
+    def _write(
+        self, request: EventRequest, submitter: str, fit: BoardFit | None, rules: Rules | None
+    ) -> Message:
         create = isinstance(request, pb.SetBoardRequest)
-        board_id = fitted.board_id if fitted else None
-        with self._ledger(
-            request.entry, call.submitter, create=create, board_id=board_id
-        ) as ledger:
+        board_id = fit.board_id if fit else None
+        with self._lock(request.entry, submitter, create=create, board_id=board_id) as locked:
             match request:
                 case pb.RetractBatchRequest():
-                    return pb.RetractBatchResponse(event=batches.retract(ledger, request))
+                    return pb.RetractBatchResponse(event=batches.retract(locked, request))
                 case pb.SetBoardRequest():
-                    event = ledger.earlier("settings") or settings.change(ledger, request, limits)
-                    return pb.SetBoardResponse(event=event)
+                    return pb.SetBoardResponse(event=settings.change(locked, request))
                 case pb.UnpinBoardRequest():
-                    event = ledger.earlier("unpin") or settings.unpin(ledger, limits)
-                    return pb.UnpinBoardResponse(event=event)
-                case pb.PinBoardRequest() if fitted:
-                    summary, revision = fitted.summary, fitted.change.revision
-                    event = ledger.earlier("pin") or settings.pin(ledger, summary, revision, limits)
+                    return pb.UnpinBoardResponse(event=settings.unpin(locked))
+                case pb.PinBoardRequest():
+                    assert fit
+                    event = settings.pin(locked, fit.summary, fit.change.revision)
                     return pb.PinBoardResponse(event=event)
-                case pb.GateBoardRequest() if fitted and call.rules:
-                    return pb.GateBoardResponse(event=gating.decide(ledger, call.rules, fitted))
-        raise TypeError(f"{type(request).__name__} has no answer")
+                case pb.GateBoardRequest():
+                    assert fit
+                    assert rules
+                    return pb.GateBoardResponse(event=gating.decide(locked, rules, fit))
+                case _:
+                    assert_never(request)
 
     def _export(self, request: pb.ExportBoardRequest) -> Iterator[pb.ExportBoardResponse]:
         with self.database.reading() as sql:
-            board = find(sql, request.board)
+            board = find_board(sql, request.board)
             if request.HasField("batch"):
                 number, table = batches.find_batch(sql, board, request.batch).number, schema.batches
                 which, count = (table.c.board_id == board.id) & (table.c.number == number), 1
@@ -149,22 +169,19 @@ class Boards:
                 which = batches.live_at(board.id, revision)
                 count = change_at(sql, board, revision).batches
         for batch in batches.read(self.database, board.id, which, count):
-            yield from upload_messages(
-                pb.ExportBoardResponse, batch.header, from_chunk(batch.votes)
-            )
+            columns = from_chunk(batch.votes)
+            yield from upload_messages(pb.ExportBoardResponse, batch.header, columns)
 
 
-def is_due(board: Row[Any]) -> bool:
-    """Whether to refit a board unasked. Waiting for a lull makes one refit of a burst."""
-    now = time.time()
-    if not (board.vote_count and board.stale_since and board.retry_at <= now):
+def is_refit_due(board: Row[Any]) -> bool:
+    """Whether it is time to refit a board automatically."""
+    if not (board.vote_count and board.stale_since):
         return False
-    return bool(
-        now >= min(board.changed_at + QUIET_SECONDS, board.stale_since + MOST_STALE_SECONDS)
-    )
+    due = min(board.changed_at + QUIET_SECONDS, board.stale_since + MOST_STALE_SECONDS)
+    return bool(time.time() >= max(due, board.retry_at))
 
 
-def described(board: Row[Any]) -> Board:
+def board_message(board: Row[Any]) -> Board:
     is_stale = board.stale_since and board.vote_count
     message = Board(
         name=board.name,

@@ -1,4 +1,4 @@
-"""How a board is fitted, its pin included."""
+"""Reads and changes a board's settings, which include its pin."""
 
 from collections.abc import Collection
 from copy import copy
@@ -18,23 +18,22 @@ from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.admission import check_header
-from evenhand_server.boards.ledger import Ledger
+from evenhand_server.boards.locking import LockedBoard
 from evenhand_server.boards.schema import batches, pack, settings, unpack
-from evenhand_server.boards.shape import Shape
-from evenhand_server.limits import Limits
+from evenhand_server.boards.vote_metadata import VoteMetadata
 
 
 class Settings(NamedTuple):
     task: FitTask
     # The revision that made them.
     since: int
-    # With a pin of one of the board's own results, the revision of that.
+    # The revision of the pinned result, if that is one of the board's own.
     pinned_revision: int | None
 
 
 def settings_at(sql: Connection, board: Row[Any], revision: int | None = None) -> Settings:
-    mine = settings.c.board_id == board.id, settings.c.revision <= (revision or board.revision)
-    query = settings.select().where(*mine).order_by(settings.c.revision.desc()).limit(1)
+    where = settings.c.board_id == board.id, settings.c.revision <= (revision or board.revision)
+    query = settings.select().where(*where).order_by(settings.c.revision.desc()).limit(1)
     if (row := sql.execute(query).first()) is None:
         return Settings(FitTask(), 0, None)
     return Settings(unpack(FitTask, row.data), row.revision, row.pinned_revision)
@@ -47,52 +46,56 @@ def without_pin(task: FitTask) -> FitTask:
 
 
 def resolved_for(task: FitTask, columns: Collection[str]) -> FitTask:
-    """As `resolve`, for votes with these columns, or none. Its baseline and gold may come later."""
+    """As `resolve`, but the models and the judge that the task names need have no votes yet."""
     names = Catalog(vote_count=len(columns), models=[task.baseline, task.exact], judges=[task.gold])
     return resolve(Task(fit=task), names, columns).fit
 
 
-def change(ledger: Ledger, request: SetBoardRequest, limits: Limits) -> BoardEvent:
-    task, _, pinned_revision = settings_at(ledger.sql, ledger.board)
+def change(locked: LockedBoard, request: SetBoardRequest) -> BoardEvent:
+    if earlier := locked.earlier_event("settings"):
+        return earlier
+    task, _, pinned_revision = settings_at(locked.sql, locked.board)
     names = [*request.reset, *(field.name for field, _ in request.settings.ListFields())]
     for name in names:
         check_choice("the setting", name, list(declared(FitOptions)))
         task.ClearField(name)  # type: ignore[arg-type]
     task.MergeFrom(request.settings)
-    return _store(ledger, "settings", task, None if "pin" in names else pinned_revision, limits)
+    return _store(locked, "settings", task, None if "pin" in names else pinned_revision)
 
 
-def pin(ledger: Ledger, summary: FitSummary, revision: int, limits: Limits) -> BoardEvent:
-    """Pin `summary`, which is the board's result at `revision`."""
-    task, since, _ = settings_at(ledger.sql, ledger.board)
-    if since > revision or _retracted_since(ledger, revision):
+def pin(locked: LockedBoard, summary: FitSummary, revision: int) -> BoardEvent:
+    """Pins `summary`, which is the board's result at `revision`."""
+    if earlier := locked.earlier_event("pin"):
+        return earlier
+    task, since, _ = settings_at(locked.sql, locked.board)
+    if since > revision or _retracted_since(locked, revision):
         raise UnavailableError("the board changed while it was being pinned; pin it again")
     task.pin.CopyFrom(packed(summary))
-    return _store(ledger, "pin", task, revision, limits)
+    return _store(locked, "pin", task, revision)
 
 
-def unpin(ledger: Ledger, limits: Limits) -> BoardEvent:
-    task = settings_at(ledger.sql, ledger.board).task
+def unpin(locked: LockedBoard) -> BoardEvent:
+    if earlier := locked.earlier_event("unpin"):
+        return earlier
+    task = settings_at(locked.sql, locked.board).task
     if not task.HasField("pin"):
         raise InputError("the board has no pin")
-    return _store(ledger, "unpin", without_pin(task), None, limits)
+    return _store(locked, "unpin", without_pin(task), None)
 
 
-def _retracted_since(ledger: Ledger, revision: int) -> bool:
-    gone = batches.c.board_id == ledger.board.id, batches.c.retracted > revision
-    return ledger.sql.execute(batches.select().where(*gone).limit(1)).first() is not None
+def _retracted_since(locked: LockedBoard, revision: int) -> bool:
+    gone = batches.c.board_id == locked.board.id, batches.c.retracted > revision
+    return locked.sql.execute(batches.select().where(*gone).limit(1)).first() is not None
 
 
-def _store(
-    ledger: Ledger, kind: str, task: FitTask, pinned_revision: int | None, limits: Limits
-) -> BoardEvent:
-    shape = Shape.stored_in(ledger.board)
-    check_header(JobHeader(task=Task(fit=task), catalog=shape.catalog), limits)
-    if kind == "settings" and shape.catalog.vote_count:
-        resolve(Task(fit=task), shape.catalog, shape.columns)
+def _store(locked: LockedBoard, kind: str, task: FitTask, pinned_at: int | None) -> BoardEvent:
+    catalog, columns, _ = VoteMetadata.from_row(locked.board)
+    check_header(JobHeader(task=Task(fit=task), catalog=catalog), locked.limits)
+    if kind == "settings" and catalog.vote_count:
+        resolve(Task(fit=task), catalog, columns)
     else:
-        resolved_for(task, shape.columns)
-    event = ledger.change(BoardEvent(kind=kind, settings=without_pin(task)))
-    row = {"board_id": ledger.board.id, "revision": event.revision, "data": pack(task)}
-    ledger.sql.execute(settings.insert(), row | {"pinned_revision": pinned_revision})
+        resolved_for(task, columns)
+    event = locked.add_revision(BoardEvent(kind=kind, settings=without_pin(task)))
+    row = {"board_id": locked.board.id, "revision": event.revision, "data": pack(task)}
+    locked.sql.execute(settings.insert(), row | {"pinned_revision": pinned_at})
     return event

@@ -14,11 +14,11 @@ from evenhand.v1 import service_pb2, service_pb2_grpc
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.service import Boards
 from evenhand_server.gateway import metrics
-from evenhand_server.gateway.boards.keeper import BoardKeeper
+from evenhand_server.gateway.boards.manager import BoardManager
 from evenhand_server.gateway.boards.servicer import SERVICE as BOARD_SERVICE
 from evenhand_server.gateway.boards.servicer import BoardServicer
-from evenhand_server.gateway.jobs.hub import Hub
-from evenhand_server.gateway.jobs.servicer import Servicer
+from evenhand_server.gateway.jobs.hub import EventHub
+from evenhand_server.gateway.jobs.servicer import JobServicer
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection
@@ -34,17 +34,17 @@ GRACE_SECONDS = 3.0
 @asynccontextmanager
 async def run_gateway(
     connection: Connection, listener: Listener, limits: Limits, database: Database | None
-) -> AsyncIterator[BoardKeeper | None]:
-    """Yields the keeper of its boards, if it has a database."""
+) -> AsyncIterator[BoardManager | None]:
+    """Yields the manager of its boards, if it has a database."""
     server, address = listener.bind()
     events = Events(connection)
-    hub = Hub(events, await events.newest_cursor())
-    keeper = BoardKeeper(Boards(database, limits), connection, hub) if database else None
+    hub = EventHub(events, await events.newest_cursor())
+    manager = BoardManager(Boards(database, limits), connection, hub) if database else None
     checks = health.aio.HealthServicer()
     async with asyncio.TaskGroup() as tasks:
-        servicer = Servicer(connection, hub, limits, listener.tokens)
+        servicer = JobServicer(connection, hub, limits, listener.tokens)
         service_pb2_grpc.add_EvenhandServiceServicer_to_server(servicer, server)
-        server.add_generic_rpc_handlers([BoardServicer(keeper, listener.tokens).handler()])
+        server.add_generic_rpc_handlers([BoardServicer(manager, listener.tokens).handler()])
         health_pb2_grpc.add_HealthServicer_to_server(checks, server)
         names = [SERVICE, BOARD_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)
@@ -52,17 +52,17 @@ async def run_gateway(
         background = [
             tasks.create_task(hub.run()),
             tasks.create_task(_keep_house(connection, limits, checks)),
-            *([tasks.create_task(keeper.run())] if keeper else []),
+            *([tasks.create_task(manager.run())] if manager else []),
         ]
         await server.start()
         log.info("Gateway listening on %s", address, extra={"address": address})
         try:
-            yield keeper
+            yield manager
         finally:
             await checks.enter_graceful_shutdown()
             hub.close()
-            if keeper:
-                keeper.close()
+            if manager:
+                manager.close()
             await server.stop(GRACE_SECONDS)
             for task in background:
                 # redis-py can swallow a cancellation that comes as a read completes.

@@ -86,9 +86,9 @@ def run_service(
             if database or data_dir or not redis:
                 boards = await _open(database or folder / FILE_NAME)
                 stack.callback(boards.close)
-            keeper = await enter(run_gateway(connection, listener, chosen_limits, boards))
+            manager = await enter(run_gateway(connection, listener, chosen_limits, boards))
             if for_pages:
-                await enter(run_site(Site(for_pages, Jobs(connection), keeper), for_pages))
+                await enter(run_site(Site(for_pages, Jobs(connection), manager), for_pages))
             await enter(supervised(_workers(workers, url, namespace, log_format), hurry))
             await stopping.wait()
             log.info("Shutting down")

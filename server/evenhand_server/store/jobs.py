@@ -9,11 +9,11 @@ from evenhand._core.errors import InputError, NotFoundError, ServiceError
 from evenhand._core.text import quoted
 from evenhand._core.wire.protocol import JobState
 from evenhand.v1.jobs_pb2 import Failure, Job, Worker
+from evenhand_server.fingerprint import request_key
 from evenhand_server.limits import Limits
 from evenhand_server.store.attempts import WHEN_WORKERS_DIE
 from evenhand_server.store.connection import Connection, milliseconds
 from evenhand_server.store.records import job_from_list
-from evenhand_server.store.uploads import request_key
 
 # Well under the 4 MiB that a stock gRPC client takes.
 LARGEST_REPLY_BYTES = 2 << 20
@@ -21,6 +21,8 @@ LARGEST_REPLY_BYTES = 2 << 20
 
 @dataclass(frozen=True)
 class Sweep:
+    """The ids of the jobs that a sweep failed for waiting too long, and the queue's metrics."""
+
     expired: list[str]
     queued: int
     oldest_seconds: float
@@ -36,8 +38,8 @@ class Jobs:
     async def get(self, job_id: str) -> Job:
         return _found(job_id, (await self._connection.call("get", job_id))[0])
 
-    async def made_by(self, request_id: str) -> Job | None:
-        """The job of an earlier request, unless that would run again."""
+    async def for_request(self, request_id: str) -> Job | None:
+        """The job that a request id made. None if there is none, or if its result has expired."""
         _, *found = await self._connection.call("find_request", request_key(request_id), "")
         return job_from_list(found[0]) if found else None
 
@@ -57,7 +59,7 @@ class Jobs:
         return [job_from_list(fields) for fields in records[:size] if fields], following
 
     async def result(self, job_id: str, include_columns: bool) -> AsyncIterator[bytes]:
-        """The summary, then the columns."""
+        """Yields the serialized summary, and then the chunks of columns."""
         fields, count, parts = await self._connection.call("result", job_id, int(include_columns))
         if (state := JobState(_found(job_id, fields).state)) != JobState.SUCCEEDED:
             raise ServiceError(f"job {job_id} has no result: it is {state}", "NO_RESULT")
@@ -69,9 +71,8 @@ class Jobs:
             if sent == count or not include_columns:
                 return
             parts = await self._connection.command("lrange", f"result:{job_id}", sent, sent + 1)
-        raise NotFoundError(
-            f"the result of job {job_id} has expired; submit it again", "RESULT_EXPIRED"
-        )
+        message = f"the result of job {job_id} has expired; submit it again"
+        raise NotFoundError(message, "RESULT_EXPIRED")
 
     async def small_result(self, job_id: str) -> list[bytes]:
         """The whole of a result that fits in a small message, or else nothing."""

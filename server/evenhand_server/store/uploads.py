@@ -1,7 +1,6 @@
 """Stores a job's input a chunk at a time, and makes the job once it is whole."""
 
 import asyncio
-import hashlib
 import secrets
 import time
 from collections.abc import Iterable
@@ -9,18 +8,14 @@ from contextlib import suppress
 from copy import copy
 from typing import Any
 
-from evenhand._core.errors import InputError, ServiceError, UnavailableError
+from evenhand._core.errors import ServiceError, UnavailableError
 from evenhand._core.tasks.kinds import kind_of
-from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import Job, JobHeader
+from evenhand_server.fingerprint import request_id_reused, request_key
 from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection, milliseconds, redis_full
 from evenhand_server.store.records import job_from_list
 from evenhand_server.store.sizes import result_bytes, size_class
-
-
-def request_key(request_id: str) -> str:
-    return request_id and hashlib.sha256(request_id.encode()).hexdigest()
 
 
 class Upload:
@@ -32,12 +27,13 @@ class Upload:
         # Ids sort by time, which is the order that jobs are listed in.
         self._id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
         self._request = request_key(header.request_id)
-        self._staged, self._staged_bytes, self._repeat = 0, 0, False
+        self._staged = self._staged_bytes = 0
+        self._repeat = False
         self._kind, self._fit = kind_of(header.task)[0], copy(header.task.fit)
         self._appending: asyncio.Task[None] | None = None
 
     async def stage(self, chunk: bytes, bytes_to_follow: int) -> None:
-        """Returns while Redis still takes the chunk in, so that the next is read meanwhile."""
+        """Starts to store a chunk, and returns early so that the next can be read meanwhile."""
         await self._appended()
         if not self._staged and not self._repeat:
             # A repeated request needs no room: its content is only compared.
@@ -60,7 +56,7 @@ class Upload:
     ) -> tuple[Job, bool]:
         """The job, and whether it is new. `header` has the task's defaults filled in.
 
-        A job that has this request id is this same job if it has any of the digests.
+        An earlier job with this request id is returned if it has any of the digests.
         """
         await self._appended()
         limits = self._limits
@@ -72,11 +68,9 @@ class Upload:
             labels=header.labels,
             votes=votes,
         )
-        chunk: tuple[str | bytes | int, ...] = (
-            ()
-            if self._repeat
-            else (self._id, self._staged, last_chunk, *self._room_for(last_chunk, 0))
-        )
+        chunk: tuple[str | bytes | int, ...] = ()
+        if not self._repeat:
+            chunk = (self._id, self._staged, last_chunk, *self._room_for(last_chunk, 0))
         fields: tuple[str | bytes | int, ...] = (
             *("digest", digest),
             *("record", record.SerializeToString(), "header", header.SerializeToString()),
@@ -101,7 +95,7 @@ class Upload:
         return job_from_list(reply[1]), created
 
     async def abandon(self) -> None:
-        """Free whatever did not become a job."""
+        """Frees the staged chunks, unless they became a job."""
         with suppress(ServiceError):
             await self._appended()
         if self._staged:
@@ -113,24 +107,19 @@ class Upload:
             await appending
 
     def _room_for(self, chunk: bytes, bytes_to_follow: int) -> tuple[int, ...]:
-        """Counts the chunk as staged, and gives the arguments by which Redis judges its room."""
+        """Counts the chunk as staged. Returns the arguments for the script's check of free room."""
         limits, coming = self._limits, len(chunk) + bytes_to_follow
         limits.check("max_queued_bytes", "the size of the votes in bytes", coming)
         whole = self._staged_bytes + coming
         reserve = result_bytes(self._kind, self._fit, self._header.catalog, whole)
         self._staged += 1
         self._staged_bytes += len(chunk)
-        upload_ms = milliseconds(limits.upload_seconds)
-        return coming, reserve, limits.max_queued_bytes, upload_ms
+        return coming, reserve, limits.max_queued_bytes, milliseconds(limits.upload_seconds)
 
     def _check(self, reply: Any) -> None:
         match reply[0]:
             case b"conflict":
-                raise InputError(
-                    f"request_id {quoted(self._header.request_id)} was used for other content; "
-                    "choose a new one",
-                    "REQUEST_ID_REUSED",
-                )
+                raise request_id_reused(self._header.request_id)
             case b"queue_full":
                 raise ServiceError(
                     f"the queue is full (max_queued_bytes is {self._limits.max_queued_bytes:,}); "

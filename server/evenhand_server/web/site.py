@@ -17,8 +17,8 @@ from evenhand._core.errors import EvenhandError, InputError, NotFoundError
 from evenhand._core.wire.protocol import CHANGES
 from evenhand.v1.boards_pb2 import Board
 from evenhand_server.boards import history
-from evenhand_server.boards.service import Boards, described
-from evenhand_server.gateway.boards.keeper import BoardKeeper, keeper_or_refusal
+from evenhand_server.boards.service import Boards, board_message
+from evenhand_server.gateway.boards.manager import BoardManager, require_manager
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.store.jobs import Jobs
 from evenhand_server.web import pages
@@ -28,8 +28,8 @@ MOST_JOBS, MOST_EVENTS = 100, 200
 
 
 class Site:
-    def __init__(self, listener: Listener, jobs: Jobs, keeper: BoardKeeper | None) -> None:
-        self._listener, self._jobs, self._keeper = listener, jobs, keeper
+    def __init__(self, listener: Listener, jobs: Jobs, manager: BoardManager | None) -> None:
+        self._listener, self._jobs, self._manager = listener, jobs, manager
 
     def app(self) -> Starlette:
         of_boards = {
@@ -63,10 +63,10 @@ class Site:
         return HTMLResponse(html, 404 if is_absent else 503)
 
     async def _list_boards(self, request: Request) -> Response:
-        keeper = keeper_or_refusal(self._keeper)
-        census = await keeper.in_thread(keeper.boards.census)
-        draw = partial(pages.boards_page, list(map(described, census)))
-        return await _unless_current(request, [(each.id, each.last_event) for each in census], draw)
+        manager = require_manager(self._manager)
+        rows = await manager.in_thread(manager.boards.list_rows)
+        draw = partial(pages.boards_page, list(map(board_message, rows)))
+        return await _unless_current(request, [(each.id, each.last_event) for each in rows], draw)
 
     async def _list_jobs(self, request: Request) -> Response:
         (jobs, _), workers = await self._jobs.page("", MOST_JOBS), await self._jobs.workers()
@@ -76,14 +76,14 @@ class Site:
     async def _of_board(
         self, draw: Callable[[Boards, Board, Request, str], str], request: Request
     ) -> Response:
-        keeper, name = keeper_or_refusal(self._keeper), request.path_params["name"]
+        manager, name = require_manager(self._manager), request.path_params["name"]
         # Read before the page is, so that a change in between is drawn next time.
-        cursor = await keeper.in_thread(history.newest_cursor, keeper.boards.database, name)
+        cursor = await manager.in_thread(history.newest_cursor, manager.boards.database, name)
 
         def drawn(version: str) -> str:
-            return draw(keeper.boards, keeper.boards.describe(name), request, version)
+            return draw(manager.boards, manager.boards.describe(name), request, version)
 
-        return await _unless_current(request, cursor, drawn, keeper.in_thread)
+        return await _unless_current(request, cursor, drawn, manager.in_thread)
 
     def _report(self, boards: Boards, board: Board, _: Request, version: str) -> str:
         failures = history.newest(boards.database, board.name, ["failure"], 1)

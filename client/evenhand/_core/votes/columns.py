@@ -54,6 +54,10 @@ def row_from_zero(row: int) -> str:
     return f"row {row} (from 0)"
 
 
+def model_count(catalog: Catalog) -> int:
+    return len(catalog.models) or catalog.num_models
+
+
 def model_names(catalog: Catalog) -> list[str]:
     return list(catalog.models) or [str(model) for model in range(catalog.num_models)]
 
@@ -130,7 +134,7 @@ def check_values(
         if len(column) and not least <= column.min() <= column.max() <= most:
             refuse(name, ~((column >= least) & (column <= most)), wanted)
 
-    models = len(catalog.models) or catalog.num_models
+    models = model_count(catalog)
     id_counts = {"model_a": models, "model_b": models, "prompt_id": 2**31}
     id_counts |= {name: len(getattr(catalog, table)) for name, table in NAME_TABLES.items()}
     for name, column in columns.items():

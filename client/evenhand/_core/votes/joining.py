@@ -33,7 +33,8 @@ def join_sets(sets: Sequence[VoteSet], quietly: bool = False) -> VoteSet:
     if parts[0].catalog.models:
         for side in _SIDES:
             models, columns[side] = _recoded([(p.table(side), p.columns[side]) for p in parts])
-        catalog.models.extend(without_twins(models, [part.table(side) for part in parts]))
+        check_no_new_twins(models, [part.table(side) for part in parts])
+        catalog.models.extend(models)
     else:
         catalog.num_models = max(part.catalog.num_models for part in parts)
 
@@ -92,15 +93,14 @@ def _recoded(coded: Sequence[Coded]) -> tuple[list[str], NDArray[Any]]:
     return table, np.concatenate(parts)
 
 
-def without_twins(models: list[str], tables: Sequence[Sequence[str]]) -> list[str]:
-    """One model spelled two ways would have its votes split in silence."""
-    twins = first_twins(models)
+def check_no_new_twins(names: list[str], tables: Sequence[Sequence[str]]) -> None:
+    """Refuses two spellings of a name, which would split its votes, unless one table has both."""
+    twins = first_twins(names)
     if twins and not any(set(twins) <= set(table) for table in tables):
         raise InputError(
             f"{quoted(twins[0])} and {quoted(twins[1])} differ only in letter case or form; "
             "spell them alike if they are the same, or rename one"
         )
-    return models
 
 
 def _names_or_none(part: VoteSet, column: str) -> Coded:

@@ -1,7 +1,7 @@
-"""Gets boards fitted, as ordinary jobs.
+"""Runs boards' fits as ordinary jobs.
 
-What is owed is in SQL, so nothing is lost with Redis or a gateway. A fit's job has the same
-request id on every gateway, so several that want it share one.
+SQL records which boards are stale, so losing Redis or a gateway loses no refit. A fit's job has
+the same request id on every gateway, so gateways that need the same fit share one job.
 """
 
 import asyncio
@@ -18,16 +18,16 @@ from evenhand._core.wire.versions import versioned
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED, Job, JobHeader
 from evenhand.v1.results_pb2 import FitSummary, Summary
 from evenhand.v1.service_pb2 import SubmitJobRequest
-from evenhand_server.boards.fits import Fitted, Order, Want
+from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
 from evenhand_server.boards.service import Boards
 from evenhand_server.gateway.boards.sql_threads import SqlThreads
-from evenhand_server.gateway.jobs.hub import Hub
+from evenhand_server.gateway.jobs.hub import EventHub
 from evenhand_server.gateway.jobs.submission import receive
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.jobs import Jobs
 
 log = logging.getLogger(__name__)
-# The event of a job's end never comes if Redis has lost the job.
+# A job is polled too, because no event announces that Redis has lost it.
 RECHECK_SECONDS = 1.0
 # The result is in SQL within moments, so Redis need not hold it for long.
 RESULT_SECONDS = 600
@@ -38,73 +38,71 @@ _NO_RESULT = (JOB_STATE_FAILED, JOB_STATE_CANCELLED)
 
 class Refits:
     def __init__(
-        self, boards: Boards, in_thread: SqlThreads, connection: Connection, hub: Hub
+        self, boards: Boards, in_thread: SqlThreads, connection: Connection, hub: EventHub
     ) -> None:
-        self._fits, self._in_thread, self._connection, self._hub = (
-            boards.fits,
-            in_thread,
-            connection,
-            hub,
-        )
+        self._fits, self._in_thread = boards.fits, in_thread
+        self._connection, self._hub = connection, hub
         self._limits = replace(boards.limits, result_seconds=RESULT_SECONDS)
         self._jobs, self._uploads = Jobs(connection), asyncio.Semaphore(MOST_UPLOADS)
-        self._running: dict[tuple[str, str], asyncio.Task[Fitted]] = {}
+        self._running: dict[tuple[str, str], asyncio.Task[BoardFit]] = {}
 
-    async def fitted(self, want: Want) -> Fitted:
-        """One fit of a kind is under way at a time. Callers it is too old for share the next."""
-        while isinstance(order := await self._in_thread(self._fits.look_up, want), Order):
-            lane = want.board_id, order.key if want.exact else order.variant
-            if lane not in self._running:
-                self._running[lane] = task = asyncio.create_task(self._fit(order))
-                task.add_done_callback(lambda done, lane=lane: self._forget(lane, done))  # type: ignore[misc]
+    async def get_fit(self, request: FitRequest) -> BoardFit:
+        """A stored fit that satisfies the request, or else a new one.
+
+        One fit of a variant runs at a time. Callers that need a newer revision share the next.
+        """
+        while isinstance(plan := await self._in_thread(self._fits.look_up, request), FitPlan):
+            slot = request.board_id, plan.key if request.exact else plan.variant
+            if slot not in self._running:
+                self._running[slot] = task = asyncio.create_task(self._fit(plan))
+                task.add_done_callback(lambda done, slot=slot: self._forget(slot, done))  # type: ignore[misc]
                 return await asyncio.shield(task)
-            await asyncio.wait([self._running[lane]])
-        return order
+            await asyncio.wait([self._running[slot]])
+        return plan
 
     def cancel_all(self) -> None:
         for task in self._running.values():
             task.cancel()
 
-    def _forget(self, lane: tuple[str, str], task: asyncio.Task[Fitted]) -> None:
-        del self._running[lane]
+    def _forget(self, slot: tuple[str, str], task: asyncio.Task[BoardFit]) -> None:
+        del self._running[slot]
         if not task.cancelled() and (error := task.exception()):
             is_ours = isinstance(error, EvenhandError)
             log.warning("A board's refit failed: %s", error, exc_info=None if is_ours else error)
 
-    async def _fit(self, order: Order) -> Fitted:
+    async def _fit(self, plan: FitPlan) -> BoardFit:
         try:
-            summary = await self._run(order)
+            summary = await self._run(plan)
         except (InputError, JobFailedError) as error:
-            await self._in_thread(self._fits.note_failure, order, error)
+            await self._in_thread(self._fits.record_failure, plan, error)
             raise
-        return await self._in_thread(self._fits.keep, order, summary)
+        return await self._in_thread(self._fits.save, plan, summary)
 
-    async def _run(self, order: Order) -> FitSummary:
-        request_id = f"refit-{order.key}"
+    async def _run(self, plan: FitPlan) -> FitSummary:
+        request_id = f"refit-{plan.key}"
         while True:
-            job = await self._jobs.made_by(request_id)
-            if job and job.state in _NO_RESULT:  # What stopped it may have passed.
+            job = await self._jobs.for_request(request_id)
+            if job and job.state in _NO_RESULT:  # The cause may be gone, so try a new job.
                 job, request_id = None, f"refit-{secrets.token_hex(16)}"
-            job = job or await self._submit(order, request_id)
+            job = job or await self._submit(plan, request_id)
             try:
-                job = await self._end_of(job)
+                job = await self._wait_for(job)
                 if job.state in _NO_RESULT:
                     why = job.failure.message or "it was cancelled"
-                    message = f"the fit of the board {quoted(order.want.name)} failed: {why}"
+                    message = f"the fit of the board {quoted(plan.request.name)} failed: {why}"
                     raise JobFailedError(message, job.failure.reason or "JOB_CANCELLED")
                 (stored,) = [part async for part in self._jobs.result(job.id, False)]
                 return Summary.FromString(stored).fit
             except NotFoundError:
-                log.warning(
-                    "Redis lost a board's refit; queueing it again", extra={"job_id": job.id}
-                )
+                about = {"job_id": job.id}
+                log.warning("Redis lost a board's refit; queueing it again", extra=about)
 
-    async def _submit(self, order: Order, request_id: str) -> Job:
+    async def _submit(self, plan: FitPlan, request_id: str) -> Job:
         async with self._uploads:
-            task, catalog, columns = await self._in_thread(self._fits.payload, order)
+            task, catalog, columns = await self._in_thread(self._fits.payload, plan)
             header = JobHeader(
                 request_id=request_id,
-                labels={"board": order.want.name, "revision": str(order.change.revision)},
+                labels={"board": plan.request.name, "revision": str(plan.change.revision)},
                 task=versioned(task),
                 catalog=catalog,
                 summary_only=True,
@@ -116,8 +114,8 @@ class Refits:
 
             return (await receive(messages(), self._connection, self._limits, ""))[0]
 
-    async def _end_of(self, job: Job) -> Job:
-        with self._hub.end_of(job.id) as end:
+    async def _wait_for(self, job: Job) -> Job:
+        with self._hub.waiter_for(job.id) as end:
             while (job := await self._jobs.get(job.id)).state not in FINAL_STATES:
                 if (await asyncio.wait([end], timeout=RECHECK_SECONDS))[0]:
                     return end.result()

@@ -5,11 +5,15 @@ from functools import partial
 from typing import Any
 
 import grpc
+from google.protobuf.descriptor import MethodDescriptor
+from google.protobuf.message import Message
+from google.protobuf.message_factory import GetMessageClass
 
 from evenhand.v1 import board_service_pb2 as pb
-from evenhand_server.boards.arrival import Arrival
+from evenhand_server.boards.batch_upload import BatchUpload
+from evenhand_server.boards.service import BoardRequest
 from evenhand_server.gateway import metrics
-from evenhand_server.gateway.boards.keeper import BoardKeeper, keeper_or_refusal
+from evenhand_server.gateway.boards.manager import BoardManager, require_manager
 from evenhand_server.gateway.jobs.submission import next_message
 from evenhand_server.gateway.statuses import Context, answering
 from evenhand_server.gateway.tokens import Tokens
@@ -18,59 +22,61 @@ SERVICE = pb.DESCRIPTOR.services_by_name["BoardService"]
 
 
 class BoardServicer:
-    """`keeper` is None on a gateway that has no database."""
+    """`manager` is None on a gateway that has no database."""
 
-    def __init__(self, keeper: BoardKeeper | None, tokens: Tokens) -> None:
-        self._keeper, self._tokens = keeper, tokens
+    def __init__(self, manager: BoardManager | None, tokens: Tokens) -> None:
+        self._manager, self._tokens = manager, tokens
 
     def handler(self) -> grpc.GenericRpcHandler:
-        handlers = {}
-        for method in SERVICE.methods:
-            make: Any
-            if method.name == "AddBatch":
-                make = partial(grpc.stream_unary_rpc_method_handler, self._add)
-            elif method.name == "WatchBoard":
-                make = partial(grpc.unary_stream_rpc_method_handler, self._watch)
-            elif method.server_streaming:
-                make = partial(
-                    grpc.unary_stream_rpc_method_handler, partial(self._many, method.name)
-                )
-            else:
-                make = partial(grpc.unary_unary_rpc_method_handler, partial(self._one, method.name))
-            request, response = (
-                getattr(pb, t.name) for t in (method.input_type, method.output_type)
-            )
-            handlers[method.name] = make(request.FromString, response.SerializeToString)
+        handlers = {method.name: self._handler_for(method) for method in SERVICE.methods}
         return grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)
 
-    async def _add(self, requests: AsyncIterator[pb.AddBatchRequest], context: Context) -> Any:
-        async with answering(context, "AddBatch"):
-            keeper, messages = keeper_or_refusal(self._keeper), aiter(requests)
-            limits = keeper.boards.limits
-            arrival = await keeper.in_thread(Arrival, await next_message(messages, limits), limits)
-            while (message := await next_message(messages, limits)) is not None:
-                arrival.add(message)
-            return await keeper.in_thread(
-                keeper.boards.add, arrival, self._tokens.name(context.invocation_metadata())
-            )
+    def _handler_for(self, method: MethodDescriptor) -> "grpc.RpcMethodHandler[Any, Any]":
+        """Chooses by the type of the request. The RPC's name is only for metrics and logs."""
+        name, request = method.name, GetMessageClass(method.input_type)
+        codec = request.FromString, GetMessageClass(method.output_type).SerializeToString
+        if request is pb.AddBatchRequest:
+            return grpc.stream_unary_rpc_method_handler(partial(self._add, name), *codec)
+        if request is pb.WatchBoardRequest:
+            return grpc.unary_stream_rpc_method_handler(partial(self._watch, name), *codec)
+        assert issubclass(request, BoardRequest), f"{name} has no answer"
+        if method.server_streaming:
+            return grpc.unary_stream_rpc_method_handler(partial(self._stream, name), *codec)
+        return grpc.unary_unary_rpc_method_handler(partial(self._unary, name), *codec)
 
-    async def _watch(self, request: pb.WatchBoardRequest, context: Context) -> AsyncIterator[Any]:
-        async with answering(context, "WatchBoard"):
+    async def _add(
+        self, method: str, requests: AsyncIterator[pb.AddBatchRequest], context: Context
+    ) -> pb.AddBatchResponse:
+        async with answering(context, method):
+            manager = require_manager(self._manager)
+            messages, limits = aiter(requests), manager.boards.limits
+            first = await next_message(messages, limits)
+            upload = await manager.in_thread(BatchUpload, first, limits)
+            while (message := await next_message(messages, limits)) is not None:
+                upload.add(message)
+            submitter = self._tokens.name(context.invocation_metadata())
+            return await manager.in_thread(manager.boards.add, upload, submitter)
+
+    async def _watch(
+        self, method: str, request: pb.WatchBoardRequest, context: Context
+    ) -> AsyncIterator[pb.WatchBoardResponse]:
+        async with answering(context, method):
             with metrics.WATCHERS.track_inprogress():
-                async for response in keeper_or_refusal(self._keeper).follow(request):
+                async for response in require_manager(self._manager).follow(request):
                     yield response
 
-    async def _many(self, method: str, request: Any, context: Context) -> AsyncIterator[Any]:
+    async def _stream(
+        self, method: str, request: BoardRequest, context: Context
+    ) -> AsyncIterator[Message]:
         async with answering(context, method):
-            keeper = keeper_or_refusal(self._keeper)
-            call = await keeper.in_thread(
-                keeper.boards.begin, request, self._tokens.name(context.invocation_metadata())
-            )
-            fitted = await keeper.refits.fitted(call.want) if call.want else None
-            responses = keeper.boards.answer(call, fitted)
-            while (response := await keeper.in_thread(next, responses, None)) is not None:
+            manager = require_manager(self._manager)
+            submitter = self._tokens.name(context.invocation_metadata())
+            prepared = await manager.in_thread(manager.boards.prepare, request, submitter)
+            fit = await manager.refits.get_fit(prepared.needs) if prepared.needs else None
+            responses = manager.boards.answer(prepared, fit)
+            while (response := await manager.in_thread(next, responses, None)) is not None:
                 yield response
 
-    async def _one(self, method: str, request: Any, context: Context) -> Any:
-        (response,) = [each async for each in self._many(method, request, context)]
+    async def _unary(self, method: str, request: BoardRequest, context: Context) -> Message:
+        (response,) = [each async for each in self._stream(method, request, context)]
         return response

@@ -10,7 +10,7 @@ from evenhand_server.boards.database import CONNECTIONS, WAIT_SECONDS
 
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
-# Past any wait for a lock, and the time to read the largest board. A frozen server says nothing.
+# Catches a frozen database. It exceeds any wait for a lock plus the time to read the largest board.
 LONGEST_CALL_SECONDS = 4 * WAIT_SECONDS
 
 

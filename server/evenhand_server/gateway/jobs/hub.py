@@ -14,7 +14,7 @@ RECENT_EVENTS = 512
 HEARTBEAT_SECONDS = 5.0
 
 
-class Hub:
+class EventHub:
     """Watchers pull at their own pace: from memory when they keep up, else from Redis."""
 
     def __init__(self, events: Events, cursor: str) -> None:
@@ -48,7 +48,7 @@ class Hub:
         self._wake()
 
     @contextmanager
-    def end_of(self, job_id: str) -> Iterator[asyncio.Future[Job]]:
+    def waiter_for(self, job_id: str) -> Iterator[asyncio.Future[Job]]:
         waiter: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
         self._waiters[job_id].add(waiter)
         try:

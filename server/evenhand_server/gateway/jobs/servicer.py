@@ -11,7 +11,7 @@ from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_SUCCEEDED, Job
 from evenhand.v1.service_pb2_grpc import EvenhandServiceServicer
 from evenhand_server.gateway import metrics
-from evenhand_server.gateway.jobs.hub import HEARTBEAT_SECONDS, Hub
+from evenhand_server.gateway.jobs.hub import HEARTBEAT_SECONDS, EventHub
 from evenhand_server.gateway.jobs.submission import receive
 from evenhand_server.gateway.statuses import Context, answering
 from evenhand_server.gateway.tokens import Tokens
@@ -35,8 +35,10 @@ def _result_part(stored: bytes, is_first: bool) -> pb.ReadResultResponse:
     return part
 
 
-class Servicer(EvenhandServiceServicer):
-    def __init__(self, connection: Connection, hub: Hub, limits: Limits, tokens: Tokens) -> None:
+class JobServicer(EvenhandServiceServicer):
+    def __init__(
+        self, connection: Connection, hub: EventHub, limits: Limits, tokens: Tokens
+    ) -> None:
         self._connection, self._hub, self._limits, self._tokens = connection, hub, limits, tokens
         self._jobs = Jobs(connection)
 
@@ -67,7 +69,7 @@ class Servicer(EvenhandServiceServicer):
             seconds = min(seconds, LONGEST_WAIT)
             check_range("timeout_seconds", seconds, 0)
             # Listening begins before looking, so an end in between is not missed.
-            with self._hub.end_of(request.job_id) as end:
+            with self._hub.waiter_for(request.job_id) as end:
                 job = await self._jobs.get(request.job_id)
                 if job.state not in FINAL_STATES:
                     await asyncio.wait([end], timeout=seconds)

@@ -1,4 +1,4 @@
-"""Receives one upload, holding no more than a batch of it at a time."""
+"""Receives one upload, holding only a few of its chunks in memory."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -17,7 +17,7 @@ from evenhand_server.limits import Limits
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.uploads import Upload
 
-# Checking a header this large could hold up other requests.
+# A larger header is checked in a thread, so that it does not hold up other requests.
 LARGE_HEADER_BYTES = 8 << 10
 
 
@@ -27,7 +27,7 @@ async def receive(
     limits: Limits,
     submitter: str,
 ) -> tuple[Job, bool]:
-    """The job, and whether it is new."""
+    """Checks and stores an upload. Returns the job, and whether it is new."""
     request = await next_message(requests, limits)
     if request is None or not request.HasField("header"):
         raise InputError("header is missing from the upload's first message")
@@ -60,7 +60,7 @@ async def receive(
                     raise InputError("header belongs in the upload's first message only")
         resolved = copy(header)
         resolved.task.CopyFrom(versioned(admission.finish()))
-        digests = fingerprint.job_digest(header), fingerprint.stored_job_digests(header)
+        digests = fingerprint.job_digest(header), fingerprint.legacy_job_digests(header)
         return await upload.create(chunk, resolved, *digests, as_count(admission.total_weight))
     finally:
         with suppress(ServiceError):  # The sweep frees what cannot be freed now.
@@ -68,7 +68,7 @@ async def receive(
 
 
 async def next_message(requests: AsyncIterator[M], limits: Limits) -> M | None:
-    """The next of an upload, or None at its end."""
+    """The upload's next message, or None at its end."""
     try:
         async with asyncio.timeout(limits.upload_seconds):
             return await anext(requests, None)

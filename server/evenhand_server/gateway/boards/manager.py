@@ -1,4 +1,4 @@
-"""Looks over all boards now and then: it starts the refits that are due, and wakes watchers."""
+"""Polls the boards' table, to start the refits that are due and to wake watchers."""
 
 import asyncio
 import logging
@@ -8,49 +8,51 @@ from typing import Any
 
 from evenhand._core.errors import EvenhandError, ServiceError, UnavailableError
 from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
-from evenhand_server.boards.fits import Want
+from evenhand_server.boards.fits import FitRequest
 from evenhand_server.boards.history import Watch
-from evenhand_server.boards.service import Boards, described, is_due
+from evenhand_server.boards.service import Boards, board_message, is_refit_due
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.boards.refits import Refits
 from evenhand_server.gateway.boards.sql_threads import SqlThreads
-from evenhand_server.gateway.jobs.hub import HEARTBEAT_SECONDS, Hub
+from evenhand_server.gateway.jobs.hub import HEARTBEAT_SECONDS, EventHub
 from evenhand_server.store.connection import Connection
 
 log = logging.getLogger(__name__)
-LOOK_SECONDS = 0.25
-# After a refit that failed for want of Redis or of room there.
+POLL_SECONDS = 0.25
+# The pause after a failed refit, as when Redis is down or full.
 RETRY_SECONDS = 2.0
 
 
-class BoardKeeper:
-    """A gateway's boards, with the threads to call them in and the means to fit them."""
+class BoardManager:
+    """A gateway's boards, with the threads that run their SQL and the jobs that refit them."""
 
-    def __init__(self, boards: Boards, connection: Connection, hub: Hub) -> None:
+    def __init__(self, boards: Boards, connection: Connection, hub: EventHub) -> None:
         self.boards, self.in_thread = boards, SqlThreads()
         self.refits = Refits(boards, self.in_thread, connection, hub)
         self._refitting: dict[str, asyncio.Task[None]] = {}
-        # By name: which board it is, and its last event.
+        # Each board's id and the number of its last event, by the board's name.
         self._latest: dict[str, tuple[str, int]] = {}
-        self._news, self._closed = asyncio.Event(), False
+        self._news = asyncio.Event()
+        self._closed = False
 
     async def run(self) -> None:
         was_up = True
         while True:
             try:
-                self._act_on(await self.in_thread(self.boards.census))
-                fault = None
+                self._act_on(await self.in_thread(self.boards.list_rows))
             except EvenhandError as error:
-                fault = error
-            if was_up != (up := fault is None):
-                log.log(
-                    logging.INFO if up else logging.WARNING, "%s", fault or "The database is back"
-                )
-            metrics.DATABASE_UP.set(was_up := up)
-            await asyncio.sleep(LOOK_SECONDS)
+                if was_up:
+                    log.warning("%s", error)
+                was_up = False
+            else:
+                if not was_up:
+                    log.info("The database is back")
+                was_up = True
+            metrics.DATABASE_UP.set(was_up)
+            await asyncio.sleep(POLL_SECONDS)
 
     def close(self) -> None:
-        """Sends every watcher off to another gateway. What is owed stays owed."""
+        """Ends every watch and refit. Stale boards stay marked in SQL, for another gateway."""
         self._closed = True
         self._news.set()
         for task in self._refitting.values():
@@ -72,29 +74,29 @@ class BoardKeeper:
                 yield watch.heartbeat()
         raise UnavailableError("the gateway is shutting down")
 
-    def _act_on(self, census: list[Any]) -> None:
-        latest = {board.name: (board.id, board.last_event) for board in census}
+    def _act_on(self, rows: list[Any]) -> None:
+        latest = {board.name: (board.id, board.last_event) for board in rows}
         if latest != self._latest and not self._closed:
             metrics.forget_boards(self._latest.keys() - latest.keys())
             self._news.set()
             self._latest, self._news = latest, asyncio.Event()
-        for board in census:
-            metrics.note_board(described(board))
-            if is_due(board) and board.id not in self._refitting and not self._closed:
-                want = Want(board.name, board.id, board.revision)
-                self._refitting[board.id] = asyncio.create_task(self._refit(want))
+        for board in rows:
+            metrics.note_board(board_message(board))
+            if is_refit_due(board) and board.id not in self._refitting and not self._closed:
+                request = FitRequest(board.name, board.id, board.revision)
+                self._refitting[board.id] = asyncio.create_task(self._refit(request))
 
-    async def _refit(self, want: Want) -> None:
+    async def _refit(self, request: FitRequest) -> None:
         try:
-            await self.refits.fitted(want)
-        except Exception:  # `Refits` has logged it, and it is still owed.
+            await self.refits.get_fit(request)
+        except Exception:  # `Refits` has logged it, and a later poll tries again.
             await asyncio.sleep(RETRY_SECONDS)
         finally:
-            del self._refitting[want.board_id]
+            del self._refitting[request.board_id]
 
 
-def keeper_or_refusal(keeper: BoardKeeper | None) -> BoardKeeper:
-    if keeper is None:
+def require_manager(manager: BoardManager | None) -> BoardManager:
+    if manager is None:
         message = "this gateway keeps no boards; start it with --database or --data-dir"
         raise ServiceError(message, "NO_DATABASE")
-    return keeper
+    return manager

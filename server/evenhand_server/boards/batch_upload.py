@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand._core.errors import InputError
+from evenhand._core.votes.columns import model_count
 from evenhand._core.wire.chunks import Columns, from_chunk, join, to_message
 from evenhand._core.wire.versions import check_understood
 from evenhand.v1.board_service_pb2 import AddBatchRequest
@@ -13,14 +14,14 @@ from evenhand.v1.comparisons_pb2 import Catalog, VoteColumns
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Controls, FitTask, Task
 from evenhand_server.admission import Admission
-from evenhand_server.boards.ledger import check_entry
+from evenhand_server.boards.locking import check_entry
 from evenhand_server.boards.schema import pack
-from evenhand_server.fingerprint import Fingerprint, as_stored_before
+from evenhand_server.fingerprint import Fingerprint, legacy_forms
 from evenhand_server.limits import Limits
 
 
-class Arrived(NamedTuple):
-    """`digest` is of the votes alone, and `data` is the whole batch as it is stored."""
+class CheckedBatch(NamedTuple):
+    """A complete batch. `digest` hashes only its votes, and `data` is the bytes to store."""
 
     header: BatchHeader
     columns: Columns
@@ -29,8 +30,8 @@ class Arrived(NamedTuple):
 
     def has_digest(self, stored: str) -> bool:
         """Whether a batch that was stored with this digest has the same votes."""
-        whole, *rest = as_stored_before(list(self.columns), self.header.catalog)
-        # A board was sent every column. Only the fingerprint that a reader adds can be new.
+        whole, *rest = legacy_forms(list(self.columns), self.header.catalog)
+        # Version 0.1 sent a board every column, but its readers may have added no fingerprint.
         earlier = [whole, *(e for e in rest if {*whole[0]} - {*e[0]} == {"judge_fingerprint"})]
         return stored == self.digest or any(
             stored == _digest({name: self.columns[name] for name in names}, catalog)
@@ -38,8 +39,8 @@ class Arrived(NamedTuple):
         )
 
 
-class Arrival:
-    """Give it the first message, `add` each later one, then `finish`. Any step may refuse."""
+class BatchUpload:
+    """Give it the first message, `add` each later one, then `finish`. Any step may raise."""
 
     def __init__(self, first: AddBatchRequest | None, limits: Limits) -> None:
         if first is None or not first.HasField("header"):
@@ -48,11 +49,11 @@ class Arrival:
         check_entry(first.header.entry, limits)
         if not first.header.catalog.vote_count:
             raise InputError("the batch has no votes; give at least one")
-        # What the board's own settings demand is checked once it is locked.
-        any_fit = JobHeader(
-            task=Task(fit=FitTask(controls=Controls())), catalog=first.header.catalog
-        )
-        self._admission, self._chunks, self._bytes = Admission(any_fit, limits), list[Columns](), 0
+        # The batch is checked against the board's own settings later, once the board is locked.
+        task = Task(fit=FitTask(controls=Controls()))
+        self._admission = Admission(JobHeader(task=task, catalog=first.header.catalog), limits)
+        self._chunks: list[Columns] = []
+        self._bytes = 0
         self._take(first)
 
     def add(self, message: AddBatchRequest) -> None:
@@ -60,13 +61,13 @@ class Arrival:
             raise InputError("header belongs in the upload's first message only")
         self._take(message)
 
-    def finish(self) -> Arrived:
+    def finish(self) -> CheckedBatch:
         self._admission.finish()
         header, columns = self._header, join(self._chunks)
         self._chunks.clear()
-        header.catalog.num_models = len(header.catalog.models) or header.catalog.num_models
+        header.catalog.num_models = model_count(header.catalog)
         whole = AddBatchRequest(header=header, votes=to_message(VoteColumns, columns))
-        return Arrived(header, columns, _digest(columns, header.catalog), pack(whole))
+        return CheckedBatch(header, columns, _digest(columns, header.catalog), pack(whole))
 
     def _take(self, message: AddBatchRequest) -> None:
         check_understood(message, "gateway")
@@ -77,12 +78,10 @@ class Arrival:
 
 
 def _digest(columns: Columns, catalog: Catalog) -> str:
+    if "prompt_id" not in columns:
+        # Only the digest can reveal that such a batch is a repeat, so it must ignore row order.
+        order = np.lexsort([columns[name] for name in sorted(columns)])
+        columns = {name: column[order] for name, column in columns.items()}
     fingerprint = Fingerprint()
-    fingerprint.add(columns if "prompt_id" in columns else _sorted(columns))
+    fingerprint.add(columns)
     return fingerprint.digest(catalog)
-
-
-def _sorted(columns: Columns) -> Columns:
-    """Where only the digest can reveal a repeated batch, shuffling must not hide it."""
-    order = np.lexsort([columns[name] for name in sorted(columns)])
-    return {name: column[order] for name, column in columns.items()}

@@ -1,10 +1,10 @@
 """Finds a board, takes its lock, and appends to its history."""
 
-import hashlib
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,14 +22,15 @@ from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.admission import check_header
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.schema import boards, events, pack, unpack
+from evenhand_server.fingerprint import request_id_reused, request_key
 from evenhand_server.limits import Limits
 
 
-def look_for(sql: Connection, name: str, lock: bool = False) -> Row[Any] | None:
+def board_or_none(sql: Connection, name: str, lock: bool = False) -> Row[Any] | None:
     check_board_name(name)
     query = boards.select().where(boards.c.name_gist == gist(name))
     board = sql.execute(query.with_for_update() if lock else query).first()
-    if board and board.name != name:  # Or a slip would split a board's votes in silence.
+    if board and board.name != name:  # Or a typo would silently split a board's votes.
         raise InputError(
             f"there is a board {quoted(board.name)}, and {quoted(name)} differs from that only in "
             "letter case or form; spell it alike, or choose another name"
@@ -37,14 +38,15 @@ def look_for(sql: Connection, name: str, lock: bool = False) -> Row[Any] | None:
     return board
 
 
-def find(sql: Connection, name: str, lock: bool = False, board_id: str | None = None) -> Row[Any]:
-    """The board's row. With `board_id`, it must still be that same board."""
-    board = look_for(sql, name, lock)
+def find_board(
+    sql: Connection, name: str, lock: bool = False, board_id: str | None = None
+) -> Row[Any]:
+    """The board's row. With `board_id`, a board that was deleted and made again is not found."""
+    board = board_or_none(sql, name, lock)
     if board is None or board_id not in (None, board.id):
         names = listed(sql.scalars(sa.select(boards.c.name).order_by(boards.c.name))) or "none"
-        raise NotFoundError(
-            f"there is no board {quoted(name)}; there are {names}", "BOARD_NOT_FOUND"
-        )
+        message = f"there is no board {quoted(name)}; there are {names}"
+        raise NotFoundError(message, "BOARD_NOT_FOUND")
     return board
 
 
@@ -52,42 +54,41 @@ def change_at(sql: Connection, board: Row[Any], revision: int) -> BoardEvent:
     """The event that made a revision."""
     if not 0 < revision <= board.revision:
         raise InputError(f"revision is {revision}; the board has 1 to {board.revision}")
-    mine = events.c.board_id == board.id, events.c.revision == revision, events.c.kind.in_(CHANGES)
-    if (data := sql.scalar(sa.select(events.c.data).where(*mine))) is None:
+    where = events.c.board_id == board.id, events.c.revision == revision, events.c.kind.in_(CHANGES)
+    if (data := sql.scalar(sa.select(events.c.data).where(*where))) is None:
         raise NotFoundError(f"the board {quoted(board.name)} was deleted", "BOARD_NOT_FOUND")
     return unpack(BoardEvent, data)
 
 
-def made_by(sql: Connection, board: Row[Any], request_id: str) -> BoardEvent | None:
-    mine = events.c.board_id == board.id, events.c.request == _hashed(request_id)
-    data = sql.scalar(sa.select(events.c.data).where(*mine)) if request_id else None
+def event_for_request(sql: Connection, board: Row[Any], request_id: str) -> BoardEvent | None:
+    where = events.c.board_id == board.id, events.c.request == request_key(request_id)
+    data = sql.scalar(sa.select(events.c.data).where(*where)) if request_id else None
     return unpack(BoardEvent, data) if data else None
 
 
-def reused(request_id: str) -> InputError:
-    message = f"request_id {quoted(request_id)} was used for other content; choose a new one"
-    return InputError(message, "REQUEST_ID_REUSED")
+@dataclass
+class LockedBoard:
+    """One request's write transaction. `board` is the board's row, which is locked."""
 
+    sql: Connection
+    board: Row[Any]
+    entry: Entry
+    submitter: str
+    limits: Limits
 
-class Ledger:
-    """One request's turn at a board. `board` is its row, which nobody else can change meanwhile."""
-
-    def __init__(self, sql: Connection, board: Row[Any], entry: Entry, submitter: str) -> None:
-        self.sql, self.board, self.entry, self._submitter = sql, board, entry, submitter
-
-    def earlier(self, kind: str) -> BoardEvent | None:
-        """The event, if this request has been made before."""
-        event = made_by(self.sql, self.board, self.entry.request_id)
+    def earlier_event(self, kind: str) -> BoardEvent | None:
+        """The event that this request id made before, if any. Raises if it is of another kind."""
+        event = event_for_request(self.sql, self.board, self.entry.request_id)
         if event and event.kind != kind:
-            raise reused(self.entry.request_id)
+            raise request_id_reused(self.entry.request_id)
         return event
 
     def update(self, **values: Any) -> None:
         change = boards.update().where(boards.c.id == self.board.id).values(**values)
         self.board = self.sql.execute(change.returning(boards)).one()
 
-    def change(self, event: BoardEvent, **values: Any) -> BoardEvent:
-        """Make a new revision, with these `values` in the board's row."""
+    def add_revision(self, event: BoardEvent, **values: Any) -> BoardEvent:
+        """Makes a new revision, writes `values` to the board's row, and appends `event`."""
         now = time.time()
         self.update(
             revision=self.board.revision + 1,
@@ -101,13 +102,13 @@ class Ledger:
         totals = BoardEvent(
             revision=board.revision, votes=as_count(board.total_weight), batches=board.batch_count
         )
-        return self.record(event, resting_on=totals)
+        return self.add_event(event, as_of=totals)
 
-    def record(self, event: BoardEvent, resting_on: BoardEvent) -> BoardEvent:
-        """Append an event, with the revision and totals of the change that it rests on."""
+    def add_event(self, event: BoardEvent, as_of: BoardEvent) -> BoardEvent:
+        """Appends `event`, with the revision and the totals of the event `as_of`."""
         self.update(last_event=self.board.last_event + 1)
-        event.revision, event.votes = resting_on.revision, resting_on.votes
-        event.batches, event.submitter = resting_on.batches, self._submitter
+        event.revision, event.votes, event.batches = as_of.revision, as_of.votes, as_of.batches
+        event.submitter = self.submitter
         event.labels.update(self.entry.labels)
         event.time.GetCurrentTime()
         # The random part tells this event from another of its number, as after a restore.
@@ -117,7 +118,7 @@ class Ledger:
             "number": self.board.last_event,
             "kind": event.kind,
             "revision": event.revision,
-            "request": _hashed(self.entry.request_id),
+            "request": request_key(self.entry.request_id) or None,
             "data": pack(event),
         }
         self.sql.execute(events.insert(), row)
@@ -125,7 +126,7 @@ class Ledger:
 
 
 @contextmanager
-def ledger_of(
+def lock_board(
     database: Database,
     limits: Limits,
     entry: Entry,
@@ -133,22 +134,22 @@ def ledger_of(
     *,
     create: bool = False,
     board_id: str | None = None,
-) -> Iterator[Ledger]:
-    """All that is done with it takes effect together, or not at all."""
+) -> Iterator[LockedBoard]:
+    """Locks the entry's board for one transaction. With `create`, a missing board is made first."""
     check_entry(entry, limits)
     with database.writing() as sql:
-        if create and look_for(sql, entry.board, lock=True) is None:
+        if create and board_or_none(sql, entry.board, lock=True) is None:
             _create(sql, entry.board, limits)
-        yield Ledger(sql, find(sql, entry.board, True, board_id), entry, submitter)
+        yield LockedBoard(
+            sql, find_board(sql, entry.board, True, board_id), entry, submitter, limits
+        )
 
 
 def check_entry(entry: Entry, limits: Limits) -> None:
-    """Its id and labels have the limits of a job's."""
+    """Checks the board's name, and holds the request id and labels to a job's limits."""
     check_board_name(entry.board)
-    check_header(
-        JobHeader(request_id=entry.request_id, labels=entry.labels, task=Task(fit=FitTask())),
-        limits,
-    )
+    header = JobHeader(request_id=entry.request_id, labels=entry.labels, task=Task(fit=FitTask()))
+    check_header(header, limits)
 
 
 def _create(sql: Connection, name: str, limits: Limits) -> None:
@@ -158,8 +159,4 @@ def _create(sql: Connection, name: str, limits: Limits) -> None:
     row |= {"id": secrets.token_hex(12), "name": name, "name_gist": gist(name)}
     row |= {"catalog": pack(Catalog()), "column_names": []}
     insert = (sqlite if sql.dialect.name == "sqlite" else postgresql).insert(boards)
-    sql.execute(insert.on_conflict_do_nothing(), row)  # Another gateway may be as quick.
-
-
-def _hashed(request_id: str) -> str | None:
-    return hashlib.sha256(request_id.encode()).hexdigest() if request_id else None
+    sql.execute(insert.on_conflict_do_nothing(), row)  # Another gateway may have just made it.
