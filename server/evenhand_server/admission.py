@@ -6,7 +6,7 @@ from evenhand._core.checks import check_range
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.kinds import AUDIT, kind_of
 from evenhand._core.tasks.pins import pin_of
-from evenhand._core.tasks.resolving import controls_in, families_in, given, resolve
+from evenhand._core.tasks.resolving import controls_in, families_in, options_set, resolve
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import (
     ALL_MECHANICAL,
@@ -15,6 +15,7 @@ from evenhand._core.votes.columns import (
     check_shape,
     check_values,
     contents_of,
+    model_count,
     model_id,
     model_names,
     row_from_zero,
@@ -39,11 +40,11 @@ class Admission:
         check_header(header, limits)
         self._header, self._limits = header, limits
         self._task: Task | None = None
-        self.present: set[str] = set()
+        self._present: set[str] = set()
         self._rows = self._prompt_names = self._highest_prompt = 0
         self._some_order_known, self._all_mechanical = False, True
         self.total_weight = 0.0
-        # For each feature, its values so far, for as long as there is only one.
+        # Each feature's distinct values, collected only until there are two, to find constants.
         self._feature_values: dict[str, set[float]] = {}
 
     def add(self, batch: Columns) -> None:
@@ -55,9 +56,9 @@ class Admission:
             return
         check_shape(columns)
         if self._task is None:
-            self.present = set(columns)
+            self._present = set(columns)
             self._task = resolve(self._header.task, catalog, contents_of(columns))
-        elif changed := sorted(self.present ^ columns.keys()):
+        elif changed := sorted(self._present ^ columns.keys()):
             raise InputError(
                 f"{row_from_zero(first_row)}: {changed[0]} is in some batches and not in others; "
                 "fill the same columns in all"
@@ -89,14 +90,15 @@ class Admission:
             raise InputError(f"prompt_names has no entry for prompt_id {self._highest_prompt}")
         task = self._task
         # The first batch's defaults may not be those of the whole.
-        if task is None or ("mechanical" in self.present and not self._all_mechanical):
-            task = resolve(self._header.task, catalog, self.present)
-        for name in controls_in(kind_of(task)[1]) if self._rows else ():
-            self._check_control(name)
+        if task is None or ("mechanical" in self._present and not self._all_mechanical):
+            task = resolve(self._header.task, catalog, self._present)
+        if self._rows:
+            for name in controls_in(kind_of(task)[1]):
+                self._check_control(name)
         return task
 
     def _check_control(self, name: str) -> None:
-        """Refuse a control that the whole of the votes cannot measure."""
+        """Refuses a control that cannot be measured from all the votes together."""
         if name == "position" and not self._some_order_known:
             raise InputError(
                 "the position control needs the order in which answers were shown, and these "
@@ -123,17 +125,18 @@ def check_baseline_in_all(
 
 
 def check_header(header: JobHeader, limits: Limits) -> None:
-    """Refuse a job that is past a limit, or whose names are unfit."""
+    """Refuses a job that is past a limit, or that has an empty, repeated or ambiguous name."""
     catalog, fit = header.catalog, header.task.fit
     kind, settings = kind_of(header.task)
     families, controls = families_in(settings), set(controls_in(settings))
-    values = {name: getattr(settings, name) for name in given(settings, kind.options)}
+    options = options_set(settings, kind.options)
+    values = {name: getattr(settings, name) for name in options}
     if catalog.models and catalog.num_models not in (0, len(catalog.models)):
         raise InputError(
             f"num_models is {catalog.num_models}, but models has {len(catalog.models)}"
         )
     limits.check("max_votes", "the number of votes", catalog.vote_count)
-    count = len(catalog.models) or catalog.num_models
+    count = model_count(catalog)
     limits.check("max_models", "the number of models", count)
     if kind is AUDIT:
         limits.check("max_dense_models", "the number of models in an audit", count)
@@ -151,7 +154,7 @@ def check_header(header: JobHeader, limits: Limits) -> None:
     limits.check("max_labels", "the number of labels", len(header.labels))
     limits.check("max_family_patterns", "the number of family patterns", len(families))
     limits.check("max_controls", "the number of controls", len(controls))
-    for name, option in given(settings, kind.options).items():
+    for name, option in options.items():
         if option.limit:
             limits.check(option.limit, name, values[name])
     if kind is AUDIT:
@@ -183,4 +186,4 @@ def check_header(header: JobHeader, limits: Limits) -> None:
             if count > 1 or not name:
                 raise InputError(f"{field} holds {quoted(name)}; names must be distinct, not empty")
     if families:
-        families_of([*model_names(catalog), *catalog.judges], families)
+        families_of([*model_names(catalog), *catalog.judges], families)  # Raises if ambiguous.

@@ -42,7 +42,7 @@ class Limits:
 
     @classmethod
     def load(cls, overrides: Sequence[str] = ()) -> Self:
-        """From EVENHAND_<NAME> variables, then from overrides of the form name=value."""
+        """Reads the EVENHAND_<NAME> variables, and then overrides of the form name=value."""
         kinds = {field.name: field.type for field in fields(cls)}
         given = {name: text for name in kinds if (text := os.getenv(f"EVENHAND_{name.upper()}"))}
         flagged: dict[str, str] = {}

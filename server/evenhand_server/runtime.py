@@ -40,7 +40,7 @@ def serve_metrics(address: str | None, registry: CollectorRegistry) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Have glibc reuse the last job's memory. Fresh pages cost a third of a large job's time."""
+    """Makes glibc reuse the last job's memory. Fresh pages cost a third of a large job's time."""
     if platform.libc_ver()[0] == "glibc":
         trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
         mallopt(trim_threshold, 256 << 20)

@@ -9,12 +9,11 @@ from evenhand._core.text import listed, quoted
 
 
 def check_name(option: str, name: str, names: Sequence[str], of: str = "votes") -> None:
-    """Refuse a name that is not among `names`, and suggest the nearest."""
+    """Refuses a name that is not among `names`, and suggests the nearest."""
     if name not in names:
         close = get_close_matches(name, names, n=1)
-        hint = (
-            f"did you mean {quoted(close[0])}?" if close else f"they have {listed(names) or 'none'}"
-        )
+        known = listed(names) or "none"
+        hint = f"did you mean {quoted(close[0])}?" if close else f"they have {known}"
         raise InputError(f"{option} {quoted(name)} is not in the {of}; {hint}")
 
 

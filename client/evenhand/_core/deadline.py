@@ -32,13 +32,13 @@ class Deadline:
         return max(0.01, min(most, self._ends + GRACE_SECONDS - time.monotonic()))
 
     def check(self, situation: str) -> None:
-        """Raises if the time is up. `situation` has {} for how long it was."""
+        """Raises if the time is up. `situation` is the message, with {} for the timeout."""
         if not self.left():
             raise JobTimeoutError(situation.replace("{}", f"{self._timeout:g} s")) from None
 
     @contextmanager
     def during(self, situation: str) -> Iterator[None]:
-        """A call that was cut off for want of time is a timeout, and no outage."""
+        """Turns an `UnavailableError` into a `JobTimeoutError` if the time is up."""
         try:
             yield
         except UnavailableError:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 
 class EvenhandError(Exception):
-    """`reason` is a stable code; the message is one line for a person."""
+    """The base of Evenhand's errors. `reason` is a stable code, and the message is for people."""
 
     default_reason: ClassVar[str] = "INTERNAL"
 
@@ -54,7 +54,7 @@ class JobCancelledError(JobFailedError):
 
 
 class JobTimeoutError(EvenhandError, TimeoutError):
-    """The wait is over. The job goes on."""
+    """The `timeout` passed before the result came. The job keeps running."""
 
     default_reason = "WAIT_TIMEOUT"
 

@@ -1,4 +1,4 @@
-"""Answers a missing optional dependency with the command that installs it."""
+"""Turns a missing optional dependency into an error that says how to install it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Puts users' text into messages and terminals as text."""
+"""Compares users' names, and shows their text safely in messages, terminals and spreadsheets."""
 
 import re
 import unicodedata
@@ -11,25 +11,25 @@ _ESCAPES = {
 
 
 def printable(text: str) -> str:
-    """Control characters, which could drive a terminal or break a line, are spelled out."""
+    """Escapes control characters, which could drive a terminal or break a line."""
     return text.translate(_ESCAPES)
 
 
-def gist(name: str) -> str:
-    """What two spellings of one name share: no letter case, wide letters or closing full stop."""
+def name_key(name: str) -> str:
+    """A key to compare names by. It ignores case, Unicode form, and outer spaces and full stops."""
     return unicodedata.normalize("NFKC", name).casefold().strip(" .\0")
 
 
 def letters(name: object) -> str:
-    """What two spellings of one column share: its letters and digits, in lower case."""
+    """A key to compare columns' names by: only the letters and digits, in lower case."""
     return re.sub(r"[\W_]", "", str(name).casefold())
 
 
 def first_twins(names: Iterable[str]) -> tuple[str, str] | None:
-    """The first two of these distinct names that have the same gist."""
+    """The first two of these names that differ only in letter case or form, if any."""
     spellings: dict[str, str] = {}
     for name in names:
-        if (earlier := spellings.setdefault(gist(name), name)) != name:
+        if (earlier := spellings.setdefault(name_key(name), name)) != name:
             return earlier, name
     return None
 
@@ -50,7 +50,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def spreadsheet_safe(text: str) -> str:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    """Adds a leading apostrophe to text that a spreadsheet would run as a formula."""
     return "'" + text if re.match(r"'*[=+\-@\t\r]", text) else text
 
 

@@ -1,4 +1,4 @@
-"""How each control's column is computed from the votes. `_core/controls.py` declares them."""
+"""How each control's column is computed from the votes. See `_core/votes/controls.py`."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -40,13 +40,13 @@ def _column(term: str, inputs: _Inputs) -> Tensor:
 
 def _length(inputs: _Inputs) -> Tensor:
     if inputs.length_shape == "relative":
-        return inputs.data.where_judged(_share_of_both("length", inputs))
+        return inputs.data.zero_mechanical(_relative_difference("length", inputs))
     delta = inputs.data.length_difference
     assert delta is not None, "admission has checked for lengths"
     return tanh_length(delta, inputs.data.length_scale) if inputs.length_shape == "tanh" else delta
 
 
-def _share_of_both(stem: str, inputs: _Inputs) -> Tensor:
+def _relative_difference(stem: str, inputs: _Inputs) -> Tensor:
     return relative(inputs.data.columns[f"{stem}_a"], inputs.data.columns[f"{stem}_b"])
 
 
@@ -63,7 +63,7 @@ def _family(inputs: _Inputs) -> Tensor:
 
 _BUILT_IN: dict[str, Callable[[_Inputs], Tensor]] = {
     "length": _length,
-    **{style: partial(_share_of_both, style) for style in STYLES},
+    **{style: partial(_relative_difference, style) for style in STYLES},
     "position": _position,
     "family": _family,
 }

@@ -42,7 +42,7 @@ class Kin:
 
 @dataclass(frozen=True)
 class Coverage:
-    """By model and by weight: its votes, the abstentions among them, and their share."""
+    """For each model: the weight of its votes, the weight that abstained, and their ratio."""
 
     votes: Tensor
     abstentions: Tensor
@@ -57,7 +57,7 @@ class Dataset:
     categories: list[str]
     fingerprints: list[str]
     prompt_names: NDArray[Any] | None
-    # Of the whole job, even where these are only some of its votes.
+    # Whether every vote of the whole job is mechanical, even in a subset of it.
     is_mechanical: bool
     judges_are_guessed: bool
     pinned_length_scale: float | None = None
@@ -111,14 +111,14 @@ class Dataset:
     @cached_property
     def length_difference(self) -> Tensor | None:
         if "length_a" in self.columns:
-            return self.where_judged(self.columns["length_a"] - self.columns["length_b"])
+            return self.zero_mechanical(self.columns["length_a"] - self.columns["length_b"])
         delta = self.columns.get("length_difference")
-        return None if delta is None else self.where_judged(delta)
+        return None if delta is None else self.zero_mechanical(delta)
 
-    def where_judged(self, column: Tensor) -> Tensor:
-        """The column with 0 in the mechanical votes, on which a taste for length has no hold.
+    def zero_mechanical(self, column: Tensor) -> Tensor:
+        """The column with 0 for mechanical votes, where no judge could have preferred length.
 
-        Where all votes are mechanical, length is a control only on request, so it stays.
+        If all votes are mechanical, the user asked for the control, so the column is unchanged.
         """
         if self.is_mechanical or "mechanical" not in self.columns:
             return column
@@ -126,7 +126,7 @@ class Dataset:
 
     @property
     def vote_count(self) -> int:
-        """By weight, with the abstentions."""
+        """The votes' total weight as a count, including abstentions."""
         weight = self.votes.weight
         return len(self.votes) if weight is None else as_count(float(weight.sum()))
 
@@ -158,7 +158,7 @@ class Dataset:
 
     @cached_property
     def repeats(self) -> Tensor:
-        """By model, as `balance.repeats`. With prompt ids, repeats are known and allowed for."""
+        """Each model's `balance.repeats`. It is 1 with prompt ids, which account for repeats."""
         if "prompt_id" in self.columns or "length_a" not in self.columns:
             return self.votes.outcome.new_ones(len(self.models))
         part = self.take(self.votes.counted())
@@ -177,7 +177,7 @@ class Dataset:
         return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
 
     def with_own_models(self, also: str) -> Self:
-        """Without the models that have no row here, but for the one named."""
+        """A copy that keeps only the models that have votes here, and the model `also`."""
         a, b = self.columns["model_a"], self.columns["model_b"]
         kept = a.new_tensor([self.models.index(also)] if also in self.models else [])
         used, places = renumber(torch.cat([a, b, kept]))

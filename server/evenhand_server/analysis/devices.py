@@ -7,6 +7,7 @@ import torch
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
+from evenhand._core.votes.columns import model_count
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import Task
 
@@ -16,15 +17,14 @@ LEAST_GPU_WORK = 200_000
 
 
 def device_for_job(name: str, task: Task, catalog: Catalog) -> str:
-    """The device's `name`, but for a small job under auto."""
-    models, fit = len(catalog.models) or catalog.num_models, task.fit
-    work = catalog.vote_count * (1 + fit.bootstrap) + models**2
+    """Returns `name`, except that "auto" becomes "cpu" for a small job."""
+    work = catalog.vote_count * (1 + task.fit.bootstrap) + model_count(catalog) ** 2
     return "cpu" if name == "auto" and work < LEAST_GPU_WORK else name
 
 
 @cache
 def choose_device(name: str) -> torch.device:
-    """For auto, a GPU if there is one that works."""
+    """The device of that name. "auto" is the first GPU if that works, or else the CPU."""
     available = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
     chosen = {"auto": available[:2][-1], "cuda": "cuda:0"}.get(name, name)
     if chosen not in available:

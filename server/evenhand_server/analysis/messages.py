@@ -12,8 +12,8 @@ from evenhand_server.stats.solve.fit import Fitted
 
 
 def estimates(interval: Interval) -> list[Estimate]:
-    """A figure that is not finite is left unset."""
-    # A flat list a part, as thousands of small lists would set off the garbage collector.
+    """One message for each entry. Its error and bounds are left unset unless all are finite."""
+    # Four flat lists, because thousands of small ones would set off the garbage collector.
     parts = torch.stack(list(interval)).view(4, -1).tolist()
     return [
         Estimate(estimate=estimate, standard_error=error, low=low, high=high)
@@ -36,7 +36,7 @@ def filler(interval: Interval) -> Callable[[Estimate, int], None]:
 
 
 def known(figure: Tensor | float) -> float | None:
-    """The figure for an optional field, which None leaves unset."""
+    """The figure if it is finite, or else None, which leaves an optional field unset."""
     return float(figure) if math.isfinite(figure) else None
 
 
@@ -52,18 +52,17 @@ def effects(
     judges: Sequence[str],
     shrunk: bool = False,
 ) -> tuple[list[Effect], list[DroppedControl]]:
-    """`judges` names the sections: one empty name when coefficients are shared."""
+    """The controls' effects, and the dropped controls. `judges` is [""] for shared coefficients."""
     coefficients = estimates(Interval(*(part[fitted.design.num_models :] for part in parameters)))
-    reasons, kept, dropped = fitted.objective.structure.dropped, [], []
+    reasons = fitted.objective.structure.dropped
+    kept, dropped = [], []
     terms = [(judge, control) for judge in judges for control in controls]
     for term, (judge, control) in enumerate(terms):
         if term in reasons:
             dropped.append(DroppedControl(control=control, judge=judge, reason=reasons[term]))
         else:
-            coefficient = coefficients[term]
-            kept.append(
-                Effect(control=control, judge=judge, coefficient=coefficient, shrunk=shrunk)
-            )
+            value = coefficients[term]
+            kept.append(Effect(control=control, judge=judge, coefficient=value, shrunk=shrunk))
     return kept, dropped
 
 

@@ -12,7 +12,7 @@ from evenhand_server.stats.tensors import sum_by
 def pair_columns(data: Dataset, ballots: Ballots, outcome: Tensor) -> dict[str, Tensor]:
     """The columns of a set with one vote a pair, given its outcome. A is the lower id.
 
-    A pair's votes should agree on the answers. If not, their mean favours no order of the rows.
+    A pair's votes should agree on lengths and features. If not, their mean is used.
     """
     given, turned = data.columns, data.votes.model_a > data.votes.model_b
     sizes = torch.bincount(ballots.vote_pair, minlength=ballots.num_pairs)

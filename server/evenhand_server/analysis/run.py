@@ -28,7 +28,7 @@ _RUNNERS: dict[str, Callable[[Any, Dataset, Monitor], tuple[Any, Columns]]] = {
 def analyse(
     task: Task, catalog: Catalog, columns: Columns, device: str, monitor: Monitor
 ) -> tuple[Summary, Columns]:
-    """The task's summary and long columns. It has its defaults, and has passed admission."""
+    """Runs a task that `Admission.finish` returned. Returns its summary and its long columns."""
     kind, settings = kinds.kind_of(task)
     with torch.inference_mode():
         data = Dataset.of(catalog, columns, choose_device(device_for_job(device, task, catalog)))

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row
 from sqlalchemy.dialects import postgresql, sqlite
 
 from evenhand._core.errors import InputError, NotFoundError
-from evenhand._core.text import gist, listed, quoted
+from evenhand._core.text import listed, name_key, quoted
 from evenhand._core.votes.columns import as_count
 from evenhand._core.wire.protocol import CHANGES, check_board_name
 from evenhand.v1.boards_pb2 import BoardEvent, Entry
@@ -28,7 +28,7 @@ from evenhand_server.limits import Limits
 
 def board_or_none(sql: Connection, name: str, lock: bool = False) -> Row[Any] | None:
     check_board_name(name)
-    query = boards.select().where(boards.c.name_gist == gist(name))
+    query = boards.select().where(boards.c.name_gist == name_key(name))
     board = sql.execute(query.with_for_update() if lock else query).first()
     if board and board.name != name:  # Or a typo would silently split a board's votes.
         raise InputError(
@@ -156,7 +156,7 @@ def _create(sql: Connection, name: str, limits: Limits) -> None:
     count = sql.scalar(sa.select(sa.func.count()).select_from(boards)) or 0
     limits.check("max_boards", "the number of boards", count + 1)
     row: dict[str, Any] = {column.name: 0 for column in boards.c if not column.nullable}
-    row |= {"id": secrets.token_hex(12), "name": name, "name_gist": gist(name)}
+    row |= {"id": secrets.token_hex(12), "name": name, "name_gist": name_key(name)}
     row |= {"catalog": pack(Catalog()), "column_names": []}
     insert = (sqlite if sql.dialect.name == "sqlite" else postgresql).insert(boards)
     sql.execute(insert.on_conflict_do_nothing(), row)  # Another gateway may have just made it.

@@ -46,7 +46,7 @@ def without_pin(task: FitTask) -> FitTask:
 
 
 def resolved_for(task: FitTask, columns: Collection[str]) -> FitTask:
-    """As `resolve`, but the models and the judge that the task names need have no votes yet."""
+    """As `resolve`, but it accepts a baseline or a gold judge that has no votes yet."""
     names = Catalog(vote_count=len(columns), models=[task.baseline, task.exact], judges=[task.gold])
     return resolve(Task(fit=task), names, columns).fit
 

@@ -1,4 +1,4 @@
-"""Asks for a bearer token on every RPC but health, and for as long as a stream is open."""
+"""Requires a bearer token on every RPC but health checks, for as long as a stream is open."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import aclosing
@@ -18,7 +18,7 @@ READING = {
     *("GetBoard", "ListBoards", "ReadBoardResult", "ReadBoardHistory", "WatchBoard", "ExportBoard"),
     "ServerReflectionInfo",
 }
-# Gives the error for a call that may not go on, or else None.
+# Returns the error for a call that may not go on, or else None.
 Refusal = Callable[[], ServiceError | None]
 
 

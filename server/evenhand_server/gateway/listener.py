@@ -47,7 +47,7 @@ class Listener:
         server = grpc.aio.server(
             interceptors=[RequireToken(self.tokens)] if self.tokens.are_required else [],
             options=[
-                ("grpc.so_reuseport", 0),  # Or a second server binds a busy port in silence.
+                ("grpc.so_reuseport", 0),  # Or a second server silently binds a busy port.
                 ("grpc.http2.min_ping_interval_without_data_ms", 5_000),
                 ("grpc.keepalive_time_ms", 30_000),
                 # A fixed window bounds what a fast uploader can pile up in this process.
@@ -63,8 +63,7 @@ class Listener:
             else:
                 port = server.add_insecure_port(self.address)
         except RuntimeError:
-            message = (
+            raise ServiceError(
                 f"cannot listen on {self.address}; if it is in use, choose another with --listen"
-            )
-            raise ServiceError(message) from None
+            ) from None
         return server, f"{self.address.rpartition(':')[0]}:{port}"

@@ -36,7 +36,7 @@ _OF_BOARDS = {
 }
 
 
-def note_board(board: Board) -> None:
+def update_board(board: Board) -> None:
     for field, gauge in _OF_BOARDS.items():
         gauge.labels(board.name).set(getattr(board, field))
 

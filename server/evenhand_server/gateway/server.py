@@ -1,4 +1,4 @@
-"""Runs a gateway, with its health and its housekeeping."""
+"""Runs a gateway, with its health checks and its periodic sweep of Redis."""
 
 import asyncio
 import logging
@@ -51,7 +51,7 @@ async def run_gateway(
         await _set_health(checks, up=True)
         background = [
             tasks.create_task(hub.run()),
-            tasks.create_task(_keep_house(connection, limits, checks)),
+            tasks.create_task(_keep_sweeping(connection, limits, checks)),
             *([tasks.create_task(manager.run())] if manager else []),
         ]
         await server.start()
@@ -77,7 +77,7 @@ async def _set_health(checks: Any, up: bool) -> None:
         await checks.set(service, response.SERVING if up else response.NOT_SERVING)
 
 
-async def _keep_house(connection: Connection, limits: Limits, checks: Any) -> None:
+async def _keep_sweeping(connection: Connection, limits: Limits, checks: Any) -> None:
     was_up = True
     while True:
         try:
@@ -85,10 +85,11 @@ async def _keep_house(connection: Connection, limits: Limits, checks: Any) -> No
             fault = None
         except ServiceError as error:
             fault = error
-        if was_up != (up := fault is None):
-            log.log(logging.INFO if up else logging.WARNING, "%s", fault or "Redis is back")
-            await _set_health(checks, up)
-        was_up = up
+        is_up = fault is None
+        if is_up != was_up:
+            log.log(logging.INFO if is_up else logging.WARNING, "%s", fault or "Redis is back")
+            await _set_health(checks, is_up)
+        was_up = is_up
         await asyncio.sleep(SWEEP_SECONDS)
 
 

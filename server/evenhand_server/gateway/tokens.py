@@ -16,7 +16,7 @@ from evenhand._core.wire.protocol import check_token
 
 log = logging.getLogger(__name__)
 SHORTEST_TOKEN = 16
-LOOK_SECONDS = 0.5
+POLL_SECONDS = 0.5
 
 _ENTRY = re.compile(r"(?P<token>[^\s,]+)(?P<marks>(,name=[^\s,]{1,64}|,read-only)*)")
 _READ_ONLY = re.compile(r"read[-_]?only", re.IGNORECASE)
@@ -41,13 +41,13 @@ class Tokens:
     def __init__(self, file: Path | None = None, variable: str = "") -> None:
         self.file, self._variable = file, variable.strip()
         self.are_required = bool(file or self._variable)
-        self._taken_up: bytes | None = self._content()
-        self._holders = self._read(self._taken_up)
+        self._loaded: bytes | None = self._content()
+        self._holders = self._read(self._loaded)
         if file and not self._holders:
             raise InputError(f"--token-file {file} has no token; put one in it")
 
     def holder(self, metadata: Any) -> Holder | None:
-        """Whose token a call's metadata has, if it is one of these."""
+        """The holder of the token in a call's metadata, or None if the token is not accepted."""
         given = _digest(dict(metadata).get("authorization", ""))
         found = [each for known, each in self._holders.items() if hmac.compare_digest(given, known)]
         return found[0] if found else None
@@ -58,28 +58,27 @@ class Tokens:
         return holder.name if holder else ""
 
     def read_again(self) -> None:
-        """Takes up the file as it is now. If it has a fault, the old tokens stay."""
-        self._taken_up = None
+        """Reloads the file. If it is invalid, the old tokens stay."""
+        self._loaded = None
         try:
-            self._taken_up = self._content()
-            self._holders = self._read(self._taken_up)
+            self._loaded = self._content()
+            self._holders = self._read(self._loaded)
         except InputError as error:
             log.error("The tokens stay as they were: %s", error)
         else:
-            log.info(
-                "Read the tokens again, and now accept %s", counted(len(self._holders), "token")
-            )
+            count = counted(len(self._holders), "token")
+            log.info("Read the tokens again, and now accept %s", count)
 
     async def follow_edits(self) -> None:
         """Reads the file again whenever it has changed, until cancelled."""
-        last_seen = self._taken_up
+        last_seen = self._loaded
         while True:
             content = await asyncio.to_thread(self._content_or_none)
-            # Waiting until two looks agree keeps a half-written file from locking anyone out.
-            if content == last_seen and content != self._taken_up:
+            # Waiting until two reads agree keeps a half-written file from locking anyone out.
+            if content == last_seen and content != self._loaded:
                 self.read_again()
             last_seen = content
-            await asyncio.sleep(LOOK_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
 
     def _content_or_none(self) -> bytes | None:
         try:
@@ -108,9 +107,8 @@ class Tokens:
             try:
                 token, holder = _parse(entry)
                 if holders.setdefault(_digest(f"Bearer {token}"), holder) != holder:
-                    raise InputError(
-                        "the token is given twice, with other names or rights; keep one"
-                    )
+                    message = "the token is given twice, with other names or rights; keep one"
+                    raise InputError(message)
             except InputError as error:
                 raise InputError(f"{place}: {error}") from None
         return holders
@@ -123,7 +121,7 @@ def _parse(entry: str) -> tuple[str, Holder]:
     token, marks = found["token"], found["marks"].split(",")
     names = [mark.removeprefix("name=") for mark in marks if mark.startswith("name=")]
     is_read_only = "read-only" in marks
-    # A slip such as name=wall;read-only must not give the right to write.
+    # A typo such as name=wall;read-only must not give the right to write.
     if len(names) > 1 or (not is_read_only and _READ_ONLY.search("".join(names))):
         raise InputError(_FORM)
     check_token(token)
@@ -135,5 +133,5 @@ def _parse(entry: str) -> tuple[str, Holder]:
 
 
 def _digest(header: str | bytes) -> bytes:
-    # Digests are equally long, so comparing them gives away not even a token's length.
+    # Digests are all equally long, so comparing them does not reveal a token's length.
     return hashlib.sha256(header.encode() if isinstance(header, str) else header).digest()

@@ -33,7 +33,7 @@ class Child:
 
 @asynccontextmanager
 async def supervised(children: Sequence[Child], hurry: asyncio.Event | None) -> AsyncIterator[None]:
-    """Restarts those that die. On leaving, asks them to end, and kills them on `hurry`."""
+    """Restarts children that die. On exit, terminates them, or kills them once `hurry` is set."""
     watch = asyncio.create_task(_restart(children))
     try:
         yield
@@ -42,8 +42,9 @@ async def supervised(children: Sequence[Child], hurry: asyncio.Event | None) -> 
         for child in children:
             child.process.terminate()
         while running := [child for child in children if child.process.poll() is None]:
-            for child in running if hurry and hurry.is_set() else ():
-                child.process.kill()
+            if hurry and hurry.is_set():
+                for child in running:
+                    child.process.kill()
             await asyncio.sleep(0.05)
 
 

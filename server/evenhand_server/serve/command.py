@@ -82,7 +82,7 @@ def run_service(
             url = redis or await enter(private_redis(folder))
             connection = await enter(connect(url, namespace))
             boards = None
-            # Gateways that share a Redis must not each keep boards of their own unasked.
+            # Gateways that share a Redis must not each default to a database of their own.
             if database or data_dir or not redis:
                 boards = await _open(database or folder / FILE_NAME)
                 stack.callback(boards.close)
@@ -104,14 +104,14 @@ def run_service(
     reraise=True,
 )
 async def _open(location: str | Path) -> Database:
-    """Waits a moment for a database that is starting."""
+    """Opens the database, retrying for a few seconds in case it is still starting."""
     database = Database(location, pooled=True)
     log.info("Keeping boards in %s", database.name)
     return database
 
 
 def _workers(count: int, url: str, namespace: str, log_format: str) -> list[Child]:
-    # The URL goes by environment, where `ps` does not show its password.
+    # The URL is passed in the environment, where `ps` does not show its password.
     variables = {
         "EVENHAND_REDIS": url,
         "EVENHAND_NAMESPACE": namespace,

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 @asynccontextmanager
 async def private_redis(data_dir: Path) -> AsyncIterator[str]:
-    """Yields its URL."""
+    """Starts Redis with its data in `data_dir`, and yields its URL."""
     program = shutil.which("redis-server") or shutil.which("valkey-server")
     if program is None:
         raise MissingDependencyError(
@@ -29,7 +29,7 @@ async def private_redis(data_dir: Path) -> AsyncIterator[str]:
         lock = (data_dir / "lock").open("w")
     except OSError as error:
         raise InputError(f"--data-dir {data_dir} cannot be used: {error.strerror}") from None
-    # The socket lives apart because its path may be only about a hundred bytes long.
+    # The socket is in a temporary folder because its path is limited to about 100 bytes.
     with lock, TemporaryDirectory(prefix="evenhand-") as private:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -11,7 +11,7 @@ local function start_running(id)
   emit(id)
 end
 
--- Whether the claim still holds the job. One that was late, but not yet replaced, gets it back.
+-- Renews the lease if the claim still holds the job. A requeued job that nobody took runs again.
 local function renew(id, claim)
   if not holds(id, claim) then return false end
   if field(id, 'state') == QUEUED then start_running(id) end
@@ -22,7 +22,7 @@ local function renew(id, claim)
   return true
 end
 
--- Puts the jobs of silent workers back in the queue, or fails those that have had their attempts.
+-- Puts the jobs of silent workers back in the queue, or fails those with no attempts left.
 local function reclaim(most_attempts, lost)
   for _, id in ipairs(redis.call('SMEMBERS', key('running'))) do
     if tonumber(field(id, 'lease_ends') or 0) < now then
@@ -44,7 +44,7 @@ local function next_job()
   return oldest
 end
 
--- Gives the claim a job. With none waiting, gives the cursor after which to listen for one.
+-- Assigns a job to the claim. If none is waiting, returns the cursor to listen from.
 function ops.take(claim, worker, lease_ms, most_attempts, lost)
   reclaim(most_attempts, lost)
   local id
@@ -74,11 +74,11 @@ function ops.report(id, claim, progress)
   return 1
 end
 
--- Holds the place of a chunk of a result. No message is one byte long.
+-- A placeholder for a chunk of a result. No real chunk is one byte long.
 local GAP = '?'
 
--- Makes `count` places, which the worker fills itself: passing chunks through here is far slower.
--- Only a script may write to a full Redis, so there it gives the chunk and its index.
+-- Makes `count` placeholders, which the worker overwrites directly because that is far faster.
+-- Only a script may write to a full Redis, so then the worker passes the chunk and its index here.
 function ops.stage_result(id, claim, count, staging_ms, index, chunk)
   local staging = key('staged:' .. claim)
   renew(id, claim)

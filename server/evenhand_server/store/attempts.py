@@ -16,7 +16,7 @@ from evenhand_server.store.records import job_from_list
 MOST_ATTEMPTS = 3
 EVENT_SUMMARY_BYTES = 256 << 10
 STAGING_MS = 600_000
-# While chunks move, which on a slow link may take many leases.
+# How often a lease is renewed while chunks are copied, which on a slow link can outlast it.
 RENEWALS_A_LEASE = 20
 _WORKER_LOST = Failure(
     reason="WORKER_LOST",
@@ -50,7 +50,7 @@ class Attempt:
         self._staged, self._has_tried_to_end = 0, False
 
     async def take(self) -> Assignment | None:
-        """The job whose turn it is, if any is waiting."""
+        """Takes the next job, or returns None if none is waiting."""
         status, *reply = await self._connection.call(
             "take", self._claim, self._worker, milliseconds(self._lease), *WHEN_WORKERS_DIE
         )

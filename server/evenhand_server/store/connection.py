@@ -68,9 +68,9 @@ class Connection:
 
     @contextmanager
     def redis(self) -> Iterator[Any]:
-        """The client. After a fault a new one takes its place, with none of its sockets.
+        """Yields the client, and replaces it with a new one after a connection fault.
 
-        When one has gone silent, or leads to a former primary, so do the others in the pool.
+        If one socket is dead or leads to a former primary, the others in its pool are the same.
         """
         client = self._redis
         with redis_faults():
@@ -85,7 +85,7 @@ class Connection:
                 raise
 
     async def call(self, operation: str, *arguments: bytes | str | int) -> Any:
-        """Run one operation of the script."""
+        """Runs one operation of the script."""
         with self.redis() as redis:
             return await self._script(args=[self.prefix, operation, *arguments], client=redis)
 
@@ -94,7 +94,7 @@ class Connection:
             return await getattr(redis, name)(self.prefix + key, *arguments, **options)
 
     async def append(self, key: str, value: bytes, keep_ms: int) -> None:
-        """Add to a list that expires, so that a write which arrives too late leaves nothing."""
+        """Appends to a list and sets its expiry, so that a late write leaves nothing behind."""
         with self.redis() as redis:
             key = self.prefix + key
             await redis.pipeline().rpush(key, value).pexpire(key, keep_ms).execute()
@@ -126,7 +126,7 @@ class Connection:
 async def connect(
     url: str, namespace: str, read_timeout: float = READ_TIMEOUT
 ) -> AsyncIterator[Connection]:
-    """Waits a moment for a Redis that is starting, and as long as it takes for one that loads."""
+    """Connects to Redis. Waits a few seconds for it to start, and without limit for it to load."""
     connection = Connection(url, namespace, read_timeout)
     try:
         with redis_faults():

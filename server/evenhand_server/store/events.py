@@ -1,8 +1,7 @@
 """The log of events. Each names the one before it, so a reader can prove that it missed none."""
 
 import re
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
@@ -14,8 +13,7 @@ START = "0-0"
 BATCH = 100
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(NamedTuple):
     previous: str
     event: JobEvent
 

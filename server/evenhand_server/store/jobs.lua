@@ -106,7 +106,7 @@ local function conclude(id, state, failure, summary)
   emit(id, summary)
 end
 
--- Small results and events need room too, so input and large results may fill only this share of maxmemory.
+-- Input and large results may fill only 75% of maxmemory. The rest is for small results and events.
 local function has_room(bytes)
   local info = redis.call('INFO', 'memory')
   local most = tonumber(string.match(info, '\nmaxmemory:(%d+)') or 0)
@@ -133,13 +133,13 @@ function ops.abandon(id)
   if redis.call('ZSCORE', key('uploads'), id) then release(id) end
 end
 
--- `digests` has, with spaces between, each that this content may have been stored under.
+-- `digests` is a space-separated list of every digest that this content may be stored under.
 function ops.find_request(request, digests)
   local id = request ~= '' and redis.call('GET', key('request:' .. request))
   local known = id and field(id, 'digest')
   if not known then return {'new'} end
   local is_same = string.find(' ' .. digests .. ' ', ' ' .. known .. ' ', 1, true)
-  -- A request whose result has expired runs again. With no digests, the content is not yet in.
+  -- A request whose result has expired runs again. `digests` is empty until the upload ends.
   local is_gone = field(id, 'state') == SUCCEEDED and redis.call('EXISTS', key('result:' .. id)) == 0
   if is_gone and (digests == '' or is_same) then return {'new'} end
   return {is_same and 'repeated' or 'conflict', shown(id)}

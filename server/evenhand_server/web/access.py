@@ -11,25 +11,24 @@ from evenhand_server.gateway.listener import Listener
 
 
 def refusal(listener: Listener, headers: Headers) -> Response | None:
-    """None for a visitor who may come in."""
+    """The response that refuses a visitor, or None if the visitor may see the pages."""
     if listener.tokens.are_required:
-        if listener.tokens.holder(
-            [("authorization", _as_bearer(headers.get("authorization", "")))]
-        ):
+        bearer = _as_bearer(headers.get("authorization", ""))
+        if listener.tokens.holder([("authorization", bearer)]):
             return None
         return PlainTextResponse(
             "Sign in with any user name, and one of the gateway's tokens as the password.",
             401,
             {"WWW-Authenticate": 'Basic realm="Evenhand: the password is a token"'},
         )
-    # Any site could point a name of its own at 127.0.0.1, and then read these pages as its own.
+    # Against DNS rebinding: any site could point its own name at 127.0.0.1 and read these pages.
     if listener.allow_unauthenticated or _names_loopback(headers.get("host", "")):
         return None
     return PlainTextResponse("Without a token, the pages answer only as localhost.", 403)
 
 
 def _as_bearer(authorization: str) -> str:
-    """A browser sends the token as a password, so it is in no URL and no cookie."""
+    """Turns Basic credentials, in which a browser sends the token as the password, into Bearer."""
     scheme, _, credentials = authorization.partition(" ")
     if scheme.lower() != "basic":
         return authorization

@@ -20,10 +20,6 @@ from evenhand.v1.results_pb2 import FitSummary
 MOST_LINES = 6
 
 
-def policy() -> str:
-    return page.policy(is_served=True)
-
-
 def problem_page(title: str, message: str, version: str) -> str:
     return _served(Page(title, message), version)
 
@@ -49,7 +45,7 @@ def jobs_page(jobs: Sequence[Job], workers: Sequence[Worker], version: str) -> s
 def report_page(
     board: Board, fitted: tuple[BoardEvent, FitSummary] | None, failure: str, version: str
 ) -> str:
-    """`fitted` is the newest result, with the change that it is of."""
+    """`fitted` is the newest result, with the event that made its revision."""
     shown, notice = Page("", "There is no result yet."), ""
     if fitted and board.votes:
         change, summary = fitted
@@ -72,9 +68,8 @@ def ratings_page(
     results = [*takewhile(lambda event: event.result.baseline == baseline, results[::-1])][::-1]
     blocks = [_ratings_chart(results, models), _ratings_table(board, results)] if results else []
     about = f"The last {counted(len(results), 'result')} with today's baseline."
-    return _served(
-        Page(f"{board.name}: ratings over time", about, blocks=blocks), version, board.name
-    )
+    shown = Page(f"{board.name}: ratings over time", about, blocks=blocks)
+    return _served(shown, version, board.name)
 
 
 def decisions_page(board: Board, events: Sequence[BoardEvent], version: str) -> str:
@@ -96,26 +91,17 @@ def decisions_page(board: Board, events: Sequence[BoardEvent], version: str) -> 
     texts = ("Time", "Decision", "Candidate", "Baseline", "Waived", "By", "Labels")
     links = {(n, 1): f"{_url(board.name)}/decisions/{e.cursor}" for n, e in enumerate(events)}
     note = "Newest first. Each decision leads to its reasons."
-    blocks = (
-        [TextTable.of_columns("Gate decisions", columns, texts, note, links=links, by_model=True)]
-        if events
-        else []
-    )
+    table = TextTable.of_columns("Gate decisions", columns, texts, note, links=links, by_model=True)
+    blocks = [table] if events else []
     about = f"The last {counted(len(events), 'decision')}."
     return _served(Page(f"{board.name}: decisions", about, blocks=blocks), version, board.name)
 
 
 def decision_page(board: Board, event: BoardEvent, version: str) -> str:
-    parts = [
-        f"The board {board.name} at revision {event.revision}",
-        counted(event.votes, "vote"),
-    ]
+    parts = [f"The board {board.name} at revision {event.revision}", counted(event.votes, "vote")]
     parts += [moment(event.time), event.submitter and f"by {event.submitter}", labels_of(event)]
-    return _served(
-        reports.gate_report(event.decision, None, ", ".join(filter(None, parts))),
-        version,
-        board.name,
-    )
+    report = reports.gate_report(event.decision, None, ", ".join(filter(None, parts)))
+    return _served(report, version, board.name)
 
 
 def changes_page(board: Board, events: Sequence[BoardEvent], version: str) -> str:
@@ -132,41 +118,29 @@ def _served(shown: Page, version: str, board: str | None = None) -> str:
     links = {"Boards": "/", "Jobs": "/jobs"}
     if board:
         links["Report"] = _url(board)
-        links |= {
-            name.capitalize(): f"{_url(board)}/{name}"
-            for name in ("ratings", "decisions", "changes")
-        }
+        for name in ("ratings", "decisions", "changes"):
+            links[name.capitalize()] = f"{_url(board)}/{name}"
     return page.as_html(replace(shown, links=links, version=version))
 
 
 def _ratings_chart(results: Sequence[BoardEvent], models: Sequence[str]) -> LineChart:
     newest, baseline = results[-1].result.places, results[-1].result.baseline
-    leading = [
-        place.model
-        for place in newest
-        if not (place.provisional or place.group or place.model == baseline)
-    ]
-    points: dict[str, list[tuple[float, float]]] = {
-        model: [] for model in (models or leading)[:MOST_LINES]
-    }
+    settled = [place.model for place in newest if not (place.provisional or place.group)]
+    charted = models or [model for model in settled if model != baseline]
+    points: dict[str, list[tuple[float, float]]] = {model: [] for model in charted[:MOST_LINES]}
     for event in results:
         for place in event.result.places:
             if place.model in points and not place.provisional:
                 points[place.model].append((event.revision, place.rating.estimate))
     series = [Series(model, found) for model, found in points.items() if found]
-    x = Axis.over(
-        (event.revision for event in results), lambda n: f"{n:,.0f}" if n.is_integer() else ""
-    )
+    revisions = [event.revision for event in results]
+    x = Axis.over(revisions, lambda n: f"{n:,.0f}" if n.is_integer() else "")
     y = Axis.over((rating for each in series for _, rating in each.points), "{:g}".format)
-    origin = (
-        f"{quoted(baseline)} is 1000"
-        if baseline
-        else "1000 is the average, which moves as models join"
-    )
-    note = (
-        f"{origin}. Early results rest on few votes, so read a change against the intervals below."
-    )
-    return LineChart("Ratings", note, series, x, y, "Revision")
+    origin = "1000 is the average, which moves as models join"
+    if baseline:
+        origin = f"{quoted(baseline)} is 1000"
+    caution = "Early results rest on few votes, so read a change against the intervals below."
+    return LineChart("Ratings", f"{origin}. {caution}", series, x, y, "Revision")
 
 
 def _ratings_table(board: Board, results: Sequence[BoardEvent]) -> TextTable:
@@ -184,10 +158,8 @@ def _ratings_table(board: Board, results: Sequence[BoardEvent]) -> TextTable:
         "First rank": [str(place.rank) for _, place in then],
         "First rating": [with_bounds(place.rating, ".0f") for _, place in then],
     }
-    links = {
-        (n, 0): f"{_url(board.name)}/ratings?model={quote(p.model, safe='')}"
-        for n, p in enumerate(now)
-    }
+    chart_url = f"{_url(board.name)}/ratings?model="
+    links = {(row, 0): chart_url + quote(place.model, safe="") for row, place in enumerate(now)}
     note = "Each model now, and in the first of these results that has it. Choose one to chart it."
     return TextTable.of_columns(
         "Then and now", columns, ["Model"], note, links=links, by_model=True

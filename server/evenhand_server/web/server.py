@@ -27,9 +27,8 @@ class _Server(uvicorn.Server):
 async def run_site(site: Site, listener: Listener) -> AsyncIterator[None]:
     host, port = split_address(listener.option, listener.address)
     try:
-        bound = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        bound = socket.create_server((host, port), family=family)
     except OSError as error:
         raise ServiceError(f"cannot serve pages on {listener.address}: {error.strerror}") from None
     settings = uvicorn.Config(
@@ -45,7 +44,8 @@ async def run_site(site: Site, listener: Listener) -> AsyncIterator[None]:
         limit_concurrency=MOST_CONNECTIONS,
         timeout_graceful_shutdown=1,
     )
-    server, scheme = _Server(settings), "https" if listener.tls_cert else "http"
+    server = _Server(settings)
+    scheme = "https" if listener.tls_cert else "http"
     address = f"{listener.address.rpartition(':')[0]}:{bound.getsockname()[1]}"
     serving = asyncio.create_task(server.serve([bound]))
     log.info("Serving pages on %s://%s/", scheme, address)

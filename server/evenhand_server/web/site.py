@@ -1,4 +1,4 @@
-"""Which page is where, and what goes into each."""
+"""Routes each URL to its page, and gathers the page's data."""
 
 import asyncio
 import hashlib
@@ -15,6 +15,7 @@ from starlette.routing import Route
 
 from evenhand._core.errors import EvenhandError, InputError, NotFoundError
 from evenhand._core.wire.protocol import CHANGES
+from evenhand._render.pages.page import policy
 from evenhand.v1.boards_pb2 import Board
 from evenhand_server.boards import history
 from evenhand_server.boards.service import Boards, board_message
@@ -52,7 +53,7 @@ class Site:
 
     async def _guard(self, request: Request, answer: RequestResponseEndpoint) -> Response:
         response = refusal(self._listener, request.headers) or await answer(request)
-        response.headers.update(safety_headers(pages.policy()))
+        response.headers.update(safety_headers(policy(is_served=True)))
         return response
 
     async def _problem(self, _: Request, error: Exception) -> Response:
@@ -69,7 +70,8 @@ class Site:
         return await _unless_current(request, [(each.id, each.last_event) for each in rows], draw)
 
     async def _list_jobs(self, request: Request) -> Response:
-        (jobs, _), workers = await self._jobs.page("", MOST_JOBS), await self._jobs.workers()
+        jobs, _ = await self._jobs.page("", MOST_JOBS)
+        workers = await self._jobs.workers()
         draw = partial(pages.jobs_page, jobs, workers)
         return await _unless_current(request, [jobs, workers], draw)
 
@@ -87,13 +89,10 @@ class Site:
 
     def _report(self, boards: Boards, board: Board, _: Request, version: str) -> str:
         failures = history.newest(boards.database, board.name, ["failure"], 1)
-        failure = "".join(
-            each.failure.message for each in failures if each.revision == board.revision
-        )
-        fitted = boards.fits.newest(board.name)
-        return pages.report_page(
-            board, (fitted.change, fitted.summary) if fitted else None, failure, version
-        )
+        failure = "".join(e.failure.message for e in failures if e.revision == board.revision)
+        fit = boards.fits.newest(board.name)
+        newest = (fit.change, fit.summary) if fit else None
+        return pages.report_page(board, newest, failure, version)
 
     def _ratings(self, boards: Boards, board: Board, request: Request, version: str) -> str:
         results = history.newest(boards.database, board.name, ["result"], MOST_EVENTS)
@@ -124,7 +123,7 @@ async def _unless_current(
     draw: Callable[[str], str],
     in_thread: Callable[..., Awaitable[str]] = asyncio.to_thread,
 ) -> Response:
-    """An open page asks every few seconds, and is drawn again only once `state` has changed."""
+    """Draws the page, or answers 304 if `state` is as it was when the browser last polled."""
     version = _version(state)
     headers = {"ETag": f'"{version}"'}
     if request.headers.get("if-none-match") == headers["ETag"]:

@@ -39,7 +39,7 @@ def run_worker(
 ) -> None:
     check_range("--lease", lease, 1, 86_400)
     check_range("--threads", threads, 1, 1024)
-    choose_device(device)  # Refuses one that is not there.
+    choose_device(device)  # Raises if the device is not available.
     configure_logs(log_format)
     torch.set_num_threads(threads)
     serve_metrics(metrics, REGISTRY)
@@ -49,7 +49,7 @@ def run_worker(
 
 
 async def _work(url: str, namespace: str, device: str, lease: float) -> None:
-    # A restarted container has the same host name and process id, but must not seem the same.
+    # A restarted container has the same host name and process id, but needs a new name.
     name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
     identity = Worker(name=name, device=str(choose_device(device)))
     identity.start_time.GetCurrentTime()

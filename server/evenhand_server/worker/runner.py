@@ -1,4 +1,4 @@
-"""Takes jobs one at a time, and sees each attempt through to its end."""
+"""Takes jobs one at a time, solves each, and stores its result or its failure."""
 
 import asyncio
 import logging
@@ -15,7 +15,7 @@ from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, U
 from evenhand._core.tasks.resolving import resolve
 from evenhand._core.votes.columns import contents_of
 from evenhand._core.wire.chunks import Columns, from_chunk, join, to_chunks
-from evenhand._core.wire.versions import bare, check_understood
+from evenhand._core.wire.versions import check_understood, unversioned
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Failure, Progress, Worker
 from evenhand.v1.results_pb2 import ResultColumns
@@ -41,14 +41,14 @@ class Runner:
         self._solver = ThreadPoolExecutor(1, "solver")
 
     async def work(self, stop: asyncio.Event) -> None:
-        """Run one job at a time until `stop` is set, then finish the one in hand."""
+        """Runs jobs until `stop` is set. A job that is running then is finished first."""
         while not stop.is_set():
             attempt = Attempt(self._connection, self._identity.name, self._lease)
             if assignment := await _next_job(attempt, stop):
                 await self._run(attempt, assignment)
 
     async def _run(self, attempt: Attempt, assignment: Assignment) -> None:
-        """Raises nothing for a job's own faults."""
+        """Runs one attempt. An error in it fails the job, and is not raised."""
         about = {"job_id": assignment.job.id}
         self._identity.job_id = assignment.job.id
         with metrics.BUSY.track_inprogress():
@@ -58,20 +58,15 @@ class Runner:
                 failure = _failure(error)
                 unexpected = failure.reason == "INTERNAL"
                 log.error("Failed: %s", failure.message, exc_info=unexpected, extra=about)
-                outcome = (
-                    "failed"
-                    if await _until_redis_answers(lambda: attempt.fail(failure))
-                    else "stopped"
-                )
+                has_failed = await _until_redis_answers(lambda: attempt.fail(failure))
+                outcome = "failed" if has_failed else "stopped"
             if outcome != "succeeded":
-                # The next job's clock must not run while this one's solver winds down.
-                await asyncio.get_running_loop().run_in_executor(self._solver, self._free_memory)
+                # Waits for the solver to stop, so that the next job's time is not spent on that.
+                loop = asyncio.get_running_loop()
+                await loop.run_in_executor(self._solver, torch.cuda.empty_cache)
         self._identity.job_id = ""
         metrics.OUTCOMES.labels(outcome).inc()
         log.info("Attempt %s", outcome, extra=about | {"outcome": outcome})
-
-    def _free_memory(self) -> None:
-        torch.cuda.empty_cache()  # Does nothing where no GPU is in use.
 
     async def _attempt(self, attempt: Attempt, assignment: Assignment) -> str:
         job = assignment.job
@@ -98,7 +93,7 @@ class Runner:
 
     def _solve(self, assignment: Assignment, monitor: Monitor) -> tuple[bytes, list[bytes]]:
         def decoded() -> Iterator[Columns]:
-            while assignment.chunks:  # Each is let go once it is read.
+            while assignment.chunks:  # Each is freed once it is decoded.
                 monitor.report("reading")
                 chunk = VoteColumns.FromString(assignment.chunks.pop(0))
                 check_understood(chunk, "worker")
@@ -111,7 +106,7 @@ class Runner:
             message = "Redis lost part of the job's votes; set its maxmemory-policy to noeviction"
             raise JobFailedError(message, "INPUT_LOST")
         # A job that was stored before an upgrade lacks the defaults of the newer options.
-        task = resolve(bare(header.task), header.catalog, contents_of(columns))
+        task = resolve(unversioned(header.task), header.catalog, contents_of(columns))
         summary, columns = analyse(task, header.catalog, columns, self._device, monitor)
         columns = {} if header.summary_only else columns
         chunks = [chunk.SerializeToString() for chunk in to_chunks(ResultColumns, columns)]
@@ -119,7 +114,7 @@ class Runner:
 
 
 async def _next_job(attempt: Attempt, stop: asyncio.Event) -> Assignment | None:
-    """Waits a moment for one, and through any outage of Redis. None if there is none."""
+    """The next job, or None after a short wait for one. Retries through any outage of Redis."""
 
     async def take_or_wait() -> Assignment | None:
         if stop.is_set():
@@ -134,18 +129,19 @@ async def _next_job(attempt: Attempt, stop: asyncio.Event) -> Assignment | None:
 async def _supervise(
     solving: "asyncio.Future[T]", attempt: Attempt, monitor: Monitor, time_limit: float
 ) -> None:
-    """Publish progress until the solver is done, cancelled or out of time."""
-    deadline, published, next_progress = time.monotonic() + time_limit, Progress(), 0.0
+    """Publishes progress until the solver is done, cancelled or out of time."""
+    deadline = time.monotonic() + time_limit
+    published, next_progress = Progress(), 0.0
     while True:
         await asyncio.wait([solving], timeout=min(CHECK_SECONDS, time_limit))
         if solving.done():
             return
         now = time.monotonic()
         if now >= deadline:
-            message = (
-                f"the job ran past its time limit of {time_limit:g} s; raise it, or ask for less"
+            raise JobFailedError(
+                f"the job ran past its time limit of {time_limit:g} s; raise it, or ask for less",
+                "TIME_LIMIT",
             )
-            raise JobFailedError(message, "TIME_LIMIT")
         progress = Progress(stage=monitor.stage, fraction=round(monitor.fraction, 2))
         is_news = progress != published and now >= next_progress
         if is_news:
@@ -158,7 +154,7 @@ async def _supervise(
 async def _until_redis_answers(
     action: Callable[[], Awaitable[T]], fault: type[ServiceError] = UnavailableError
 ) -> T:
-    """Repeats `action` for as long as it raises `fault`, and logs the first."""
+    """Repeats `action` for as long as it raises `fault`, and logs the first failure."""
 
     def log_the_first(state: RetryCallState) -> None:
         if state.attempt_number == 1 and state.outcome:

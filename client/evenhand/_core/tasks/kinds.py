@@ -26,8 +26,8 @@ class Kind:
     # The columns that it cannot work without.
     needs: Sequence[str] = ()
     # The columns that are sent only when an option or a control needs them.
-    spares: Sequence[str] = ()
-    # Run before the options' own defaults are filled in, and after their own checks.
+    on_demand: Sequence[str] = ()
+    # `defaults` runs before each option's own default is filled in, and `check` runs last.
     defaults: Rule | None = None
     check: Rule | None = None
 
@@ -37,7 +37,7 @@ FIT = Kind(
     result="fit",
     title="a fit",
     options=FitOptions,
-    spares=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES],
+    on_demand=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES],
     defaults=task_rules.default_fit,
     check=task_rules.check_fit,
 )
@@ -47,7 +47,7 @@ AUDIT = Kind(
     title="an audit",
     options=AuditOptions,
     needs=["judge"],
-    spares=[FEATURE, PROMPT_NAMES],
+    on_demand=[FEATURE, PROMPT_NAMES],
     check=task_rules.check_controls,
 )
 ARBITRATE = Kind(

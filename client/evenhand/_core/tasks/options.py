@@ -31,7 +31,7 @@ LARGEST_SETTING = 1e12
 
 @dataclass(frozen=True)
 class Option:
-    """What there is to know about an option, apart from its name and type."""
+    """An option's help, default and checks. Its name and type are those of its field."""
 
     help: str
     # Filled in where the option is not given, and echoed in the result's settings.
@@ -39,7 +39,7 @@ class Option:
     choices: Sequence[str] = ()
     least: float | None = None
     most: float = math.inf
-    # The table of the votes in which its value must be a name.
+    # Set if its value must name one of the votes' models, or one of their judges.
     one_of: Literal["models", "judges"] | None = None
     # The columns that it cannot work without.
     needs: Sequence[str] = ()
@@ -92,9 +92,9 @@ class FitOptions:
             metavar="MODEL",
         ),
     ] = None
-    ridge: Annotated[float | None, Option("The penalty.", RIDGE, least=0, most=LARGEST_SETTING)] = (
-        None
-    )
+    ridge: Annotated[
+        float | None, Option("The penalty.", default=RIDGE, least=0, most=LARGEST_SETTING)
+    ] = None
     bootstrap: Annotated[
         int | None,
         Option(

@@ -1,4 +1,4 @@
-"""Picks the columns that a task needs of a set of votes."""
+"""Picks out the columns that a task needs from a set of votes."""
 
 from typing import NamedTuple
 
@@ -9,12 +9,12 @@ from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import Task
 
-# The names of more judges than this would not fit in a header, and a crowd's say nothing.
-MOST_JUDGES_SENT_UNASKED = 10_000
+# With more judges, a fit sends them only if an option needs them: their names swell the header.
+LARGE_CROWD = 10_000
 
 
 class Payload(NamedTuple):
-    """A task as it was given, and what it needs of the votes."""
+    """A task as it was given, with the names and columns of the votes that it needs."""
 
     task: Task
     catalog: Catalog
@@ -24,13 +24,10 @@ class Payload(NamedTuple):
 def payload_of(task: Task, votes: VoteSet) -> Payload:
     """Raises an `InputError` if the task cannot be run on these votes."""
     resolved = resolve(task, votes.catalog, contents_of(votes.columns))
-    is_crowd = task.HasField("fit") and len(votes.catalog.judges) > MOST_JUDGES_SENT_UNASKED
+    is_crowd = task.HasField("fit") and len(votes.catalog.judges) > LARGE_CROWD
     used = columns_used(resolved, [*votes.columns, PROMPT_NAMES], ["judge"] if is_crowd else [])
-    columns = {
-        name: column
-        for name, column in votes.wire_columns(PROMPT_NAMES in used).items()
-        if name in used
-    }
+    available = votes.wire_columns(PROMPT_NAMES in used)
+    columns = {name: column for name, column in available.items() if name in used}
     catalog = Catalog(judges_are_guessed=votes.judges_are_guessed)
     catalog.MergeFrom(votes.catalog)
     for name, table in NAME_TABLES.items():

@@ -1,4 +1,4 @@
-"""What makes an earlier result fit to be pinned, and what a pinned fit takes over from it."""
+"""Checks that an earlier result can be pinned, and gives its settings to the new fit."""
 
 import math
 from collections.abc import Iterable
@@ -7,11 +7,11 @@ from google.protobuf import any_pb2
 from google.protobuf.message import DecodeError
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import gist, letters, quoted
+from evenhand._core.text import letters, name_key, quoted
 from evenhand.v1.results_pb2 import FitSummary, Standing
 from evenhand.v1.tasks_pb2 import FitTask
 
-# Their figures rest on more than a result holds, or are not at an optimum.
+# With these options, the scores depend on more than a result stores, or are not at an optimum.
 _UNPINNABLE = ("gold", "prompt_effects", "steps")
 
 
@@ -33,21 +33,23 @@ def pin_of(fit: FitTask) -> FitSummary:
 
 
 def held_rows(pin: FitSummary) -> dict[str, Standing]:
-    """The rows that a pin holds: those of the baseline's group, or else the largest, that are not
-    provisional. The rest have no figures worth keeping, and are fitted as new models are."""
+    """The rows whose scores a pin fixes, by model. Other models are fitted as if they were new.
+
+    They are the rows in the baseline's group, or else the largest, that are not provisional.
+    """
     rated = [row for row in pin.leaderboard if row.utility.HasField("standard_error")]
     group = next((row.group for row in rated if row.model == pin.settings.baseline), 0)
     return {row.model: row for row in rated if row.group == group and not row.provisional}
 
 
-def take_over_settings(fit: FitTask, with_lengths: bool) -> None:
-    """Fill in the pin's settings, and refuse any that would put the votes on another scale."""
+def inherit_settings(fit: FitTask, with_lengths: bool) -> None:
+    """Copies the pin's settings into `fit`. Refuses any that would change the scores' scale."""
     pin = pin_of(fit)
     earlier = pin.settings
-    for name in _UNPINNABLE:
+    for option in _UNPINNABLE:
         for whose, task in (("a pinned fit does not take", fit), ("a pin cannot have", earlier)):
-            if any(field.name == name for field, _ in task.ListFields()):
-                raise InputError(f"{whose} {name}; leave one of them out")
+            if any(field.name == option for field, _ in task.ListFields()):
+                raise InputError(f"{whose} {option}; leave one of them out")
     _check_figures(pin)
     controls = [{*map(letters, task.controls.names)} for task in (fit, earlier)]
     differs = {
@@ -55,7 +57,7 @@ def take_over_settings(fit: FitTask, with_lengths: bool) -> None:
         "length_shape": fit.HasField("length_shape") and fit.length_shape != earlier.length_shape,
         "per_judge": fit.per_judge and not earlier.per_judge,
     }
-    for name in filter(differs.get, differs):
+    if name := next(filter(differs.get, differs), None):
         raise InputError(f"{name} is not as in the pin, whose scores rest on it; leave it out")
     if with_lengths and not (fit.HasField("controls") or "length" in earlier.controls.names):
         raise InputError(
@@ -76,10 +78,10 @@ def take_over_settings(fit: FitTask, with_lengths: bool) -> None:
 
 
 def check_spelling(pin: FitSummary, models: Iterable[str]) -> None:
-    """Refuse a new model that may be a pinned one, mistyped."""
-    pinned = {gist(model): model for model in pin.models}
+    """Refuses a new model whose name looks like another spelling of a pinned one."""
+    pinned = {name_key(model): model for model in pin.models}
     for model in {*models} - {*pin.models}:
-        if twin := pinned.get(gist(model)):
+        if twin := pinned.get(name_key(model)):
             raise InputError(
                 f"{quoted(model)} and the pin's {quoted(twin)} differ only in letter case or form; "
                 "spell them alike if they are the same, or rename one"

@@ -30,7 +30,7 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
     if kind.defaults:
         kind.defaults(settings, present)
     fill_defaults(settings, kind.options)
-    for name, option in given(settings, kind.options).items():
+    for name, option in options_set(settings, kind.options).items():
         check_columns(name, option.needs, present)
         value = getattr(settings, name)
         _check_option(name, value, option)
@@ -49,7 +49,7 @@ def fill_defaults(settings: Any, options: type) -> None:
             setattr(settings, name, option.default)
 
 
-def given(settings: Any, options: type) -> dict[str, Option]:
+def options_set(settings: Any, options: type) -> dict[str, Option]:
     """The options that are set in a kind's message."""
     return {field.name: declared(options)[field.name] for field, _ in settings.ListFields()}
 
@@ -63,20 +63,17 @@ def families_in(settings: Any) -> Mapping[str, str]:
     return getattr(settings, "families", {})
 
 
-def columns_needed(settings: Any, options: type) -> list[str]:
-    """The columns that the options set in a kind's message cannot work without."""
-    needed = [name for option in given(settings, options).values() for name in option.needs]
-    return needed + [name for each in controls_in(settings) for name in control(each).needs]
-
-
-def columns_used(resolved: Task, present: Collection[str], spare: Collection[str]) -> list[str]:
-    """The set's columns, less the kind's spares and those in `spare` that nothing needs."""
+def columns_used(resolved: Task, present: Collection[str], on_demand: Collection[str]) -> list[str]:
+    """The columns to send. Those in `on_demand`, or in the kind's, are sent only if needed."""
     kind, settings = kind_of(resolved)
-    needed, spares = [*kind.needs, *columns_needed(settings, kind.options)], [*kind.spares, *spare]
+    options = options_set(settings, kind.options).values()
+    needed = {*kind.needs, *(name for option in options for name in option.needs)}
+    needed |= {name for each in controls_in(settings) for name in control(each).needs}
+    optional = [*kind.on_demand, *on_demand]
     return [
         name
         for name in present
-        if name in needed or (FEATURE if name.startswith(FEATURE) else name) not in spares
+        if name in needed or (FEATURE if name.startswith(FEATURE) else name) not in optional
     ]
 
 

@@ -1,4 +1,4 @@
-"""What each kind of task demands beyond its options' own checks: the rules between options.
+"""The defaults and checks that involve several options, for each kind of task.
 
 A check takes the kind's own message, and the names of the votes' columns.
 """
@@ -8,7 +8,7 @@ from typing import Any
 
 from evenhand._core.checks import check_columns, check_range
 from evenhand._core.errors import InputError
-from evenhand._core.tasks.pins import take_over_settings
+from evenhand._core.tasks.pins import inherit_settings
 from evenhand._core.text import letters
 from evenhand._core.votes.columns import COLUMN_TYPES, has_judged_lengths, has_lengths
 from evenhand._core.votes.controls import control, features_in, find_controls
@@ -21,10 +21,10 @@ FLAG_ABOVE = 0.10
 
 
 def default_fit(fit: FitTask, present: Collection[str]) -> None:
-    """Fill in the defaults that depend on the votes or on another option."""
+    """Fills in the defaults that depend on the votes or on another option."""
     if fit.HasField("pin"):
         # A set with no votes counts as having every column.
-        take_over_settings(fit, has_judged_lengths(present) and present is not COLUMN_TYPES)
+        inherit_settings(fit, has_judged_lengths(present) and present is not COLUMN_TYPES)
     if not fit.HasField("controls"):
         fit.controls.names.extend(["length"] if has_judged_lengths(present) else [])
     if fit.HasField("steps") and not fit.HasField("ridge"):
@@ -48,15 +48,16 @@ def check_fit(fit: FitTask, present: Collection[str]) -> None:
 
 
 def check_controls(task: FitTask | AuditTask, present: Collection[str]) -> None:
-    """Also puts the controls in their usual spelling and order."""
+    """Checks that the votes support the controls, and normalises their spelling and order."""
     if not task.HasField("controls"):
         return
     names = task.controls.names
     # On the wire, a set with no votes has no features either.
     features = names if present is COLUMN_TYPES else features_in(present)
     names[:] = find_controls(names, features)
-    for name in names if present is not COLUMN_TYPES else ():
-        check_columns(f"the {name} control", control(name).needs, present)
+    if present is not COLUMN_TYPES:
+        for name in names:
+            check_columns(f"the {name} control", control(name).needs, present)
     if "length" in names and not has_lengths(present):
         check_columns("the length control", ["length_a", "length_b"], present)
     if "family" in names and not task.families:
@@ -89,11 +90,8 @@ def _check_anchoring(fit: FitTask) -> None:
         "bootstrap": fit.bootstrap,
         "steps": fit.HasField("steps"),
     }
-    for option, used in unsupported.items():
-        if used:
-            raise InputError(
-                f"a fit anchored to gold does not take {option}; leave one of them out"
-            )
+    if option := next(filter(unsupported.get, unsupported), None):
+        raise InputError(f"a fit anchored to gold does not take {option}; leave one of them out")
 
 
 def _check_descent(fit: FitTask, present: Collection[str]) -> None:
@@ -108,9 +106,8 @@ def _check_descent(fit: FitTask, present: Collection[str]) -> None:
         "bootstrap": fit.bootstrap,
         "a weight column": "weight" in present and present is not COLUMN_TYPES,
     }
-    for option, used in unsupported.items():
-        if used:
-            raise InputError(
-                f"the reference descent does not take {option}; leave out steps and "
-                "learning_rate to use the default solver"
-            )
+    if option := next(filter(unsupported.get, unsupported), None):
+        raise InputError(
+            f"the reference descent does not take {option}; leave out steps and "
+            "learning_rate to use the default solver"
+        )

@@ -1,4 +1,4 @@
-"""What makes columns valid votes. The SDK and the gateway both check with this."""
+"""The columns of a set of votes, and the checks on them that the SDK and the gateway share."""
 
 import re
 from collections.abc import Callable, Collection
@@ -28,9 +28,9 @@ NAME_TABLES = {
 NO_NAME = "(none)"
 FLAGS = tuple(name for name, kind in COLUMN_TYPES.items() if kind == np.dtype(bool))
 COMPARED_SCORES = ("compared_score_a", "compared_score_b")
-# No column, but listed with a set's columns where every vote is mechanical.
+# Not a column: `contents_of` adds this marker if every vote is mechanical.
 ALL_MECHANICAL = "#all_mechanical"
-# What a vote has when it joins others that have a column which it lacks.
+# The value that fills a column which only some of the joined sets have.
 WHEN_ABSENT: dict[str, float | str] = {
     "weight": 1.0,
     **dict.fromkeys(FLAGS, 0.0),
@@ -63,7 +63,7 @@ def model_names(catalog: Catalog) -> list[str]:
 
 
 def model_id(catalog: Catalog, name: str) -> int | None:
-    """None for a model that it lacks. Ids are not listed: a wrong count can claim billions."""
+    """The model's id, or None. It avoids `model_names`, as an unchecked count can be billions."""
     if catalog.models:
         return list(catalog.models).index(name) if name in catalog.models else None
     is_id = re.fullmatch("0|[1-9][0-9]{0,9}", name) and int(name) < catalog.num_models
@@ -75,7 +75,7 @@ def has_lengths(present: Collection[str]) -> bool:
 
 
 def has_judged_lengths(present: Collection[str]) -> bool:
-    """Whether a taste for length could be in the votes, and could be measured."""
+    """Whether there are lengths, and votes that a judge's preference for length could affect."""
     return has_lengths(present) and ALL_MECHANICAL not in present
 
 
@@ -86,18 +86,18 @@ def contents_of(columns: Columns) -> set[str]:
 
 
 def total_weight(columns: Columns) -> float:
-    return (
-        float(columns["weight"].sum()) if "weight" in columns else len(columns.get("outcome", ()))
-    )
+    if "weight" in columns:
+        return float(columns["weight"].sum())
+    return len(columns.get("outcome", ()))
 
 
 def as_count(weight: float) -> int:
-    """A total weight as a number of votes: a whole number, and 0 only for none."""
+    """Rounds a total weight to a number of votes. Any weight above 0 counts as at least 1."""
     return min(max(round(weight), int(weight > 0)), MOST_COUNTED)
 
 
 def check_shape(columns: Columns) -> None:
-    """Refuse columns that are missing, lack their twin, or differ in length."""
+    """Refuses columns that are missing, are given for only one side, or differ in length."""
     check_feature_names(features_in(columns))
     for name in REQUIRED:
         if name not in columns:
@@ -118,7 +118,7 @@ def check_shape(columns: Columns) -> None:
 def check_values(
     columns: Columns, catalog: Catalog, where: Callable[[int], str] = row_from_zero
 ) -> None:
-    """Refuse the first value that is out of range, naming its column and, by `where`, its row."""
+    """Refuses the first value that is out of range. `where` names its row in the error."""
 
     def refuse(name: str, bad: NDArray[np.bool_], wanted: str) -> None:
         if bad.any():

@@ -12,16 +12,16 @@ from evenhand._core.text import letters, listed, quoted
 
 STYLES = ("headers", "lists", "bold")
 STYLE_COLUMNS = tuple(f"{style}_{side}" for style in STYLES for side in "ab")
-# Each shape, and what its coefficient is per.
+# Each shape, with the unit of its coefficient.
 LENGTH_SHAPES = {
     "linear": "per unit of length",
     "tanh": "per unit of tanh(Δ / RMS)",
     "relative": "per unit of Δ / total length",
 }
-# Among the columns of a set, a user's own control is this followed by its name.
+# The prefix of the column of a user's own control.
 FEATURE = "features."
 LONGEST_FEATURE_NAME = 64
-# Among an anchored fit's adjustments, what people's labels corrected in the judges' votes.
+# In an anchored fit, the name of the adjustment that people's labels make to the judges' votes.
 JUDGES_TASTE = "judges"
 
 
@@ -31,12 +31,12 @@ class Control:
     terms: Sequence[str]
     # The columns that it cannot work without.
     needs: Sequence[str]
-    # What its coefficients are per.
+    # The unit of its coefficients.
     unit: str
 
 
 CONTROLS = {
-    # Lengths come in two forms, so `task_rules` checks for them.
+    # Lengths come in two forms, so `tasks/rules.py` checks for them.
     "length": Control(["length"], [], LENGTH_SHAPES["linear"]),
     "style": Control(STYLES, STYLE_COLUMNS, "per unit of (a − b) / (a + b)"),
     "position": Control(["position"], [], "for being shown first"),
@@ -47,7 +47,7 @@ _RESERVED = {*CONTROLS, *_BY_TERM, "none"}
 
 
 def control(name: str) -> Control:
-    """A built-in control by its name or a term's, or else the user's own of that name."""
+    """The built-in control with this name or term. Any other name is a user's own control."""
     own = Control([name], [FEATURE + name], f"per unit of {name}, A's minus B's")
     return CONTROLS.get(name) or _BY_TERM.get(name) or own
 
@@ -62,7 +62,7 @@ def features_in(columns: Iterable[str]) -> list[str]:
 
 
 def is_feature_name(name: object) -> bool:
-    """Whether it could be listed after --control, and head a column in any file."""
+    """Whether `name` can be listed after --control, and be a column's header in any file."""
     return (
         isinstance(name, str)
         and len(name) <= LONGEST_FEATURE_NAME

@@ -7,35 +7,35 @@ from fnmatch import translate
 import numpy as np
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import gist, listed, quoted
+from evenhand._core.text import listed, name_key, quoted
 
 
 def with_judges(
     families: Mapping[str, str], judges: Iterable[tuple[str, str, str | None]]
 ) -> dict[str, str]:
-    """The table, plus each (name, model, family) judge under its name and its model's.
+    """The table, with entries for the name and the model of each (name, model, family) judge.
 
-    A judge that states no family has that of its model in the table.
+    A judge whose family is None takes the family that the table gives its model.
     """
     table = dict(families)
     for name, model, stated in judges:
         if family := stated or families_of([model], families)[0]:
             for key in (name, model):
-                if gist(table.setdefault(key, str(family))) != gist(str(family)):
+                if name_key(table.setdefault(key, str(family))) != name_key(str(family)):
                     both = listed([table[key], family])
                     raise InputError(f"{quoted(key)} is given the families {both}; keep one")
     return table
 
 
 def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str | None]:
-    """Patterns, names and families all ignore letter case. None is unknown."""
+    """Each name's family, or None if no pattern matches it. Letter case is ignored."""
     names = list(names)
     folded = np.array([name.casefold() for name in names], np.dtypes.StringDType())
     all_matches: list[dict[str, str]] = [{} for _ in names]
     for key, family in families.items():
-        pattern, kin = key.strip().casefold(), gist(family)
+        pattern, kin = key.strip().casefold(), name_key(family)
         is_match = re.compile(translate(pattern)).match
-        # Few names hold the pattern's longest plain part, and only those need be matched.
+        # For speed, only the names that contain the pattern's longest literal part are matched.
         plain = max(re.split(r"\[.*\]|[*?[]", pattern, flags=re.DOTALL), key=len)
         for place in np.flatnonzero(np.strings.find(folded, plain) >= 0).tolist():
             if is_match(name := folded[place]) or name == pattern:

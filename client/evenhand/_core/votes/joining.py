@@ -25,7 +25,8 @@ def join_sets(sets: Sequence[VoteSet], quietly: bool = False) -> VoteSet:
     """The votes of all the sets in order, as `Comparisons.concat` describes."""
     numbered = {n: part for n, part in enumerate(sets) if part.catalog.vote_count} or {0: sets[0]}
     parts = _with_alike_columns(list(numbered.values()))
-    catalog, prompt_names, columns = Catalog(), list[str](), {}
+    catalog, columns = Catalog(), {}
+    prompt_names: list[str] = []
     unusable = {name: why for part in parts for name, why in part.unusable.items()}
 
     if len({bool(part.catalog.models) for part in parts}) > 1:
@@ -56,9 +57,8 @@ def join_sets(sets: Sequence[VoteSet], quietly: bool = False) -> VoteSet:
                 "add it there, or give controls without it"
             )
             if not quietly:
-                log.warning(
-                    "The %s control's columns were left out: not every set has them", control
-                )
+                message = "The %s control's columns were left out: not every set has them"
+                log.warning(message, control)
     gold = next((part.gold for part in sets if part.gold), None)
     guessed = any(part.judges_are_guessed for part in parts)
     joined = VoteSet.checked(catalog, columns, prompt_names, unusable)
@@ -78,9 +78,8 @@ def _with_alike_columns(parts: Sequence[VoteSet]) -> list[VoteSet]:
         if not has_sides and "length_a" in columns:
             columns["length_difference"] = columns.pop("length_a") - columns.pop("length_b")
         for name in features_in(part.columns):
-            columns[FEATURE + spelling.setdefault(letters(name), name)] = columns.pop(
-                FEATURE + name
-            )
+            first_spelling = spelling.setdefault(letters(name), name)
+            columns[FEATURE + first_spelling] = columns.pop(FEATURE + name)
         alike.append(replace(part, columns=columns))
     return alike
 

@@ -32,11 +32,11 @@ class VoteSet:
     columns: Columns
     # By prompt id; empty where the ids are the prompts' only names.
     prompt_names: Sequence[str] = ()
-    # Controls whose columns are there in part, each with the error for a task that asks for it.
+    # The controls that only some votes have columns for, each with the error to give if it is used.
     unusable: Mapping[str, str] = field(default_factory=dict)
     # Whether some judges are only named after their files, and so may well be one and the same.
     judges_are_guessed: bool = False
-    # Set where a sheet of labels was read, even one with no verdict.
+    # The gold judge, if a sheet of labels was read, even an empty one.
     gold: str | None = None
 
     @classmethod
@@ -60,7 +60,7 @@ class VoteSet:
 
     @classmethod
     def from_wire(cls, catalog: Catalog, columns: Columns, judges_are_guessed: bool) -> Self:
-        """The set that `wire_columns` came from. It was checked then."""
+        """The inverse of `wire_columns`. It does not check the votes again."""
         numbers = {name: column for name, column in columns.items() if name != PROMPT_NAMES}
         names = columns[PROMPT_NAMES].tolist() if PROMPT_NAMES in columns else ()
         return cls(catalog, numbers, names, judges_are_guessed=judges_are_guessed)
@@ -88,7 +88,6 @@ class VoteSet:
         named = {}
         for name, column in self.columns.items():
             title = f"{name.removeprefix(FEATURE)}_difference" if name.startswith(FEATURE) else name
-            named[title] = (
-                np.array(table, object)[column] if (table := self.table(name)) else column
-            )
+            table = self.table(name)
+            named[title] = np.array(table, object)[column] if table else column
         return named

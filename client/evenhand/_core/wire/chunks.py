@@ -28,7 +28,7 @@ DTYPES: dict[int, np.dtype[Any]] = {
 
 
 def build(kind: type[M], **options: Any) -> M:
-    """A message, one option at a time so that a refusal can name the option."""
+    """Builds a message one option at a time, so that an error can name the option."""
     message = kind()
     for name, value in options.items():
         try:
@@ -40,7 +40,7 @@ def build(kind: type[M], **options: Any) -> M:
 
 
 def to_chunks(kind: type[M], columns: Columns) -> Iterator[M]:
-    """Messages of about `CHUNK_BYTES` that join up to the columns. Text follows the numbers."""
+    """Splits the columns into messages of about `CHUNK_BYTES`: first the numbers, then any text."""
     numbers = {name: column for name, column in columns.items() if column.dtype != object}
     rows = CHUNK_BYTES // max(1, sum(column.itemsize for column in numbers.values()))
     for start in range(0, max(map(len, numbers.values()), default=0), rows):
@@ -88,7 +88,7 @@ def join(chunks: Iterable[Columns]) -> Columns:
     for chunk in chunks:
         for name, column in chunk.items():
             parts[name].append(column)
-    # Each column's parts are let go as soon as it is whole.
+    # Each column's parts are freed as soon as they are joined.
     return {name: np.concatenate(parts.pop(name)) for name in list(parts)}
 
 
@@ -107,7 +107,7 @@ def _is_map(field: Any) -> bool:
 
 
 def _fill(message: Message, name: str, column: NDArray[Any]) -> None:
-    """Parsing the array's own bytes is ten times as quick as `extend`."""
+    """Fills a packed field by parsing the array's bytes, which is ten times as fast as `extend`."""
     field = message.DESCRIPTOR.fields_by_name[name]
     payload = column.astype(DTYPES[field.type], copy=False).tobytes()
     message.MergeFromString(_varint(field.number << 3 | 2) + _varint(len(payload)) + payload)

@@ -32,7 +32,7 @@ def json_object(text: str | bytes) -> dict[str, Any]:
 
 
 def from_json_object(document: dict[str, Any], kind: type[M]) -> M:
-    """A field that `kind` lacks is an error, since it could change what the rest means."""
+    """Parses a message. An unknown field is an error, since it could change what the rest means."""
     try:
         return json_format.ParseDict(document, kind())
     except (json_format.ParseError, TypeError) as error:

@@ -10,11 +10,13 @@ from evenhand.v1 import jobs_pb2
 
 # As `after`, starts a watch at the oldest event that is kept.
 BEGINNING: Final = "beginning"
-# Of the google.rpc.ErrorInfo that carries an error's reason.
+# The domain of the google.rpc.ErrorInfo that carries an error's reason.
 ERROR_DOMAIN = "evenhand"
 
 
 class JobState(IntEnum):
+    """The state of a job. SUCCEEDED, FAILED and CANCELLED are final."""
+
     QUEUED = jobs_pb2.JOB_STATE_QUEUED
     RUNNING = jobs_pb2.JOB_STATE_RUNNING
     SUCCEEDED = jobs_pb2.JOB_STATE_SUCCEEDED
@@ -37,6 +39,7 @@ def check_token(token: str) -> None:
         raise InputError("a token must be printable ASCII with no spaces, 1,024 characters at most")
 
 
+# The kinds of a board's event that make a new revision.
 CHANGES = ("batch", "retraction", "settings", "pin", "unpin")
 # The kinds of a board's event that a watch gives unless asked for others.
 OUTCOMES = ("result", "failure", "decision")
@@ -44,7 +47,7 @@ LONGEST_BOARD_NAME = 100
 
 
 def check_board_name(name: object) -> None:
-    """It must be safe in a URL's path, a metric's label and a shell."""
+    """Refuses a name that would not be safe in a URL's path, a metric's label and a shell."""
     form = rf"[^\W_][\w .:@+-]{{0,{LONGEST_BOARD_NAME - 1}}}(?<! )"
     if not (isinstance(name, str) and re.fullmatch(form, name)):
         raise InputError(

@@ -28,7 +28,7 @@ def versioned(task: Task) -> Task:
     return Task(versioned=VersionedTask(task=task, protocol=PROTOCOL))
 
 
-def bare(task: Task) -> Task:
+def unversioned(task: Task) -> Task:
     """The task itself, whether or not it came with a version."""
     return task.versioned.task if task.HasField("versioned") else task
 
@@ -40,8 +40,9 @@ def check_understood(message: Message, receiver: str) -> None:
     """
     if isinstance(message, VersionedTask | Entry) and message.protocol > PROTOCOL:
         raise upgrade_needed(receiver, f"version {message.protocol} of the protocol")
-    for field in UnknownFieldSet(message):  # type: ignore[attr-defined]
-        raise upgrade_needed(receiver, f"field {field.field_number} of {message.DESCRIPTOR.name}")
+    if unknown := list(UnknownFieldSet(message)):  # type: ignore[call-overload]
+        number = unknown[0].field_number
+        raise upgrade_needed(receiver, f"field {number} of {message.DESCRIPTOR.name}")
     for inner in _messages_in(message):
         check_understood(inner, receiver)
 
@@ -52,7 +53,7 @@ def upgrade_needed(receiver: str, what: str = "a newer protocol") -> ServiceErro
 
 
 def _messages_in(message: Message) -> Iterator[Message]:
-    """Those in its fields, lists and maps, and the result that a pin holds."""
+    """The messages directly inside this one: in its fields, lists and maps, or packed as a pin."""
     if isinstance(message, Any) and message.Is(FitSummary.DESCRIPTOR):
         with suppress(DecodeError):  # The pin's own check says what is wrong with it.
             yield FitSummary.FromString(message.value)

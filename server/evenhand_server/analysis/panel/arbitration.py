@@ -81,11 +81,11 @@ def settle(
 def _learn(
     task: ArbitrateTask, data: Dataset, ballots: Ballots, kin: Kin, monitor: Monitor
 ) -> tuple[Tensor, LearnedRule]:
-    """A weight for each judge, the gold one's being 0, and an account of how well they do."""
+    """Learns the judges' weights from the gold labels, and reports their accuracy. Gold's is 0."""
     gold = data.judges.index(task.gold)
     recused = ballots.kinship(kin.model, kin.judge) != 0
-    say = torch.ones_like(ballots.outcome).masked_fill_(recused, task.recusal_weight)
-    labels, leans = calibration.gold_and_leans(ballots, gold, say)
+    ballot_weight = torch.ones_like(ballots.outcome).masked_fill_(recused, task.recusal_weight)
+    labels, leans = calibration.gold_and_leans(ballots, gold, ballot_weight)
     labelled = ~labels.isnan()
     vote_warnings.check_has_labels(task.gold, labelled)
     panel = ballots.without(gold)
@@ -105,11 +105,8 @@ def _learn(
         JudgeWeight(judge=name, weight=weight, accuracy=known(accuracy))
         for name, weight, accuracy in zip(names, weights.tolist(), alone.tolist(), strict=True)
     ]
-    rule = LearnedRule(
-        labels=len(y),
-        judges=rows,
-        cross_validated_accuracy=known(calibration.agreement(held_out, y)),
-    )
+    validated = known(calibration.agreement(held_out, y))
+    rule = LearnedRule(labels=len(y), judges=rows, cross_validated_accuracy=validated)
     if scored := [row for row in rows if row.HasField("accuracy")]:
         best = max(scored, key=lambda row: row.accuracy)
         rule.best_judge, rule.best_judge_accuracy = best.judge, best.accuracy
@@ -117,7 +114,7 @@ def _learn(
 
 
 def _setups(data: Dataset, ballots: Ballots) -> tuple[list[str], Tensor] | None:
-    """Where a judge had several set-ups, their names and each pair's, so that a fit still warns."""
+    """If a judge had several set-ups, their names and each pair's id, so a later fit warns too."""
     if "judge_fingerprint" not in data.columns:
         return None
     if not (mixed := mixed_judges(data.judging_columns(), data.fingerprints)):

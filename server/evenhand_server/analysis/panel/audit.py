@@ -31,7 +31,7 @@ from evenhand_server.stats.tensors import ratio
 
 
 def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSummary, Columns]:
-    """The audit, which has no long columns."""
+    """Returns the audit's summary. An audit has no columns."""
     monitor.report("gathering ballots")
     kin = data.kin(task.families)
     gold = data.judges.index(task.gold) if task.HasField("gold") else None
@@ -87,9 +87,8 @@ def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monit
     controls, columns = control_columns(panel, wanted, "tanh", kin)
     fitted = fit(panel.votes, columns, ridge=RIDGE, per_judge=True, monitor=monitor)
     if (covariance := estimate_covariance(fitted)) is None:
-        summary.warnings.extend(
-            [] if fitted.optimum.converged else [fit_warnings.not_converged(None)]
-        )
+        if not fitted.optimum.converged:
+            summary.warnings.append(fit_warnings.not_converged(None))
         return
     parameters = Intervals(fitted, covariance).parameters()
     effects, dropped = messages.effects(fitted, parameters, controls, panel.judges)
@@ -101,11 +100,10 @@ def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monit
 
 def _add_own_figures(row: JudgeAudit, panel: Dataset, own: Tensor, consistency: Tensor) -> None:
     votes = panel.votes.take(own.nonzero()[:, 0])
-    row.votes = as_count(float(votes.weights().sum()))
-    row.abstention_rate = float(
-        ratio(votes.weights()[votes.outcome.isnan()].sum(), votes.weights().sum())
-    )
-    totals = records(votes.model_a, votes.model_b, votes.outcome, votes.weights(), votes.num_models)
+    weights = votes.weights()
+    row.votes = as_count(float(weights.sum()))
+    row.abstention_rate = float(ratio(weights[votes.outcome.isnan()].sum(), weights.sum()))
+    totals = records(votes.model_a, votes.model_b, votes.outcome, weights, votes.num_models)
     row.records.extend(messages.record_rows(panel.models, totals))
     if consistency.isnan():
         row.absent["order_consistency"] = "it voted on no pair in both orders"

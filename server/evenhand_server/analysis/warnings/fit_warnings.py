@@ -1,4 +1,4 @@
-"""The warnings about a fit and its options: when each applies, whom it names, its remedy."""
+"""The warnings about a fit and its options."""
 
 from collections.abc import Iterator, Sequence
 
@@ -51,7 +51,7 @@ def unbeaten(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
     sizes = connections.sizes.tolist() if connections.never_lost else []
     found = []
     for record, parts in (("lost", connections.never_lost), ("won", connections.never_won)):
-        # Most of a group "never won" only in that the rest never lost, which is said already.
+        # Only the smaller side is named: if one model never lost, the rest never beat it.
         names = [models[m] for part in parts if 2 * len(part) <= sizes[part[0]] for m in part]
         if names:
             found.append((f"{listed(names)} never {record}", names))
@@ -74,22 +74,21 @@ def controls_dropped(dropped: Sequence[DroppedControl]) -> Iterator[Warning]:
 
 
 def extrapolated(data: Dataset, fitted: Fitted, control: str) -> Iterator[Warning]:
-    """For length and for users' own controls: the models that are nearly always far to one side.
+    """Warns of models whose answers are nearly always far higher, or far lower, in a control.
 
-    Far is half as long again or, with differences alone, a quarter of their RMS.
+    Far is a ratio of lengths over 1.5 or, given only differences, over a quarter of their RMS.
     """
     is_length = control == "length"
     delta = data.length_difference if is_length else data.columns.get(FEATURE + control)
     if delta is None:
         return
-    weight, spread = data.columns.get("weight"), 0.0
-    if not (by_ratio := is_length and "length_a" in data.columns):
-        mean_square = (
-            delta @ delta / len(delta)
-            if weight is None
-            else (weight * delta) @ delta / weight.sum()
-        )
-        spread = FAR_SHARE_OF_RMS * float(mean_square) ** 0.5
+    by_ratio = is_length and "length_a" in data.columns
+    spread = 0.0
+    if not by_ratio:
+        weight = data.columns.get("weight")
+        total = len(delta) if weight is None else weight.sum()
+        squares = (delta if weight is None else weight * delta) @ delta
+        spread = FAR_SHARE_OF_RMS * float(squares / total) ** 0.5
 
     def far(rows: slice | Tensor) -> Tensor:
         near: Tensor | float = spread

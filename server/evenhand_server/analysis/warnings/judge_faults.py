@@ -1,4 +1,4 @@
-"""Finds faults in who judged whom: a judge that changed, other judges, or people among them."""
+"""Finds faults in who judged whom: changed set-ups, unshared judges, and people pooled in."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from evenhand._core.wire.chunks import Columns
 
 # More judges than this are a crowd, whose members are expected to vote on different models.
 LARGEST_PANEL = 64
-# A few votes by a shared judge cannot outweigh the rest.
+# The share of a model's votes that must come from the baseline's judges.
 LEAST_SHARED = 0.1
 # A word in a judge's name that shows it to be a person, as in "human", "rater_3" or "expert_0".
 _PERSON = re.compile(
@@ -25,7 +25,7 @@ _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def mixed_judges(columns: Columns, fingerprints: Sequence[str]) -> list[int]:
-    """The ids of the judges that voted under more than one known set-up. No `judge` is judge 0."""
+    """The ids of the judges that voted under more than one known set-up. The default id is 0."""
     if "judge_fingerprint" not in columns or len(fingerprints) < 2:
         return []
     setup = columns["judge_fingerprint"]
@@ -54,7 +54,7 @@ def judged_apart(columns: Columns, baseline: int, judges: Sequence[str]) -> list
 def pooled_people(
     columns: Columns, judges: Sequence[str], fingerprints: Sequence[str]
 ) -> list[str]:
-    """The judges that are people, where others that are not have voted too."""
+    """The names of the judges that seem to be people, if other judges have voted too."""
     if "judge" not in columns:
         return []
     is_person = np.array([_PERSON.search(_CAMEL_CASE.sub(" ", name)) for name in judges], bool)

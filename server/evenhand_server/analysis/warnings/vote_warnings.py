@@ -1,4 +1,4 @@
-"""The warnings about the votes themselves: missing, repeated, or cast by different yardsticks."""
+"""The warnings about the votes themselves: missing, repeated, or cast by different judges."""
 
 from collections.abc import Iterator, Sequence
 
@@ -103,9 +103,8 @@ def repeated_votes(data: Dataset) -> Iterator[Warning]:
 
 def check_has_labels(gold: str, labelled: Tensor) -> None:
     if not labelled.any():
-        raise InputError(
-            f"the gold judge {quoted(gold)} has no vote with an outcome; add its labels"
-        )
+        message = f"the gold judge {quoted(gold)} has no vote with an outcome; add its labels"
+        raise InputError(message)
 
 
 def few_labels_in_all(labels: int, models: Sequence[str]) -> Iterator[Warning]:

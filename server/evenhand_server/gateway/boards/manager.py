@@ -81,7 +81,7 @@ class BoardManager:
             self._news.set()
             self._latest, self._news = latest, asyncio.Event()
         for board in rows:
-            metrics.note_board(board_message(board))
+            metrics.update_board(board_message(board))
             if is_refit_due(board) and board.id not in self._refitting and not self._closed:
                 request = FitRequest(board.name, board.id, board.revision)
                 self._refitting[board.id] = asyncio.create_task(self._refit(request))

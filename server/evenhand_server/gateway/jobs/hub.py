@@ -15,10 +15,11 @@ HEARTBEAT_SECONDS = 5.0
 
 
 class EventHub:
-    """Watchers pull at their own pace: from memory when they keep up, else from Redis."""
+    """Each watcher reads at its own pace: recent events from memory, and older ones from Redis."""
 
     def __init__(self, events: Events, cursor: str) -> None:
         self._events, self._cursor = events, cursor
+        # The recent events, each under the cursor of the event before it.
         self._following: OrderedDict[str, JobEvent] = OrderedDict()
         self._news = asyncio.Event()
         self._waiters: defaultdict[str, set[asyncio.Future[Job]]] = defaultdict(set)
@@ -43,12 +44,13 @@ class EventHub:
                 self._wake()
 
     def close(self) -> None:
-        """Sends every watcher off to another gateway."""
+        """Ends every watch with `UnavailableError`, so that its client reconnects."""
         self._closed = True
         self._wake()
 
     @contextmanager
     def waiter_for(self, job_id: str) -> Iterator[asyncio.Future[Job]]:
+        """A future that resolves to the job once it has ended."""
         waiter: asyncio.Future[Job] = asyncio.get_running_loop().create_future()
         self._waiters[job_id].add(waiter)
         try:

@@ -46,12 +46,9 @@ class JobServicer(EvenhandServiceServicer):
         self, request_iterator: AsyncIterator[pb.SubmitJobRequest], context: Context
     ) -> pb.SubmitJobResponse:
         async with answering(context, "SubmitJob"):
-            job, is_new = await receive(
-                aiter(request_iterator),
-                self._connection,
-                self._limits,
-                self._tokens.name(context.invocation_metadata()),
-            )
+            requests = aiter(request_iterator)
+            submitter = self._tokens.name(context.invocation_metadata())
+            job, is_new = await receive(requests, self._connection, self._limits, submitter)
             if is_new:
                 log.info("Queued %s of %d votes", job.kind, job.votes, extra={"job_id": job.id})
         return pb.SubmitJobResponse(job=job)
@@ -63,12 +60,10 @@ class JobServicer(EvenhandServiceServicer):
 
     async def WaitJob(self, request: pb.WaitJobRequest, context: Context) -> pb.WaitJobResponse:
         async with answering(context, "WaitJob"):
-            seconds = (
-                request.timeout_seconds if request.HasField("timeout_seconds") else LONGEST_WAIT
-            )
-            seconds = min(seconds, LONGEST_WAIT)
+            is_given = request.HasField("timeout_seconds")
+            seconds = min(request.timeout_seconds, LONGEST_WAIT) if is_given else LONGEST_WAIT
             check_range("timeout_seconds", seconds, 0)
-            # Listening begins before looking, so an end in between is not missed.
+            # The waiter is registered before the job is read, so an end in between is not missed.
             with self._hub.waiter_for(request.job_id) as end:
                 job = await self._jobs.get(request.job_id)
                 if job.state not in FINAL_STATES:

@@ -8,7 +8,7 @@ from copy import copy
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 from evenhand._core.votes.columns import as_count
 from evenhand._core.wire.chunks import M, from_chunk
-from evenhand._core.wire.versions import bare, check_understood, versioned
+from evenhand._core.wire.versions import check_understood, unversioned, versioned
 from evenhand.v1.jobs_pb2 import Job
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand_server.admission import Admission
@@ -33,7 +33,7 @@ async def receive(
         raise InputError("header is missing from the upload's first message")
     check_understood(request, "gateway")
     header = copy(request.header)
-    header.task.CopyFrom(bare(request.header.task))
+    header.task.CopyFrom(unversioned(request.header.task))
     if header.ByteSize() > LARGE_HEADER_BYTES:
         admission = await asyncio.to_thread(Admission, header, limits)
     else:
