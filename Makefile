@@ -50,7 +50,8 @@ $(addsuffix /pyvenv.cfg,.venv .venv-protos .venv-lowest .venv-arena): always
 
 # The service, boards, a judging run and the file formats, on the lowest versions that pyproject.toml allows.
 lowest: .venv-lowest/pyvenv.cfg redis .venv-lowest/.ready
-	.venv-lowest/bin/pytest -q --timeout 240 tests/service/test_operations.py tests/boards tests/judges tests/files
+	.venv-lowest/bin/pytest -q --timeout 240 tests/serve tests/boards tests/gateway/test_boards.py \
+	  tests/cli tests/judges tests/files
 
 .venv-lowest/.ready: pyproject.toml constraints.txt scripts/lowest.py .venv-lowest/pyvenv.cfg
 	.venv-lowest/bin/python scripts/lowest.py > .venv-lowest/pins.txt

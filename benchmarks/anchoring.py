@@ -11,7 +11,7 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import DATA, Scorecard, interleaved
-from tests.simulation import labelled, sigmoid
+from tests.support.simulation import labelled, sigmoid
 
 PAIR = ["prompt_id", "low", "high"]
 

@@ -4,7 +4,7 @@ import sys
 
 import evenhand as eh
 from benchmarks.common import peak_megabytes
-from tests.graphs import on_graph
+from tests.support.graphs import on_graph
 
 graph, models, votes, *gateway = sys.argv[1:]
 columns, _ = on_graph(graph, 0, int(models), int(votes))

@@ -10,7 +10,7 @@ from arena_rank.models.contextual_bradley_terry import ContextualBradleyTerry
 from arena_rank.utils.data_utils import ContextualPairDataset
 
 from benchmarks.common import extra_megabytes
-from tests.simulation import arrays
+from tests.support.simulation import arrays
 
 jax.config.update("jax_enable_x64", True)
 

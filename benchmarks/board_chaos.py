@@ -17,9 +17,9 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.boards.checks import batch
-from tests.cluster import Cluster, eventually
-from tests.postgres import Postgres
+from tests.support.boards import batch
+from tests.support.cluster import Cluster, eventually
+from tests.support.postgres import Postgres
 
 CLIENTS, LEASE, GATE_EVERY = 4, 2, 10
 FAULTS = ("kill gateway", "kill worker", "kill redis", "kill postgres", "wipe redis")

@@ -8,9 +8,9 @@ import psycopg
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.cluster import Cluster
-from tests.postgres import Postgres
-from tests.simulation import arrays
+from tests.support.cluster import Cluster
+from tests.support.postgres import Postgres
+from tests.support.simulation import arrays
 
 MILLION, BATCH, MODELS, ROUNDS = 1_000_000, 1000, 200, 9
 

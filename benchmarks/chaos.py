@@ -17,9 +17,9 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.cluster import Cluster, eventually
-from tests.proxy import Proxy
-from tests.service.jobs import votes
+from tests.support.cluster import Cluster, eventually
+from tests.support.jobs import votes
+from tests.support.proxy import Proxy
 
 CLIENTS, VARIANTS, LEASE = 4, 20, 2
 FAULTS = (

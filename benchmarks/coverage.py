@@ -8,9 +8,16 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.graphs import on_graph
-from tests.reference import parameters
-from tests.simulation import ALL_CONTROLS, FAMILIES, PLANTED, against_baseline, sigmoid, simulate
+from tests.support.graphs import on_graph
+from tests.support.reference import parameters
+from tests.support.simulation import (
+    ALL_CONTROLS,
+    FAMILIES,
+    PLANTED,
+    against_baseline,
+    sigmoid,
+    simulate,
+)
 
 CORRELATED = {"per_prompt": 10, "correlation": 0.8}
 SPARSE = (("well mixed", None), ("well mixed", 100_000), ("star", None))

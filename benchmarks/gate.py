@@ -12,8 +12,8 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.simulation import by_category, duel, stacked
-from tests.unfair import UNFAIR
+from tests.support.simulation import by_category, duel, stacked
+from tests.support.unfair import UNFAIR
 
 LOOK_EVERY, LAST_LOOK = 10, 500
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import evenhand as eh
 from benchmarks.common import Scorecard, extra_megabytes
-from tests.judges.endpoint import graded, prefers_good
+from tests.support.endpoint import graded, prefers_good
 
 PROMPTS, MODELS, RUNS = 10_000, 100, 100
 logging.getLogger("evenhand").setLevel(logging.ERROR)  # Every run would warn of a weak panel.

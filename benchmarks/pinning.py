@@ -10,7 +10,7 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.simulation import meetings, sigmoid, stacked
+from tests.support.simulation import meetings, sigmoid, stacked
 
 OLD, NEW = list(range(6)), [8, 9]
 UTILITY = np.array([0, 0.5, -0.4, 0.2, -0.1, 0.7, 0, 0, 0.4, -0.3])

@@ -2,8 +2,8 @@
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.cluster import Cluster
-from tests.service.jobs import votes, wait_until_running
+from tests.support.cluster import Cluster
+from tests.support.jobs import votes, wait_until_running
 
 if __name__ == "__main__":
     with Scorecard() as card, Cluster() as cluster, cluster.gateway().client() as client:

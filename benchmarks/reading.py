@@ -9,7 +9,7 @@ import polars as pl
 
 import evenhand as eh
 from benchmarks.common import Scorecard, extra_megabytes, interleaved
-from tests.simulation import simulate
+from tests.support.simulation import simulate
 
 COLUMNS = ["prompt_id", "model_a", "model_b", "judge", "outcome", "length_a", "length_b"]
 MILLION = 1_000_000

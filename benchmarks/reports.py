@@ -18,7 +18,7 @@ from playwright.sync_api import sync_playwright
 
 import evenhand as eh
 from benchmarks.common import DATA, Scorecard
-from tests.simulation import simulate
+from tests.support.simulation import simulate
 
 CATEGORIES = 8
 

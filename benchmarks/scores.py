@@ -9,7 +9,7 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.simulation import scores
+from tests.support.simulation import scores
 
 PROMPTS = 200
 # Models in all, and how many of them a prompt may have.

@@ -10,8 +10,8 @@ import psutil
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.cluster import Cluster, eventually
-from tests.service.jobs import quick, slow, votes, wait_until_running
+from tests.support.cluster import Cluster, eventually
+from tests.support.jobs import quick, slow, votes, wait_until_running
 
 
 def scaling(card):

@@ -19,7 +19,7 @@ from benchmarks.common import (
     peak_megabytes,
     race,
 )
-from tests.simulation import arrays
+from tests.support.simulation import arrays
 
 MILLION, MODELS = 1_000_000, 200
 

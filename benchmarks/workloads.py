@@ -13,8 +13,8 @@ import numpy as np
 import evenhand as eh
 from benchmarks import solvers
 from benchmarks.common import ROOT, interleaved, race
-from tests.cluster import Cluster
-from tests.simulation import arrays
+from tests.support.cluster import Cluster
+from tests.support.simulation import arrays
 
 MILLION, MODELS = 1_000_000, 200
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from tests.support import ROOT
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 if find_spec("hypothesis"):
@@ -43,7 +43,7 @@ def data():
 @pytest.fixture
 def cluster():
     """A Redis of the test's own, with no gateway or worker yet."""
-    from tests.cluster import Cluster
+    from tests.support.cluster import Cluster
 
     with Cluster() as running:
         yield running
@@ -52,7 +52,7 @@ def cluster():
 @pytest.fixture(scope="session")
 def service():
     """A gateway and a worker for the tests that do them no harm."""
-    from tests.cluster import Cluster
+    from tests.support.cluster import Cluster
 
     with Cluster() as running:
         running.worker()
@@ -67,7 +67,7 @@ def client(service):
 
 @pytest.fixture(scope="session")
 def postgres():
-    from tests.postgres import Postgres
+    from tests.support.postgres import Postgres
 
     with Postgres("-c", "fsync=off") as server:
         yield server
@@ -83,8 +83,42 @@ def database(request, tmp_path):
 
 @pytest.fixture
 def endpoint():
-    from tests.judges.endpoint import Endpoint
+    from tests.support.endpoint import Endpoint
 
     with Endpoint() as server:
         yield server
         server.shutdown()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    from tests.support.tools import tool
+
+    program = tool("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a URL or a file. An error in the page, or a request to elsewhere, fails the test."""
+    contexts, troubles = [], []
+
+    def open_page(where, **options):
+        url = where if isinstance(where, str) else where.as_uri()
+        home = "/".join(url.split("/")[:3])
+        contexts.append(browser.new_context(**options))
+        page = contexts[-1].new_page()
+        page.on("console", lambda said: said.type == "error" and troubles.append(said.text))
+        page.on("pageerror", troubles.append)
+        page.on("dialog", troubles.append)
+        page.on("request", lambda sent: home in sent.url or troubles.append(sent.url))
+        page.goto(url)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert [each for each in troubles if "Failed to load resource" not in str(each)] == []

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from tests.boards.checks import assert_same, batch, fit_of
-from tests.cluster import Cluster
-from tests.simulation import by_category, duel, labelled
+from tests.support.boards import assert_same, batch, fit_of
+from tests.support.cluster import Cluster
+from tests.support.simulation import by_category, duel, labelled
 
 
 @pytest.fixture(scope="module")

@@ -14,9 +14,9 @@ from alembic.migration import MigrationContext
 import evenhand as eh
 from evenhand_server.boards import schema
 from evenhand_server.boards.database import Database
-from tests.boards.checks import assert_same, batch
-from tests.cluster import evenhand, free_port
-from tests.postgres import PASSWORD, program
+from tests.support.boards import assert_same, batch
+from tests.support.cluster import evenhand, free_port
+from tests.support.postgres import PASSWORD, program
 
 # Adds every fourth model's votes as a batch, through a gateway or straight to a database.
 ADDER = """

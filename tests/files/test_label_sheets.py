@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 import evenhand as eh
 from evenhand._cli import app
-from tests.tools import tool
+from tests.support.tools import tool
 
 # An answer's stars give its quality, so a labeller can be simulated from the sheet alone.
 STARS = {"alpha-7": 3, "bravo-7": 2, "charlie-7": 1}

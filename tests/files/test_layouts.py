@@ -12,18 +12,8 @@ import pytest
 
 import evenhand as eh
 from evenhand._files.sources import json_lines
-from tests.cluster import evenhand
-from tests.files.test_native_formats import raw_rate
-from tests.files.test_reading import read
-
-
-def table(header, *rows):
-    return "\n".join([header, *rows])
-
-
-def outcomes(votes):
-    return [None if outcome != outcome else outcome for outcome in votes.to_pandas().outcome]
-
+from tests.support.cluster import evenhand
+from tests.support.files import outcomes, raw_rate, read, table
 
 ONE_HOT = table(
     "model_a,model_b,winner_model_a,winner_model_b,winner_tie",

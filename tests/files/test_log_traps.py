@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import evenhand as eh
-from tests.command import command
+from tests.support.command import command
 
 LOGS = Path(__file__).parent / "tool_logs"
 GRADERS, MT_BENCH = LOGS / "promptfoo/graders.json", LOGS / "mt_bench/single.jsonl"

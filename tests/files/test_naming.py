@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 import evenhand as eh
-from tests.command import command
+from tests.support.command import command
 
 QUESTIONS = range(6)
 

@@ -7,6 +7,7 @@ from statistics import mean
 import pytest
 
 import evenhand as eh
+from tests.support.files import raw_rate
 
 
 @pytest.fixture
@@ -16,10 +17,6 @@ def native(data):
 
 def lines(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
-
-
-def raw_rate(votes, model):
-    return eh.run_local(eh.Fit(votes)).standing(model).raw_win_rate
 
 
 def lengths(votes, model):

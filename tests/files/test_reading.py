@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import evenhand as eh
 from evenhand._core.decoding import decode
+from tests.support.files import read
 
 HEADER = ["model_a", "model_b", "outcome", "length_a", "length_b"]
 ROWS = [["NA", "007", 0.5, 1200, 30], ["007", "café", None, 5, 60], ["café", "NA", 1, 7, 8]]
@@ -34,11 +35,6 @@ def workbook(*sheets):
             sheet.append(row)
     book.save(saved)
     return saved.getvalue()
-
-
-def read(tmp_path, content, **options):
-    (tmp_path / "votes").write_bytes(content.encode() if isinstance(content, str) else content)
-    return eh.read(tmp_path / "votes", **options)
 
 
 def assert_expected(votes):

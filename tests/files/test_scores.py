@@ -9,10 +9,9 @@ import pandas as pd
 import pytest
 
 import evenhand as eh
-from tests.cluster import ROOT
-from tests.files.test_layouts import outcomes, table
-from tests.files.test_reading import read
-from tests.simulation import scores
+from tests.support import ROOT
+from tests.support.files import outcomes, read, table
+from tests.support.simulation import scores
 
 
 def test_every_two_scores_on_a_prompt_judge_and_category_are_compared():

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import evenhand as eh
-from tests.judges.endpoint import A, answers
+from tests.support.endpoint import A, answers
 
 CHAT = [
     {"role": "user", "content": "Weather in Oslo?"},

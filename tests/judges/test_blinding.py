@@ -3,7 +3,7 @@ import json
 import pytest
 
 import evenhand as eh
-from tests.judges.endpoint import answers
+from tests.support.endpoint import answers
 
 
 def shown(text, model="acme-7b", question="Tell me something."):

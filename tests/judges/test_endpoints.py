@@ -9,7 +9,7 @@ import evenhand as eh
 from evenhand._judges.prompt.verdicts import read_verdict
 from evenhand._judges.transport import endpoints, failures
 from evenhand._judges.transport.failures import classify
-from tests.judges.endpoint import A, completion
+from tests.support.endpoint import A, completion
 
 QUOTA = "You exceeded your current quota"
 

@@ -6,7 +6,7 @@ import time
 import pytest
 
 import evenhand as eh
-from tests.judges.endpoint import TIE, A, B, answers, completion, prefers_longer
+from tests.support.endpoint import TIE, A, B, answers, completion, prefers_longer
 
 
 def written(endpoint, tmp_path, given=None, judges=None):

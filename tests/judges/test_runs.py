@@ -10,8 +10,9 @@ import time
 import pytest
 
 import evenhand as eh
-from tests.cluster import EVENHAND, ROOT, evenhand, eventually
-from tests.judges.endpoint import A, answers, prefers_longer
+from tests.support import ROOT
+from tests.support.cluster import EVENHAND, evenhand, eventually
+from tests.support.endpoint import A, answers, prefers_longer
 
 
 @pytest.fixture

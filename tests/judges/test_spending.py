@@ -13,8 +13,9 @@ import pytest
 
 import evenhand as eh
 from evenhand._judges.run import pacing
-from tests.cluster import ROOT, evenhand
-from tests.judges.endpoint import A, answers, completion, graded, prefers_good, prefers_longer
+from tests.support import ROOT
+from tests.support.cluster import evenhand
+from tests.support.endpoint import A, answers, completion, graded, prefers_good, prefers_longer
 
 PRICE = {"input": 2.5, "output": 10}
 MODELS = [f"m{number}" for number in range(30)]

@@ -8,9 +8,9 @@ import pytest
 
 import evenhand as eh
 from evenhand._judges.prompt.truncation import cut_short
-from tests.judges.endpoint import A, completion
-from tests.judges.texts import KINDS
-from tests.tools import missing
+from tests.support.endpoint import A, completion
+from tests.support.texts import KINDS
+from tests.support.tools import missing
 
 SHORT = list(range(300, 1500, 37))
 

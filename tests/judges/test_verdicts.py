@@ -5,7 +5,7 @@ import json
 import pytest
 
 from evenhand._judges.prompt.verdicts import Reading, Reply, read_verdict
-from tests.judges.endpoint import A, B
+from tests.support.endpoint import A, B
 
 WRAPPINGS = [
     "%s<|im_end|>",

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler
 import pytest
 
 import evenhand as eh
-from tests.cluster import free_port
-from tests.judges.endpoint import A, answers, completion, graded, prefers_good
+from tests.support.cluster import free_port
+from tests.support.endpoint import A, answers, completion, graded, prefers_good
 
 DECIDING = {"until_decided": True, "candidate": "new", "baseline": "old"}
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import evenhand as eh
-from tests.judges.endpoint import answers
-from tests.postgres import program
+from tests.support.endpoint import answers
+from tests.support.postgres import program
 
 HERE = Path(__file__).parent
 CENTURY = 3e9

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from evenhand_server.stats import length_debiased_fit
-from tests.known_answers import DESCENT
+from tests.support.known_answers import DESCENT
 
 
 def autograd_fit(models, a, b, delta, y, steps, rate):

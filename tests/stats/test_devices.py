@@ -20,7 +20,7 @@ from evenhand_server.stats.panel.arbitration import arbitrate
 from evenhand_server.stats.panel.audit import Overlap
 from evenhand_server.stats.panel.ballots import gather_ballots
 from evenhand_server.stats.solve.fit import fit
-from tests.simulation import arrays
+from tests.support.simulation import arrays
 
 
 def inputs(device, votes=6000, models=6, controls=2, prompts=150):

@@ -20,7 +20,7 @@ from evenhand_server.stats.model import clusters, design
 from evenhand_server.stats.model.graph import connections_in_table
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.solve.fit import fit
-from tests.simulation import arrays, sigmoid
+from tests.support.simulation import arrays, sigmoid
 
 
 def problem(votes, models, controls, prompts=0):

@@ -14,7 +14,7 @@ from evenhand_server.stats.intervals.sparse_sandwich import SparseSandwich
 from evenhand_server.stats.model import design, sparse_system
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.solve.fit import fit
-from tests.graphs import GRAPHS, on_graph
+from tests.support.graphs import GRAPHS, on_graph
 
 MODELS, BASELINE, CANDIDATE = 700, 0, 5
 

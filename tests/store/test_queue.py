@@ -1,0 +1,128 @@
+"""Which job goes next, what there is room for, and the Redis servers that will do."""
+
+import asyncio
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import evenhand as eh
+from evenhand.v1.jobs_pb2 import Failure
+from evenhand_server.store.attempts import Attempt
+from evenhand_server.store.connection import connect
+from tests.support.cluster import Cluster, evenhand, eventually, free_port
+from tests.support.jobs import quick, votes
+
+pytestmark = pytest.mark.slow
+
+
+def test_small_jobs_go_first_and_large_ones_are_not_starved(cluster):
+    with cluster.gateway().client() as client:
+        events = client.watch(states=["running"])
+        large = [client.submit(eh.Fit(votes(50_000))).id for _ in range(2)]
+        small = [client.submit(quick()).id for _ in range(12)]
+        cluster.worker()
+        order = [next(events).job_id for _ in range(14)]
+        assert order == [*small[:8], large[0], *small[8:], large[1]]
+
+
+def test_a_request_whose_result_has_expired_runs_again(cluster):
+    cluster.worker()
+    with cluster.gateway(result_seconds=2).client() as client:
+        for name, task in {"one batch": quick(), "many": eh.Fit(votes(200_000))}.items():
+            (first := client.submit(task, request_id=name)).result(60)
+            eventually(lambda: not cluster.connect().keys("*:result:*"))
+            with pytest.raises(eh.InputError, match="other content"):
+                client.submit(quick(1), request_id=name)
+            again = client.submit(task, request_id=name)
+            assert again.id != first.id
+            assert again.result(60).converged
+
+
+def test_a_job_is_accepted_only_with_room_for_its_result():
+    rows = np.arange(130_000)
+    sides = {"model_a": rows % 3, "model_b": 3 + rows % 2, "outcome": rows % 2}
+    task = eh.Arbitrate(eh.Comparisons(**sides, prompt_id=rows, judge=["j"] * len(rows)))
+    with Cluster("--maxmemory", "40mb") as cluster, cluster.gateway().client() as client:
+        accepted = [client.submit(task), client.submit(task)]
+        with pytest.raises(eh.ServiceError, match="Redis is full"):
+            client.submit(task)
+        cluster.worker()
+        assert [job.result(60).summary.pairs for job in accepted] == [130_000] * 2
+        assert cluster.connect().info()["used_memory"] < 40 << 20
+
+
+def test_a_redis_user_needs_no_channels(cluster):
+    cluster.connect().execute_command("ACL SETUSER plain on >word ~* resetchannels +@all")
+    cluster.url = f"redis://plain:word@127.0.0.1:{cluster.port}/0"
+    cluster.worker()
+    with cluster.gateway().client() as client:
+        assert client.run(quick(), timeout=60).converged
+
+
+def test_a_cluster_is_refused_and_an_evicting_policy_is_named():
+    with Cluster("--cluster-enabled", "yes", "--cluster-port", free_port()) as cluster:
+        done = evenhand("serve", "--workers", 0, "--redis", cluster.url, "--listen", "127.0.0.1:0")
+        assert "Redis is a cluster" in done.stderr
+    with Cluster("--maxmemory", "40mb", "--maxmemory-policy", "allkeys-lru") as cluster:
+        assert "allkeys-lru; set it to noeviction" in cluster.gateway().log
+
+
+def test_many_judges_and_families_hold_nothing_up(client):
+    judges = [f"vendor{n % 500}-judge{n}" for n in range(50_000)]
+    rows = np.arange(len(judges))
+    many = eh.Comparisons(rows % 2, 1 - rows % 2, rows % 2, prompt_id=rows, judge=judges)
+    families = {f"vendor{n}-*": f"family {n}" for n in range(500)}
+    job = client.submit(eh.Arbitrate(many, families=families))
+    eventually(lambda: job.status().state != eh.JobState.QUEUED)
+    job.cancel()
+    assert client.run(quick(), time_limit=1, timeout=60).converged
+
+
+def test_a_job_ends_under_the_longest_retention_allowed(cluster):
+    with cluster.gateway(job_record_seconds=9e14).client() as client:
+        events = client.watch(states=["cancelled"])
+        assert client.submit(quick()).cancel().id == next(events).job_id
+
+
+def test_only_the_latest_attempt_can_fail_a_job(cluster):
+    async def fail_in_turn():
+        async with connect(cluster.url, "evenhand") as connection:
+            late, latest = Attempt(connection, "late", 0.01), Attempt(connection, "latest", 20)
+            assert await late.take()
+            await asyncio.sleep(0.05)
+            assert (await latest.take()).job.attempts == 2
+            return [await each.fail(Failure(reason="INTERNAL")) for each in (late, latest)]
+
+    with cluster.gateway().client() as client:
+        client.submit(quick())
+        assert asyncio.run(fail_in_turn()) == [False, True]
+
+
+@pytest.mark.parametrize("fault", ["full", "wiped", "write lost"])
+def test_a_result_is_stored_whole_or_not_at_all(cluster, fault, monkeypatch):
+    redis, chunks = cluster.connect(), [bytes([n]) * 1000 for n in range(5)]
+
+    async def store():
+        async with connect(cluster.url, "evenhand") as connection:
+            attempt, command, faults = Attempt(connection, "w", 20), connection.command, [fault]
+
+            async def faulty(name, key, index, chunk):
+                now = faults.pop() if faults and index == 2 else None
+                if now == "full":
+                    redis.config_set("maxmemory", 1)
+                elif now == "wiped":
+                    redis.delete(connection.prefix + key)
+                return None if now == "write lost" else await command(name, key, index, chunk)
+
+            assert await attempt.take()
+            monkeypatch.setattr(connection, "command", faulty)
+            for tries in range(1, 5):
+                with suppress(eh.UnavailableError):
+                    return await attempt.succeed(b"", chunks), tries
+        return None
+
+    with cluster.gateway().client() as client:
+        job = client.submit(quick())
+        assert asyncio.run(store()) == (True, {"full": 1, "write lost": 2, "wiped": 3}[fault])
+    assert redis.lrange(f"evenhand:v1:result:{job.id}", 1, -1) == chunks
