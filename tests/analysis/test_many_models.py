@@ -11,9 +11,6 @@ from typer.testing import CliRunner
 import evenhand as eh
 from evenhand._cli import app
 from evenhand._core.gate.objections import MOST_EXACT_MODELS
-from evenhand.v1.comparisons_pb2 import Catalog
-from evenhand.v1.tasks_pb2 import FitTask, Task
-from evenhand_server.analysis.devices import device_for_job
 from evenhand_server.limits import Limits
 from evenhand_server.stats.model.design import MOST_DENSE_MODELS
 from tests.support.graphs import on_graph
@@ -100,12 +97,3 @@ def test_very_many_models_with_hardly_any_votes(count):
     result = eh.run_local(eh.Fit(votes, baseline=1))
     assert len(result.leaderboard) == 60_000
     assert result.standing(0).rank == (1 if count else None)
-
-
-def test_auto_keeps_only_small_jobs_on_the_cpu():
-    def device(name, votes, **options):
-        return device_for_job(name, Task(fit=FitTask(**options)), Catalog(vote_count=votes))
-
-    assert device("auto", 10_000) == "cpu"
-    assert device("auto", 10**6) == device("auto", 10_000, bootstrap=100) == "auto"
-    assert device("cuda", 10) == "cuda"

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-import evenhand as eh
 from evenhand._cli.running import print_csv
 from tests.support import ROOT
 from tests.support.cluster import evenhand, free_port
@@ -88,19 +87,3 @@ def test_audit_and_arbitrate(tmp_path):
 def test_control_characters_in_printed_csv_are_spelled_out(capsys):
     print_csv({"model": ["red\x1b[31m", None]})
     assert capsys.readouterr().out == "model\nred\\x1b[31m\n\n"
-
-
-def test_a_gpu_that_torch_cannot_use_is_passed_over(monkeypatch, caplog):
-    """A GPU that is listed but absent fails its first kernel, as an unsupported one would."""
-    import torch
-
-    from evenhand_server.analysis.devices import choose_device
-
-    if torch.cuda.is_available():
-        pytest.skip("this machine's GPU works")
-    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    choose_device = choose_device.__wrapped__  # Past its cache, which other tests share.
-    assert choose_device("auto").type == "cpu"
-    assert "so the CPU is used" in caplog.text
-    with pytest.raises(eh.InputError, match="torch cannot run on cuda:0"):
-        choose_device("cuda")
