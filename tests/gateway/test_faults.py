@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -14,7 +13,7 @@ import evenhand as eh
 from benchmarks.chaos import FAULTS, chaos
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
-from tests.support.cluster import Cluster, eventually
+from tests.support.cluster import Cluster, eventually, free_port, scrape
 from tests.support.jobs import assert_same_fit, quick, slow, votes, wait_until_running
 
 pytestmark = pytest.mark.slow
@@ -27,15 +26,16 @@ def is_serving(gateway):
 
 
 def test_everyone_rides_out_a_redis_restart(cluster):
-    cluster.worker()
-    gateway = cluster.gateway()
+    worker, port = cluster.worker(), free_port()
+    gateway = cluster.gateway("--metrics", f"127.0.0.1:{port}")
     with gateway.client() as client, ThreadPoolExecutor() as threads:
         events, running = client.watch(states=["succeeded"]), client.submit(slow(4000))
         wait_until_running(running)
         cluster.redis.stop()
         eventually(lambda: not is_serving(gateway))
         during = threads.submit(client.run, quick())
-        time.sleep(2)
+        eventually(lambda: '{code="UNAVAILABLE",method="SubmitJob"}' in scrape(port))
+        eventually(lambda: "Redis is not available" in worker.log)  # It has a result to store.
         cluster.redis.start()
         assert_same_fit(during.result(60), eh.run_local(quick()))
         assert running.result(60).summary.iterations == 4000

@@ -1,7 +1,6 @@
 """What is made of each kind of reply, and of each way that an endpoint fails."""
 
 import json
-import time
 
 import pytest
 
@@ -116,7 +115,7 @@ def test_an_endpoint_that_stays_down_is_given_up_on(endpoint, tmp_path):
 
 
 def test_a_timeout_is_an_abstention_that_a_rerun_asks_again(endpoint, tmp_path):
-    endpoint.respond = lambda _: time.sleep(1) or A
+    endpoint.respond = endpoint.hang
     hasty = [endpoint.judge(timeout=0.1, retries=0)]
     assert (
         written(endpoint, tmp_path, judges=hasty)[0]["abstention_reason"]

@@ -4,8 +4,8 @@ import json
 import os
 import signal
 import subprocess
+import sys
 import threading
-import time
 
 import pytest
 
@@ -234,20 +234,23 @@ def test_a_real_model_on_a_real_server(tmp_path):
     assert eh.read(output).abstentions < 4
 
 
-def test_ctrl_c_waits_for_a_lone_slow_call_and_keeps_its_reply(tmp_path):
-    asked = []
+def test_ctrl_c_waits_for_a_lone_slow_call_and_keeps_its_reply(tmp_path, caplog):
+    asked, has_reported, main = [], threading.Event(), threading.main_thread().ident
+
+    def main_is_waiting():
+        return sys._current_frames()[main].f_code.co_filename == threading.__file__
 
     def interrupted(prompt):
         asked.append(prompt)
         if len(asked) == 1:
-            time.sleep(0.12)
-            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            time.sleep(0.3)
+            eventually(lambda: has_reported.is_set() and main_is_waiting())
+            signal.pthread_kill(main, signal.SIGINT)
+            eventually(lambda: "calls in flight" in caplog.text and main_is_waiting())
         return '{"winner": "tie"}'
 
     panel = eh.Panel(
         [eh.Judge("j", function=interrupted, model="v1", concurrency=1)], cache_dir=tmp_path
     )
     with pytest.raises(KeyboardInterrupt):
-        panel.judge(answers(1, "ab"))
+        panel.judge(answers(1, "ab"), on_progress=lambda *_: has_reported.set())
     assert panel.plan(answers(1, "ab"))["j"]["cached"] == 1

@@ -4,7 +4,6 @@ import json
 import logging
 import re
 import threading
-import time
 from collections import Counter
 
 import networkx as nx
@@ -16,6 +15,7 @@ from evenhand._judges.run import pacing
 from tests.support import ROOT
 from tests.support.cluster import evenhand
 from tests.support.endpoint import A, answers, completion, graded, prefers_good, prefers_longer
+from tests.support.proxy import Proxy
 
 PRICE = {"input": 2.5, "output": 10}
 MODELS = [f"m{number}" for number in range(30)]
@@ -74,14 +74,20 @@ def test_a_budget_buys_whole_pairs(endpoint):
     )
 
 
-@pytest.mark.parametrize("prompt_tokens", [100, 20_000])
-def test_the_cap_on_dollars_counts_calls_in_flight(endpoint, prompt_tokens):
-    def slowly(request):
-        time.sleep(0.03 if request.body["model"] == "slow" else 0)
-        return completion(A, prompt_tokens=prompt_tokens)
+@pytest.fixture
+def slow_link(endpoint):
+    with Proxy(endpoint.server_port) as link:
+        link.delay = 0.03
+        yield link
 
-    endpoint.respond, each = slowly, (2.5 * prompt_tokens + 10 * 7) / 1e6
-    judges = [endpoint.judge(name, price=PRICE, concurrency=16) for name in ("quick", "slow")]
+
+@pytest.mark.parametrize("prompt_tokens", [100, 20_000])
+def test_the_cap_on_dollars_counts_calls_in_flight(endpoint, slow_link, prompt_tokens):
+    endpoint.respond = lambda _: completion(A, prompt_tokens=prompt_tokens)
+    slow_link.delayed = b'"slow"'
+    each = (2.5 * prompt_tokens + 10 * 7) / 1e6
+    options = {"base_url": f"http://{slow_link.address}/v1", "price": PRICE, "concurrency": 16}
+    judges = [endpoint.judge(name, **options) for name in ("quick", "slow")]
     votes = eh.Panel(judges).judge(answers(300), max_cost=102 * each).to_pandas()
     assert 90 <= len(endpoint.requests) <= 102
     assert len(votes) >= len(endpoint.requests) - 4
@@ -97,7 +103,7 @@ def test_the_cap_counts_hidden_reasoning(endpoint):
 
 def test_the_cap_counts_each_attempt_that_times_out(endpoint, monkeypatch):
     monkeypatch.setattr(pacing, "FIRST_PAUSE", 0.01)
-    endpoint.respond = lambda _: time.sleep(0 if len(endpoint.requests) % 2 == 0 else 2) or A
+    endpoint.respond = lambda request: endpoint.hang(request) if len(endpoint.requests) % 2 else A
     options = {"timeout": 1, "concurrency": 1, "parameters": {"max_tokens": 7}}
     judge = endpoint.judge(price={"input": 0, "output": 1e6 / 7}, **options)
     votes = eh.Panel([judge]).judge(answers(), max_cost=4.5)
@@ -161,14 +167,15 @@ def test_judging_stops_at_the_anytime_gates_decision(rate, decision, caplog, cli
     assert f"{decision.upper()}: 'new' beats 'old'" in caplog.text
 
 
-def test_slow_calls_do_not_bias_a_decision():
-    def slow_when_it_loses(prompt):
-        time.sleep(0.03 if re.search(r">\nb \d+\?", prompt) else 0)
-        return prefers_good(prompt)
-
+def test_slow_calls_do_not_bias_a_decision(endpoint, slow_link):
+    endpoint.respond = prefers_good
+    slow_link.delayed = rb">\\nb \d+\?"  # The category in which the candidate loses.
     given = graded({"a": 1, "b": 0.5}, 60)
-    slow = eh.Judge("j", function=slow_when_it_loses, concurrency=16)
-    assert until_decided([slow], given) == until_decided([GOOD], given)
+    slow = endpoint.judge("j", base_url=f"http://{slow_link.address}/v1", concurrency=16)
+    votes, decision = until_decided([slow], given)
+    expected_votes, expected_decision = until_decided([GOOD], given)
+    assert votes.to_pandas().equals(expected_votes.to_pandas())
+    assert decision == expected_decision
 
 
 @pytest.mark.parametrize("words", ["Content Exists Risk", "Something never seen before"])

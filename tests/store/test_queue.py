@@ -90,8 +90,10 @@ def test_only_the_latest_attempt_can_fail_a_job(cluster):
         async with connect(cluster.url, "evenhand") as connection:
             late, latest = Attempt(connection, "late", 0.01), Attempt(connection, "latest", 20)
             assert await late.take()
-            await asyncio.sleep(0.05)
-            assert (await latest.take()).job.attempts == 2
+            async with asyncio.timeout(60):
+                while not (taken := await latest.take()):
+                    pass  # Until the first lease has run out.
+            assert taken.job.attempts == 2
             return [await each.fail(Failure(reason="INTERNAL")) for each in (late, latest)]
 
     with cluster.gateway().client() as client:

@@ -47,10 +47,20 @@ class Endpoint(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url, self.requests = f"http://127.0.0.1:{self.server_port}/v1", []
         self.respond, self.headers = prefers_longer, {}
+        self.closed = threading.Event()
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
 
     def judge(self, name="judge", **options):
         return eh.Judge(name, **{"model": name, "base_url": self.url, **options})
+
+    def hang(self, _request):
+        """A `respond` that keeps the caller waiting for as long as the endpoint is open."""
+        self.closed.wait()
+        return A
+
+    def server_close(self):
+        self.closed.set()
+        super().server_close()
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -1,6 +1,7 @@
 """A loopback TCP proxy whose link can go silent or slow, or lead somewhere else."""
 
 import asyncio
+import re
 import threading
 from contextlib import suppress
 
@@ -10,6 +11,8 @@ class Proxy:
 
     def __init__(self, target):
         self.target, self.delay, self._era = target, 0, 0
+        # Only pieces that match this pattern are delayed.
+        self.delayed = b""
         # Once this many more bytes have passed either way, nothing does.
         self.bytes_left = float("inf")
         self._ready = threading.Event()
@@ -53,7 +56,7 @@ class Proxy:
                 if era != self._era or self.bytes_left < 0:
                     await self._stop.wait()
                     break
-                await asyncio.sleep(self.delay)
+                await asyncio.sleep(self.delay if re.search(self.delayed, data) else 0)
                 writer.write(data)
                 await writer.drain()
         writer.close()

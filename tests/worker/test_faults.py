@@ -3,31 +3,31 @@
 import resource
 import signal
 import sys
-import time
+from itertools import islice
 
 import psutil
 import pytest
 
 import evenhand as eh
-from tests.support.cluster import free_port, scrape
+from tests.support.cluster import eventually, free_port, scrape
 from tests.support.jobs import quick, slow, votes, wait_until_running
 
 pytestmark = pytest.mark.slow
 
 
 def test_a_killed_workers_job_is_redone(cluster):
-    doomed, port = cluster.worker(lease=1), free_port()
+    ports = free_port(), free_port()
+    workers = {cluster.worker("--metrics", f"127.0.0.1:{port}", lease=1): port for port in ports}
     with cluster.gateway().client() as client:
-        rescuer = cluster.worker("--metrics", f"127.0.0.1:{port}", lease=1).ready()
-        rescuer.process.send_signal(signal.SIGSTOP)
-        time.sleep(0.5)  # Its last request for work runs out.
+        for worker in workers:
+            worker.ready()
         job = client.submit(slow(6000))
-        wait_until_running(job)
+        (doomed,) = eventually(lambda: [worker for worker in workers if job.id in worker.log])
         doomed.stop()
-        rescuer.process.send_signal(signal.SIGCONT)
         assert job.result(60).summary.iterations == 6000
         assert job.status().message.attempts == 2
-        assert "evenhand_redeliveries_total 1.0" in scrape(port)
+    (rescuer,) = workers.keys() - {doomed}
+    assert "evenhand_redeliveries_total 1.0" in scrape(workers[rescuer])
 
 
 def test_a_healthy_long_job_is_never_redone(cluster):
@@ -35,9 +35,10 @@ def test_a_healthy_long_job_is_never_redone(cluster):
     with cluster.gateway().client() as client:
         for worker in workers:
             worker.ready()
-        job = client.submit(slow())
-        with pytest.raises(TimeoutError):
-            job.result(timeout=4)
+        events, job = client.watch(), client.submit(slow())
+        # Progress comes at most once a second, so five reports span four leases.
+        states = [event.state for event in islice(events, 7)]
+        assert states == [eh.JobState.QUEUED] + [eh.JobState.RUNNING] * 6
         assert job.status().message.attempts == 1
 
 

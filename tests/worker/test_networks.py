@@ -1,7 +1,6 @@
 """Workers on silent or slow links, frozen workers, and a failover."""
 
 import signal
-import time
 
 import pytest
 
@@ -52,17 +51,21 @@ def test_everyone_follows_a_failover(cluster):
 def test_a_worker_that_wakes_late_cannot_fail_the_next_attempt(cluster):
     sleeper = cluster.worker(lease=1)
     with cluster.gateway().client() as client:
-        wait_until_running(job := client.submit(slow(), time_limit=8))
+        wait_until_running(job := client.submit(slow(), time_limit=3))
         eventually(lambda: job.status().message.progress.stage)  # Its clock is running.
-        past_its_limit = time.monotonic() + 8.2
-        with sleeper.frozen():
-            eventually(lambda: job.status().state == eh.JobState.QUEUED)  # With no live worker.
-            time.sleep(max(0, past_its_limit - time.monotonic() - 2))
-            cluster.worker(lease=5)
-            wait_until_running(job, 2)
-            time.sleep(max(0, past_its_limit - time.monotonic()))
-        eventually(lambda: "Attempt stopped" in sleeper.log)
-        assert job.status().state == eh.JobState.RUNNING
+        sleeper.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: job.status().state == eh.JobState.QUEUED)  # With no live worker.
+        successor = cluster.worker(lease=600)
+        wait_until_running(job, 2)
+        with successor.frozen():  # Or it would reach the time limit itself.
+            # Once a later job has run past the same limit, so has the sleeper's attempt.
+            cluster.worker()
+            with pytest.raises(eh.JobFailedError, match="time limit"):
+                client.run(slow(), time_limit=3, timeout=60)
+            sleeper.process.send_signal(signal.SIGCONT)
+            eventually(lambda: "Attempt stopped" in sleeper.log)
+            assert "past its time limit" in sleeper.log
+            assert job.status().state == eh.JobState.RUNNING
 
 
 def test_a_job_ends_even_if_its_only_worker_stays_frozen(cluster):
