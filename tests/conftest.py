@@ -1,6 +1,7 @@
 """Fixtures import lazily, because the GPU tests run with only torch, NumPy and pytest."""
 
 import os
+import sys
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 from tests.support import ROOT
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+if sys.platform == "linux":  # On macOS, the system's libraries may crash in a fork.
+    os.environ.setdefault("EVENHAND_TEST_FORKS", "1")
 if find_spec("hypothesis"):
     from hypothesis import settings
 

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 
 def test_a_refit_that_is_owed_outlives_redis_and_the_gateway(cluster, database):
     port = free_port()
-    gateway = cluster.gateway("--database", database, "--metrics", f"127.0.0.1:{port}")
+    gateway = cluster.gateway("--database", database, "--metrics", f"127.0.0.1:{port}", fresh=True)
     with gateway.client() as client:
         board = client.board("chat")
         events = board.watch(kinds="result")

@@ -46,7 +46,7 @@ def test_everyone_rides_out_a_redis_restart(cluster):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
 def test_clients_ride_out_a_gateway_restart(cluster, number):
-    gateway = cluster.gateway()
+    gateway = cluster.gateway(fresh=True)
     with gateway.client() as client, ThreadPoolExecutor() as threads:
         events, job = client.watch(), client.submit(quick(), request_id="once")
         waiting, seen = threads.submit(job.result, 90), [next(events).state]

@@ -130,7 +130,7 @@ def test_a_service_that_cannot_start_says_why_in_one_line(cluster, tmp_path):
 
 def test_metrics_logs_and_the_list_of_workers(cluster):
     ports = free_port(), free_port()
-    gateway = cluster.gateway("--metrics", f"127.0.0.1:{ports[0]}")
+    gateway = cluster.gateway("--metrics", f"127.0.0.1:{ports[0]}", fresh=True)
     with gateway.client() as client:
         job = client.submit(quick())
         eventually(

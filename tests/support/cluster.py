@@ -14,6 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import evenhand as eh
+from tests.support.forks import Fork
 from tests.support.proxy import Proxy
 
 EVENHAND = [sys.executable, "-m", "evenhand"]
@@ -45,14 +46,18 @@ def eventually(condition, seconds=60):
 
 
 class Process:
-    def __init__(self, command, log, ready, variables=None, **options):
+    def __init__(self, command, log, ready, variables=None, forked=False, **options):
         self._command, self._log, self._ready = list(map(str, command)), log, ready
-        self._options = options
+        self._forked, self._options = forked, options
         self._environment = {**os.environ, **(variables or {})}
         self.start()
 
     def start(self):
-        self._log_start = self._log.stat().st_size if self._log.exists() else 0
+        self._log.touch()
+        self._log_start = self._log.stat().st_size
+        if self._forked:
+            self.process = Fork(self._command[len(EVENHAND) :], self._log, self._environment)
+            return self
         with self._log.open("ab") as log:
             self.process = subprocess.Popen(
                 self._command,
@@ -110,7 +115,13 @@ def scrape(port):
 
 
 class Cluster:
+    """In the tests, but not in benchmarks, gateways and workers are forks, which start at once.
+
+    A test of what a process imports, or of how it exits, asks for a `fresh` interpreter.
+    """
+
     def __init__(self, *redis_flags):
+        self._forks = os.getenv("EVENHAND_TEST_FORKS") == "1"
         self.folder, self._processes = Path(tempfile.mkdtemp(prefix="evenhand-test-")), []
         self._redis_flags, self._proxy = redis_flags, None
         self.redis, self.port = self._start_redis()
@@ -161,24 +172,27 @@ class Cluster:
             self._proxy.__exit__()
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def spawn(self, command, ready, variables=None, kind=Process):
+    def spawn(self, command, ready, variables=None, kind=Process, forked=False):
         log = self.folder / f"{len(self._processes)}.log"
-        self._processes.append(kind(command, log, ready, variables))
+        self._processes.append(kind(command, log, ready, variables, forked))
         return self._processes[-1]
 
-    def gateway(self, *flags, variables=None, **limits):
+    def gateway(self, *flags, variables=None, fresh=False, **limits):
         address = f"127.0.0.1:{free_port()}"
         command = [*EVENHAND, "serve", "--workers", "0", "--listen", address, *flags]
         command += [f"--limit={name}={value}" for name, value in limits.items()]
         variables = {"EVENHAND_REDIS": self.url, **(variables or {})}
-        gateway = self.spawn(command, "Gateway listening", variables, Gateway)
+        gateway = self.spawn(
+            command, "Gateway listening", variables, Gateway, self._forks and not fresh
+        )
         gateway.address = address
         return gateway.ready()
 
-    def worker(self, *flags, lease=20, variables=None):
+    def worker(self, *flags, lease=20, variables=None, fresh=False):
         """Starts it; `ready` waits for it."""
         command = [*EVENHAND, "worker", "--lease", lease, *flags]
-        return self.spawn(command, "ready on", {"EVENHAND_REDIS": self.url, **(variables or {})})
+        variables = {"EVENHAND_REDIS": self.url, **(variables or {})}
+        return self.spawn(command, "ready on", variables, forked=self._forks and not fresh)
 
     def connect(self):
         import redis

@@ -70,7 +70,7 @@ def test_running_out_of_memory_fails_that_job_alone(cluster):
 
 
 def test_sigterm_finishes_the_job_in_hand_and_takes_no_other(cluster):
-    worker = cluster.worker()
+    worker = cluster.worker(fresh=True)
     with cluster.gateway().client() as client:
         wait_until_running(job := client.submit(slow(6000)))
         waiting = client.submit(quick())

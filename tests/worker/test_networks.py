@@ -14,7 +14,7 @@ pytestmark = pytest.mark.slow
 def test_an_idle_worker_on_a_silent_link_reconnects_and_still_obeys_sigterm(cluster):
     with cluster.gateway().client() as client:
         link = cluster.behind_proxy()
-        worker = cluster.worker(lease=2)
+        worker = cluster.worker(lease=2, fresh=True)
         assert client.run(quick(), timeout=60).converged
         link.silence()
         assert client.run(quick(), timeout=30).converged
