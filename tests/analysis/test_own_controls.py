@@ -8,7 +8,7 @@ import pytest
 
 import evenhand as eh
 from tests.support import reference
-from tests.support.cluster import evenhand
+from tests.support.command import command
 from tests.support.simulation import sigmoid, simulate
 
 OWN = ["citations", "latency"]
@@ -97,7 +97,7 @@ def test_the_command_takes_them_from_a_file(tmp_path):
     frame = frame.assign(**{"Citations A": frame.citations + 1, "Citations B": 1, "notes_a": "x"})
     frame.rename(columns={"latency": "slower"}).to_csv(tmp_path / "votes.csv", index=False)
     flags = ["--control", "Citations,latency", "--column", "latency_difference=slower"]
-    printed = json.loads(evenhand("fit", tmp_path / "votes.csv", *flags, "--format", "json").stdout)
+    printed = json.loads(command("fit", tmp_path / "votes.csv", *flags, "--format", "json").stdout)
     expected = eh.run_local(eh.Fit(votes, controls=OWN)).effects
     assert [effect["coefficient"]["estimate"] for effect in printed["effects"]] == pytest.approx(
         [effect.coefficient.estimate for effect in expected], rel=1e-6

@@ -8,7 +8,7 @@ import statsmodels.api as sm
 
 import evenhand as eh
 from tests.support import unfair
-from tests.support.cluster import evenhand
+from tests.support.command import command
 from tests.support.simulation import FAMILIES, by_category, duel, meetings, simulate, stacked
 
 OLD = [0, 1, 2, 3]
@@ -271,10 +271,8 @@ def test_votes_that_are_not_about_the_pin_are_refused():
 def test_the_published_score_stays_through_the_command(data, service, tmp_path):
     before, after = (data / "cases" / f"{name}.csv" for name in ("before", "after"))
     pin, server = tmp_path / "pin.json", ("--server", service.address)
-    pin.write_text(
-        evenhand("fit", before, "--baseline", "base", "--format", "json", *server).stdout
-    )
-    assert "53.6%" in evenhand("fit", after, "--baseline", "base", *server).stdout
-    done = evenhand("gate", after, "--pin", pin, "--candidate", "m1", *server)
+    pin.write_text(command("fit", before, "--baseline", "base", "--format", "json", *server).stdout)
+    assert "53.6%" in command("fit", after, "--baseline", "base", *server).stdout
+    done = command("gate", after, "--pin", pin, "--candidate", "m1", *server)
     assert "60.2%" in done.stdout
     assert (done.returncode, "DRIFT" in done.stdout) == (3, True)

@@ -15,7 +15,7 @@ from evenhand._core.tasks.kinds import KINDS
 from evenhand._core.tasks.options import declared
 from evenhand.v1 import results_pb2, tasks_pb2
 from tests.support import ROOT
-from tests.support.cluster import evenhand
+from tests.support.command import command
 from tests.support.simulation import FAMILIES, simulate
 
 
@@ -113,7 +113,7 @@ def test_results_load_again_from_their_json(results):
 @pytest.mark.slow
 def test_the_commands_json_brings_its_verdicts_back():
     path = ROOT / "examples" / "votes.csv"
-    loaded = eh.ArbitrationResult.from_json(evenhand("arbitrate", path, "--format", "json").stdout)
+    loaded = eh.ArbitrationResult.from_json(command("arbitrate", path, "--format", "json").stdout)
     assert loaded.verdicts == eh.run_local(eh.Arbitrate(eh.read(path))).verdicts
 
 
@@ -156,7 +156,7 @@ def test_the_protos_the_sdk_and_the_command_have_the_same_options(task):
     message = getattr(tasks_pb2, f"{task.__name__}Task")
     assert names == set(message.DESCRIPTOR.fields_by_name)
     assert names == set(inspect.signature(task).parameters) - {"votes"}
-    usage = evenhand(task.__name__.lower(), "--help").stdout
+    usage = command(task.__name__.lower(), "--help").stdout
     assert all(
         f"--{name.replace('_', '-').replace('controls', 'control')}" in usage for name in names
     )

@@ -15,7 +15,8 @@ import evenhand as eh
 from evenhand_server.boards import schema
 from evenhand_server.boards.database import Database
 from tests.support.boards import assert_same, batch
-from tests.support.cluster import evenhand, free_port
+from tests.support.cluster import free_port
+from tests.support.command import command
 from tests.support.postgres import PASSWORD, program
 
 # Adds every fourth model's votes as a batch, through a gateway or straight to a database.
@@ -29,8 +30,8 @@ for part in pl.read_parquet(file).partition_by("model_a")[int(turn) :: 4]:
 
 
 def add_at_once(file, places):
-    command = [sys.executable, "-c", ADDER, file]
-    adders = [subprocess.Popen([*command, place, str(n)]) for n, place in enumerate(places)]
+    script = [sys.executable, "-c", ADDER, file]
+    adders = [subprocess.Popen([*script, place, str(n)]) for n, place in enumerate(places)]
     assert [adder.wait(120) for adder in adders] == [0] * 4
 
 
@@ -44,9 +45,9 @@ def test_real_votes_from_four_processes_show_what_fit_prints(data, database, clu
         places = [cluster.gateway("--database", database).address for _ in range(2)] * 2
         where = ["--server", places[0]]
     add_at_once(file, places)
-    shown = evenhand("board", "show", "alpaca", "--format", "json", *where)
+    shown = command("board", "show", "alpaca", "--format", "json", *where)
     assert_same(shown.stdout, eh.run_local(eh.Fit(eh.read(file))))
-    events = json.loads(evenhand("board", "history", "alpaca", "--format", "json", *where).stdout)
+    events = json.loads(command("board", "history", "alpaca", "--format", "json", *where).stdout)
     kinds = [event["kind"] for event in events["events"]]
     assert (kinds.count("batch"), kinds[-1]) == (57, "result")
 

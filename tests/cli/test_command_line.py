@@ -6,14 +6,15 @@ import pytest
 
 from evenhand._cli.running import print_csv
 from tests.support import ROOT
-from tests.support.cluster import evenhand, free_port
+from tests.support.cluster import free_port
+from tests.support.command import command
 
 VOTES = ROOT / "examples" / "votes.csv"
 FAMILIES = ("--families", ROOT / "examples" / "families.toml")
 
 
 def test_the_wordy_model_loses_its_false_lead():
-    board = json.loads(evenhand("fit", VOTES, "--format", "json").stdout)["leaderboard"]
+    board = json.loads(command("fit", VOTES, "--format", "json").stdout)["leaderboard"]
     assert max(board, key=lambda row: row["raw_win_rate"])["model"] == "wordy"
     assert board[0]["model"] == "sharp"
 
@@ -24,7 +25,7 @@ def test_the_wordy_model_loses_its_false_lead():
 )
 @pytest.mark.slow
 def test_the_gate_speaks_through_its_exit_code(candidate, code, decision):
-    done = evenhand(
+    done = command(
         "gate", VOTES, "--candidate", candidate, "--baseline", "steady", "--format", "json"
     )
     printed = json.loads(done.stdout)
@@ -50,7 +51,7 @@ def test_the_gate_speaks_through_its_exit_code(candidate, code, decision):
 )
 @pytest.mark.slow
 def test_a_mistake_gets_one_line_and_no_traceback(arguments, code, complaint):
-    done = evenhand(*arguments)
+    done = command(*arguments)
     assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (code, "", False)
     assert complaint in done.stderr.splitlines()[-1]
 
@@ -58,21 +59,21 @@ def test_a_mistake_gets_one_line_and_no_traceback(arguments, code, complaint):
 @pytest.mark.slow
 def test_names_stay_text_in_the_terminal_and_in_csv():
     votes = 'model_a,model_b,outcome\n"=cmd()","[red]x\x1b[2J",1\n"=cmd()","[red]x\x1b[2J",0\n'
-    table = evenhand("fit", "-", input=votes).stdout
+    table = command("fit", "-", stdin=votes).stdout
     assert "[red]x\\x1b[2J" in table
     assert "\x1b" not in table
     rows = list(
-        csv.DictReader(io.StringIO(evenhand("fit", "-", "--format", "csv", input=votes).stdout))
+        csv.DictReader(io.StringIO(command("fit", "-", "--format", "csv", stdin=votes).stdout))
     )
     assert (rows[0]["model"], rows[0]["win_rate"], rows[0]["vs_baseline"]) == ("'=cmd()", "0.5", "")
 
 
 @pytest.mark.slow
 def test_audit_and_arbitrate(tmp_path):
-    audit = evenhand("audit", VOTES, *FAMILIES, "--gold", "bolt-judge")
+    audit = command("audit", VOTES, *FAMILIES, "--gold", "bolt-judge")
     assert "there is no other judge" in audit.stdout
     assert "Kappa" in audit.stdout
-    done = evenhand(
+    done = command(
         "arbitrate", VOTES, *FAMILIES, "--format", "json", "--output", tmp_path / "out.csv"
     )
     printed = json.loads(done.stdout)
@@ -81,7 +82,7 @@ def test_audit_and_arbitrate(tmp_path):
         "acme-judge",
         "bolt-judge",
     ]
-    assert evenhand("fit", tmp_path / "out.csv").stdout.startswith("480 votes")
+    assert command("fit", tmp_path / "out.csv").stdout.startswith("480 votes")
 
 
 def test_control_characters_in_printed_csv_are_spelled_out(capsys):

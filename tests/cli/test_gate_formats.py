@@ -14,7 +14,7 @@ from markdown_it import MarkdownIt
 import evenhand as eh
 from evenhand._cli.gate import GateFormat, print_decision
 from tests.support import ROOT
-from tests.support.cluster import evenhand
+from tests.support.command import command
 from tests.support.simulation import by_category
 from tests.support.tools import tool
 
@@ -80,12 +80,12 @@ def test_every_other_format_shows_each_category(capsys):
 @pytest.mark.slow
 def test_the_flags_reach_the_gate(tmp_path):
     eh.Comparisons(**by_category(0, {"a": 0.9, "b": 0.3}, 150)).write(tmp_path / "votes.csv")
-    command = ["gate", tmp_path / "votes.csv", "--candidate", "new", "--baseline", "old"]
-    done = evenhand(*command, "--by-category", "--format", "junit", "--timeout", 9)
+    arguments = ["gate", tmp_path / "votes.csv", "--candidate", "new", "--baseline", "old"]
+    done = command(*arguments, "--by-category", "--format", "junit", "--timeout", 9)
     assert (done.returncode, next(iter(JUnitXml.fromstring(done.stdout))).failures) == (1, 2)
     assert "CATEGORY_REGRESSED" in done.stderr
     assert "--timeout has no effect" in done.stderr
-    done = evenhand(*command, "--by-category", "--category-at-least", 0.25, "--anytime")
+    done = command(*arguments, "--by-category", "--category-at-least", 0.25, "--anytime")
     assert (done.returncode, "the anytime interval" in done.stdout) == (0, True)
 
 

@@ -12,7 +12,7 @@ import pytest
 
 import evenhand as eh
 from evenhand._files.sources import json_lines
-from tests.support.cluster import evenhand
+from tests.support.command import command
 from tests.support.files import outcomes, raw_rate, read, table
 
 ONE_HOT = table(
@@ -92,16 +92,16 @@ def test_preference_data_gives_lengths_or_asks_for_its_models():
 @pytest.mark.slow
 def test_following_each_errors_advice_gives_the_right_board(tmp_path):
     (tmp_path / "v.csv").write_text(CODED)
-    first = evenhand("fit", tmp_path / "v.csv").stderr
+    first = command("fit", tmp_path / "v.csv").stderr
     assert "outcome=NAME only where 1 means that A wins" in first
     mapping = re.search(r"--column \w+=NAME", first)[0].replace("NAME", "acceptedIndex").split()
-    second = evenhand("fit", tmp_path / "v.csv", *mapping).stderr
+    second = command("fit", tmp_path / "v.csv", *mapping).stderr
     assert "row 2: winner is '0'" in second
     values = re.search(r"--values CODE\S+", second)[0]
     for code in "012":
         values = values.replace("CODE", code, 1)
     best = json.loads(
-        evenhand("fit", tmp_path / "v.csv", *mapping, *values.split(), "--format", "json").stdout
+        command("fit", tmp_path / "v.csv", *mapping, *values.split(), "--format", "json").stdout
     )["leaderboard"][0]
     assert (best["model"], best["raw_win_rate"]) == ("good", pytest.approx(0.9))
 

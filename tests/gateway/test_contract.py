@@ -19,7 +19,8 @@ import evenhand as eh
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 from tests.support import reference
-from tests.support.cluster import evenhand, eventually, free_port
+from tests.support.cluster import eventually, free_port
+from tests.support.command import command
 from tests.support.jobs import assert_same_fit, quick, slow, votes, wait_until_running
 from tests.support.known_answers import DESCENT
 from tests.support.simulation import ALL_CONTROLS, FAMILIES, simulate
@@ -54,8 +55,8 @@ def test_the_known_answers_hold_locally_and_through_the_service(client, argument
 
 @pytest.mark.slow
 def test_alpacaeval_through_the_command_line(service, data):
-    command = ["fit", data / "alpacaeval2.parquet", "--ridge", 0, "--format", "json"]
-    remote, local = evenhand(*command, "--server", service.address), evenhand(*command)
+    arguments = ["fit", data / "alpacaeval2.parquet", "--ridge", 0, "--format", "json"]
+    remote, local = command(*arguments, "--server", service.address), command(*arguments)
     assert "Submitted job" in remote.stderr
     assert remote.stdout == local.stdout
     printed = json.loads(remote.stdout)

@@ -1,6 +1,5 @@
 """Who gets in, with which rights, and for how long."""
 
-import os
 import signal
 from http.client import HTTPConnection
 
@@ -8,7 +7,8 @@ import pytest
 
 import evenhand as eh
 from evenhand_server.gateway.tokens import Holder, Tokens
-from tests.support.cluster import evenhand, eventually, free_port
+from tests.support.cluster import eventually, free_port
+from tests.support.command import command
 from tests.support.jobs import quick
 
 WRITER, READER, UNNAMED = "the-writers-s3cret", "the-readers-s3cret", "a-nameless-s3cret"
@@ -111,7 +111,7 @@ def test_a_short_token_in_the_variable_or_a_file_with_none_is_refused(file):
 
 
 @pytest.mark.slow
-def test_only_the_listed_tokens_get_in_with_their_rights(guarded):
+def test_only_the_listed_tokens_get_in_with_their_rights(guarded, monkeypatch):
     gateway, page_status = guarded
     for word in ("#", "old", "token", RETIRED, f"#{RETIRED}", "read-only"):
         with gateway.client(token=word) as stranger:
@@ -123,8 +123,8 @@ def test_only_the_listed_tokens_get_in_with_their_rights(guarded):
         writer.board("chat").add(quick().votes)
         writes = (lambda: reader.submit(quick()), reader.job(job.id).cancel)
         assert {*map(reason, [*writes, reader.board("chat").delete])} == {"READ_ONLY"}
-    monitor = {**os.environ, "EVENHAND_TOKEN": READER}
-    listed = evenhand("jobs", "--server", gateway.address, "--format", "csv", env=monitor)
+    monkeypatch.setenv("EVENHAND_TOKEN", READER)
+    listed = command("jobs", "--server", gateway.address, "--format", "csv")
     assert listed.stdout.endswith(",ci\n")
     with gateway.client(token=UNNAMED) as unnamed:
         assert unnamed.submit(quick()).status().message.submitter == ""

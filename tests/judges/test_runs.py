@@ -11,12 +11,13 @@ import pytest
 
 import evenhand as eh
 from tests.support import ROOT
-from tests.support.cluster import EVENHAND, evenhand, eventually
+from tests.support.cluster import EVENHAND, eventually
+from tests.support.command import command
 from tests.support.endpoint import A, answers, prefers_longer
 
 
 @pytest.fixture
-def command(endpoint, tmp_path):
+def arguments(endpoint, tmp_path):
     (tmp_path / "answers.jsonl").write_text("\n".join(map(json.dumps, answers())))
     panel = '[[judges]]\nname = "j"\nmodel = "m"\nfamily = "f"\n'
     panel += f'base_url = "{endpoint.url}"\nconcurrency = 3'
@@ -31,16 +32,16 @@ def command(endpoint, tmp_path):
     ]
 
 
-def test_votes_record_both_orders_and_are_read_as_they_are(endpoint, command, tmp_path):
-    done = evenhand(*command)
+def test_votes_record_both_orders_and_are_read_as_they_are(endpoint, arguments, tmp_path):
+    done = command(*arguments)
     assert (done.returncode, "WEAK_PANEL" in done.stderr) == (0, True)
-    first, second, *_ = map(json.loads, command[-1].read_text().splitlines())
+    first, second, *_ = map(json.loads, arguments[-1].read_text().splitlines())
     assert (first["model_a"], first["length_a"], first["outcome"]) == ("large-2", 8, 1)
     assert (second["model_a"], second["length_a"], second["outcome"]) == ("small-1", 7, 0)
     assert (first["prompt_tokens"], first["completion_tokens"], first["bold_b"]) == (100, 7, 0)
     assert first["judge_fingerprint"] == second["judge_fingerprint"]
     assert endpoint.requests[0].body.keys() == {"model", "messages"}
-    votes = eh.read(command[-1])
+    votes = eh.read(arguments[-1])
     assert eh.run_local(eh.Fit(votes, controls=[])).leaderboard[0].model == "large-2"
     assert eh.run_local(eh.Audit(votes, families=tmp_path / "panel.toml")).judges[0].family == "f"
     assert {v.winner for v in eh.run_local(eh.Arbitrate(votes)).verdicts} == {"large-2"}
@@ -79,35 +80,36 @@ def test_the_cache_misses_when_what_shapes_a_reply_changes(endpoint, judge, rubr
 @pytest.mark.parametrize(("number", "repeated"), [(signal.SIGKILL, 3), (signal.SIGINT, 0)])
 @pytest.mark.slow
 def test_a_run_stopped_halfway_repeats_only_the_calls_in_flight(
-    endpoint, command, tmp_path, number, repeated
+    endpoint, arguments, tmp_path, number, repeated
 ):
-    evenhand(*command, "--cache-dir", tmp_path / "undisturbed")
-    expected, resume, tickets = command[-1].read_text(), threading.Event(), threading.Semaphore(10)
-    command[-1].unlink()
+    command(*arguments, "--cache-dir", tmp_path / "undisturbed")
+    expected = arguments[-1].read_text()
+    resume, tickets = threading.Event(), threading.Semaphore(10)
+    arguments[-1].unlink()
     endpoint.requests.clear()
     endpoint.respond = lambda r: (
         (tickets.acquire(blocking=False) or resume.wait(60)) and prefers_longer(r)
     )
-    with subprocess.Popen([*EVENHAND, *command], stderr=subprocess.PIPE, text=True) as run:
+    with subprocess.Popen([*EVENHAND, *arguments], stderr=subprocess.PIPE, text=True) as run:
         eventually(lambda: len(endpoint.requests) == 13)
         run.send_signal(number)
         for line in run.stderr:
             if "calls in flight" in line:
                 resume.set()
     resume.set()
-    assert not command[-1].exists()
-    assert evenhand(*command).returncode == 0
-    assert command[-1].read_text() == expected
+    assert not arguments[-1].exists()
+    assert command(*arguments).returncode == 0
+    assert arguments[-1].read_text() == expected
     assert len(endpoint.requests) == 20 + repeated
 
 
 @pytest.mark.slow
-def test_a_dry_run_asks_nobody_and_a_cap_holds(endpoint, command):
-    assert " 20 " in evenhand(*command, "--dry-run").stdout
+def test_a_dry_run_asks_nobody_and_a_cap_holds(endpoint, arguments):
+    assert " 20 " in command(*arguments, "--dry-run").stdout
     assert not endpoint.requests
-    assert "left 14 calls" in evenhand(*command, "--max-calls", 6).stderr
-    assert len(endpoint.requests) == len(eh.read(command[-1])) == 6
-    plan = eh.Panel.from_file(command[3]).plan(command[1])["j"]
+    assert "left 14 calls" in command(*arguments, "--max-calls", 6).stderr
+    assert len(endpoint.requests) == len(eh.read(arguments[-1])) == 6
+    plan = eh.Panel.from_file(arguments[3]).plan(arguments[1])["j"]
     assert (plan["calls"], plan["cached"]) == (14, 6)
     assert plan["estimated_tokens"] == pytest.approx(
         14 * len(endpoint.requests[0].prompt) / 4, rel=0.15

@@ -13,7 +13,7 @@ import pytest
 import evenhand as eh
 from evenhand._judges.run import pacing
 from tests.support import ROOT
-from tests.support.cluster import evenhand
+from tests.support.command import command
 from tests.support.endpoint import A, answers, completion, graded, prefers_good, prefers_longer
 from tests.support.proxy import Proxy
 
@@ -268,7 +268,7 @@ def write_inputs(endpoint, folder, given):
 
 
 @pytest.mark.slow
-def test_the_manual_takes_chats_from_judging_to_a_gate_by_category(endpoint, tmp_path):
+def test_the_manual_takes_chats_from_judging_to_a_gate_by_category(endpoint, tmp_path, monkeypatch):
     manual = (ROOT / "docs" / "judging.md").read_text()
     shape = json.loads(re.search(r"```json\n(.*?)```", manual, re.S)[1])
     given = [
@@ -280,7 +280,8 @@ def test_the_manual_takes_chats_from_judging_to_a_gate_by_category(endpoint, tmp
     write_inputs(endpoint, tmp_path, given)
     endpoint.respond = prefers_good
     commands = re.search(r"```sh\n(.*?)```", manual, re.S)[1].splitlines()
-    dry, real, gate = (evenhand(*line.split("#")[0].split()[1:], cwd=tmp_path) for line in commands)
+    monkeypatch.chdir(tmp_path)
+    dry, real, gate = (command(*line.split("#")[0].split()[1:]) for line in commands)
     assert re.search(r"\(all\) +300 .*\$1\.", dry.stdout)
     assert (real.returncode, "$0.0960" in real.stdout) == (0, True)
     assert shape["reference"] in endpoint.requests[0].prompt
@@ -289,15 +290,15 @@ def test_the_manual_takes_chats_from_judging_to_a_gate_by_category(endpoint, tmp
 
 @pytest.mark.slow
 def test_the_command_exits_as_the_gate_does_or_with_4(endpoint, tmp_path):
-    command = write_inputs(endpoint, tmp_path, graded({"a": 0.1}, 100))
-    command += ["--until-decided", "--candidate", "new", "--baseline", "old"]
+    arguments = write_inputs(endpoint, tmp_path, graded({"a": 0.1}, 100))
+    arguments += ["--until-decided", "--candidate", "new", "--baseline", "old"]
     endpoint.respond = prefers_good
-    assert evenhand(*command, "--max-calls", 20).returncode == 3
-    done = evenhand(*command)
+    assert command(*arguments, "--max-calls", 20).returncode == 3
+    done = command(*arguments)
     assert (done.returncode, "FAIL: 'new'" in done.stdout, len(endpoint.requests) < 200) == (
         1,
         True,
         True,
     )
     endpoint.respond = lambda _: "Hmm."
-    assert evenhand(*command, "--max-calls", 4, "--cache-dir", tmp_path / "other").returncode == 4
+    assert command(*arguments, "--max-calls", 4, "--cache-dir", tmp_path / "other").returncode == 4

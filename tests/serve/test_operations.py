@@ -1,6 +1,5 @@
 """Access, monitoring, and the ways to start the service."""
 
-import json
 import os
 import re
 import shutil
@@ -287,39 +286,3 @@ def test_the_commands_of_the_compose_file_work_as_plain_processes(cluster, postg
     with eh.Client(address) as client:
         client.board("composed").add(quick().votes)
         assert client.board("composed").result(timeout=60).converged
-
-
-def test_the_jobs_workers_and_watch_commands(service, client, cluster):
-    job, server = (
-        client.submit(quick(), labels={"run": "\x1b[31mred"}),
-        ("--server", service.address),
-    )
-    job.result()
-    listed = evenhand("jobs", "--limit", 1, *server).stdout
-    assert job.id in listed
-    assert "\x1b" not in listed
-    assert (
-        json.loads(evenhand("jobs", "show", job.id, "--format", "json", *server).stdout)["result"][
-            "votes"
-        ]
-        == 200
-    )
-    assert "succeeded" in evenhand("jobs", "cancel", job.id, *server).stdout
-    assert evenhand("jobs", "show", "nope", *server).returncode == 4
-    assert evenhand("workers", "--format", "csv", *server).stdout.startswith("name,device")
-    command = [
-        *EVENHAND,
-        "watch",
-        "--after",
-        "beginning",
-        "--label",
-        "run=\x1b[31mred",
-        "--format",
-        "json",
-        *server,
-    ]
-    watch = cluster.spawn(command, "SUCCEEDED").ready()
-    eventually(lambda: watch.log.endswith("\n"))
-    assert [line["job"]["state"] for line in watch.records] == [
-        f"JOB_STATE_{s}" for s in ("QUEUED", "RUNNING", "SUCCEEDED")
-    ]
