@@ -35,7 +35,7 @@ class Place(Gateway):
 
         with self.connect() as client:
             if needs_fit and not has_workers(client):
-                say("No worker is running, so a fit that is owed will wait for one")
+                say("No worker is running, so a pending fit will wait for one")
             yield client.board(name)
 
     def boards(self) -> list["boards_pb2.Board"]:

@@ -31,7 +31,7 @@ _OF_BOARDS = {
         "votes": "Votes on a board.",
         "batches": "Batches on a board.",
         "models": "Models on a board.",
-        "stale_seconds": "How long a board's refit has been owed.",
+        "stale_seconds": "How long a board's refit has been pending.",
     }.items()
 }
 

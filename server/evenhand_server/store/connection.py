@@ -43,7 +43,7 @@ def redis_faults() -> Iterator[None]:
         raise redis_full() from None
     except (exceptions.RedisError, TimeoutError, OSError) as error:
         # redis-py names the host and port in its errors, never the password.
-        message = f"Redis is not available: {error or 'it did not answer'}"
+        message = f"Redis is not available: {str(error) or 'it did not answer'}"
         raise UnavailableError(message, "STORE_UNAVAILABLE") from None
 
 

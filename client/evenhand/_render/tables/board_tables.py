@@ -27,7 +27,7 @@ def boards_table(boards: Sequence[Board]) -> TextTable:
         "Models": [str(board.models) for board in boards],
         "Revision": [str(board.revision) for board in boards],
         "Changed": [moment(board.change_time) for board in boards],
-        "Refit": ["owed" if board.stale_seconds else "" for board in boards],
+        "Refit": ["pending" if board.stale_seconds else "" for board in boards],
     }
     return TextTable.of_columns("", columns, ("Board", "Changed", "Refit"))
 
