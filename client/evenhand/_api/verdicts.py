@@ -69,7 +69,7 @@ def verdicts_from_json(entries: Sequence[Mapping[str, Any]]) -> list[Verdict]:
         raise InputError(f"the verdicts in this JSON are not as saved ({error})") from None
 
 
-def turned(verdict: Verdict) -> Verdict:
+def swapped(verdict: Verdict) -> Verdict:
     """The same verdict with A and B swapped."""
 
     def other(outcome: float | None) -> float | None:

@@ -87,7 +87,7 @@ def judge(
     from evenhand._files.sources.opening import read_bytes
     from evenhand._judges.judging import Panel
     from evenhand._judges.plan.schedule import RunOptions
-    from evenhand._judges.plan.usage import plan_table, tally_table
+    from evenhand._judges.plan.usage import plan_table, usage_table
     from evenhand._judges.run.deciding import decider_for, judge_all
     from evenhand._render.terminal import console_for, print_table
 
@@ -111,10 +111,10 @@ def judge(
         **vars(flags), candidate=deciding.candidate, columns=pairs("--column", column)
     )
     with judges._session(answers, options) as session:
-        tallies = session.agenda.tallies.values()
+        usages = session.plan.usages.values()
         if dry_run:
-            session.agenda.dry_run()
-            print_table(console_for(), plan_table(tallies))
+            session.plan.dry_run()
+            print_table(console_for(), plan_table(usages))
             if decider:
                 say("That is the most; --until-decided stops sooner if it can.")
             return
@@ -124,10 +124,10 @@ def judge(
         except KeyboardInterrupt:
             say("Stopped. Every reply so far is in the cache; run the same command to go on.")
             raise
-    print_table(console_for(), tally_table(tallies))
+    print_table(console_for(), usage_table(usages))
     written = f"Wrote {counted(len(votes), 'vote')} to {flags.output}"
     say(written if votes else "There are no votes to write")
-    if any(tally.has_failed for tally in tallies):
+    if any(usage.has_failed for usage in usages):
         raise Exit(ExitCode.FAILURE)
     if decision:
         print()

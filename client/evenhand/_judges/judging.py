@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import closing, contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 
 from evenhand._api.comparisons import Comparisons
 from evenhand._api.tasks import Arbitrate
-from evenhand._api.verdicts import Verdict, turned
+from evenhand._api.verdicts import Verdict, swapped
 from evenhand._core.errors import InputError
 from evenhand._embedded import run_local
 from evenhand._files.sources.toml_files import read_panel
@@ -20,11 +20,11 @@ from evenhand._files.votes.reading import open_tables
 from evenhand._files.write.vote_files import check_votes_path
 from evenhand._judges.panel.judge import Judge
 from evenhand._judges.panel.roster import Roster
-from evenhand._judges.plan.agenda import Agenda
-from evenhand._judges.plan.answer_index import AnswerBank
+from evenhand._judges.plan.answer_index import AnswerIndex
 from evenhand._judges.plan.cache import ReplyCache
+from evenhand._judges.plan.run_plan import RunPlan
 from evenhand._judges.plan.schedule import RunOptions, Schedule
-from evenhand._judges.plan.usage import planned
+from evenhand._judges.plan.usage import planned_usage
 from evenhand._judges.prompt.template import RUBRIC
 from evenhand._judges.run.collecting import as_comparisons
 from evenhand._judges.run.deciding import decider_for, judge_all
@@ -38,10 +38,16 @@ log = logging.getLogger("evenhand")
 
 
 class Panel:
-    """Judges who each see every pair, double-blind and in both orders.
+    """Judges who each see every pair of answers, double-blind and in both orders.
 
-    `families` maps names or globs to families, and `rubric` replaces the default criteria.
-    Replies are kept in `cache_dir`: by default EVENHAND_CACHE_DIR, or the user's cache folder.
+    Args:
+        judges: One or more, with different names.
+        families: Maps the names of models and judges, or globs, to families.
+        rubric: Your criteria, in place of the default ones.
+        cache_dir: Where replies are kept. By default EVENHAND_CACHE_DIR, or your cache folder.
+
+    Raises:
+        InputError: There is no judge, two share a name, or the rubric is empty.
     """
 
     def __init__(
@@ -68,7 +74,7 @@ class Panel:
         rubric: str | None = None,
         cache_dir: str | PathLike[str] | None = None,
     ) -> Self:
-        """From a TOML file of [[judges]] and [families]."""
+        """Reads a panel from a TOML file of [[judges]] and [families], or raises `InputError`."""
         entries, families = read_panel(path)
         try:
             judges = [Judge._from_entry(entry) for entry in entries]
@@ -78,7 +84,7 @@ class Panel:
 
     @property
     def warnings(self) -> list[results_pb2.Warning]:
-        """WEAK_PANEL, short of two closed and two open-weight judges, all of different families."""
+        """WEAK_PANEL, unless there are two closed and two open-weight judges of four families."""
         return self._roster.warnings()
 
     def judge(
@@ -103,18 +109,30 @@ class Panel:
         client: "Client | None" = None,
         on_progress: Callable[[str, float], None] | None = None,
     ) -> Comparisons:
-        """Votes on all pairs of answers, or on each model against `baseline`.
+        """Asks the judges about pairs of answers, and returns their votes.
 
-        `answers` is paths, a table or a list of dicts, with prompt_id, prompt, model and answer.
-        `output` also gets each vote's reason and token use. A judge that fails is logged, and stops
-        alone; it is an error only when there are no votes at all.
+        Args:
+            answers: Paths, a table or a list of dicts, with prompt_id, prompt, model and answer.
+            output: A file for the votes, which also gets each vote's reason and token counts.
+            baseline: Pair each model only with this one.
+            skip_conflicted: Do not ask a judge that shares a family with exactly one side.
+            max_calls, max_cost, pairs_per_prompt: Cut the run short, to a fair sample. The first
+                two count only new calls, and the cost is in dollars.
+            seed: Picks that sample.
+            retry_unreadable: Ask again where a cached reply has no verdict.
+            strip_thinking: Take a <think> block off the start of each answer.
+            columns: Maps Evenhand's column names to yours.
+            until_decided: Judge `candidate` against `baseline` until the anytime gate decides. The
+                decision is logged; `gate(..., anytime=True)` on a fit of the votes repeats it.
+            candidate, at_least, controls, allow: That gate's settings, as for `gate` and `Fit`.
+            client: Runs that gate's fits. By default they run in this process.
+            on_progress: Called with a line of status and the share that is done.
 
-        `max_calls`, `max_cost` in dollars and `pairs_per_prompt` cut the run short, to a fair
-        sample that `seed` picks. `until_decided` judges `candidate` against `baseline` until the
-        anytime gate decides, with `at_least`, `controls` and `allow`, locally or through `client`.
-        The decision is logged, and `gate(..., anytime=True)` on a fit of the votes gives it again.
+        Raises:
+            InputError: The answers or an option are wrong, or a judge's key is not set.
+            ServiceError: Judges failed and no vote has an outcome. Other failures are only logged.
         """
-        options = RunOptions.among(locals())
+        options = RunOptions.from_arguments(locals())
         if client and not until_decided:
             raise InputError("client has no effect without until_decided; add that")
         run = client.run if client else run_local
@@ -126,7 +144,7 @@ class Panel:
             votes, decision = judge_all(session, decider, report)
         if decision:
             log.info("%s: %s", decision.decision.upper(), decision.reason)
-        return as_comparisons(votes, session.agenda.schedule.bank.numbers)
+        return as_comparisons(votes, session.plan.schedule.answers.numbers)
 
     def plan(
         self,
@@ -141,13 +159,14 @@ class Panel:
         strip_thinking: bool = False,
         columns: Mapping[str, str] | None = None,
     ) -> dict[str, dict[str, Any]]:
-        """A dry run: each judge's "calls", "estimated_tokens", "cached" and "skipped".
+        """A dry run of `judge`, with the same arguments and checks. It asks nobody.
 
-        A judge with a price also has an "estimated_cost", in dollars.
+        Returns a dict for each judge, of "calls", "estimated_tokens", "cached" and "skipped". A
+        judge with a price also has an "estimated_cost", in dollars.
         """
-        with self._session(answers, RunOptions.among(locals())) as session:
-            session.agenda.dry_run()
-        return {name: planned(tally) for name, tally in session.agenda.tallies.items()}
+        with self._session(answers, RunOptions.from_arguments(locals())) as session:
+            session.plan.dry_run()
+        return {name: planned_usage(usage) for name, usage in session.plan.usages.items()}
 
     def compare(
         self,
@@ -163,7 +182,13 @@ class Panel:
         skip_conflicted: bool = False,
         client: "Client | None" = None,
     ) -> Verdict:
-        """Settle one pair, with `Arbitrate` run locally or through `client`."""
+        """Asks every judge about two answers to one prompt, and returns the panel's verdict.
+
+        Args:
+            rule, recusal_weight, quorum: As for `Arbitrate`.
+            skip_conflicted: As for `judge`, whose errors this raises too.
+            client: Runs the arbitration. By default it runs in this process.
+        """
         options: dict[str, Any] = {"rule": rule, "recusal_weight": recusal_weight, "quorum": quorum}
         # Refuses a bad option before anything is paid for.
         Arbitrate(as_comparisons([]), **options)
@@ -171,26 +196,25 @@ class Panel:
             {"prompt_id": "0", "prompt": prompt, "model": model, "answer": text}
             for model, text in ((model_a, answer_a), (model_b, answer_b))
         ]
-        with self._open(answers, RunOptions(skip_conflicted=skip_conflicted)) as session:
+        run_options = RunOptions(skip_conflicted=skip_conflicted)
+        with self._session(answers, run_options, warn=False) as session:
             votes, _ = judge_all(session, None, lambda _stage, _done: None)
         if not votes:
             return Verdict("0", model_a, model_b, None, 0.0, 0.0, 0.0, ())
         task = Arbitrate(as_comparisons(votes), families=self.families, **options)
         (verdict,) = (client.run(task) if client else run_local(task)).verdicts
-        return verdict if verdict.model_a == model_a.strip() else turned(verdict)
-
-    def _session(self, source: Any, options: RunOptions) -> AbstractContextManager[Session]:
-        """As `_open`, with a word on a weak panel."""
-        for warning in self.warnings:
-            log.warning("%s: %s", warning.code, warning.message)
-        return self._open(source, options)
+        return verdict if verdict.model_a == model_a.strip() else swapped(verdict)
 
     @contextmanager
-    def _open(self, source: Any, options: RunOptions) -> Iterator[Session]:
+    def _session(self, source: Any, options: RunOptions, warn: bool = True) -> Iterator[Session]:
+        """Reads the answers and opens the cache. With `warn`, a weak panel is logged first."""
+        if warn:
+            for warning in self.warnings:
+                log.warning("%s: %s", warning.code, warning.message)
         if options.output is not None:
             check_votes_path(options.output)
         tables = open_tables([source], options.columns)
-        bank = AnswerBank(tables, options.strip_thinking)
-        schedule = Schedule(bank, self._roster, self._rubric, options)
+        answers = AnswerIndex(tables, options.strip_thinking)
+        schedule = Schedule(answers, self._roster, self._rubric, options)
         with closing(ReplyCache(self._cache_dir)) as cache:
-            yield Session(Agenda(self.judges, schedule, cache, options), self._rubric)
+            yield Session(RunPlan(self.judges, schedule, cache, options), self._rubric)

@@ -31,7 +31,7 @@ _VERDICT_FORMAT = {
         },
     },
 }
-_KINDS: dict[str, tuple[Any, str]] = {
+_FIELD_TYPES: dict[str, tuple[Any, str]] = {
     **dict.fromkeys(
         ["name", "model", "family", "base_url", "api_key_env"], (str, "text in quotes")
     ),
@@ -46,11 +46,26 @@ _KINDS: dict[str, tuple[Any, str]] = {
 
 @dataclass(frozen=True)
 class Judge:
-    """An OpenAI-compatible endpoint, or a `function` from the prompt's text to the reply's.
+    """One judge: an OpenAI-compatible endpoint, or a Python function.
 
-    `parameters` go into each request as they are. A function's replies are cached only when
-    `model` is given, as a label to change whenever the function does. `price` is dollars for a
-    million `input` and `output` tokens. `structured` asks for the verdict under a JSON schema.
+    Args:
+        name: The judge's name in the votes.
+        model: The endpoint's model. For a function, a label that turns caching on; change the
+            label whenever the function changes.
+        family: By default the family that the panel's `families` gives its model.
+        base_url: The endpoint's address, starting with http:// or https://.
+        api_key_env: The name of the environment variable that holds the key.
+        open_weights: Whether the model's weights are public. It counts towards WEAK_PANEL.
+        concurrency: The most calls in flight, up to 256.
+        timeout: The seconds allowed for each try.
+        retries: How often a server error or a timeout is retried, up to 10.
+        parameters: Sent as they are with each request, such as {"temperature": 0}.
+        price: Dollars for a million tokens, such as {"input": 0.4, "output": 1.6}.
+        structured: Whether to ask the endpoint for the verdict under a JSON schema.
+        function: Takes the prompt and returns the reply, in place of an endpoint.
+
+    Raises:
+        InputError: A setting is missing, out of range or in conflict with another.
     """
 
     name: str
@@ -70,7 +85,7 @@ class Judge:
 
     def __post_init__(self) -> None:
         who = f"judge {quoted(self.name)}"
-        for name, (kind, wanted) in _KINDS.items():
+        for name, (kind, wanted) in _FIELD_TYPES.items():
             value = getattr(self, name)
             if isinstance(value, str) and not value.strip():
                 raise InputError(f"{who}: {name} is empty; fill it in, or leave it out")
@@ -79,9 +94,8 @@ class Judge:
         check_range(f"{who}: concurrency", self.concurrency, 1, 256)
         check_range(f"{who}: timeout", self.timeout, 0.01, 3600)
         check_range(f"{who}: retries", self.retries, 0, 10)
-        if self.function is None and not (
-            self.model and re.match("https?://.", self.base_url or "")
-        ):
+        has_endpoint = self.model and re.match("https?://.", self.base_url or "")
+        if self.function is None and not has_endpoint:
             raise InputError(
                 f"{who} needs a model, and a base_url that starts with http:// or https://"
             )
@@ -106,10 +120,9 @@ class Judge:
 
     @classmethod
     def _from_entry(cls, entry: Mapping[str, Any]) -> Self:
+        known = [each.name for each in fields(cls) if each.name != "function"]
         for key in entry:
-            check_choice(
-                "a judge's key", key, [f.name for f in fields(cls) if f.name != "function"]
-            )
+            check_choice("a judge's key", key, known)
         if (name := entry.get("name", entry.get("model"))) is None:
             raise InputError("a judge has neither name nor model; give it both")
         return cls(**{**entry, "name": name})
@@ -121,7 +134,7 @@ class Judge:
         return dict(self.parameters)
 
     def _fingerprint(self, instructions: str) -> str:
-        """Of all that shapes its replies but the pair itself."""
+        """A hash of everything that shapes the judge's replies, apart from the pair itself."""
         endpoint = None if self.function else (self.base_url or "").rstrip("/")
         shaping = [self.name, self.model, endpoint, self._request_parameters(), instructions]
         return hashlib.sha256(json.dumps(shaping, sort_keys=True).encode()).hexdigest()[:16]

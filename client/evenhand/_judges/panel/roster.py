@@ -1,4 +1,4 @@
-"""Who sits on a panel: its judges, their families, and whether they make a sound panel."""
+"""A panel's judges and their families, and the warning for a panel with too few families."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,7 @@ class Roster:
         return self._family[judge.name.casefold()]
 
     def families_of_models(self, models: Sequence[str]) -> dict[str, str | None]:
-        """Each model's family. Models and judges that have none are logged."""
+        """Returns each model's family, and logs the models and judges that have none."""
         family = dict(zip(models, families_of(models, self.families), strict=True))
         unknown = [model for model in models if not family[model]]
         unknown += [judge.name for judge in self.judges if not self.family(judge)]

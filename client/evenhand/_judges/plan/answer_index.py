@@ -1,4 +1,7 @@
-"""All the answers of a run: checked once, and then kept only as their places in the sources."""
+"""Checks all the answers of a run, and indexes them by prompt and model.
+
+To save memory, only each answer's position is kept: row * number of tables + table number.
+"""
 
 import logging
 import re
@@ -26,7 +29,7 @@ from evenhand._files.votes.score_table import MARKS
 log = logging.getLogger("evenhand")
 
 _TAGS = "think|thinking|thought|reasoning"
-# A block at the start, even one that was cut off, or the end of one that the chat template opened.
+# A leading thinking block, even an unclosed one, or the end of one that the chat template opened.
 _THINKING = re.compile(
     rf"\A\s*(?:<({_TAGS})>.*?(?:</\1>|\Z)|\[THINK\].*?(?:\[/THINK\]|\Z)"
     r"|(?:(?!<think>).)*?\n</think>)\s*",
@@ -36,65 +39,64 @@ _THINKING = re.compile(
 
 @dataclass
 class Prompt:
-    """What the answers to one prompt have in common, and where each of them is."""
+    """What the answers to one prompt have in common, and the position of each."""
 
     id: str
     # The first answer that spells the prompt out, for the rows that leave it empty.
-    asked: Answer | None = None
+    example: Answer | None = None
     reference: str = ""
     category: str = ""
-    # By model, its first sample's place; and by model and sample's name, those of any others.
-    places: dict[str, int] = field(default_factory=dict)
-    more_places: dict[str, dict[str, int]] = field(default_factory=dict)
+    # The position of each model's first sample, and of its other samples by their names.
+    positions: dict[str, int] = field(default_factory=dict)
+    extra_positions: dict[str, dict[str, int]] = field(default_factory=dict)
 
     def samples(self, model: str) -> list[int]:
-        return [self.places[model], *self.more_places.get(model, {}).values()]
+        return [self.positions[model], *self.extra_positions.get(model, {}).values()]
 
 
-class AnswerBank:
-    """`prompts` are in the order of the sources. `numbers` names the columns that are numeric."""
+class AnswerIndex:
+    """`prompts` are in the order of the files. `numbers` are the names of the numeric columns."""
 
     def __init__(self, tables: Sequence[Table], strip_thinking: bool = False) -> None:
         self._tables, self._strip_thinking = list(map(as_answers, tables)), strip_thinking
         for table in tables:
             check_mapped_are_used(table, [*ANSWER_COLUMNS, "score"])
         self.prompts: dict[str, Prompt] = {}
-        # Also serves to keep one copy of each name.
+        # Maps each name to itself, so that all rows share one string.
         self._models: dict[str, str] = {}
         self._has_two_categories = False
         thinkers, attachments = Counter[str](), 0
-        for number, table in enumerate(self._tables):
-            for index, record in table.numbered_records():
+        for table_number, table in enumerate(self._tables):
+            for row, record in table.numbered_records():
                 answer = read_answer(table, record)
-                self._add(answer, index * len(self._tables) + number)
+                self._add(answer, row * len(self._tables) + table_number)
                 thinkers[answer.model] += bool(_THINKING.match(answer.text))
-                attachments += any(
-                    NOT_TEXT in turn.text for turn in (*answer.history, *answer.reply)
-                )
+                turns = (*answer.history, *answer.reply)
+                attachments += any(NOT_TEXT in turn.text for turn in turns)
         self.models = sorted(self._models)
-        self._check_whole()
+        self._check_all()
         self._numbers = [numeric_columns(table, _other_columns(table)) for table in self._tables]
         self.numbers = sorted({name for columns in self._numbers for name in columns})
-        self._log_what_is_not_shown(+thinkers, attachments)
+        self._log_warnings(+thinkers, attachments)
 
-    def answer(self, place: int) -> Answer:
-        """The answer as it is to be judged."""
-        answer = self._as_written(place)
+    def answer(self, position: int) -> Answer:
+        """The answer at a position, without its thinking block if those are being stripped."""
+        answer = self._as_written(position)
         if not self._strip_thinking:
             return answer
         history, reply = (tuple(map(_without_thinking, t)) for t in (answer.history, answer.reply))
         return replace(answer, history=history, reply=reply)
 
-    def numbers_of(self, place: int) -> dict[str, float | None]:
-        index, number = divmod(place, len(self._tables))
-        own = self._numbers[number]
-        return {name: own[name][index] if name in own else None for name in self.numbers}
+    def numbers_of(self, position: int) -> dict[str, float | None]:
+        row, table_number = divmod(position, len(self._tables))
+        own = self._numbers[table_number]
+        return {name: own[name][row] if name in own else None for name in self.numbers}
 
-    def _as_written(self, place: int) -> Answer:
-        index, number = divmod(place, len(self._tables))
-        return read_answer(self._tables[number], self._tables[number].record(index))
+    def _as_written(self, position: int) -> Answer:
+        row, table_number = divmod(position, len(self._tables))
+        return read_answer(self._tables[table_number], self._tables[table_number].record(row))
 
-    def _add(self, answer: Answer, place: int) -> None:
+    def _add(self, answer: Answer, position: int) -> None:
         model = self._models.setdefault(answer.model, answer.model)
         if answer.prompt_id not in self.prompts:
             self.prompts[answer.prompt_id] = Prompt(answer.prompt_id)
@@ -108,16 +110,16 @@ class AnswerBank:
                 answer.where,
                 quoted(prompt.id),
             )
-        if prompt.places.setdefault(model, place) == place:
+        if prompt.positions.setdefault(model, position) == position:
             return
-        earlier = self._as_written(prompt.places[model])
+        earlier = self._as_written(prompt.positions[model])
         if earlier.sample != answer.sample:
-            others = prompt.more_places.setdefault(model, {})
-            earlier = self._as_written(others.setdefault(answer.sample, place))
+            others = prompt.extra_positions.setdefault(model, {})
+            earlier = self._as_written(others.setdefault(answer.sample, position))
         if earlier.reply != answer.reply:
             raise two_answers(answer, earlier, "number them in a sample column")
 
-    def _check_whole(self) -> None:
+    def _check_all(self) -> None:
         if len(self.models) < 2:
             by = counted(len(self.models), "model")
             raise InputError(f"the answers are by {by}; judging needs two")
@@ -128,11 +130,11 @@ class AnswerBank:
                 "spell them alike, or rename one"
             )
         for prompt in self.prompts.values():
-            if prompt.asked is None and len(prompt.places) > 1:
-                where = self._as_written(next(iter(prompt.places.values()))).where
+            if prompt.example is None and len(prompt.positions) > 1:
+                where = self._as_written(next(iter(prompt.positions.values()))).where
                 raise InputError(f"{where}: prompt is empty; the judges need it")
 
-    def _log_what_is_not_shown(self, thinkers: Counter[str], attachments: int) -> None:
+    def _log_warnings(self, thinkers: Counter[str], attachments: int) -> None:
         columns = {name for table in self._tables for name in _other_columns(table)}
         if unused := sorted(columns - {*self.numbers}):
             log.warning(
@@ -153,26 +155,23 @@ class AnswerBank:
 
 
 def _other_columns(table: Table) -> set[str]:
-    """Those that are neither part of an answer nor a reader's note on its score."""
-    return {name.removeprefix(FEATURE) for name in table.names} - {
-        *ANSWER_COLUMNS,
-        *MARKS,
-        STOOD_FOR,
-    }
+    """The names of the columns that are neither part of an answer nor a note on its score."""
+    known = {*ANSWER_COLUMNS, *MARKS, STOOD_FOR}
+    return {name.removeprefix(FEATURE) for name in table.names} - known
 
 
 def _check_same_prompt(prompt: Prompt, answer: Answer) -> None:
     """Earlier turns of the assistant may differ between models; those of the user may not."""
 
-    def said(by: Answer) -> list[str]:
+    def user_turns(by: Answer) -> list[str]:
         return [turn.text for turn in by.history if turn.role == USER]
 
     if answer.history:
-        prompt.asked = prompt.asked or answer
-        if answer.history != prompt.asked.history and said(answer) != said(prompt.asked):
+        first = prompt.example = prompt.example or answer
+        if answer.history != first.history and user_turns(answer) != user_turns(first):
             raise InputError(
                 f"{answer.where}: prompt {quoted(prompt.id)} has another text at "
-                f"{prompt.asked.where}; give each prompt its own prompt_id"
+                f"{first.where}; give each prompt its own prompt_id"
             )
     prompt.reference = prompt.reference or answer.reference
     if answer.reference not in ("", prompt.reference):

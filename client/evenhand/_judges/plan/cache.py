@@ -1,4 +1,4 @@
-"""Keeps every reply on disk from the moment it arrives."""
+"""Saves every reply in SQLite as soon as it arrives."""
 
 import json
 import sqlite3
@@ -13,7 +13,7 @@ FORMAT_VERSION = 1
 
 
 class ReplyCache:
-    """Safe across threads and processes. It holds replies and refusals, but no prompts or keys."""
+    """Safe across threads and processes. It stores no prompts and no API keys."""
 
     def __init__(self, folder: Path) -> None:
         self._path, self._lock = folder / "replies.sqlite", threading.Lock()
@@ -42,12 +42,12 @@ class ReplyCache:
         )
 
     def has_replies(self, fingerprint: str) -> bool:
-        """Whether this judge, as it is set up now, has ever answered."""
+        """Whether the judge with this fingerprint has ever answered."""
         statement = "SELECT key FROM replies WHERE key GLOB ? LIMIT 1"
         return bool(self._execute(statement, f"{fingerprint}:*"))
 
     def refusal(self, key: str) -> str | None:
-        """Why the endpoint would not take this call when it was last made, if it would not."""
+        """The error with which the endpoint last refused this call, or None."""
         rows = self._execute("SELECT why FROM refusals WHERE key = ?", key)
         return rows[0][0] if rows else None
 

@@ -1,4 +1,4 @@
-"""One question to one judge, and the vote that comes of it."""
+"""One request to one judge, and the vote made from its reply."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +10,8 @@ from evenhand._judges.prompt.verdicts import Reading, Reply
 
 
 @dataclass(frozen=True, slots=True)
-class Call:
-    """`key` finds its reply in the cache. `tokens` is an estimate of its prompt's."""
+class JudgeCall:
+    """`key` is the cache key, as "fingerprint:material". `tokens` estimates the prompt's length."""
 
     judge: Judge
     pair: Pair
@@ -25,11 +25,11 @@ class Call:
         return self.pair.material(self.first, self.second)
 
     @property
-    def is_cacheable(self) -> bool:
-        return self.judge.model is not None
+    def fingerprint(self) -> str:
+        return self.key.partition(":")[0]
 
     def vote(self, reply: Reply, reading: Reading) -> dict[str, Any]:
-        """Its row of a votes file."""
+        """The call's row in a votes file."""
         vote: dict[str, Any] = {
             "prompt_id": self.pair.prompt.id,
             "model_a": self.first.model,
@@ -38,9 +38,9 @@ class Call:
             "outcome": reading.outcome,
         }
         for suffix, side in (("_a", self.first), ("_b", self.second)):
-            vote |= {name + suffix: value for name, value in side.figures.items()}
+            vote |= {name + suffix: value for name, value in side.measures.items()}
         vote |= {
-            "judge_fingerprint": self.key.partition(":")[0],
+            "judge_fingerprint": self.fingerprint,
             "prompt_tokens": reply.prompt_tokens,
             "completion_tokens": reply.completion_tokens,
             "abstention_reason": reading.abstention_reason,

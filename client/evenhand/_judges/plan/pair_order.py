@@ -1,6 +1,6 @@
-"""Decides which models meet on which prompt, and in what order, so that any start of it is fair.
+"""Decides which models are paired on which prompt, in an order where any prefix is a fair sample.
 
-Pairs are dealt in rounds, one to each prompt in a shuffled order. Nothing here looks at a vote:
+Each round gives one pair to every prompt, with the prompts shuffled. Nothing here looks at a vote:
 choosing pairs from the ratings so far saves little, and spoils the intervals.
 """
 
@@ -18,22 +18,21 @@ from evenhand._judges.plan.answer_index import Prompt
 log = logging.getLogger("evenhand")
 
 
-class Deal:
-    """Iterates over each prompt with two models that are to meet on it, the names in order.
+class PairOrder:
+    """Iterates over (prompt, model, model), with the two names sorted.
 
-    With a `baseline`, every pair includes it. `most_per_prompt` is the number of rounds, so a deal
-    with more of them starts with the same pairs.
+    With a `baseline`, every pair includes it. Raising `max_rounds` only adds pairs at the end.
     """
 
     def __init__(
         self,
         prompts: Sequence[Prompt],
         baseline: str | None,
-        most_per_prompt: int | None,
+        max_rounds: int | None,
         seed: int,
     ) -> None:
-        _check_matches(prompts, baseline)
-        self._baseline, self._most, self._seed = baseline, most_per_prompt, seed
+        _check_opponents(prompts, baseline)
+        self._baseline, self._max_rounds, self._seed = baseline, max_rounds, seed
         # By a hash of the id, so that the order does not depend on that of the file's rows.
         self._prompts = sorted(
             filter(self._rounds, prompts),
@@ -44,60 +43,61 @@ class Deal:
         return sum(map(self._rounds, self._prompts))
 
     def __iter__(self) -> Iterator[tuple[Prompt, str, str]]:
-        dealer, prompts = _Dealer(self._seed), self._prompts
-        met: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
-        for done in count(1):
+        picker, prompts = _PairPicker(self._seed), self._prompts
+        used: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        for rounds_done in count(1):
             for prompt in prompts:
-                pair = dealer.choose(sorted(prompt.places), self._baseline, met[prompt.id])
-                met[prompt.id].add(pair)
+                pair = picker.choose(sorted(prompt.positions), self._baseline, used[prompt.id])
+                used[prompt.id].add(pair)
                 yield prompt, *pair
-            if not (prompts := [prompt for prompt in prompts if self._rounds(prompt) > done]):
+            prompts = [prompt for prompt in prompts if self._rounds(prompt) > rounds_done]
+            if not prompts:
                 return
 
     def _rounds(self, prompt: Prompt) -> int:
-        models = len(prompt.places)
+        models = len(prompt.positions)
         if self._baseline is None:
             possible = models * (models - 1) // 2
         else:
-            possible = models - 1 if self._baseline in prompt.places else 0
-        return min(possible, self._most or possible)
+            possible = models - 1 if self._baseline in prompt.positions else 0
+        return min(possible, self._max_rounds or possible)
 
 
-class _Dealer:
-    """Keeps the counts of models, and then of pairs, as even as it can, and links them early."""
+class _PairPicker:
+    """Prefers the least used models, then models that are not yet linked, then rare pairs."""
 
     def __init__(self, seed: int) -> None:
-        self._luck = random.Random(seed).random
-        self._models, self._pairs = Counter[str](), Counter[tuple[str, str]]()
+        self._random = random.Random(seed).random
+        self._model_counts, self._pair_counts = Counter[str](), Counter[tuple[str, str]]()
         # Models that a chain of pairs links share one set.
         self._linked: dict[str, set[str]] = {}
 
     def choose(
-        self, models: Sequence[str], baseline: str | None, met: Collection[tuple[str, str]]
+        self, models: Sequence[str], baseline: str | None, used: Collection[tuple[str, str]]
     ) -> tuple[str, str]:
-        """Two of these models that are not yet among the pairs that have `met`."""
-        counts, luck = self._models, self._luck
-        neediest = [baseline] if baseline else sorted(models, key=lambda m: (counts[m], luck()))
-        for first in neediest:
+        """Picks two of `models` that are not among the `used` pairs."""
+        counts, pair_counts, draw = self._model_counts, self._pair_counts, self._random
+        least_used = [baseline] if baseline else sorted(models, key=lambda m: (counts[m], draw()))
+        for first in least_used:
             pairs = {m: (first, m) if first < m else (m, first) for m in models if m != first}
-            if free := [model for model, pair in pairs.items() if pair not in met]:
+            if free := [model for model, pair in pairs.items() if pair not in used]:
                 break
         linked = self._linked.setdefault(first, {first})
-        second = min(free, key=lambda m: (counts[m], m in linked, self._pairs[pairs[m]], luck()))
+        second = min(free, key=lambda m: (counts[m], m in linked, pair_counts[pairs[m]], draw()))
         counts.update(pairs[second])
-        self._pairs[pairs[second]] += 1
+        pair_counts[pairs[second]] += 1
         if second not in linked:
             linked |= self._linked.get(second, {second})
             self._linked.update(dict.fromkeys(linked, linked))
         return pairs[second]
 
 
-def _check_matches(prompts: Sequence[Prompt], baseline: str | None) -> None:
+def _check_opponents(prompts: Sequence[Prompt], baseline: str | None) -> None:
     given, unmatched = Counter[str](), Counter[str]()
     for prompt in prompts:
-        given.update(prompt.places.keys())
-        if len(prompt.places) < 2 or (baseline is not None and baseline not in prompt.places):
-            unmatched.update(prompt.places.keys())
+        given.update(prompt.positions.keys())
+        if len(prompt.positions) < 2 or (baseline is not None and baseline not in prompt.positions):
+            unmatched.update(prompt.positions.keys())
     counts = ", ".join(
         f"{n:,} of {given[model]:,} by {quoted(model)}" for model, n in unmatched.most_common(8)
     )

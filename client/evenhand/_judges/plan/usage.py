@@ -1,16 +1,18 @@
-"""What a run cost and gave, by judge."""
+"""Each judge's calls, tokens, cost and votes in a run, and the tables that show them."""
 
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from evenhand._judges.plan.budget import ASSUMED_REPLY_TOKENS
 from evenhand._render.tables.table import ABSENT, TextTable
 
+_Counts = Sequence[Sequence[int]]
+
 
 @dataclass
-class Tally:
-    """A dry run fills in the fields down to `cost`, which is None for a judge with no price."""
+class JudgeUsage:
+    """A dry run fills in only the fields down to `cost`, which is None without a price."""
 
     judge: str
     cached: int = 0
@@ -35,53 +37,45 @@ def dollars(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
 
 
-def planned(tally: Tally) -> dict[str, float]:
+def planned_usage(usage: JudgeUsage) -> dict[str, float]:
     counts: dict[str, float] = {
-        "calls": tally.new_calls,
-        "estimated_tokens": tally.estimated_tokens,
-        "cached": tally.cached,
-        "skipped": tally.skipped,
+        "calls": usage.new_calls,
+        "estimated_tokens": usage.estimated_tokens,
+        "cached": usage.cached,
+        "skipped": usage.skipped,
     }
-    return counts if tally.cost is None else counts | {"estimated_cost": tally.cost}
+    return counts if usage.cost is None else counts | {"estimated_cost": usage.cost}
 
 
-def plan_table(tallies: Collection[Tally]) -> TextTable:
+def plan_table(usages: Collection[JudgeUsage]) -> TextTable:
     note = "Tokens are estimated at four bytes each; replies come on top."
-    if any(tally.cost is not None for tally in tallies):
+    if any(usage.cost is not None for usage in usages):
         note += (
             " The cost takes each reply at its max_completion_tokens or max_tokens, or else at "
             f"{ASSUMED_REPLY_TOKENS}."
         )
-    counts: dict[str, Callable[[Tally], int]] = {
-        "Calls": lambda tally: tally.new_calls,
-        "Estimated input tokens": lambda tally: tally.estimated_tokens,
-        "Cached": lambda tally: tally.cached,
-        "Skipped": lambda tally: tally.skipped,
-    }
-    return _table("Dry run", tallies, counts, note)
+    rows = [(u.new_calls, u.estimated_tokens, u.cached, u.skipped) for u in usages]
+    headings = ("Calls", "Estimated input tokens", "Cached", "Skipped")
+    return _table("Dry run", usages, headings, rows, note)
 
 
-def tally_table(tallies: Collection[Tally]) -> TextTable:
-    counts: dict[str, Callable[[Tally], int]] = {
-        "Votes": lambda tally: tally.votes,
-        "Abstained": lambda tally: tally.abstentions.total(),
-        "Calls": lambda tally: tally.asked,
-        "Cached": lambda tally: tally.cached,
-        "Not asked": lambda tally: tally.not_asked + tally.skipped,
-        "New tokens": lambda tally: tally.tokens,
-    }
-    return _table("Judges", tallies, counts, "")
+def usage_table(usages: Collection[JudgeUsage]) -> TextTable:
+    headings = ("Votes", "Abstained", "Calls", "Cached", "Not asked", "New tokens")
+    rows = [
+        (u.votes, u.abstentions.total(), u.asked, u.cached, u.not_asked + u.skipped, u.tokens)
+        for u in usages
+    ]
+    return _table("Judges", usages, headings, rows, "")
 
 
 def _table(
-    title: str, tallies: Collection[Tally], counts: dict[str, Callable[[Tally], int]], note: str
+    title: str, usages: Collection[JudgeUsage], headings: Sequence[str], rows: _Counts, note: str
 ) -> TextTable:
-    """A row for each judge and one for all. The total cost is unknown if any judge's is."""
-    columns = {"Judge": [*(tally.judge for tally in tallies), "(all)"]}
-    for heading, count in counts.items():
-        values = list(map(count, tallies))
+    """A row for each judge, and a row of totals. The total cost is unknown if any judge's is."""
+    columns = {"Judge": [*(usage.judge for usage in usages), "(all)"]}
+    for heading, values in zip(headings, zip(*rows, strict=True), strict=True):
         columns[heading] = [f"{value:,}" for value in (*values, sum(values))]
-    costs = [tally.cost for tally in tallies]
+    costs = [usage.cost for usage in usages]
     if known := [cost for cost in costs if cost is not None]:
         total = sum(known) if len(known) == len(costs) else None
         columns["Cost"] = [ABSENT if cost is None else dollars(cost) for cost in (*costs, total)]

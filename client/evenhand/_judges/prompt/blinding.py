@@ -44,7 +44,7 @@ _UNSPACED = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff\uac00-\ud7af]")
 
 class Blinder:
     def __init__(self, models: Sequence[str], families: Iterable[str] = ()) -> None:
-        """Takes the names of the run's models and families. Well-known ones are added."""
+        """Takes the names of the run's models and families, and adds well-known ones."""
         self._models, names = models, [*models, *families]
         own = {
             part for name in names for part in (name, *re.findall(r"(?:^|/)([^\W\d_]{3,})", name))
@@ -89,15 +89,15 @@ class Blinder:
         ]
 
     def blind(self, answer: str, model: str, question: str) -> str:
-        """A model's answer to the question, with its statements of who it is masked."""
+        """Masks the statements in `model`'s answer that say who wrote it."""
         answer = _without_id(answer, model, question)
         answer = self._introduction.sub(self._mask_makers, answer)
         for statement in self._statements:
             answer = statement.sub(rf"\g<1>{MASK}", answer)
         return answer
 
-    def blind_given(self, text: str, question: str) -> str:
-        """The same for what a model was given, which may tell it who it is, or quote any model."""
+    def blind_input(self, text: str, question: str) -> str:
+        """Masks a model's input, which may tell the model who it is, or quote any model."""
         if not text:
             return text
         for model in self._models:
@@ -129,7 +129,7 @@ class Blinder:
 
 
 def _without_id(text: str, model: str, question: str) -> str:
-    """An id such as acme-7b can only be about its owner, unless the question brought it up."""
+    """Masks a distinctive id such as acme-7b everywhere, unless the question mentions it."""
     for identifier in (model, model.rpartition("/")[2]):
         is_distinctive = re.search(r"[^\W\d_]{2}.*\d|\w\w[-_/]\w", identifier)
         if is_distinctive and identifier.casefold() not in question.casefold():

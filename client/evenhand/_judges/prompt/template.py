@@ -51,8 +51,8 @@ _ABOUT_CHATS = (
 _NO_EXTRAS = dict.fromkeys(["given", "reference", "given_a", "given_b"], "")
 
 
-class Shown(NamedTuple):
-    """Instructions, context and turns of a chat, any of which may be empty."""
+class Transcript(NamedTuple):
+    """A system prompt, a context and the turns of a chat, any of which may be empty."""
 
     system: str
     context: str
@@ -62,10 +62,10 @@ class Shown(NamedTuple):
 class Material(NamedTuple):
     """All that a judge is shown of one pair, in one order."""
 
-    shared: Shown
+    shared: Transcript
     reference: str
-    first: Shown
-    second: Shown
+    first: Transcript
+    second: Transcript
 
     @property
     def texts(self) -> list[str]:
@@ -75,12 +75,10 @@ class Material(NamedTuple):
         return texts + [text for text in extras if text]
 
     def key(self) -> str:
-        """What the cache knows it by."""
-        roles = [
-            turn.role for part in (self.shared, self.first, self.second) for turn in part.turns
-        ]
-        if roles == [USER, ASSISTANT, ASSISTANT] and len(texts := self.texts) == len(roles):
-            return digest(*texts)
+        """The part of a cache key that identifies these texts."""
+        turns = (*self.shared.turns, *self.first.turns, *self.second.turns)
+        if [turn.role for turn in turns] == [USER, ASSISTANT, ASSISTANT] and len(self.texts) == 3:
+            return digest(*self.texts)
         return digest(build_prompt("", self))
 
 
@@ -105,7 +103,7 @@ def build_prompt(rubric: str, material: Material, structured: bool = False) -> s
     def section(title: str, tag: str, text: str) -> str:
         return f"{title}:\n{fenced(tag, text)}\n\n" if text else ""
 
-    def given(part: Shown, whom: str) -> str:
+    def given(part: Transcript, whom: str) -> str:
         system = section(f"The instructions given to {whom}", "system", part.system)
         return system + section(f"The context given to {whom}", "context", part.context)
 

@@ -1,4 +1,4 @@
-"""Counts a text's tokens without a tokenizer: roughly for costs, and from below for truncation."""
+"""Counts tokens without a tokenizer: an estimate for costs, and a lower bound for truncation."""
 
 import re
 import zlib
@@ -22,7 +22,7 @@ def estimate_tokens(text: str) -> int:
 
 @lru_cache(maxsize=4096)
 def fewest_tokens(text: str) -> int:
-    """A count that no usual tokenizer goes under. For English prose it is close to theirs.
+    """A lower bound for all usual tokenizers. For English prose it is close to the true count.
 
     Bytes are no guide here: one token can hold a hundred dashes or spaces, or a long word.
     """

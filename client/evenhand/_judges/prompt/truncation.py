@@ -1,9 +1,9 @@
-"""Finds the prompts that an endpoint cut short in silence, from the token counts it reported.
+"""Finds the prompts that an endpoint silently truncated, from the token counts it reported.
 
 Ollama cuts a long prompt to its context, or to about half of it, and answers as if nothing had
-happened. The trace is a ceiling: one count that comes back however long the prompt is. Below, a
-"rate" is reported tokens for each estimated one. It depends on the language and the tokenizer, so
-a count is compared with the judge's other counts wherever there are any.
+happened. The sign is a ceiling: one count that comes back however long the prompt is. Below, a
+"rate" is reported tokens / estimated tokens. It depends on the language and the tokenizer, so a
+count is compared with the judge's other counts wherever there are any.
 """
 
 from bisect import bisect_left
@@ -19,19 +19,19 @@ SMALLEST_CONTEXT = 256
 _SLACK = 3  # Counts within this many tokens of each other are the same count.
 _NEIGHBOURHOOD = 60  # Counts this near show how crowded an honest count would be.
 _NEIGHBOURS = 20  # This many lower counts give the usual rate.
-_PILE = 5  # Prompts of this many lengths do not share a count by chance,
-_ROUND_PILE = 3  # and of this many, not a round one.
+_MIN_SHARING = 5  # Prompts of this many different lengths do not share a count by chance.
+_MIN_SHARING_ROUND = 3  # The same, for a count that is a multiple of _ROUND.
 _ROUND = 1024  # Contexts are mostly multiples of this.
 _SPREAD = 1.2  # Estimates that differ by this factor belong to prompts of different lengths.
-_SHORT = 0.85  # A count under this share of what was expected is short,
-_FAR_SHORT = 0.6  # and one under this share needs no other sign.
+_SHORT = 0.85  # A count under this share of what was expected is suspect.
+_FAR_SHORT = 0.6  # A count under this share is truncated, with no other sign needed.
 _ABOUT_HALF = 0.45  # No honest count is much over twice the ceiling.
 _LOWEST_RATE, _HIGHEST_RATE = 0.3, 3.0  # Of real text under real tokenizers.
 _PROSE_OVER_FEWEST = 1.1  # English prose takes about this many times `fewest_tokens`.
 
 
 def expected_tokens(texts: Iterable[str]) -> int:
-    """The estimate to set a reported count against. Dashes, tables and loops do not inflate it."""
+    """The estimate to compare a reported count with. Dashes, tables and loops do not inflate it."""
     return round(_PROSE_OVER_FEWEST * sum(map(fewest_tokens, texts)))
 
 
@@ -70,7 +70,7 @@ class _Counts:
         is_stuck = max(lengths) >= _SPREAD * min(lengths) and len(lengths) > 2 * len(around)
         if is_stuck and is_round and is_alone and count > _ROUND + _SLACK:
             return True  # Even above the estimates, as in Korean: no stub picks such a number.
-        if is_stuck and len(lengths) >= (_ROUND_PILE if is_round else _PILE):
+        if is_stuck and len(lengths) >= (_MIN_SHARING_ROUND if is_round else _MIN_SHARING):
             # Only a stub's counts stick with no prompt long enough to fill them.
             return not is_alone or rate < _SHORT * self._usual_rate(count)
         if is_highest and (is_round or is_stuck) and count > _ROUND + _SLACK:

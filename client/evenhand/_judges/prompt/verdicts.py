@@ -1,4 +1,4 @@
-"""Reads a verdict from a reply, strictly: whatever is in doubt is an abstention, never a tie."""
+"""Reads a verdict from a reply. Anything doubtful is an abstention, never a tie."""
 
 import json
 import re
@@ -50,7 +50,7 @@ class Reply:
 
 @dataclass(frozen=True)
 class Reading:
-    """A vote, or why there is none. `reason` is the judge's explanation, or its whole reply."""
+    """An outcome, or why there is none. `reason` is the judge's explanation or whole reply."""
 
     outcome: float | None
     abstention_reason: str | None = None
@@ -92,7 +92,7 @@ def read_verdict(reply: Reply, *shown: str) -> Reading:
 
 
 def _fault(reply: Reply, shown: tuple[str, ...]) -> str | None:
-    """Return why `reply` is no vote whatever its text says, or None."""
+    """Return why `reply` is an abstention whatever its text says, or None."""
     finish = str(reply.finish_reason or "")
     if reply.refused or FILTERED_FINISH.search(finish):
         return "refused"

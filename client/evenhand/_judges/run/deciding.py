@@ -13,7 +13,7 @@ from evenhand._core.gate.rules import INCONCLUSIVE, Rules
 from evenhand._core.text import quoted
 from evenhand._judges.prompt.verdicts import Reading, Reply
 from evenhand._judges.run.collecting import Vote, as_comparisons, finish, votes_so_far
-from evenhand._judges.run.session import Report, Session
+from evenhand._judges.run.session import ProgressCallback, Session
 from evenhand.v1.results_pb2 import GateDecision
 
 # A round adds this many prompts, or this share of those so far, so a long run makes few fits.
@@ -33,17 +33,15 @@ class Decider:
     families: Mapping[str, str]
     run: Callable[[Fit], FitResult]
 
-    def judge(self, session: Session, report: Report) -> GateDecision:
+    def judge(self, session: Session, report: ProgressCallback) -> GateDecision:
         """The last decision. It is inconclusive if the prompts, the budget or a judge gave out."""
         self._rehearse(session)
         wanted, blocked_since = FEWEST_PROMPTS, dict[str, int]()
         while True:
-            session.run(report, meetings=wanted)
-            decision = self._decide(session, votes_so_far(session.agenda))
+            session.run(report, matchups=wanted)
+            decision = self._decide(session, votes_so_far(session.plan))
             # The verdict of half a panel is not the one that was asked for.
-            if stopped := [
-                tally.judge for tally in session.agenda.tallies.values() if tally.stopped
-            ]:
+            if stopped := [usage.judge for usage in session.plan.usages.values() if usage.stopped]:
                 decision.decision = INCONCLUSIVE
                 decision.reason = f"the judge {quoted(stopped[0])} stopped before a decision"
                 decision.ClearField("prompts_needed")
@@ -54,7 +52,7 @@ class Decider:
                 decision.decision != INCONCLUSIVE
                 or stopped
                 or is_stuck
-                or len(session.agenda.whole_meetings()) < wanted
+                or len(session.plan.finished_matchups()) < wanted
             ):
                 return decision
             wanted += max(ROUND_PROMPTS, math.ceil(ROUND_SHARE * wanted))
@@ -65,16 +63,14 @@ class Decider:
         That also finds a bad control or a missing extra.
         """
         for prompts in REHEARSED_PROMPTS:
-            calls = [
-                call for each in islice(session.agenda.schedule, prompts) for call in each.calls
-            ]
+            calls = [call for each in islice(session.plan.schedule, prompts) for call in each.calls]
             decision = self._decide(session, [call.vote(Reply(""), Reading(0.5)) for call in calls])
             if not decision.blocked_by:
                 break
-        if session.agenda.schedule.meetings < FEWEST_PROMPTS:
+        if session.plan.schedule.matchups < FEWEST_PROMPTS:
             raise InputError(
                 f"until_decided needs {FEWEST_PROMPTS} prompts to decide, and both models answered "
-                f"{session.agenda.schedule.meetings}; add prompts, or judge without it"
+                f"{session.plan.schedule.matchups}; add prompts, or judge without it"
             )
         if decision.blocked_by:
             raise InputError(
@@ -87,7 +83,7 @@ class Decider:
         if not votes:
             return GateDecision(decision=INCONCLUSIVE, reason="there are no votes")
         task = Fit(
-            as_comparisons(votes, session.agenda.schedule.bank.numbers),
+            as_comparisons(votes, session.plan.schedule.answers.numbers),
             baseline=rules.baseline,
             controls=self.controls,
             families=self.families if "family" in (self.controls or ()) else None,
@@ -126,11 +122,11 @@ def decider_for(
 
 
 def judge_all(
-    session: Session, decider: Decider | None, report: Report
+    session: Session, decider: Decider | None, report: ProgressCallback
 ) -> tuple[list[Vote], GateDecision | None]:
     """Run a session to its end or to a decision. Returns its votes, and any decision."""
     if decider is None:
         session.run(report)
-        return finish(session.agenda), None
+        return finish(session.plan), None
     decision = decider.judge(session, report)
-    return finish(session.agenda, is_decided=decision.decision != INCONCLUSIVE), decision
+    return finish(session.plan, is_decided=decision.decision != INCONCLUSIVE), decision

@@ -1,9 +1,9 @@
-"""One judge's share of a run: how many calls it may have in flight, and when to give up on it."""
+"""Limits one judge's calls in flight, backs off from rate limits, and stops a failing judge."""
 
 import random
 import time
 
-from evenhand._judges.plan.calls import Call
+from evenhand._judges.plan.calls import JudgeCall
 from evenhand._judges.transport.failures import (
     CallFailedError,
     JudgeBrokenError,
@@ -15,59 +15,59 @@ from evenhand._judges.transport.failures import (
 FAILURES_IN_A_ROW = 5
 # Abstentions in a row that stop a judge: before it has given any verdict, and after.
 ABSTENTIONS_AT_FIRST, ABSTENTIONS_LATER = 10, 20
-# In seconds: the first wait after a rate limit, the longest, and all of them together.
+# In seconds: the first wait after a rate limit, the longest, and the most in total.
 FIRST_PAUSE, LONGEST_PAUSE, RATE_LIMIT_PATIENCE = 1.0, 30.0, 600.0
 
 
-class Lane:
+class Pacer:
     """Calls go one at a time until one works, so a wrong key or parameter costs one request.
 
-    It is not safe across threads: the session holds its lock around every use.
+    It is not thread-safe: the session holds its lock around every use.
     """
 
     def __init__(self, concurrency: int, has_answered: bool) -> None:
         self.in_flight = 0
-        # Why it was given up on, if it was.
+        # Why the judge was stopped, or None while it works.
         self.stopped: str | None = None
         self.has_answered, self.has_voted = has_answered, False
-        self._most, self._width, self._is_proven = concurrency, 1.0, False
+        self._concurrency, self._has_succeeded = concurrency, False
+        self._window = 1.0  # How many calls may be in flight now.
         self._failures = 0
-        # By prompt and order of the models, as further samples would only say the same again.
+        # Counted by prompt and order of the models, since more samples would abstain alike.
         self._abstentions: set[tuple[str, str, str]] = set()
         self._pause = self._paused_until = 0.0
         self._limited_since: float | None = None
 
     @property
     def has_room(self) -> bool:
-        return self.in_flight < int(self._width) and time.monotonic() >= self._paused_until
+        return self.in_flight < int(self._window) and time.monotonic() >= self._paused_until
 
     def is_behind(self, waiting: int) -> bool:
-        """Whether that many waiting calls are more than it can send at once."""
-        return not self.stopped and waiting >= int(self._width)
+        """Whether that many waiting calls would fill the judge's window."""
+        return not self.stopped and waiting >= int(self._window)
 
-    def answered(self, call: Call, abstention_reason: str | None) -> None:
-        """Take note of a reply, and of why it gave no verdict if it gave none."""
-        # After a rate limit, the width comes back by one call for each round of calls.
-        self._width = (
-            min(self._width + 1 / self._width, self._most) if self._is_proven else self._most
-        )
-        self.has_answered = self._is_proven = True
+    def record_reply(self, call: JudgeCall, abstention_reason: str | None) -> None:
+        """Records a reply. `abstention_reason` is None if it held a verdict."""
+        # The first reply opens the window fully. After a rate limit it regrows by one a round.
+        grown = self._window + 1 / self._window
+        self._window = min(grown, self._concurrency) if self._has_succeeded else self._concurrency
+        self.has_answered = self._has_succeeded = True
         self._failures, self._pause, self._limited_since = 0, 0.0, None
         if abstention_reason:
-            self._abstained(call, abstention_reason)
+            self._record_abstention(call, abstention_reason)
         else:
             self.has_voted = True
             self._abstentions.clear()
 
-    def failed(self, call: Call, error: Exception, was_refused_before: bool) -> None:
-        """Take note of a call that brought no reply, and that will not be repeated in this run."""
+    def record_failure(self, call: JudgeCall, error: Exception, was_refused_before: bool) -> None:
+        """Records a call that brought no reply, and that will not be repeated in this run."""
         is_unexplained = isinstance(error, RequestRefusedError) and not self.has_answered
         if isinstance(error, JudgeBrokenError) or is_unexplained:
             self.stopped = self.stopped or str(error)
         elif isinstance(error, PairRefusedError | RequestRefusedError):
             self._failures = 0
             if not (was_refused_before and self.has_answered):
-                self._abstained(call, str(error))
+                self._record_abstention(call, str(error))
         elif isinstance(error, CallFailedError):
             self._failures += 1
             if self._failures >= FAILURES_IN_A_ROW:
@@ -75,7 +75,7 @@ class Lane:
                 self.stopped = self.stopped or why
 
     def slow_down(self, error: RateLimitedError) -> bool:
-        """Wait longer each time, and halve the calls in flight. Says whether a new wait began."""
+        """Doubles the pause and halves the window. Returns whether a new pause began."""
         now = time.monotonic()
         self._limited_since = self._limited_since or now
         if now + (error.retry_after or 0) - self._limited_since > RATE_LIMIT_PATIENCE:
@@ -85,10 +85,10 @@ class Lane:
             return False
         self._pause = min(2 * self._pause, LONGEST_PAUSE) or FIRST_PAUSE
         self._paused_until = now + max(error.retry_after or 0, self._pause * random.uniform(0.5, 1))
-        self._width = max(self._width / 2, 1)
+        self._window = max(self._window / 2, 1)
         return True
 
-    def _abstained(self, call: Call, why: str) -> None:
+    def _record_abstention(self, call: JudgeCall, why: str) -> None:
         self._abstentions.add((call.pair.prompt.id, call.first.model, call.second.model))
         most = ABSTENTIONS_LATER if self.has_voted else ABSTENTIONS_AT_FIRST
         if len(self._abstentions) >= most:

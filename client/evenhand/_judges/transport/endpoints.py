@@ -1,4 +1,4 @@
-"""Puts one prompt to one judge, and sorts out what can go wrong."""
+"""Sends a prompt to a judge that is an OpenAI-compatible endpoint or a Python function."""
 
 import asyncio
 import os
@@ -24,7 +24,7 @@ from evenhand._judges.transport.failures import (
 )
 
 Ask = Callable[[str], Reply]
-_SHORTEST_SECRET = 6  # A key as short as "x" is a stand-in.
+_SHORTEST_SECRET = 6  # A key as short as "x" is a placeholder, and is not redacted.
 _PUBLIC_QUERY_NAMES = ("api-version",)
 _LONGEST_DESCRIPTION = 200
 _REASONING_PARTS = ("thinking", "reasoning")
@@ -85,13 +85,11 @@ class _Endpoint:
             base_url=address,
             default_query=dict(parse_qsl(query, keep_blank_values=True)),
             timeout=judge.timeout,
-            max_retries=0,  # The run makes them, so that its budget counts each.
+            max_retries=0,  # The session retries, so that its budget counts each try.
             http_client=openai.DefaultAsyncHttpxClient(mounts=no_proxies),
         )
         # The library would add what the environment holds for OpenAI, whoever the judge is.
-        custom = re.findall(
-            r"^\s*([^:\s]+)\s*:", os.getenv("OPENAI_CUSTOM_HEADERS", ""), re.MULTILINE
-        )
+        custom = re.findall(r"(?m)^\s*([^:\s]+)\s*:", os.getenv("OPENAI_CUSTOM_HEADERS", ""))
         ambient = [*custom, "OpenAI-Organization", "OpenAI-Project"]
         self._headers: dict[str, Any] = dict.fromkeys(ambient, openai.Omit())
         self._headers["Authorization"] = f"Bearer {self._key}" if self._key else openai.Omit()
@@ -111,7 +109,7 @@ class _Endpoint:
             raise CallFailedError("cannot connect; check base_url") from None
         except self._openai.APIStatusError as error:
             status, headers = error.status_code, error.response.headers
-            message = f"HTTP {status}: {self._described(error.body)}"
+            message = f"HTTP {status}: {self._error_message(error.body)}"
             raise classify(status, str(error.body), message, headers) from None
         except (self._openai.OpenAIError, ValueError):
             raise CallFailedError("the answer is not JSON") from None
@@ -121,24 +119,27 @@ class _Endpoint:
             if "json" in response.headers.get("content-type", ""):
                 raise CallFailedError("the answer is not JSON") from None
             body = None  # Such as a sign-in page.
-        return self._reply(_table(body), response.headers)
+        return self._reply(_json_object(body), response.headers)
 
     def _reply(self, body: dict[str, Any], headers: Mapping[str, str]) -> Reply:
         """Return the reply in the body of an HTTP 200, or raise the error that it holds."""
-        choice, usage = _table(body.get("choices")), _table(body.get("usage"))
-        message, error = _table(choice.get("message")), choice.get("error") or body.get("error")
+        choice, usage = _json_object(body.get("choices")), _json_object(body.get("usage"))
+        message, error = (
+            _json_object(choice.get("message")),
+            choice.get("error") or body.get("error"),
+        )
         finish = str(choice.get("finish_reason") or "")
         # OpenRouter passes on the provider's own word beside its translation.
         finishes = f"{finish} {choice.get('native_finish_reason')}"
         # Gemini reports a blocked prompt outside the choices.
-        blocked = _table(body.get("promptFeedback")).get("blockReason")
+        blocked = _json_object(body.get("promptFeedback")).get("blockReason")
         filtered = FILTERED_FINISH.search(finishes) or FILTERED.search(str(error))
         refused = bool(message.get("refusal") or blocked or filtered)
         if not refused:
             if error:
-                code = str(_table(error).get("code"))
+                code = str(_json_object(error).get("code"))
                 status = int(code) if re.fullmatch(r"[45]\d\d", code) else 200
-                described = f"HTTP 200 with {self._described(error)}"
+                described = f"HTTP 200 with {self._error_message(error)}"
                 raise classify(status, str(error), described, headers)
             if INTERRUPTED_FINISH.search(finish):
                 raise CallFailedError("HTTP 200 with an error in mid-reply")
@@ -153,10 +154,10 @@ class _Endpoint:
         text = self._redacted(_text(message.get("content")))
         return Reply(text, finish or None, refused, asked, answered)
 
-    def _described(self, body: object) -> str:
+    def _error_message(self, body: object) -> str:
         """Return the message in an error's body, on one short line and without secrets."""
-        error = _table(body)
-        error = _table(error.get("error")) or error
+        error = _json_object(body)
+        error = _json_object(error.get("error")) or error
         text = self._redacted(str(error.get("message", body)))
         return " ".join(text.split())[:_LONGEST_DESCRIPTION]
 
@@ -179,7 +180,7 @@ def _secrets(key: str | None, query: str) -> list[str]:
     return sorted((s for s in secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
 
 
-def _table(value: object) -> dict[str, Any]:
+def _json_object(value: object) -> dict[str, Any]:
     """Return a JSON object, or the first of a list of them, or else an empty one."""
     if isinstance(value, list) and value:
         value = value[0]
@@ -190,5 +191,7 @@ def _text(content: object) -> str:
     """Return a message's text. Of content in parts, those that are reasoning are left out."""
     if not isinstance(content, list):
         return str(content or "")
-    parts = [part for part in map(_table, content) if part.get("type") not in _REASONING_PARTS]
+    parts = [
+        part for part in map(_json_object, content) if part.get("type") not in _REASONING_PARTS
+    ]
     return "".join(str(part.get("text") or "") for part in parts)

@@ -1,4 +1,4 @@
-"""The ways that a call fails, and which one an endpoint's status and words point to."""
+"""The ways in which a call can fail, and how to tell them apart by the status and the body."""
 
 import math
 import re
@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 
 
 class CallFailedError(Exception):
-    """This call gave no reply, and the next may: in `retry_after` seconds, if the endpoint said."""
+    """This call gave no reply, but a later one may. `retry_after` is any wait in seconds."""
 
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
@@ -79,53 +79,50 @@ _RATE_LIMIT = _any_of(r"rate.?limit|too many requests|resource_exhausted")
 _WAIT = _any_of(r"(?:retryDelay\W+|(?:retry|try again) (?:in|after) )(\d+(?:\.\d+)?) ?(ms|s)")
 
 _UNCLEAR_STATUSES = (400, 403, 422)
-_PASSING_STATUSES = (200, 408, 409, 424, 425, 499)
+_TRANSIENT_STATUSES = (200, 408, 409, 424, 425, 499)
 # Too many requests, and Groq's status for a tier that is full just now.
 _BUSY_STATUSES = (429, 498)
 # OpenRouter's 402 for credit that is held by calls under way, and comes back as they end.
 _HELD_IN_FLIGHT = _any_of(r"in.?flight")
 
 
-def classify(status: int, words: str, message: str, headers: Mapping[str, str]) -> Exception:
+def classify(status: int, body: str, message: str, headers: Mapping[str, str]) -> Exception:
     """Return the error to raise, with `message` as its text.
 
-    `words` is the whole body of the error. `status` is 200 for an error that came inside a
-    successful response and named no status of its own.
+    `status` is 200 for an error that came inside a successful response with no status of its own.
     """
-    wait = _seconds_to_wait(headers, words)
-    # A refusal that says when to come back is one that passes, whatever its status.
-    is_invited_back = (
+    wait = _seconds_to_wait(headers, body)
+    # A refusal that says when to come back is temporary, whatever its status.
+    has_retry_after = (
         "retry-after" in headers and status in range(402, 500) and status not in (413, 429)
     )
-    if is_invited_back or (status == 402 and _HELD_IN_FLIGHT.search(words)):
+    if has_retry_after or (status == 402 and _HELD_IN_FLIGHT.search(body)):
         return RateLimitedError(message, wait)
-    if status in _BUSY_STATUSES or (status == 200 and _RATE_LIMIT.search(words)):
-        if _ABOVE_ALLOWANCE.search(words):
+    if status in _BUSY_STATUSES or (status == 200 and _RATE_LIMIT.search(body)):
+        if _ABOVE_ALLOWANCE.search(body):
             return PairRefusedError(message)
-        if _DAILY_QUOTA.search(words) or (
-            _NO_CREDIT.search(words) and not _THROTTLED.search(words)
-        ):
+        if _DAILY_QUOTA.search(body) or (_NO_CREDIT.search(body) and not _THROTTLED.search(body)):
             return JudgeBrokenError(message)
         return RateLimitedError(message, wait)
     if status in (401, 402):
         return JudgeBrokenError(message)
     # The pair comes first: a filter's error may quote an answer, and that can hold any words.
-    if status == 413 or (status < 500 and (FILTERED.search(words) or _TOO_LONG.search(words))):
+    if status == 413 or (status < 500 and (FILTERED.search(body) or _TOO_LONG.search(body))):
         return PairRefusedError(message)
-    if _NO_CREDIT.search(words):
+    if _NO_CREDIT.search(body):
         return JudgeBrokenError(message)
     if status >= 500:
         return CallFailedError(message, wait)
-    if _BAD_KEY.search(words) or _UNKNOWN_MODEL.search(words):
+    if _BAD_KEY.search(body) or _UNKNOWN_MODEL.search(body):
         return JudgeBrokenError(message)
     if status in _UNCLEAR_STATUSES:
         return RequestRefusedError(message)
-    if status in _PASSING_STATUSES:
+    if status in _TRANSIENT_STATUSES:
         return CallFailedError(message, wait)
     return JudgeBrokenError(message)
 
 
-def _seconds_to_wait(headers: Mapping[str, str], words: str) -> float | None:
+def _seconds_to_wait(headers: Mapping[str, str], body: str) -> float | None:
     """Return the wait that the headers ask for, or else the body, or else None."""
     waits = []
     with suppress(KeyError, ValueError):
@@ -134,6 +131,6 @@ def _seconds_to_wait(headers: Mapping[str, str], words: str) -> float | None:
         waits.append(float(headers["retry-after"]))
     with suppress(KeyError, ValueError, OverflowError):
         waits.append(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
-    if found := _WAIT.search(words):
+    if found := _WAIT.search(body):
         waits.append(float(found[1]) / (1000 if found[2].lower() == "ms" else 1))
     return next((wait for wait in waits if 0 <= wait < math.inf), None)
