@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from evenhand._cli import analysis, board, gate, judge, losses, sample, service
-from evenhand._cli.console import ExitCode, say, show_log
-from evenhand._cli.repeats import NoFlagDropped
+from evenhand._cli.console import ExitCode, log_to_stderr, say
+from evenhand._cli.repeats import SingleFlagCommand
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
 
 app = typer.Typer(
@@ -55,12 +55,12 @@ for _command in (
     service.watch,
     service.workers,
 ):
-    app.command(cls=NoFlagDropped)(_command)
+    app.command(cls=SingleFlagCommand)(_command)
 app.add_typer(board.app, name="board")
 
 
 def main() -> None:
-    show_log()
+    log_to_stderr()
     if isinstance(sys.stdout, io.TextIOWrapper):  # For a terminal that cannot show every name.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -7,14 +7,7 @@ from typer import Option
 
 from evenhand._cli.console import say
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import (
-    Format,
-    FormatFlag,
-    Gateway,
-    JobFlags,
-    Report,
-    VoteFiles,
-)
+from evenhand._cli.options import Format, FormatFlag, GatewayFlags, JobFlags, ReportFlag, VoteFiles
 from evenhand._core.tasks.options import ArbitrateOptions, AuditOptions, FitOptions
 from evenhand._core.text import counted
 
@@ -25,8 +18,8 @@ def fit(
     source: VoteFiles,
     options: FitOptions,
     style: FormatFlag = Format.TABLE,
-    report: Report = None,
-    gateway: Gateway,
+    report: ReportFlag = None,
+    gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
     """Rank the models, with the judges' biases removed."""
@@ -45,8 +38,8 @@ def audit(
     source: VoteFiles,
     options: AuditOptions,
     style: FormatFlag = Format.TABLE,
-    report: Report = None,
-    gateway: Gateway,
+    report: ReportFlag = None,
+    gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
     """Measure each judge's self-preference, biases and reliability."""
@@ -69,7 +62,7 @@ def arbitrate(
         Path | None, Option(metavar="FILE", help="Write the verdicts as votes, one row a pair.")
     ] = None,
     style: FormatFlag = Format.TABLE,
-    gateway: Gateway,
+    gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
     """Settle each pair from its judges' votes, recusing conflicted judges."""

@@ -9,30 +9,30 @@ from typing import Annotated
 import typer
 from typer import Argument, Exit, Option
 
-from evenhand._cli.board_place import Place
+from evenhand._cli.board_location import BoardLocation
 from evenhand._cli.console import say
-from evenhand._cli.gate import EXIT_CODES, Demands, GateFormat, GateFormatFlag, print_decision
+from evenhand._cli.gate import EXIT_CODES, GateFlags, GateFormat, GateFormatFlag, print_decision
 from evenhand._cli.groups import with_groups
 from evenhand._cli.options import (
     After,
     Format,
     FormatFlag,
     Labels,
-    Lines,
-    LinesFlag,
-    Report,
+    LineFormat,
+    LineFormatFlag,
+    ReportFlag,
     VoteFiles,
-    pairs,
-    words,
+    comma_separated,
+    key_values,
 )
-from evenhand._cli.repeats import NoFlagDropped
+from evenhand._cli.repeats import SingleFlagCommand
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import counted, printable, quoted
 
 app = typer.Typer(no_args_is_help=True, help="Keep leaderboards that last, and add votes to them.")
-command = partial(app.command, cls=NoFlagDropped)
+command = partial(app.command, cls=SingleFlagCommand)
 
 Name = Annotated[str, Argument(metavar="NAME", help="The board.")]
 Baseline = Annotated[str | None, Option(metavar="MODEL", help="In place of the board's baseline.")]
@@ -57,11 +57,11 @@ def add(
         Option(metavar="MODEL", help="The files' baseline, and the board's if it has none."),
     ] = None,
     timeout: Timeout = None,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """Add the files' votes as one batch, and create the board if need be."""
-    votes, labels = source.read(baseline), pairs("--label", label)
-    with place.board(name) as board:
+    votes, labels = source.read(baseline), key_values("--label", label)
+    with location.board(name) as board:
         if baseline is not None:
             check_name("baseline", baseline, votes.models)
         batch = board.add(votes, request_id=request_id, labels=labels, timeout=timeout)
@@ -82,15 +82,15 @@ def show(
     baseline: Baseline = None,
     revision: Revision = None,
     style: FormatFlag = Format.TABLE,
-    report: Report = None,
+    report: ReportFlag = None,
     timeout: Timeout = None,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """Print what `fit` would for all the votes so far."""
     from evenhand._cli import running
 
-    running.check_output(report, [place.database])
-    with place.board(name, needs_fit=True) as board:
+    running.check_output(report, [location.database])
+    with location.board(name, needs_fit=True) as board:
         result = board.result(baseline=baseline, revision=revision, timeout=timeout)
     running.write_page(result, report, f"The board {name}")
     running.print_result(result, style)
@@ -102,7 +102,7 @@ def show(
 def gate(
     *,
     name: Name,
-    demands: Demands,
+    flags: GateFlags,
     baseline: Baseline = None,
     anytime: Annotated[bool, Option(help="Use an interval that holds at every look.")] = True,
     by_category: Annotated[
@@ -110,9 +110,9 @@ def gate(
     ] = None,
     label: Labels = None,
     style: GateFormatFlag = GateFormat.TABLE,
-    report: Report = None,
+    report: ReportFlag = None,
     timeout: Timeout = None,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """Decide on a candidate from all the votes so far, and record the decision.
 
@@ -120,17 +120,17 @@ def gate(
     """
     from evenhand._cli import running
 
-    running.check_output(report, [place.database])
-    with place.board(name, needs_fit=True) as board:
+    running.check_output(report, [location.database])
+    with location.board(name, needs_fit=True) as board:
         decision = board.gate(
-            demands.candidate,
-            at_least=demands.at_least,
-            category_at_least=demands.category_at_least,
-            allow=words(demands.allow),
+            flags.candidate,
+            at_least=flags.at_least,
+            category_at_least=flags.category_at_least,
+            allow=comma_separated(flags.allow),
             baseline=baseline,
             anytime=anytime,
             by_category=by_category,
-            labels=pairs("--label", label),
+            labels=key_values("--label", label),
             timeout=timeout,
         )
     running.write_page(decision, report, f"The board {name}")
@@ -150,7 +150,7 @@ def history(
     ] = None,
     kind: Kinds = None,
     style: FormatFlag = Format.TABLE,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """List the batches, changes, results and decisions, oldest first."""
     from evenhand._cli.listings import print_listing
@@ -159,11 +159,13 @@ def history(
 
     if model and kind:
         raise InputError("--model lists only results, so it does not take --kind")
-    with place.board(name) as board:
-        events = board.history(kinds="result" if model else words(kind), models=model or ())
-    placed = {place.model for event in events for place in event.result.places}
-    for absent in sorted({*(model or ())} - placed):
-        raise InputError(f"no result of the board has a rating for {quoted(absent)}")
+    with location.board(name) as board:
+        events = board.history(
+            kinds="result" if model else comma_separated(kind), models=model or ()
+        )
+    rated = {each.model for event in events for each in event.result.places}
+    if unrated := set(model or ()) - rated:
+        raise InputError(f"no result of the board has a rating for {quoted(min(unrated))}")
     document = {"events": [json.loads(to_json(event)) for event in events]}
     print_listing(document, (places_table if model else history_table)(events), style)
 
@@ -175,19 +177,19 @@ def watch(
     name: Name,
     after: After = None,
     kind: Kinds = None,
-    style: LinesFlag = Lines.TEXT,
-    place: Place,
+    style: LineFormatFlag = LineFormat.TEXT,
+    location: BoardLocation,
 ) -> None:
     """Follow new results and decisions, a line each, until Ctrl-C."""
     from evenhand._core.wire.json_form import to_json
     from evenhand._render.tables.board_tables import detail
 
-    if name not in [board.name for board in place.boards()]:
+    if name not in [board.name for board in location.boards()]:
         say(f"There is no board {quoted(name)} yet; waiting for it")
-    with place.board(name) as board:
-        for event in board.watch(after=after, kinds=words(kind)):
+    with location.board(name) as board:
+        for event in board.watch(after=after, kinds=comma_separated(kind)):
             line = f"{event.cursor}  {event.kind}  {counted(event.votes, 'vote')}  {detail(event)}"
-            print(to_json(event, None) if style == Lines.JSON else printable(line), flush=True)
+            print(to_json(event, None) if style == LineFormat.JSON else printable(line), flush=True)
 
 
 @command("set")
@@ -200,23 +202,19 @@ def set_options(
         list[str] | None, Option(metavar="OPTION", help="Put an option back to its default.")
     ] = None,
     label: Labels = None,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """Change how the board is fitted, and create it if need be. With no option, print that."""
     from evenhand._render.tables.settings import settings_phrase
 
-    given = {
-        key: value
-        for key, value in vars(options).items()
-        if value is not None and value is not False
-    }
-    for word in words(reset):
+    given = {key: v for key, v in vars(options).items() if v is not None and v is not False}
+    for word in comma_separated(reset):
         key = word.lstrip("-").replace("-", "_")
         if given.setdefault("controls" if key == "control" else key, None) is not None:
             raise InputError(f"{word} is both set and reset; keep one")
-    with place.board(name) as board:
+    with location.board(name) as board:
         if given:
-            board.set(labels=pairs("--label", label), **given)
+            board.set(labels=key_values("--label", label), **given)
         status = board.status()
     pinned = ", and is pinned" if status.pinned else ""
     print(printable(f"{name} is fitted with {settings_phrase(status.settings)}{pinned}"))
@@ -224,19 +222,21 @@ def set_options(
 
 @command()
 @with_groups
-def pin(*, name: Name, label: Labels = None, timeout: Timeout = None, place: Place) -> None:
+def pin(
+    *, name: Name, label: Labels = None, timeout: Timeout = None, location: BoardLocation
+) -> None:
     """Keep every score as it is now. Later votes place only new models."""
-    with place.board(name, needs_fit=True) as board:
-        event = board.pin(labels=pairs("--label", label), timeout=timeout)
+    with location.board(name, needs_fit=True) as board:
+        event = board.pin(labels=key_values("--label", label), timeout=timeout)
     print(f"Pinned {name}, as revision {event.revision}")
 
 
 @command()
 @with_groups
-def unpin(*, name: Name, label: Labels = None, place: Place) -> None:
+def unpin(*, name: Name, label: Labels = None, location: BoardLocation) -> None:
     """Fit all the models from all the votes again."""
-    with place.board(name) as board:
-        event = board.unpin(labels=pairs("--label", label))
+    with location.board(name) as board:
+        event = board.unpin(labels=key_values("--label", label))
     print(f"Unpinned {name}, as revision {event.revision}")
 
 
@@ -252,14 +252,14 @@ def retract(
         str | None, Option(help="In place of BATCH, for an id of digits.")
     ] = None,
     label: Labels = None,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """Take a batch out. It stays in the history."""
     if (batch is None) == (request_id is None):
         raise InputError("name the batch by its number or by --request-id, and not by both")
     which = int(batch) if batch and batch.isdecimal() else batch or request_id or ""
-    with place.board(name) as board:
-        event = board.retract(which, labels=pairs("--label", label))
+    with location.board(name) as board:
+        event = board.retract(which, labels=key_values("--label", label))
     print(f"Batch {event.batch.number} of {name} is retracted")
 
 
@@ -276,7 +276,7 @@ def export(
     batch: Annotated[
         int | None, Option(metavar="N", help="One batch, even a retracted one.")
     ] = None,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """Give back the votes."""
     from evenhand._cli.running import print_csv
@@ -284,7 +284,7 @@ def export(
 
     if output:
         check_votes_path(output)
-    with place.board(name) as board:
+    with location.board(name) as board:
         votes = board.export(revision=revision, batch=batch)
     if output:
         votes.write(output)
@@ -295,13 +295,13 @@ def export(
 
 @command("list")
 @with_groups
-def list_boards(*, style: FormatFlag = Format.TABLE, place: Place) -> None:
+def list_boards(*, style: FormatFlag = Format.TABLE, location: BoardLocation) -> None:
     """List the boards."""
     from evenhand._cli.listings import print_listing
     from evenhand._core.wire.json_form import to_json
     from evenhand._render.tables.board_tables import boards_table
 
-    boards = place.boards()
+    boards = location.boards()
     document = {"boards": [json.loads(to_json(board)) for board in boards]}
     print_listing(document, boards_table(boards), style)
 
@@ -312,15 +312,13 @@ def delete(
     *,
     name: Name,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
-    place: Place,
+    location: BoardLocation,
 ) -> None:
     """Delete a board for good, with its votes and its history."""
-    with place.board(name) as board:
-        question = (
-            f"Delete {name}, with its {counted(board.status().votes, 'vote')} and its history?"
-        )
+    with location.board(name) as board:
+        votes = counted(board.status().votes, "vote")
         if not yes:
-            say(f"{question} [y/N]")
+            say(f"Delete {name}, with its {votes} and its history? [y/N]")
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise InputError("nothing was deleted; answer y, or pass --yes")
         board.delete()

@@ -1,4 +1,4 @@
-"""Everything that is not a result goes to stderr."""
+"""Messages, progress and exit codes. Everything but results goes to stderr."""
 
 import logging
 import sys
@@ -24,21 +24,21 @@ def say(text: str) -> None:
     print(printable(text), file=sys.stderr)
 
 
-class _Notes(logging.Handler):
+class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         label = "warning: " if record.levelno >= logging.WARNING else ""
         say(label + record.getMessage())
 
 
-def show_log() -> None:
+def log_to_stderr() -> None:
     log = logging.getLogger("evenhand")
-    log.handlers, log.propagate = [_Notes()], False
+    log.handlers, log.propagate = [_StderrHandler()], False
     log.setLevel(logging.INFO)
 
 
 @contextmanager
 def progress(first_stage: str) -> Iterator[Callable[[str, float], None]]:
-    """A bar in a terminal; elsewhere a line now and then, once the work has proved long."""
+    """Yields a callback that draws a bar in a terminal, and elsewhere prints every few seconds."""
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn

@@ -9,7 +9,7 @@ from typer import Exit, Option
 
 from evenhand._cli.console import ExitCode, say
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import Gateway, JobFlags, Report, VoteFiles, words
+from evenhand._cli.options import GatewayFlags, JobFlags, ReportFlag, VoteFiles, comma_separated
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import printable
@@ -38,7 +38,7 @@ GateFormatFlag = Annotated[
 
 
 @dataclass
-class Demands:
+class GateFlags:
     candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")]
     at_least: Annotated[float, Option(help="The bar for its chance against the baseline.")] = 0.5
     category_at_least: Annotated[
@@ -51,14 +51,14 @@ class Demands:
 def gate(
     *,
     source: VoteFiles,
-    demands: Demands,
+    flags: GateFlags,
     anytime: Annotated[
         bool, Option("--anytime", help="Use an interval that holds however often you rerun.")
     ] = False,
     options: FitOptions,
     style: GateFormatFlag = GateFormat.TABLE,
-    report: Report = None,
-    gateway: Gateway,
+    report: ReportFlag = None,
+    gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
     """Decide whether a candidate beats the baseline; with --by-category, in every category too.
@@ -78,19 +78,19 @@ def gate(
     if options.baseline is None:
         raise InputError("a gate needs --baseline, the model to beat")
     rules = Rules.checked(
-        demands.candidate,
+        flags.candidate,
         str(options.baseline),
-        demands.at_least,
-        words(demands.allow),
+        flags.at_least,
+        comma_separated(flags.allow),
         anytime,
         options.by_category,
-        demands.category_at_least,
+        flags.category_at_least,
     )
     options.pin = pin
     task = running.fit_task(source, options)
-    check_name("candidate", demands.candidate, [*task.votes.models, *(pin.models if pin else ())])
+    check_name("candidate", flags.candidate, [*task.votes.models, *(pin.models if pin else ())])
     if len(task.votes.models) > MOST_EXACT_MODELS and options.exact is None and not pin:
-        task = replace(task, exact=demands.candidate)
+        task = replace(task, exact=flags.candidate)
     result = running.run(task, gateway, job)
     decision = rules.decide(result.summary)
     running.write_page(result, report, source.name(), decision)

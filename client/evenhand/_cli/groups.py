@@ -10,12 +10,12 @@ from typing import Annotated, Any, get_args
 
 import typer
 
-from evenhand._cli.options import words
+from evenhand._cli.options import comma_separated
 from evenhand._core.tasks.options import Option
 
 
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows typer each field of a dataclass parameter as a flag, and passes the dataclass back."""
+    """Gives typer a flag for each field of a dataclass parameter, and rebuilds the dataclass."""
     groups: dict[str, Any] = {}
     flags: list[inspect.Parameter] = []
     for name, parameter in inspect.signature(command).parameters.items():
@@ -28,7 +28,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def flat(**given: Any) -> None:
         if given.get("controls") is not None:
-            names = [word.lower() for word in words(given["controls"])]
+            names = [word.lower() for word in comma_separated(given["controls"])]
             given["controls"] = [] if names == ["none"] else names
         for name, group in groups.items():
             fields = inspect.signature(group).parameters
@@ -42,7 +42,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
 
 
 def _as_flag(field: inspect.Parameter) -> inspect.Parameter:
-    """A task's option as typer wants it. Any other field is a flag already."""
+    """Turns a task's `Option` into a typer flag. Any other field is one already."""
     kind, option = get_args(field.annotation)
     if not isinstance(option, Option):
         return field
@@ -54,11 +54,11 @@ def _as_flag(field: inspect.Parameter) -> inspect.Parameter:
     if option.default is not None:
         text += f"  [default: {option.default}]"
     declaration = typer.Option(flag, help=text, metavar=option.metavar)
-    return field.replace(annotation=Annotated[_typed_as(kind), declaration])
+    return field.replace(annotation=Annotated[_flag_type(kind), declaration])
 
 
-def _typed_as(kind: Any) -> Any:
-    """The one form in which a value of this type is typed at a command line."""
+def _flag_type(kind: Any) -> Any:
+    """The type of an option's flag: of the types that Python callers may give, the simplest."""
     forms = get_args(kind)
     if not forms:
         return kind

@@ -9,7 +9,13 @@ from typer import Argument, Exit, Option
 from evenhand._cli.console import ExitCode, progress, say
 from evenhand._cli.gate import EXIT_CODES, GateFormat, print_decision
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import ColumnNames, Gateway, StripThinking, pairs, words
+from evenhand._cli.options import (
+    ColumnNames,
+    GatewayFlags,
+    StripThinking,
+    comma_separated,
+    key_values,
+)
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted
 
@@ -75,7 +81,7 @@ def judge(
     ] = False,
     column: ColumnNames = None,
     deciding: DecidingFlags,
-    gateway: Gateway,
+    gateway: GatewayFlags,
 ) -> None:
     """Ask a panel of judges about pairs of answers, and write their votes.
 
@@ -102,14 +108,10 @@ def judge(
         raise InputError("--output is missing; name the votes file to write, such as votes.jsonl")
     criteria = decode(*read_bytes(rubric)) if rubric else None
     judges = Panel.from_file(panel, rubric=criteria, cache_dir=cache_dir)
-    gate: dict[str, Any] = vars(deciding) | {
-        "allow": words(deciding.allow),
-        "baseline": flags.baseline,
-    }
-    decider = decider_for(**gate, families=judges.families, run=run_fit)
-    options = RunOptions(
-        **vars(flags), candidate=deciding.candidate, columns=pairs("--column", column)
-    )
+    gate: dict[str, Any] = vars(deciding) | {"allow": comma_separated(deciding.allow)}
+    decider = decider_for(**gate, baseline=flags.baseline, families=judges.families, run=run_fit)
+    columns = key_values("--column", column)
+    options = RunOptions(**vars(flags), candidate=deciding.candidate, columns=columns)
     with judges._session(answers, options) as session:
         usages = session.plan.usages.values()
         if dry_run:

@@ -25,7 +25,7 @@ from evenhand.v1.service_pb2 import ListJobsResponse, ListWorkersResponse
 
 
 def print_listing(document: object, table: TextTable, style: Format) -> None:
-    """`document` is for JSON, and the table for the other two."""
+    """Prints `document` for JSON, and `table` for the other formats."""
     if style == Format.JSON:
         print(json.dumps(document, indent=2))
     elif style == Format.CSV:
@@ -35,8 +35,8 @@ def print_listing(document: object, table: TextTable, style: Format) -> None:
         print_table(console_for(), table)
 
 
-def _print(whole: Message, table: TextTable, style: Format) -> None:
-    print_listing(json.loads(to_json(whole)), table, style)
+def _print(message: Message, table: TextTable, style: Format) -> None:
+    print_listing(json.loads(to_json(message)), table, style)
 
 
 def print_jobs(jobs: Sequence[jobs_pb2.Job], style: Format) -> None:
@@ -58,16 +58,14 @@ def show_job(job: Job[Any], style: Format) -> None:
 
 
 def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
-    if result and style == Format.JSON:
-        print(
-            json.dumps(
-                json.loads(to_json(job)) | {"result": json.loads(result.to_json())}, indent=2
-            )
-        )
-    elif not result or style == Format.TABLE:
+    if result is None:
         _print(job, jobs_table([job]), style)
-    if result and style != Format.JSON:
+    elif style == Format.JSON:
+        document = json.loads(to_json(job)) | {"result": json.loads(result.to_json())}
+        print(json.dumps(document, indent=2))
+    else:
         if style == Format.TABLE:
+            _print(job, jobs_table([job]), style)
             print()
         print_result(result, style)
         print_warnings(result)
@@ -76,19 +74,6 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
 def event_line(event: Event) -> str:
     job_id, state, kind, _, _, labels, detail, submitter = job_row(event.job.message)
     outcome = headline(event.summary) if event.summary else detail
-    return printable(
-        "  ".join(
-            filter(
-                None,
-                [
-                    event.cursor,
-                    job_id,
-                    f"{state:9}",
-                    kind,
-                    submitter and f"by {submitter}",
-                    labels,
-                    outcome,
-                ],
-            )
-        )
-    )
+    author = f"by {submitter}" if submitter else ""
+    parts = [event.cursor, job_id, f"{state:9}", kind, author, labels, outcome]
+    return printable("  ".join(filter(None, parts)))

@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import Format, FormatFlag, Report, VoteFiles
+from evenhand._cli.options import Format, FormatFlag, ReportFlag, VoteFiles
 
 
 @with_groups
@@ -16,7 +16,7 @@ def losses(
     baseline: Annotated[str, Option(metavar="MODEL", help="The model that it loses to.")],
     limit: Annotated[int, Option(min=1, metavar="N", help="The most in each category.")] = 10,
     style: FormatFlag = Format.TABLE,
-    report: Report = None,
+    report: ReportFlag = None,
 ) -> None:
     """Show the prompts that a candidate loses most clearly, with the answers and the reasons."""
     from evenhand._api.losses import losses as find_losses
@@ -30,8 +30,8 @@ def losses(
         candidate=candidate,
         baseline=baseline,
         limit=limit,
-        columns=source.mapped(),
-        values=source.codes(),
+        columns=source.column_map(),
+        values=source.value_map(),
     )
     running.write_page(found, report, source.name())
     if style == Format.JSON:

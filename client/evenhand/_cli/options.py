@@ -22,17 +22,19 @@ class Format(StrEnum):
     CSV = "csv"
 
 
-class Lines(StrEnum):
+class LineFormat(StrEnum):
     TEXT = "text"
     JSON = "json"
 
 
-LinesFlag = Annotated[Lines, Option("--format", case_sensitive=False, help="How to print.")]
+LineFormatFlag = Annotated[
+    LineFormat, Option("--format", case_sensitive=False, help="How to print.")
+]
 After = Annotated[
     str | None, Option(metavar="CURSOR", help="A cursor, or beginning.  [default: from now]")
 ]
 FormatFlag = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
-Report = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report page.")]
+ReportFlag = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report page.")]
 Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label.")]
 StripThinking = Annotated[
     bool, Option("--strip-thinking", help="Take <think> blocks off the start of answers.")
@@ -47,11 +49,12 @@ ColumnNames = Annotated[
 ]
 
 
-def pairs(
+def key_values(
     flag: str,
     entries: Iterable[str] | None,
     split: Callable[[str, str], tuple[str, str, str]] = str.partition,
 ) -> dict[str, str]:
+    """Parses the NAME=VALUE entries of a repeated flag."""
     found: dict[str, str] = {}
     for entry in entries or ():
         key, equals, value = map(str.strip, split(entry, "="))
@@ -62,13 +65,15 @@ def pairs(
     return found
 
 
-def words(entries: Iterable[str] | None) -> list[str]:
-    """A flag may be repeated, or take a list with commas."""
+def comma_separated(entries: Iterable[str] | None) -> list[str]:
+    """The values of a flag that may be repeated, or take a list with commas."""
     return [word.strip() for entry in entries or () for word in entry.split(",") if word.strip()]
 
 
 @dataclass
 class VoteFiles:
+    """The files of votes that a command reads, and how to read them."""
+
     files: Annotated[
         list[str],
         Argument(
@@ -86,26 +91,28 @@ class VoteFiles:
         from evenhand._api.reading import read
 
         name = None if baseline is None else str(baseline)
-        votes = read(self.files, columns=self.mapped(), values=self.codes(), baseline=name)
+        votes = read(self.files, columns=self.column_map(), values=self.value_map(), baseline=name)
         if not len(votes):
             raise InputError(f"there are no votes in {self.name()}; check what wrote that")
         return votes
 
     def name(self) -> str:
-        """For a report, which is passed around, so it has no folders in it."""
+        """The files' names for a report. Folders are left out, because reports get shared."""
         names = ["standard input" if file == "-" else Path(file).name for file in self.files]
         return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if names[3:] else "")
 
-    def mapped(self) -> dict[str, str]:
-        return pairs("--column", self.column)
+    def column_map(self) -> dict[str, str]:
+        return key_values("--column", self.column)
 
-    def codes(self) -> dict[str, str]:
+    def value_map(self) -> dict[str, str]:
         # A code may hold an equals sign, as A=B does; a meaning never has one.
-        return pairs("--values", words(self.values), split=str.rpartition)
+        return key_values("--values", comma_separated(self.values), split=str.rpartition)
 
 
 @dataclass
-class Gateway:
+class GatewayFlags:
+    """How to reach a gateway."""
+
     server: Annotated[
         str | None, Option(metavar="HOST:PORT", envvar="EVENHAND_SERVER", help="A gateway to use.")
     ] = None
@@ -125,6 +132,8 @@ class Gateway:
 
 @dataclass
 class JobFlags:
+    """How to run a task, on a gateway or in this process."""
+
     label: Labels = None
     request_id: Annotated[str | None, Option(help="Makes a rerun reuse the same job.")] = None
     timeout: Annotated[

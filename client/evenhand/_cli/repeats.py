@@ -1,4 +1,4 @@
-"""Refuses a flag that is given twice, unless its values add up."""
+"""Refuses a flag that is given twice, unless it takes several values."""
 
 from collections import Counter
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from typer.core import TyperCommand
 
 
-class NoFlagDropped(TyperCommand):
-    """A command. Left to itself, the parser would keep a flag's last value in silence."""
+class SingleFlagCommand(TyperCommand):
+    """Without this check, the parser would silently keep only the flag's last value."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         _, _, in_order = self.make_parser(ctx).parse_args(list(args))

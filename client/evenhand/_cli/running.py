@@ -12,7 +12,7 @@ import polars as pl
 from evenhand._api.results import Result
 from evenhand._api.tasks import Fit, R_co, Task
 from evenhand._cli.console import progress, say
-from evenhand._cli.options import Format, Gateway, JobFlags, VoteFiles, pairs
+from evenhand._cli.options import Format, GatewayFlags, JobFlags, VoteFiles, key_values
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import EvenhandError, InputError
 from evenhand._core.tasks.options import FitOptions
@@ -35,26 +35,19 @@ CANCEL_SECONDS = 3
 
 
 def check_output(path: Path | None, inputs: Iterable[object]) -> None:
-    read = {Path(str(source.content)).resolve() for source in each_source(list(inputs))}
-    if path and check_destination(path).resolve() in read:
+    """Refuses an output path that cannot be written, or that is also an input."""
+    input_paths = {Path(str(source.content)).resolve() for source in each_source(list(inputs))}
+    if path and check_destination(path).resolve() in input_paths:
         raise InputError(f"{path} is also an input, and would be lost; write to another file")
 
 
-def run(task: Task[R_co], gateway: Gateway, flags: JobFlags) -> R_co:
-    if gateway.server:
-        unused, why = {"--device": flags.device != "auto"}, "a gateway's workers choose their own"
-    else:
-        given = {
-            "--label": flags.label,
-            "--request-id": flags.request_id,
-            "--timeout": flags.timeout,
-        }
-        unused, why = (
-            {flag: value is not None for flag, value in given.items()},
-            "there is no --server",
-        )
-    for flag in filter(unused.get, unused):
-        say(f"warning: {flag} has no effect, as {why}")
+def run(task: Task[R_co], gateway: GatewayFlags, flags: JobFlags) -> R_co:
+    if not gateway.server:
+        for name in ("label", "request_id", "timeout"):
+            if getattr(flags, name) is not None:
+                say(f"warning: --{name.replace('_', '-')} has no effect, as there is no --server")
+    elif flags.device != "auto":
+        say("warning: --device has no effect, as a gateway's workers choose their own")
     with progress("starting") as report:
         if gateway.server:
             return _run_remotely(task, gateway, flags, report)
@@ -62,7 +55,7 @@ def run(task: Task[R_co], gateway: Gateway, flags: JobFlags) -> R_co:
 
 
 def _run_remotely(
-    task: Task[R_co], gateway: Gateway, flags: JobFlags, report: Callable[[str, float], None]
+    task: Task[R_co], gateway: GatewayFlags, flags: JobFlags, report: Callable[[str, float], None]
 ) -> R_co:
     from evenhand._client.job_messages import submission
     from evenhand._client.status import JobStatus
@@ -77,7 +70,7 @@ def _run_remotely(
 
     deadline = Deadline(flags.timeout)
     with gateway.connect() as client:
-        upload = submission(task, flags.request_id, pairs("--label", flags.label), None)
+        upload = submission(task, flags.request_id, key_values("--label", flags.label), None)
         job = client._submit(upload, deadline)
         try:
             # A CI system ends a step with SIGTERM.
@@ -86,21 +79,21 @@ def _run_remotely(
             result: R_co = job._result(deadline, show)
         except KeyboardInterrupt:
             # Others may be waiting for a job that has a request id.
-            say(_abandon(job, may_cancel=not flags.request_id))
+            say(_cancel_if_allowed(job, may_cancel=not flags.request_id))
             raise
     return result
 
 
 def has_workers(client: "Client") -> bool:
-    """For a line of progress, so it asks only briefly, and takes silence for yes."""
+    """Asks briefly whether any worker is live. With no answer, it assumes that one is."""
     try:
         return bool(client.workers(timeout=0))
     except EvenhandError:
         return True
 
 
-def _abandon(job: "Job[Any]", may_cancel: bool) -> str:
-    """Cancels the job if it may and can, and returns a line that says what became of it."""
+def _cancel_if_allowed(job: "Job[Any]", may_cancel: bool) -> str:
+    """Returns a line that says whether the job was cancelled or goes on."""
     with suppress(EvenhandError, KeyboardInterrupt):
         if may_cancel and job.cancel(CANCEL_SECONDS).state == JobState.CANCELLED:
             return f"Cancelled job {job.id}"
@@ -108,7 +101,7 @@ def _abandon(job: "Job[Any]", may_cancel: bool) -> str:
 
 
 def print_csv(columns: dict[str, Any]) -> None:
-    """Control characters in its cells are spelled out, as this may well go to a terminal."""
+    """Prints CSV with control characters escaped, since it may go to a terminal."""
     frame = to_frame(columns)
     spelled_out = pl.col(pl.String).map_elements(printable, pl.String)
     sys.stdout.write(to_csv(frame.with_columns(spelled_out)))
@@ -130,7 +123,7 @@ def print_warnings(result: Result) -> None:
 
 
 def fit_task(source: VoteFiles, options: FitOptions) -> Fit:
-    """The fit that these flags ask for, with a word on what the votes lack."""
+    """Reads the votes and builds the `Fit`, saying so if they lack lengths or prompt ids."""
     votes = source.read(options.baseline)
     task, present = Fit(votes, **vars(options)), contents_of(votes._set.columns)
     if options.controls is None and not (has_lengths(present) or ALL_MECHANICAL in present):

@@ -38,8 +38,8 @@ def sample(
             f"{output} has been filled in, and would be lost; to draw more, give it as one of the "
             "files and name a new --output"
         )
-    tables = open_tables(source.files, source.mapped())
-    read = partial(votes_in, baseline=None, values=source.codes())
+    tables = open_tables(source.files, source.column_map())
+    read = partial(votes_in, baseline=None, values=source.value_map())
     rows = draw(tables, pairs, seed, strip_thinking, read)
     write_sheet(rows, output)
     say(f"Wrote {counted(len(rows), 'pair')} to {output}")
@@ -47,7 +47,7 @@ def sample(
 
 
 def _may_have_verdicts(path: Path) -> bool:
-    """Only an empty file, or a sheet just as it was drawn, is sure to have none."""
+    """False only for an empty file, or for a sheet that is still just as it was drawn."""
     from evenhand._files.cells.headers import Headers
     from evenhand._files.cells.table import is_blank
     from evenhand._files.sources.opening import open_table

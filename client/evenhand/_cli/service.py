@@ -1,4 +1,4 @@
-"""The commands that run the service and look into it."""
+"""The commands that run the service, and list its jobs and workers."""
 
 from dataclasses import dataclass
 from enum import StrEnum
@@ -14,12 +14,12 @@ from evenhand._cli.options import (
     After,
     Format,
     FormatFlag,
-    Gateway,
+    GatewayFlags,
     Labels,
-    Lines,
-    LinesFlag,
-    pairs,
-    words,
+    LineFormat,
+    LineFormatFlag,
+    comma_separated,
+    key_values,
 )
 from evenhand._core.errors import InputError
 
@@ -48,64 +48,52 @@ class ProcessFlags:
     ] = "auto"
 
 
-@with_groups
-def serve(
-    *,
-    listen: Annotated[
-        str, Option(metavar="HOST:PORT", envvar="EVENHAND_LISTEN")
-    ] = "127.0.0.1:50051",
-    workers: Annotated[int, Option(help="Workers to start; 0 is the gateway alone.")] = 1,
+@dataclass
+class ServeFlags:
+    listen: Annotated[str, Option(metavar="HOST:PORT", envvar="EVENHAND_LISTEN")] = (
+        "127.0.0.1:50051"
+    )
+    workers: Annotated[int, Option(help="Workers to start; 0 is the gateway alone.")] = 1
     redis: Annotated[
         str | None,
         Option(metavar="URL", envvar="EVENHAND_REDIS", help="Without it, a private Redis starts."),
-    ] = None,
+    ] = None
     data_dir: Annotated[
         Path | None, Option(envvar="EVENHAND_DATA_DIR", help="For the private Redis, and boards.")
-    ] = None,
+    ] = None
     database: Annotated[
         str | None,
         Option(
             metavar="URL", envvar="EVENHAND_DATABASE", help="For boards, in place of SQLite there."
         ),
-    ] = None,
+    ] = None
     http: Annotated[
         str | None,
         Option(metavar="HOST:PORT", envvar="EVENHAND_HTTP", help="Also serve read-only pages."),
-    ] = None,
+    ] = None
     token_file: Annotated[
         Path | None,
         Option(
             envvar="EVENHAND_TOKEN_FILE",
             help="TOKEN[,name=NAME][,read-only] on each line. Edits take effect at once.",
         ),
-    ] = None,
+    ] = None
     allow_unauthenticated: Annotated[
         bool, Option("--allow-unauthenticated", help="Listen beyond loopback without a token.")
-    ] = False,
-    tls_cert: Annotated[
-        Path | None, Option(envvar="EVENHAND_TLS_CERT", help="A PEM chain.")
-    ] = None,
-    tls_key: Annotated[Path | None, Option(envvar="EVENHAND_TLS_KEY", help="Its key.")] = None,
-    limit: Annotated[
-        list[str] | None, Option(metavar="NAME=VALUE", help="Change a limit: max_votes=1000000.")
-    ] = None,
-    process: ProcessFlags,
-) -> None:
+    ] = False
+    tls_cert: Annotated[Path | None, Option(envvar="EVENHAND_TLS_CERT", help="A PEM chain.")] = None
+    tls_key: Annotated[Path | None, Option(envvar="EVENHAND_TLS_KEY", help="Its key.")] = None
+    limits: Annotated[
+        list[str] | None,
+        Option("--limit", metavar="NAME=VALUE", help="Change a limit: max_votes=1000000."),
+    ] = None
+
+
+@with_groups
+def serve(*, flags: ServeFlags, process: ProcessFlags) -> None:
     """Run the gateway, by default with a Redis and a worker."""
-    _embedded.serve(
-        listen=listen,
-        workers=workers,
-        redis=redis,
-        data_dir=data_dir,
-        database=database,
-        http=http,
-        token_file=token_file,
-        allow_unauthenticated=allow_unauthenticated,
-        tls_cert=tls_cert,
-        tls_key=tls_key,
-        limits=limit or [],
-        **vars(process),
-    )
+    flags.limits = flags.limits or []
+    _embedded.serve(**vars(flags), **vars(process))
 
 
 @with_groups
@@ -135,7 +123,7 @@ def jobs(
     state: States = None,
     limit: Annotated[int, Option(min=1, help="The most jobs to list.")] = 50,
     style: FormatFlag = Format.TABLE,
-    gateway: Gateway,
+    gateway: GatewayFlags,
 ) -> None:
     """List jobs, show one with its result, or cancel one."""
     from evenhand._cli import listings
@@ -144,7 +132,7 @@ def jobs(
         raise InputError("write `jobs list`, `jobs show ID` or `jobs cancel ID`")
     with gateway.connect() as client:
         if job_id is None:
-            found = client.jobs(labels=pairs("--label", label), states=words(state))
+            found = client.jobs(labels=key_values("--label", label), states=comma_separated(state))
             listings.print_jobs([job.message for job in islice(found, limit)], style)
         elif action == Action.CANCEL:
             listings.print_job(client.job(job_id).cancel().message, None, style)
@@ -158,21 +146,22 @@ def watch(
     after: After = None,
     label: Labels = None,
     state: States = None,
-    style: LinesFlag = Lines.TEXT,
-    gateway: Gateway,
+    style: LineFormatFlag = LineFormat.TEXT,
+    gateway: GatewayFlags,
 ) -> None:
     """Follow job events, a line each, until Ctrl-C."""
     from evenhand._cli.listings import event_line
     from evenhand._core.wire.json_form import to_json
 
     with gateway.connect() as client:
-        for event in client.watch(after=after, labels=pairs("--label", label), states=words(state)):
-            as_json = style == Lines.JSON
+        labels = key_values("--label", label)
+        for event in client.watch(after=after, labels=labels, states=comma_separated(state)):
+            as_json = style == LineFormat.JSON
             print(to_json(event.message, None) if as_json else event_line(event), flush=True)
 
 
 @with_groups
-def workers(*, style: FormatFlag = Format.TABLE, gateway: Gateway) -> None:
+def workers(*, style: FormatFlag = Format.TABLE, gateway: GatewayFlags) -> None:
     """List the live workers and their devices."""
     from evenhand._cli.listings import print_workers
 

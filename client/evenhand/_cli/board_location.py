@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from evenhand._cli.console import say
-from evenhand._cli.options import Gateway
+from evenhand._cli.options import GatewayFlags
 from evenhand._core.errors import InputError
 
 if TYPE_CHECKING:
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class Place(Gateway):
+class BoardLocation(GatewayFlags):
     database: Annotated[
         str | None,
         Option(metavar="URL", help="Without --server.  [default: SQLite in your data folder]"),
@@ -48,7 +48,7 @@ class Place(Gateway):
             return client.boards()
 
     def _is_remote(self) -> bool:
-        """A flag wins over a variable."""
+        """Whether to use a gateway. --database overrides EVENHAND_SERVER, but not --server."""
         if self.database == "":
             raise InputError("--database is empty; name one, or leave it out")
         if self.database and self.server not in (None, os.getenv("EVENHAND_SERVER")):
