@@ -24,9 +24,16 @@ def run_local(
     device: str = "auto",
     on_progress: Callable[[str, float], None] | None = None,
 ) -> R_co:
-    """Run a task in this process, with the function that a worker runs.
+    """Runs a task in this process, as a worker would, and returns its result.
 
-    `on_progress` is called with each stage and the share of it that is done.
+    Args:
+        task: A `Fit`, an `Audit` or an `Arbitrate`.
+        device: "auto", "cpu" or "cuda:N".
+        on_progress: Called with each stage and the share of it that is done.
+
+    Raises:
+        InputError: The task is past a limit, or the device is wrong.
+        MissingDependencyError: The `worker` extra is not installed.
     """
     from evenhand._api.results import view
     from evenhand._api.tasks import check_is_task
@@ -42,10 +49,16 @@ def run_local(
 
 
 def open_board(name: str, database: str | PathLike[str] | None = None) -> Board:
-    """A board with no gateway, fitted in this process.
+    """Returns a handle on a board that needs no gateway, and is fitted in this process.
 
-    `database` is a URL or an SQLite file. By default it is EVENHAND_DATABASE, or else the file in
-    the user's data folder that `evenhand serve` uses too.
+    Args:
+        name: The board, which need not exist yet.
+        database: A URL or an SQLite file. By default EVENHAND_DATABASE, or else the file in the
+            user's data folder that `evenhand serve` uses too.
+
+    Raises:
+        InputError: The name is not allowed.
+        MissingDependencyError: The `worker` extra is not installed.
     """
     from evenhand._client.blocking.board import Board
     from evenhand._core.wire.protocol import check_board_name

@@ -15,16 +15,31 @@ from evenhand._core.votes.vote_set import VoteSet
 if TYPE_CHECKING:
     import pandas as pd
 
-# A list, a NumPy array, a tensor on any device, or a column of a DataFrame.
 Column = Iterable[Any]
 
 
 class Comparisons:
-    """Votes, one entry a vote in each column. They are checked and copied here, once.
+    """A set of votes, checked and copied from columns that have one entry for each vote.
 
-    Models are names, indexed in sorted order, or ids from 0 to `num_models` − 1. `model_a` was
-    shown first. `outcome` is the probability that A wins; None or NaN is an abstention.
-    `features` are controls of your own by name, each A's value minus B's.
+    A column is a list, an array, a tensor or a DataFrame's column. docs/files.md describes each.
+
+    Args:
+        model_a, model_b: Names, indexed in sorted order, or ids from 0. A was shown first.
+        outcome: The probability that A wins. None or NaN is an abstention.
+        length_difference: A's length minus B's. Or give `length_a` and `length_b`.
+        prompt_id: The same for all votes on one prompt. Intervals and arbitration depend on it.
+        judge, category, judge_fingerprint: Names. The last identifies the judge's set-up.
+        weight: How many identical votes the entry stands for.
+        headers_a, headers_b, lists_a, lists_b, bold_a, bold_b: Counts for the style control.
+        order_known: False where A is not known to have been shown first.
+        compared_score_a, compared_score_b: The two scores that a vote was made from.
+        grader_failed_a, grader_failed_b: True where a score is missing because its grader failed.
+        mechanical: True where a program decided the vote, as by an exact match.
+        features: Your own controls by name, each A's value minus B's.
+        num_models: With ids, the number of models. By default the highest id plus 1.
+
+    Raises:
+        InputError: The columns differ in length, or a value is bad. The message names its row.
     """
 
     def __init__(
@@ -59,7 +74,7 @@ class Comparisons:
         arguments = locals()
         given = {name: arguments[name] for name in COLUMN_TYPES if arguments[name] is not None}
         self._set = encode(given, {} if features is None else features, num_models)
-        # An audit measures these unasked, unlike the columns that a file merely happens to have.
+        # An audit measures these by default, unlike the extra columns of a file.
         self._declared_features = [] if features is None else list(features)
 
     @classmethod
@@ -75,6 +90,9 @@ class Comparisons:
         Where only some sets have a column, the others' votes get weight 1, a known order, the
         category and judge "(none)", and a prompt each. Lengths, style counts or a feature cannot
         be made up: a task that would use them is refused, until its `controls` leave them out.
+
+        Raises:
+            InputError: `sets` is empty, or holds something other than `Comparisons`.
         """
         parts = list(sets) if isinstance(sets, Iterable) else []
         if not parts or not all(isinstance(part, Comparisons) for part in parts):

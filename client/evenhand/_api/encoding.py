@@ -19,7 +19,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def encode(given: Mapping[str, Any], features: Any, num_models: int | None) -> VoteSet:
-    """The set that these columns make, with names replaced by ids into sorted tables."""
+    """Checks the columns and builds a `VoteSet`, with names replaced by ids into sorted tables."""
     if not hasattr(features, "items"):
         raise InputError("features must be a dict from each name to its column")
     own = dict(features.items())

@@ -18,14 +18,14 @@ from evenhand._core.votes.vote_set import VoteSet
 from evenhand._files.votes import texts
 from evenhand._files.votes.reading import Located
 from evenhand._files.write.frames import to_pandas
-from evenhand._render.loss_cases import Loss, LossList, Reason, Tally, print_losses
+from evenhand._render.loss_cases import CategoryCounts, Loss, LossList, Reason, print_losses
 from evenhand._render.terminal import console_for
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # A rate this near a half is a tie that was summed in floating point.
-EVEN = 1e-9
+TIE_TOLERANCE = 1e-9
 
 
 class Losses(LossList):
@@ -37,8 +37,8 @@ class Losses(LossList):
     def __len__(self) -> int:
         return len(self.losses)
 
-    def __getitem__(self, place: int) -> Loss:
-        return self.losses[place]
+    def __getitem__(self, index: int) -> Loss:
+        return self.losses[index]
 
     def __repr__(self) -> str:
         with io.StringIO() as buffer:
@@ -66,10 +66,18 @@ def losses(
     columns: Mapping[str, str] | None = None,
     values: Mapping[Any, Any] | None = None,
 ) -> Losses:
-    """Up to `limit` prompts in each category, with both answers and the judges' reasons.
+    """Finds the prompts that a candidate loses most clearly, with the answers and the reasons.
 
-    The sources, `columns` and `values` are as for `read`. A `Comparisons` will do in their place,
-    but has no texts. A loss is the clearer, the more votes agree on it.
+    Args:
+        sources, columns, values: As for `read`. A lone `Comparisons` also works, but has no texts.
+        candidate, baseline: The two models.
+        limit: The most prompts in each category. Those on which more votes agree come first.
+
+    Returns:
+        `Losses`, which iterates over those prompts and counts each category's in `tallies`.
+
+    Raises:
+        InputError: The votes have no prompt_id, or none sets the two models against each other.
     """
     candidate, baseline = str(candidate), str(baseline)
     check_range("limit", limit, 1)
@@ -77,9 +85,8 @@ def losses(
         raise InputError(f"{quoted(candidate)} is both candidate and baseline; name two models")
     if any(isinstance(source, Comparisons) for source in sources):
         if len(sources) > 1 or columns or values:
-            raise InputError(
-                "a Comparisons goes alone; for texts, give the files that it came from"
-            )
+            advice = "for texts, give the files that it came from"
+            raise InputError(f"a Comparisons goes alone; {advice}")
         located = Located(sources[0]._set, pl.DataFrame(), [], [])
     else:
         located = texts.read_with_words(sources, columns, baseline, values)
@@ -92,37 +99,29 @@ def losses(
         "judge",
         votes=weight.sum(),
         rate=0.5 + lead.sum() / weight.sum() / 2,
-        # The 1 sets many votes that mostly agree ahead of a single one.
+        # Adding 1 ranks many votes that mostly agree above a single vote.
         clarity=-lead.sum() / (weight.sum() + 1),
     )
-    tallies = _tallies(prompts)
-    lost = prompts.filter(pl.col("rate") < 0.5 - EVEN).sort(
-        "clarity", descending=True, maintain_order=True
-    )
-    chosen = [
-        prompt
-        for tally in tallies
-        for prompt in lost.filter(pl.col("category").eq_missing(tally.category))
-        .head(int(limit))
-        .to_dicts()
-    ]
+    tallies = _category_counts(prompts)
+    lost = prompts.filter(pl.col("rate") < 0.5 - TIE_TOLERANCE)
+    lost = lost.sort("clarity", descending=True, maintain_order=True)
+    chosen = []
+    for counts in tallies:
+        in_category = lost.filter(pl.col("category").eq_missing(counts.category))
+        chosen += in_category.head(int(limit)).to_dicts()
     words = texts.words_behind(located, {r: p["prompt_id"] for p in chosen for r in p["row"]})
-    told = (_told(prompt, words, located.votes, candidate) for prompt in chosen)
-    return Losses(candidate, baseline, tallies, tuple(told))
+    found = (_loss(prompt, words, located.votes, candidate) for prompt in chosen)
+    return Losses(candidate, baseline, tallies, tuple(found))
 
 
 def _head_to_head(votes: VoteSet, candidate: str, baseline: str) -> pl.DataFrame:
-    """The votes between the two that count, with outcomes from the candidate's side."""
+    """The two models' votes against each other, with outcomes from the candidate's side."""
     models, given = list(votes.table("model_a")), votes.columns
     check_name("candidate", candidate, models)
     check_name("baseline", baseline, models)
     check_columns("finding losses", ["prompt_id"], given)
-    ours, theirs, a, b = (
-        models.index(candidate),
-        models.index(baseline),
-        given["model_a"],
-        given["model_b"],
-    )
+    ours, theirs = models.index(candidate), models.index(baseline)
+    a, b = given["model_a"], given["model_b"]
     weight = given.get("weight", np.ones(len(a)))
     met = ((a == ours) & (b == theirs)) | ((a == theirs) & (b == ours))
     rows = np.flatnonzero(met & ~np.isnan(given["outcome"]) & (weight > 0))
@@ -136,30 +135,29 @@ def _head_to_head(votes: VoteSet, candidate: str, baseline: str) -> pl.DataFrame
         if column not in given:
             return pl.Series(column, [None] * len(rows), pl.String)
         table, ids = votes.table(column), given[column][rows]
-        return (
-            pl.Series(column, table).gather(ids)
-            if table
-            else pl.Series(column, ids).cast(pl.String)
-        )
+        if table:
+            return pl.Series(column, table).gather(ids)
+        return pl.Series(column, ids).cast(pl.String)
 
     outcome = np.where(a[rows] == ours, given["outcome"][rows], 1 - given["outcome"][rows])
     frame = pl.DataFrame({"row": rows, "outcome": outcome, "weight": weight[rows]})
     return frame.with_columns(map(names, ("category", "prompt_id", "judge")))
 
 
-def _tallies(prompts: pl.DataFrame) -> tuple[Tally, ...]:
-    side = pl.col("rate") - 0.5
-    counts = prompts.group_by("category").agg(
-        won=(side > EVEN).sum(), tied=(side.abs() <= EVEN).sum(), lost=(side < -EVEN).sum()
-    )
-    tallies = (Tally(**row) for row in counts.to_dicts())
-    return tuple(sorted(tallies, key=lambda tally: (-tally.lost / tally.prompts, tally.category)))
+def _category_counts(prompts: pl.DataFrame) -> tuple[CategoryCounts, ...]:
+    """Each category's wins, ties and losses, with the largest share lost first."""
+    lead = pl.col("rate") - 0.5
+    won, lost = lead > TIE_TOLERANCE, lead < -TIE_TOLERANCE
+    tied = lead.abs() <= TIE_TOLERANCE
+    sums = prompts.group_by("category").agg(won=won.sum(), tied=tied.sum(), lost=lost.sum())
+    counts = (CategoryCounts(**row) for row in sums.to_dicts())
+    return tuple(sorted(counts, key=lambda each: (-each.lost / each.prompts, each.category)))
 
 
-def _told(
+def _loss(
     prompt: dict[str, Any], words: Mapping[int, texts.Words], votes: VoteSet, candidate: str
 ) -> Loss:
-    """With the answers of its worst vote, and what is said of those, not of other samples."""
+    """Shows the answers of the prompt's worst vote, and only the reasons about those answers."""
     names, known = votes.table("model_a"), votes.columns.get("order_known")
 
     def models(row: int) -> list[str]:
@@ -168,10 +166,10 @@ def _told(
     def answers(row: int) -> tuple[str | None, ...]:
         return words[row].answers[:: 1 if models(row)[0] == candidate else -1]
 
-    cast = list(zip(prompt["row"], prompt["outcome"], prompt["judge"], strict=True))
-    worst, _, _ = min(cast, key=lambda vote: (vote[1] >= 0.5, None in answers(vote[0]), vote[1]))
+    ballots = list(zip(prompt["row"], prompt["outcome"], prompt["judge"], strict=True))
+    worst, _, _ = min(ballots, key=lambda vote: (vote[1] >= 0.5, None in answers(vote[0]), vote[1]))
     reasons = []
-    for row, outcome, judge in cast:
+    for row, outcome, judge in ballots:
         if None not in answers(row) and answers(row) != answers(worst):
             continue
         said, who = words[row], judge or "The judge"
@@ -179,7 +177,8 @@ def _told(
             first = models(row)[0] if known is None or known[row] else None
             reasons.append(Reason(who, outcome, said.reason, first))
         for model, text in zip(models(row), said.score_reasons, strict=True):
-            reasons += [Reason(f"{who}, on {model}", None, text, None)] if text else []
+            if text:
+                reasons.append(Reason(f"{who}, on {model}", None, text, None))
     counts = prompt["prompt_id"], prompt["category"], prompt["rate"], as_count(prompt["votes"])
     ours, theirs = answers(worst)
     return Loss(*counts, words[worst].prompt or None, ours, theirs, tuple(dict.fromkeys(reasons)))

@@ -13,12 +13,19 @@ def read(
     values: Mapping[Any, Any] | None = None,
     baseline: str | None = None,
 ) -> Comparisons:
-    """Read votes or scores from paths ("-" is standard input) or pandas, polars or Arrow tables.
+    """Reads votes or scores, and returns them as one set of votes.
 
-    A dict names the model of each source, as in {"old": "a.eval", "new": "b.eval"}. Answer files
-    among the sources supply lengths and style counts. `columns` maps Evenhand's column names to
-    yours, or to dotted paths. `values` says what the codes in `winner` mean, as in {0: "a", 1: "b",
-    2: "tie"}, or what those in `score` are worth. `baseline` names the model that Arena-Hard 0.1
-    files leave unnamed. What was read, and anything left out, is logged to the "evenhand" logger.
+    What was read, and anything left out, is logged to the "evenhand" logger.
+
+    Args:
+        sources: Paths ("-" is standard input), or pandas, polars or Arrow tables. A dict names each
+            source's model: {"old": "a.eval"}. Files of answers supply lengths and style counts.
+        columns: Maps Evenhand's column names to yours, or to dotted paths.
+        values: What the codes in `winner` mean, as in {0: "a", 1: "b", 2: "tie"}, or what those in
+            `score` are worth.
+        baseline: The model that Arena-Hard 0.1 files leave unnamed.
+
+    Raises:
+        InputError: A source cannot be read, or holds a bad column or value.
     """
     return Comparisons._of(read_votes(sources, columns, baseline, values))

@@ -20,9 +20,16 @@ def write_report(
     name: str | None = None,
     decision: Decision | GateDecision | None = None,
 ) -> None:
-    """Write one self-contained HTML page, of a fit, an audit, a decision or `losses`.
+    """Writes a report as one self-contained HTML page.
 
-    `name` says what the votes are. With a fit's `decision`, the page opens with that.
+    Args:
+        result: The result of a `Fit` or an `Audit`, a `Decision`, or `Losses`.
+        path: The file to write. Any earlier one is replaced.
+        name: What the votes are, shown under the title.
+        decision: The gate's decision on that fit, for the page to open with.
+
+    Raises:
+        InputError: `result` is of another kind, or the file cannot be written.
     """
     source = f"{name}, {date.today()}" if name else str(date.today())
     result = result.message if isinstance(result, Decision) else result

@@ -41,7 +41,10 @@ class Result:
 
     @classmethod
     def from_json(cls, text: str | bytes) -> Self:
-        """The result that `to_json` or `--format json` wrote. JSON holds no per-vote arrays."""
+        """Loads what `to_json` or `--format json` wrote, or raises `InputError`.
+
+        JSON holds no per-vote arrays, so those are empty in the result.
+        """
         document = json_object(text)
         return cls._from_document(document.get("result", document))  # As `jobs show` nests it.
 
@@ -54,7 +57,7 @@ class Result:
 
     @property
     def votes(self) -> int:
-        """The votes by weight, abstentions included."""
+        """The number of votes, by weight, including abstentions."""
         return self.summary.votes
 
     @property
@@ -63,6 +66,7 @@ class Result:
 
     @property
     def warnings(self) -> Sequence[pb.Warning]:
+        """Reasons to distrust the result, each with a `code` and a `message`."""
         return self.summary.warnings
 
     def to_json(self) -> str:
@@ -93,6 +97,8 @@ class Result:
 
 
 class FitResult(Result):
+    """The result of a `Fit`."""
+
     summary: pb.FitSummary
     _kind = kinds.FIT
 
@@ -102,31 +108,34 @@ class FitResult(Result):
 
     @property
     def converged(self) -> bool:
+        """Whether the solver reached the optimum. If not, there are no intervals."""
         return self.summary.converged
 
     @property
     def length_coefficient(self) -> float | None:
-        """Per unit of length, or of its shape. 0 if length is not in the fit; None per judge."""
+        """Log-odds per unit of the length control; 0 without it, and None with `per_judge`."""
         known = self.summary.HasField("length_coefficient")
         return self.summary.length_coefficient if known else None
 
     @property
     def debiased_probabilities(self) -> NDArray[np.float64]:
-        """That A wins, in vote order."""
+        """For each vote in order, the probability that A wins once the biases are removed."""
         return self._column("debiased_probabilities")
 
     @cached_property
     def model_win_rates(self) -> NDArray[np.float64]:
-        """In the order of `models`."""
+        """Each model's win rate with the biases removed, in the order of `models`."""
         rates = {row.model: row.win_rate for row in self.summary.leaderboard}
         return np.array([rates[model] for model in self.summary.models], np.float64)
 
     @property
     def leaderboard(self) -> Sequence[Row[pb.Standing]]:
+        """A row for each model, by group of linked models and then best first."""
         return rows(self.summary.leaderboard)
 
     @property
     def effects(self) -> Sequence[Row[pb.Effect]]:
+        """The coefficient of each bias that was removed."""
         return rows(self.summary.effects)
 
     @property
@@ -140,6 +149,7 @@ class FitResult(Result):
         return {board.category: FitResult(board, {}) for board in self.summary.categories}
 
     def standing(self, model: str | int) -> Row[pb.Standing]:
+        """One model's row of the leaderboard. Raises `InputError` if there is no such model."""
         check_name("the model", str(model), self.summary.models)
         return row(next(each for each in self.summary.leaderboard if each.model == str(model)))
 
@@ -148,6 +158,8 @@ class FitResult(Result):
 
 
 class AuditResult(Result):
+    """The result of an `Audit`: a row for each of the `judges`, and their biases' `effects`."""
+
     summary: pb.AuditSummary
     _kind = kinds.AUDIT
 
@@ -164,6 +176,8 @@ class AuditResult(Result):
 
 
 class ArbitrationResult(Result):
+    """The result of an `Arbitrate`: its `verdicts`, and the same as `comparisons` to fit."""
+
     summary: pb.ArbitrationSummary
     _kind = kinds.ARBITRATE
 
@@ -182,7 +196,7 @@ class ArbitrationResult(Result):
 
     @cached_property
     def comparisons(self) -> Comparisons:
-        """The verdicts as votes, one a pair, ready for a `Fit`."""
+        """The verdicts as votes, one for each pair. Raises `InputError` if loaded from JSON."""
         if self.summary.pairs and not self._columns:
             raise InputError(
                 "this result came from JSON, which does not hold the pairs as votes; save those "
@@ -203,7 +217,7 @@ class ArbitrationResult(Result):
 
     @cached_property
     def verdicts(self) -> Sequence[Verdict]:
-        """Built on first use; for millions of pairs, `to_pandas` is far lighter."""
+        """One verdict for each pair. For millions of pairs, `to_pandas` is far lighter."""
         if not self.summary.pairs:
             return []
         pairs = self.comparisons._set.named_columns()
@@ -218,7 +232,7 @@ _VIEWS = {view._kind.result: view for view in Result.__subclasses__()}
 
 
 def view(summary: pb.Summary, columns: Columns) -> Any:
-    """The result of the summary's kind."""
+    """Wraps a summary in the result class of its kind."""
     kind = summary.WhichOneof("kind")
     if kind is None:
         message = "the result is of a kind that this client does not know; upgrade the client"

@@ -1,4 +1,4 @@
-"""Shows a result's rows so that an unknown figure reads as None, where protobuf would say 0."""
+"""Wraps a result's rows so that an unknown figure reads as None, where protobuf would say 0."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
@@ -9,7 +9,7 @@ from google.protobuf.message import Message
 from evenhand.v1.results_pb2 import Estimate
 
 M = TypeVar("M", bound=Message)
-# These are no measurements: unset, no prompts or labels would help, and no category has a bar.
+# For these, unset is not unknown: no prompts or labels would help, or categories have no bar.
 _ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
 
 
@@ -74,7 +74,7 @@ Row: TypeAlias = M | PartialRow[M]
 
 
 def row(message: M) -> Row[M]:
-    """The message itself where all its figures are known, and else a stand-in."""
+    """The message itself if all its figures are known, and otherwise a `PartialRow` around it."""
     return PartialRow(message) if _has_unknown(message) else message
 
 

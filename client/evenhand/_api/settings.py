@@ -1,4 +1,4 @@
-"""A task's options, from the forms in which users give them to a message."""
+"""Converts a task's options from the forms in which users give them to a message."""
 
 from collections.abc import Iterable, Mapping
 from os import PathLike
@@ -14,7 +14,7 @@ from evenhand._core.wire.chunks import M, build
 
 
 def plain_options(options: type, given: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of the class `options` that are `given`, as a list, a table, a name or a result."""
+    """Copies the `given` options of the class `options`, and loads those that name a file."""
     plain = {}
     for name, option in declared(options).items():
         if name not in given:
@@ -27,7 +27,7 @@ def plain_options(options: type, given: Mapping[str, Any]) -> dict[str, Any]:
 
             value = read_families(value)
         elif name == "pin" and value is not None:
-            value = _earlier_result(value)
+            value = _load_pin(value)
         elif isinstance(value, Mapping):
             value = dict(value)
         elif option.one_of == "models" and value is not None:
@@ -45,13 +45,12 @@ def settings_message(kind: type[M], plain: Mapping[str, Any]) -> M:
     return build(kind, **fields)
 
 
-def _earlier_result(pin: object) -> FitResult:
+def _load_pin(pin: object) -> FitResult:
     if isinstance(pin, FitResult):
         return pin
     if not isinstance(pin, str | PathLike):
-        raise InputError(
-            f"pin is a {type(pin).__name__}; give a FitResult, or the path of its JSON"
-        )
+        kind = type(pin).__name__
+        raise InputError(f"pin is a {kind}; give a FitResult, or the path of its JSON")
     try:
         return FitResult.from_json(Path(pin).read_bytes())
     except OSError as error:

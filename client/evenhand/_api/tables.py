@@ -12,7 +12,7 @@ _ESTIMATE_PARTS = ("standard_error", "low", "high")
 
 
 def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
-    """With categories, their boards follow the overall one, whose category is empty."""
+    """The overall leaderboard, with an empty category, and then each category's own."""
     boards = [summary, *summary.categories]
     rows = [row for board in boards for row in board.leaderboard]
     columns = message_columns(pb.Standing.DESCRIPTOR, rows)
@@ -20,19 +20,17 @@ def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
     for control in dict.fromkeys(control for change in changes for control in change):
         columns[f"{control}_adjustment"] = [change.get(control) for change in changes]
     if summary.categories:
-        columns["category"] = [
-            board.category or None for board in boards for _ in board.leaderboard
-        ]
+        columns["category"] = [each.category or None for each in boards for _ in each.leaderboard]
     if summary.HasField("anchoring"):
         anchored = [row for board in boards for row in board.anchoring.models]
         columns |= message_columns(pb.AnchoredModel.DESCRIPTOR, anchored)
-    for name in ("provisional", "pinned"):  # Older columns keep their places.
+    for name in ("provisional", "pinned"):  # Last, because programs may read columns by position.
         columns[name] = columns.pop(name)
     return columns
 
 
 def decision_columns(decision: pb.GateDecision) -> dict[str, Any]:
-    """One row for the whole, whose category is empty, then one for each category."""
+    """One row for the overall decision, with an empty category, then one for each category."""
     whole = message_columns(pb.GateDecision.DESCRIPTOR, [decision])
     if not decision.categories:
         return whole
@@ -45,7 +43,7 @@ def decision_columns(decision: pb.GateDecision) -> dict[str, Any]:
 
 
 def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str, list[Any]]:
-    """A column for each single field, and four for an estimate. Unset fields are None."""
+    """A column for each scalar field, and four for an estimate. Unset fields are None."""
 
     def value(message: Any, name: str) -> Any:
         if message is None:

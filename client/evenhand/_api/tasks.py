@@ -1,4 +1,4 @@
-"""What can be computed from votes. Each task's options are declared in `_core/options.py`."""
+"""What can be computed from votes. The options are declared in `_core/tasks/options.py`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,10 +22,7 @@ R_co = TypeVar("R_co", bound=Result, covariant=True)
 
 @dataclass(eq=False, repr=False)
 class Task(Generic[R_co]):
-    """A `Fit`, an `Audit` or an `Arbitrate`, generic over its result.
-
-    An option left at None takes its default, and a bad one is refused here and now.
-    """
+    """A `Fit`, an `Audit` or an `Arbitrate`, generic over its result."""
 
     votes: Comparisons
     _kind: ClassVar[kinds.Kind]
@@ -52,7 +49,7 @@ class Task(Generic[R_co]):
         return plain_options(self._kind.options, vars(self))
 
     def _with_sheet_as_gold(self, options: dict[str, Any]) -> dict[str, Any]:
-        """Pooled with the judges' votes, a few hundred labels would count for next to nothing."""
+        """Defaults `gold` to a sheet of labels, which would count for little as ordinary votes."""
         if options["gold"] is None and (gold := self.votes._set.sheet_judge()):
             if gold not in self.votes._set.catalog.judges:
                 raise InputError("the sheet has no verdict yet; fill it in, or leave it out")
@@ -60,7 +57,7 @@ class Task(Generic[R_co]):
         return options
 
     def _check_usable(self, options: Mapping[str, Any]) -> None:
-        """Refuse a control, named or by default, whose columns the votes have only in part."""
+        """Refuses a named or default control whose columns only some of the votes have."""
         named = options.get("controls", [])
         if named is None and options.get("pin"):
             named = list(options["pin"].summary.settings.controls.names)
@@ -73,12 +70,29 @@ class Task(Generic[R_co]):
 
 @dataclass(eq=False, repr=False)
 class Fit(FitOptions, Task[FitResult]):
-    """A leaderboard with the `controls` removed.
+    """A task that ranks the models with the biases removed. Running it gives a `FitResult`.
 
-    They are any of "length", "style", "position", "family" and the names of the votes' features.
-    `steps` with `learning_rate` selects the reference descent in place of the converged fit.
-    `gold` names the judge whose votes are people's labels; a sheet of labels sets it by itself.
-    `pin` is an earlier `FitResult`, or the path of its JSON, whose scores and settings are kept.
+    In every task, an option left at None takes its default, and options are checked at once.
+
+    Args:
+        votes: A `Comparisons`.
+        controls: Of "length" (the default), "style", "position", "family" and the votes' features.
+        baseline: The model to compare with. It adds `vs_baseline` to each row.
+        length_shape: How length enters: "linear" (the default), "tanh" or "relative".
+        per_judge: Fit each judge's own biases.
+        families: Maps names or globs to families, or is the path of a TOML file that does.
+        prompt_effects: Let the baseline's strength vary by prompt.
+        by_category: Add a separate fit for each category.
+        gold: The judge whose votes are people's labels. A sheet of labels sets it by itself.
+        pin: An earlier `FitResult`, or the path of its JSON, whose scores and settings are kept.
+        exact: In a large fit, the model whose interval against the baseline must be exact.
+        ridge: The penalty on the parameters, 1e-4 by default.
+        bootstrap: Take the intervals from this many resamples of the prompts.
+        seed: Seeds the bootstrap.
+        steps, learning_rate: Run the reference descent in place of the converged fit.
+
+    Raises:
+        InputError: An option is wrong, or needs a column that the votes lack.
     """
 
     _kind = kinds.FIT
@@ -89,10 +103,13 @@ class Fit(FitOptions, Task[FitResult]):
 
 @dataclass(eq=False, repr=False)
 class Audit(AuditOptions, Task[AuditResult]):
-    """Each judge's self-preference, biases and reliability; against `gold` too, if named.
+    """A task that measures each judge's biases and reliability. Running it gives an `AuditResult`.
 
-    By default the biases are length, position and family, where the votes allow, and the
-    `features=` that the votes were built with. A file's own columns count once `controls` has them.
+    Args:
+        votes, families: As for `Fit`, whose errors this raises too.
+        gold: A judge to score the others against.
+        controls: The biases to measure. By default length, position and family, where the votes
+            allow, and the `features=` that the votes were built with, but not a file's own columns.
     """
 
     _kind = kinds.AUDIT
@@ -108,7 +125,15 @@ class Audit(AuditOptions, Task[AuditResult]):
 
 @dataclass(eq=False, repr=False)
 class Arbitrate(ArbitrateOptions, Task[ArbitrationResult]):
-    """One verdict for each prompt and pair of models. Without `families`, nobody is recused."""
+    """A task that settles each pair of answers. Running it gives an `ArbitrationResult`.
+
+    Args:
+        votes, families: As for `Fit`, whose errors this raises too. Recusal needs `families`.
+        rule: How ballots add up: "plurality", "borda", "consistent" (the default) or "learned".
+        recusal_weight: The weight of a judge that shares a family with one side, 0.5 by default.
+        quorum: The fewest judges for a verdict, 1 by default.
+        gold: The judge whose labels the rule "learned" learns from.
+    """
 
     _kind = kinds.ARBITRATE
 

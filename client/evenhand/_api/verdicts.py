@@ -23,7 +23,7 @@ class Ballot:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`outcome` is 1, 0, 0.5 for a tie, or None for no verdict."""
+    """The panel's verdict on one pair. `outcome` is 1 for A, 0 for B, 0.5 for a tie, or None."""
 
     prompt_id: str | int
     model_a: str
@@ -41,11 +41,11 @@ class Verdict:
 
 
 def each_verdict(pairs: Columns, columns: Columns, judges: Sequence[str]) -> Iterator[Verdict]:
-    """From the verdicts as named votes, one a pair, and the result's totals and ballots."""
-    cast = (columns[f"ballot_{part}"].tolist() for part in ("judge", "outcome", "weight"))
+    """Builds verdicts from `pairs`, one vote each, and the totals and ballots in `columns`."""
+    fields = (columns[f"ballot_{part}"].tolist() for part in ("judge", "outcome", "weight"))
     ballots = [
-        Ballot(judges[judge], _known(outcome), weight)
-        for judge, outcome, weight in zip(*cast, strict=True)
+        Ballot(judges[judge], _none_if_nan(outcome), weight)
+        for judge, outcome, weight in zip(*fields, strict=True)
     ]
     starts = np.searchsorted(columns["ballot_pair"], np.arange(len(pairs["outcome"]) + 1))
     rows = zip(
@@ -55,11 +55,11 @@ def each_verdict(pairs: Columns, columns: Columns, judges: Sequence[str]) -> Ite
     )
     for pair, (prompt, a, b, outcome, for_a, for_b, for_tie) in enumerate(rows):
         own = tuple(ballots[starts[pair] : starts[pair + 1]])
-        yield Verdict(prompt, a, b, _known(outcome), for_a, for_b, for_tie, own)
+        yield Verdict(prompt, a, b, _none_if_nan(outcome), for_a, for_b, for_tie, own)
 
 
 def verdicts_from_json(entries: Sequence[Mapping[str, Any]]) -> list[Verdict]:
-    """From the list that `evenhand arbitrate --format json` prints."""
+    """Loads the verdicts that `evenhand arbitrate --format json` prints."""
     try:
         return [
             Verdict(**{**entry, "ballots": tuple(Ballot(**each) for each in entry["ballots"])})
@@ -87,5 +87,5 @@ def swapped(verdict: Verdict) -> Verdict:
     )
 
 
-def _known(value: float) -> float | None:
+def _none_if_nan(value: float) -> float | None:
     return None if math.isnan(value) else value

@@ -185,6 +185,8 @@ class Panel:
         """Asks every judge about two answers to one prompt, and returns the panel's verdict.
 
         Args:
+            prompt: The question that both models answered.
+            model_a, answer_a, model_b, answer_b: Each model's name and its answer.
             rule, recusal_weight, quorum: As for `Arbitrate`.
             skip_conflicted: As for `judge`, whose errors this raises too.
             client: Runs the arbitration. By default it runs in this process.

@@ -1,1 +1,1 @@
-"""Tables, charts and pages from results' messages, with no knowledge of who shows them."""
+"""Turns results' messages into tables, charts and pages, for the command and the service."""

@@ -11,15 +11,15 @@ from evenhand._render.pages.page import Page
 from evenhand._render.tables.table import TextTable
 from evenhand._render.terminal import plain, print_table
 
-# In a terminal. The page, CSV and JSON have every word.
+# Only a terminal shortens texts. The page, CSV and JSON have them in full.
 LONGEST_EXCERPT = 300
 
 
 @dataclass(frozen=True)
 class Reason:
-    """`outcome` is the candidate's in that vote, and `model_a` whom the judge calls A, if known.
+    """A judge's explanation. `outcome` is the candidate's, and `model_a` the model it calls A.
 
-    The reason for a score has neither.
+    Both are None in the reason for a score, and `model_a` is None where the order is unknown.
     """
 
     judge: str
@@ -43,8 +43,8 @@ class Loss:
 
 
 @dataclass(frozen=True)
-class Tally:
-    """On how many of a category's prompts the candidate's rate is above, at and below a half."""
+class CategoryCounts:
+    """How many of a category's prompts the candidate won, tied and lost."""
 
     category: str | None
     won: int
@@ -58,11 +58,11 @@ class Tally:
 
 @dataclass(frozen=True, repr=False)
 class LossList:
-    """`tallies` has the category with the largest share lost first, and `losses` follows it."""
+    """`tallies` starts with the category that lost the largest share. `losses` is in that order."""
 
     candidate: str
     baseline: str
-    tallies: tuple[Tally, ...]
+    tallies: tuple[CategoryCounts, ...]
     losses: tuple[Loss, ...]
 
 
@@ -81,9 +81,9 @@ class Cases:
 
 
 def finding(found: LossList) -> list[str]:
-    won, tied, lost = (
-        sum(getattr(t, name) for t in found.tallies) for name in ("won", "tied", "lost")
-    )
+    won = sum(counts.won for counts in found.tallies)
+    tied = sum(counts.tied for counts in found.tallies)
+    lost = sum(counts.lost for counts in found.tallies)
     sentences = [
         f"{quoted(found.candidate)} loses {lost:,} of {counted(won + tied + lost, 'prompt')} to "
         f"{quoted(found.baseline)}, wins {won:,} and ties {tied:,}."
@@ -101,17 +101,13 @@ def finding(found: LossList) -> list[str]:
     return sentences
 
 
-def tally_table(found: LossList) -> TextTable:
+def category_table(found: LossList) -> TextTable:
     tallies = found.tallies if len(found.tallies) > 1 else ()
     header = ["Category", "Prompts", "Won", "Tied", "Lost", "Share lost"]
-    rows = [
-        [
-            t.category or "",
-            *(f"{n:,}" for n in (t.prompts, t.won, t.tied, t.lost)),
-            f"{t.lost / t.prompts:.0%}",
-        ]
-        for t in tallies
-    ]
+    rows = []
+    for each in tallies:
+        numbers = (f"{n:,}" for n in (each.prompts, each.won, each.tied, each.lost))
+        rows.append([each.category or "", *numbers, f"{each.lost / each.prompts:.0%}"])
     return TextTable("By category", header, rows)
 
 
@@ -125,9 +121,8 @@ def loss_table(found: LossList) -> TextTable:
     if any(loss.prompt for loss in losses):
         columns["Prompt"] = [excerpt(loss.prompt or "", 60) for loss in losses]
     note = "Raw is the share of the prompt's votes that the candidate won."
-    return TextTable.of_columns(
-        "The clearest losses", columns, ("Prompt id", "Category", "Prompt"), note
-    )
+    texts = ("Prompt id", "Category", "Prompt")
+    return TextTable.of_columns("The clearest losses", columns, texts, note)
 
 
 def excerpt(text: str, most: int = LONGEST_EXCERPT) -> str:
@@ -136,12 +131,12 @@ def excerpt(text: str, most: int = LONGEST_EXCERPT) -> str:
 
 
 def cases(found: LossList) -> Iterator[Cases]:
-    """For each category, its losses that have any words to show."""
-    for tally in found.tallies:
-        own = [_case(found, loss) for loss in found.losses if loss.category == tally.category]
+    """Yields each category's losses, unless none of them has any text to show."""
+    for counts in found.tallies:
+        own = [_case(found, loss) for loss in found.losses if loss.category == counts.category]
         if any(case.prompt or case.answers or case.reasons for case in own):
-            title = f"Losses in {tally.category}" if tally.category else "Losses"
-            yield Cases(title, f"The clearest {len(own):,} of {tally.lost:,}.", own)
+            title = f"Losses in {counts.category}" if counts.category else "Losses"
+            yield Cases(title, f"The clearest {len(own):,} of {counts.lost:,}.", own)
 
 
 def _case(found: LossList, loss: Loss) -> Case:
@@ -155,28 +150,21 @@ def _case(found: LossList, loss: Loss) -> Case:
         order = f"A is {reason.model_a}" if reason.model_a else "the order shown is unknown"
         return f"{reason.judge}, for {verdict} ({order}):"
 
-    return Case(
-        f"Prompt {loss.prompt_id}: won {loss.rate:.0%} of {counted(loss.votes, 'vote')}",
-        loss.prompt,
-        [
-            (f"{model} ({counted(len(text), 'character')})", text)
-            for model, text in sides
-            if text is not None
-        ],
-        [(who(reason), reason.text) for reason in loss.reasons],
-    )
+    title = f"Prompt {loss.prompt_id}: won {loss.rate:.0%} of {counted(loss.votes, 'vote')}"
+    known = [(model, text) for model, text in sides if text is not None]
+    answers = [(f"{model} ({counted(len(text), 'character')})", text) for model, text in known]
+    return Case(title, loss.prompt, answers, [(who(each), each.text) for each in loss.reasons])
 
 
 def losses_report(found: LossList, source: str) -> Page:
-    tables = [table for table in (tally_table(found), loss_table(found)) if table.rows]
-    return Page(
-        f"Where {found.candidate} loses", f"{source}.", finding(found), [*tables, *cases(found)]
-    )
+    tables = [table for table in (category_table(found), loss_table(found)) if table.rows]
+    title = f"Where {found.candidate} loses"
+    return Page(title, f"{source}.", finding(found), [*tables, *cases(found)])
 
 
 def print_losses(console: Console, found: LossList) -> None:
     console.print(plain(" ".join(finding(found))), width=min(console.width, 100))
-    for table in (tally_table(found), loss_table(found)):
+    for table in (category_table(found), loss_table(found)):
         if table.rows:
             console.print()
             print_table(console, table)

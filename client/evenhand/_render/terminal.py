@@ -32,9 +32,8 @@ def print_table(console: Console, table: TextTable) -> None:
         is_text = index in table.text_columns
         is_short = all(len(row[index]) <= 12 for row in table.rows)
         side: JustifyMethod = "left" if is_text else "right"
-        drawn.add_column(
-            plain(name), justify=side, overflow="fold", no_wrap=is_short or not is_text
-        )
+        no_wrap = is_short or not is_text
+        drawn.add_column(plain(name), justify=side, overflow="fold", no_wrap=no_wrap)
     for row in table.rows:
         drawn.add_row(*map(plain, row))
     if table.title:

@@ -26,6 +26,8 @@ class Side:
 
 @dataclass(frozen=True, slots=True)
 class Pair:
+    """Two answers to one prompt, in no particular order."""
+
     prompt: Prompt
     # What both answers were given: the instructions, the context and the start of the chat.
     shared: Transcript
@@ -37,6 +39,8 @@ class Pair:
 
 
 class PairBuilder:
+    """Builds pairs from an index of answers, blinding each answer once."""
+
     def __init__(self, answers: AnswerIndex, blinder: Blinder) -> None:
         self._answers, self._blinder = answers, blinder
         self._side = lru_cache(BLINDING_CACHE_SIZE)(self._blinded_side)

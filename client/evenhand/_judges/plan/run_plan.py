@@ -82,6 +82,7 @@ class RunPlan:
         return bool(self.usages[call.judge.name].stopped)
 
     def _plan(self, matchup: Matchup) -> bool:
+        """Uses the matchup's cached replies and queues its other calls, if the budget allows."""
         cached, refused, new = {}, {}, {}
         for call in matchup.calls:
             if call.key in self.outcomes or call.key in self._queued_keys:

@@ -30,6 +30,7 @@ class JudgeUsage:
 
     @property
     def has_failed(self) -> bool:
+        """Whether the judge was stopped, or only ever abstained."""
         return bool(self.stopped) or 0 < self.votes == self.abstentions.total()
 
 

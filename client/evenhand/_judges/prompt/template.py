@@ -89,6 +89,7 @@ def instructions(rubric: str, structured: bool = False) -> str:
 
 
 def digest(*texts: str) -> str:
+    """A SHA-256 of the texts. Each is prefixed with its length, so boundaries count."""
     joined = "".join(f"{len(text)}:{text}" for text in texts)
     return hashlib.sha256(joined.encode(errors="replace")).hexdigest()
 

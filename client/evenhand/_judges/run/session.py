@@ -34,6 +34,8 @@ TICK = 0.05
 
 
 class Session:
+    """One judging run. `_changed` is the lock for the plan, the budget and the pacers."""
+
     def __init__(self, plan: RunPlan, rubric: str) -> None:
         self.plan, self._rubric, self._budget = plan, rubric, plan.budget
         self._pacers: dict[str, Pacer] = {}

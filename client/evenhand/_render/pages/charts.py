@@ -8,7 +8,7 @@ from evenhand._render.tables.audit_tables import in_points, verdict
 from evenhand._render.tables.fit_tables import has_baseline, raw_against_baseline
 from evenhand.v1 import results_pb2 as pb
 
-# So that a chart fits on one table of paper. The table beside it has every row.
+# So that a chart fits on one sheet of paper. The table beside it has every row.
 MOST_ROWS = 15
 _KEY = "A dot is the estimate, and its line the 95% interval."
 
@@ -16,13 +16,13 @@ _KEY = "A dot is the estimate, and its line the 95% interval."
 def intervals(
     title: str, note: str, rows: Sequence[Row], mark: float | None, are_rates: bool
 ) -> Iterator[IntervalChart]:
-    if rows := [row for row in rows if row.estimate.ListFields()]:
-        if len(rows) > MOST_ROWS:
-            note += f" These are the first {MOST_ROWS} of {len(rows):,}."
-        rows, label = rows[:MOST_ROWS], percent if are_rates else "{:g}".format
-        axis = Axis.around(
-            [row.estimate for row in rows], [mark, *(row.raw for row in rows)], label
-        )
+    rows = [row for row in rows if row.estimate.ListFields()]
+    if len(rows) > MOST_ROWS:
+        note += f" These are the first {MOST_ROWS} of {len(rows):,}."
+        rows = rows[:MOST_ROWS]
+    if rows:
+        estimates, points = [row.estimate for row in rows], [mark, *(row.raw for row in rows)]
+        axis = Axis.around(estimates, points, percent if are_rates else "{:g}".format)
         yield IntervalChart(title, note, rows, axis, mark)
 
 
@@ -37,24 +37,20 @@ def standings(summary: pb.FitSummary) -> Iterator[IntervalChart]:
         note = (
             f"{_KEY} A ring is the raw rate. Right of the dashed line is better than the baseline."
         )
-        yield from intervals(f"Chance of beating {baseline}", note, rows, 0.5, True)
+        yield from intervals(f"Chance of beating {baseline}", note, rows, 0.5, are_rates=True)
     else:
-        rows = [
-            Row(r.model, f"{r.rating.estimate:.0f}", r.rating)
-            for r in summary.leaderboard
-            if not r.group
-        ]
-        yield from intervals("Ratings", _KEY, rows, None, False)
+        main_group = [row for row in summary.leaderboard if not row.group]
+        rows = [Row(row.model, f"{row.rating.estimate:.0f}", row.rating) for row in main_group]
+        yield from intervals("Ratings", _KEY, rows, None, are_rates=False)
 
 
 def decision(decided: pb.GateDecision) -> Iterator[IntervalChart]:
     def row(label: str, part: pb.GateDecision | pb.CategoryDecision) -> Row:
-        # The whole can fail for a category's sake, with its own line clear of the bar.
+        # The overall row gets no label: one category can fail the gate while this line passes.
         outcome = "" if part is decided else f", {part.decision}"
         figure = f"{part.vs_baseline.estimate:.1%}{outcome}"
-        return Row(
-            label, figure, part.vs_baseline, part.raw_rate if part.HasField("raw_rate") else None
-        )
+        raw = part.raw_rate if part.HasField("raw_rate") else None
+        return Row(label, figure, part.vs_baseline, raw)
 
     worst_first = sorted(decided.categories, key=lambda part: part.vs_baseline.high or 1)
     rows = [row("Overall", decided), *(row(part.category, part) for part in worst_first)]
@@ -65,22 +61,18 @@ def decision(decided: pb.GateDecision) -> Iterator[IntervalChart]:
     )
     if decided.categories:
         note += f" A category fails if its line is wholly under {decided.category_at_least:.1%}."
-    yield from intervals(
-        f"Chance of beating {decided.baseline}", note, rows, decided.at_least, True
-    )
+    title = f"Chance of beating {decided.baseline}"
+    yield from intervals(title, note, rows, decided.at_least, are_rates=True)
 
 
 def margins(judges: Sequence[pb.JudgeAudit]) -> Iterator[IntervalChart]:
-    ranked = sorted(judges, key=lambda judge: -judge.favoritism_margin.estimate)
-    points = [in_points(judge.favoritism_margin) for judge in ranked]
-    rows = [
-        Row(j.judge, f"{m.estimate:+z.1f}, {verdict(j)}", m)
-        for j, m in zip(ranked, points, strict=True)
-    ]
+    rows = []
+    for judge in sorted(judges, key=lambda judge: -judge.favoritism_margin.estimate):
+        margin = in_points(judge.favoritism_margin)
+        rows.append(Row(judge.judge, f"{margin.estimate:+z.1f}, {verdict(judge)}", margin))
+    title = "Margin for a judge's own family, in points"
     note = f"{_KEY} A judge whose dot is right of the dashed line is flagged."
-    yield from intervals(
-        "Margin for a judge's own family, in points", note, rows, 100 * FLAG_ABOVE, False
-    )
+    yield from intervals(title, note, rows, 100 * FLAG_ABOVE, are_rates=False)
 
 
 def length_curve(summary: pb.FitSummary) -> Iterator[LineChart]:
@@ -94,9 +86,8 @@ def length_curve(summary: pb.FitSummary) -> Iterator[LineChart]:
     ]
     note = "Larger dots hold more votes. "
     if any(effect.control == "length" for effect in summary.effects):
-        series.append(
-            Series("Adjusted", [(each.length_difference, each.debiased) for each in bins])
-        )
+        adjusted = [(each.length_difference, each.debiased) for each in bins]
+        series.append(Series("Adjusted", adjusted))
         note += (
             "Where they stray from the fitted line, try another --length-shape. Any slope left in "
             "the adjusted line is that of better models writing longer answers."

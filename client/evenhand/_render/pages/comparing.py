@@ -1,22 +1,22 @@
-"""What a page's script needs in order to set any two models side by side."""
+"""The data with which a page's script compares any two models."""
 
 import math
 from dataclasses import dataclass
 
 from evenhand._core.gate.boundary import RATING_PER_UTILITY
-from evenhand._render.tables.fit_tables import HARMLESS, doubts_on
+from evenhand._render.tables.fit_tables import doubts_on, warned_models
 from evenhand.v1 import results_pb2 as pb
 
-# On thinner evidence a difference has floors and profile bounds, which a page cannot work out.
+# With less evidence, a difference needs variance floors and profile bounds, which a page lacks.
 FEWEST_PROMPTS, LARGEST_ERROR = 50, 0.4
 
 
 @dataclass(frozen=True)
 class Comparer:
-    """`models` has each one's name, group, rating and reach: its interval's longer half.
+    """`models` has each one's name, group, rating and reach: the longer half of its interval.
 
-    `reaches[i][j]`, for j < i, is that of their difference. Without those, it is taken to be the
-    sum of the two, which errs on the wide side.
+    `reaches[i][j]`, for j < i, is the reach of the two models' difference. If `reaches` is empty,
+    the script adds the two models' own reaches, which errs on the wide side.
     """
 
     models: list[tuple[str, int, float, float]]
@@ -24,7 +24,7 @@ class Comparer:
 
 
 def comparer(summary: pb.FitSummary) -> Comparer:
-    warned = {m for w in summary.warnings if w.code not in HARMLESS for m in w.models}
+    warned = warned_models(summary)
     rows = [
         row
         for row in summary.leaderboard
@@ -53,14 +53,11 @@ def comparer(summary: pb.FitSummary) -> Comparer:
     def points(utility: float) -> float:
         return round(RATING_PER_UTILITY * utility, 2)
 
-    return Comparer(
-        [
-            (row.model, row.group, points(row.utility.estimate), points(reach(row.utility)))
-            for row in rows
-        ],
-        [
-            [points(of_difference(row, other)) for other in rows[:n]]
-            for n, row in enumerate(rows)
-            if covariance
-        ],
-    )
+    models = [
+        (row.model, row.group, points(row.utility.estimate), points(reach(row.utility)))
+        for row in rows
+    ]
+    if not covariance:
+        return Comparer(models, [])
+    reaches = [[points(of_difference(a, b)) for b in rows[:n]] for n, a in enumerate(rows)]
+    return Comparer(models, reaches)

@@ -11,7 +11,7 @@ from typing import NamedTuple, Self
 
 from evenhand.v1.results_pb2 import Estimate
 
-# Of a chart's width, kept free at each end for a dot and for half of a label.
+# The percentage of a chart's width kept free at each end, for a dot and half of a label.
 MARGIN = 6.0
 MOST_TICKS = 5
 
@@ -35,7 +35,11 @@ class Axis:
         also: Iterable[float | None],
         label: Callable[[float], str] = "{:,g}".format,
     ) -> Self:
-        """A bound that rests on the ridge can be very far off, so the widest few may run out."""
+        """An axis that spans the intervals and `also`.
+
+        A bound that only the ridge holds can be very far off, so an interval over 8 times the
+        median width is allowed to run off the axis.
+        """
         bounded = sorted((e for e in estimates if e.HasField("low")), key=lambda e: e.high - e.low)
         usual = bounded[len(bounded) // 2].high - bounded[len(bounded) // 2].low if bounded else 0
         shown = [e for e in bounded if e.high - e.low <= 8 * usual or not usual]

@@ -1,4 +1,4 @@
-"""Draws a page, for a file or the service. It is whole without its script, and works offline."""
+"""Draws an HTML page, for a file or the service. It works offline, and without its script."""
 
 import base64
 import hashlib
@@ -15,8 +15,8 @@ from evenhand._render.pages.drawing import Axis
 from evenhand._render.tables.results import AnySummary, headline, tables, warnings
 
 
-class Caution(NamedTuple):
-    """All that is said under one warning's code."""
+class WarningGroup(NamedTuple):
+    """The messages of all warnings that share a code."""
 
     code: str
     messages: Sequence[str]
@@ -24,25 +24,25 @@ class Caution(NamedTuple):
 
 @dataclass(frozen=True)
 class Page:
-    """`finding` is in sentences, the main one first, and `tone` a gate's decision.
+    """`finding` is a list of sentences, the main one first. `tone` is a gate's decision.
 
-    Each of `blocks` is drawn by the macro that is named after its class. Only a page of the
-    service has `links`, and a `version` by which it notices that it is out of date.
+    Each of `blocks` is drawn by the macro in blocks.html that is named after its class. Only a page
+    of the service has `links`, and a `version` by which it notices that it is out of date.
     """
 
     title: str
     about: str
     finding: Sequence[str] = ()
     blocks: Sequence[object] = ()
-    cautions: Sequence[Caution] = ()
+    cautions: Sequence[WarningGroup] = ()
     tone: str = ""
     notice: str = ""
     links: Mapping[str, str] = field(default_factory=dict)
     version: str = ""
 
 
-def _in_lines(text: str) -> str:
-    """As `printable`, but for lines and tabs."""
+def _printable_lines(text: str) -> str:
+    """Escapes control characters as `printable` does, but keeps line breaks and expands tabs."""
     lines = text.replace("\r\n", "\n").expandtabs(4).split("\n")
     return "\n".join(map(printable, lines))
 
@@ -56,7 +56,7 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    templates.filters |= {"printable": printable, "in_lines": _in_lines}
+    templates.filters |= {"printable": printable, "in_lines": _printable_lines}
     templates.globals |= {"kind_of": lambda block: type(block).__name__.lower(), "Axis": Axis}
     return templates
 
@@ -68,12 +68,11 @@ def _asset(name: str) -> str:
 
 @cache
 def policy(is_served: bool) -> str:
-    """Only the page's own script and style may run, and it may reach only its own service."""
+    """The Content-Security-Policy: only the page's own script, style and service are allowed."""
 
     def allowing(name: str) -> str:
-        return (
-            f"'sha256-{base64.b64encode(hashlib.sha256(_asset(name).encode()).digest()).decode()}'"
-        )
+        digest = hashlib.sha256(_asset(name).encode()).digest()
+        return f"'sha256-{base64.b64encode(digest).decode()}'"
 
     rules = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
     rules += [f"script-src {allowing('page.js')}", f"style-src {allowing('page.css')}"]

@@ -7,9 +7,9 @@ from evenhand._core.text import listed, quoted
 from evenhand._render.pages import charts
 from evenhand._render.pages.comparing import Comparer, comparer
 from evenhand._render.pages.drawing import IntervalChart
-from evenhand._render.pages.page import Caution, Page
+from evenhand._render.pages.page import Page, WarningGroup
 from evenhand._render.tables import decisions, fit_tables
-from evenhand._render.tables.biases import Scale, effects_table
+from evenhand._render.tables.biases import LengthScale, effects_table
 from evenhand._render.tables.results import finding, headline, tables, title
 from evenhand._render.tables.settings import settings_table
 from evenhand._render.tables.table import TextTable
@@ -25,7 +25,7 @@ def fit_report(summary: pb.FitSummary, source: str) -> Page:
         fit_tables.anchoring(summary),
         comparer(summary),
         fit_tables.leads(summary),
-        effects_table(summary.effects, Scale.of(summary)),
+        effects_table(summary.effects, LengthScale.of(summary)),
         *charts.length_curve(summary),
         fit_tables.adjustments(summary),
         settings_table(summary.settings),
@@ -89,7 +89,7 @@ def _with_rows(blocks: Iterable[object]) -> list[object]:
 
 def _cautions(
     warnings: Iterable[pb.Warning], categories: Iterable[pb.FitSummary] = ()
-) -> list[Caution]:
+) -> list[WarningGroup]:
     """Each code once. Categories repeat the whole's warnings, so mostly they are only named."""
     messages: dict[str, list[str]] = {}
     for warning in warnings:
@@ -104,4 +104,4 @@ def _cautions(
             messages[code] = [f"In {first}: {by_category.pop(first)}"]
         if by_category:
             messages[code].append(f"It also applies in {listed(by_category, 12)}.")
-    return [Caution(code, list(dict.fromkeys(texts))) for code, texts in messages.items()]
+    return [WarningGroup(code, list(dict.fromkeys(texts))) for code, texts in messages.items()]

@@ -14,22 +14,15 @@ def headline(summary: pb.ArbitrationSummary) -> str:
 
 def tables(summary: pb.ArbitrationSummary) -> Iterator[TextTable]:
     settings = summary.settings
-    yield TextTable(
-        "The panel's verdicts",
-        ["Model", "Won", "Lost", "Tied"],
-        [
-            [
-                record.model,
-                *(f"{r:.1%}" for r in (record.win_rate, record.loss_rate, record.tie_rate)),
-            ]
-            for record in sorted(summary.records, key=lambda record: -record.win_rate)
-        ],
-        note=(
-            f"Rule: {settings.rule}. Quorum: {settings.quorum}. "
-            f"Recused to weight {settings.recusal_weight:g}: "
-            f"{counted(summary.recused_ballots, 'ballot')}."
-        ),
+    rows = [
+        [each.model, f"{each.win_rate:.1%}", f"{each.loss_rate:.1%}", f"{each.tie_rate:.1%}"]
+        for each in sorted(summary.records, key=lambda record: -record.win_rate)
+    ]
+    note = (
+        f"Rule: {settings.rule}. Quorum: {settings.quorum}. Recused to weight "
+        f"{settings.recusal_weight:g}: {counted(summary.recused_ballots, 'ballot')}."
     )
+    yield TextTable("The panel's verdicts", ["Model", "Won", "Lost", "Tied"], rows, note=note)
     yield _learned(summary.learned)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand._core.tasks.rules import FLAG_ABOVE
 from evenhand._core.text import counted
-from evenhand._render.tables.biases import Scale, effects_table
+from evenhand._render.tables.biases import LengthScale, effects_table
 from evenhand._render.tables.table import (
     ABSENT,
     TextTable,
@@ -21,7 +21,7 @@ FLAGGED, LEANS, UNSURE, CLEAR, UNKNOWN = "FLAGGED", "leans", "unsure", "none fou
 
 
 def verdict(judge: pb.JudgeAudit) -> str:
-    """The one answer on whether it favours its family."""
+    """Whether a judge favours its own family, as one of the five labels above."""
     margin = judge.favoritism_margin
     if not judge.HasField("favoritism_margin"):
         return UNKNOWN
@@ -41,42 +41,30 @@ def tables(summary: pb.AuditSummary) -> Iterator[TextTable]:
     yield _favouritism(judges)
     yield _cross_checks(summary)
     yield _reliability(summary)
-    yield effects_table(summary.effects, Scale("tanh"))
+    yield effects_table(summary.effects, LengthScale("tanh"))
     by_judge = [{record.model: record for record in judge.records} for judge in judges]
-    yield TextTable(
-        "Wins/losses/ties in percent, by judge",
-        ["Model", "Panel", *(judge.judge for judge in judges)],
-        [
-            [panel.model, _record(panel), *(_record(own.get(panel.model)) for own in by_judge)]
-            for panel in sorted(summary.panel_records, key=lambda record: -record.win_rate)
-        ],
-    )
-    yield TextTable(
-        "Agreement between judges",
-        ["Judge", "Judge", "Pairs", "Same verdict", "Kappa"],
-        [
-            [a.judge_a, a.judge_b, f"{a.pairs:,}", f"{a.agreement:.1%}", figure(a, "kappa", ".2f")]
-            for a in summary.agreements
-        ],
-        (0, 1),
-        KAPPA,
-    )
-    yield TextTable(
-        "Ranks that change when a judge is left out",
-        ["Without", "Changes"],
-        [
-            [judge.judge, _rank_changes(judge.rank_changes)]
-            for judge in judges
-            if "rank_changes" not in judge.absent
-        ],
-        (0, 1),
-    )
-    yield TextTable(
-        "Figures that the votes cannot give",
-        ["Judge", "Figure", "Because"],
-        [[judge.judge, *entry] for judge in judges for entry in sorted(judge.absent.items())],
-        (0, 1, 2),
-    )
+    rows = [
+        [panel.model, _record(panel), *(_record(own.get(panel.model)) for own in by_judge)]
+        for panel in sorted(summary.panel_records, key=lambda record: -record.win_rate)
+    ]
+    header = ["Model", "Panel", *(judge.judge for judge in judges)]
+    yield TextTable("Wins/losses/ties in percent, by judge", header, rows)
+
+    rows = [
+        [a.judge_a, a.judge_b, f"{a.pairs:,}", f"{a.agreement:.1%}", figure(a, "kappa", ".2f")]
+        for a in summary.agreements
+    ]
+    header = ["Judge", "Judge", "Pairs", "Same verdict", "Kappa"]
+    yield TextTable("Agreement between judges", header, rows, (0, 1), KAPPA)
+
+    measured = [judge for judge in judges if "rank_changes" not in judge.absent]
+    rows = [[judge.judge, _rank_changes(judge.rank_changes)] for judge in measured]
+    header = ["Without", "Changes"]
+    yield TextTable("Ranks that change when a judge is left out", header, rows, (0, 1))
+
+    rows = [[judge.judge, *entry] for judge in judges for entry in sorted(judge.absent.items())]
+    header = ["Judge", "Figure", "Because"]
+    yield TextTable("Figures that the votes cannot give", header, rows, (0, 1, 2))
 
 
 def in_points(margin: pb.Estimate) -> pb.Estimate:
@@ -90,8 +78,8 @@ def _favouritism(judges: Sequence[pb.JudgeAudit]) -> TextTable:
         "Family": [judge.family or ABSENT for judge in judges],
         "Verdict": list(map(verdict, judges)),
         "Margin": [
-            f"{m.estimate:+z.1f}" if v != UNKNOWN else ABSENT
-            for m, v in zip(margins, map(verdict, judges), strict=True)
+            ABSENT if verdict(judge) == UNKNOWN else f"{margin.estimate:+z.1f}"
+            for judge, margin in zip(judges, margins, strict=True)
         ],
         "95% interval": [bounds(margin, "+z.1f") for margin in margins],
     }
@@ -108,11 +96,9 @@ def _favouritism(judges: Sequence[pb.JudgeAudit]) -> TextTable:
 
 
 def _cross_checks(summary: pb.AuditSummary) -> TextTable:
-    scale = Scale("tanh")
+    scale = LengthScale("tanh")
     effects = {e.judge: scale.chance(e) for e in summary.effects if e.control == "family"}
-    judges = [
-        judge for judge in summary.judges if verdict(judge) != UNKNOWN or judge.judge in effects
-    ]
+    judges = [each for each in summary.judges if verdict(each) != UNKNOWN or each.judge in effects]
     columns = {
         "Judge": [judge.judge for judge in judges],
         "Without siblings": [

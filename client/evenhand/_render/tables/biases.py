@@ -1,4 +1,4 @@
-"""Puts a coefficient in terms that need no log-odds: who wins between two equal answers."""
+"""Explains a bias's coefficient as how often it wins between two otherwise equal answers."""
 
 import math
 from collections.abc import Sequence
@@ -14,59 +14,57 @@ _STYLE_NOUNS = dict(zip(STYLES, ("headers", "list items", "bold spans"), strict=
 TWICE = 1 / 3
 
 
-class Edge(NamedTuple):
-    """An advantage that one answer may have, and how many units of its control that is."""
+class Advantage(NamedTuple):
+    """An advantage that one answer may have, in words and in units of its control."""
 
     phrase: str
     units: float
 
 
-class Scale(NamedTuple):
-    """How length entered a fit, and a typical difference in it, where that is known."""
+class LengthScale(NamedTuple):
+    """The shape in which length entered a fit, and a typical difference in length, if known."""
 
     shape: str
     typical: float | None = None
 
     @classmethod
-    def of(cls, summary: pb.FitSummary) -> "Scale":
-        curve = summary.length_curve
-        mean_square = sum(b.votes * b.length_difference**2 for b in curve) / (
-            sum(b.votes for b in curve) or 1
-        )
-        return cls(
-            summary.settings.length_shape, summary.basis.length_scale or math.sqrt(mean_square)
-        )
+    def of(cls, summary: pb.FitSummary) -> "LengthScale":
+        bins = summary.length_curve
+        votes = sum(each.votes for each in bins) or 1
+        mean_square = sum(each.votes * each.length_difference**2 for each in bins) / votes
+        typical = summary.basis.length_scale or math.sqrt(mean_square)
+        return cls(summary.settings.length_shape, typical)
 
-    def edge(self, name: str) -> Edge:
+    def advantage(self, name: str) -> Advantage:
         if name in _STYLE_NOUNS:
-            return Edge(f"has twice the {_STYLE_NOUNS[name]}", TWICE)
+            return Advantage(f"has twice the {_STYLE_NOUNS[name]}", TWICE)
         if name != "length":
             fixed = {"position": "is shown first", "family": "is of the judge's family"}
-            return Edge(fixed.get(name, f"has 1 more in {name}"), 1)
+            return Advantage(fixed.get(name, f"has 1 more in {name}"), 1)
         if self.shape == "relative":
-            return Edge("is twice as long", TWICE)
+            return Advantage("is twice as long", TWICE)
         if not self.typical:
-            return Edge("is longer by a typical gap", math.tanh(1))
+            return Advantage("is longer by a typical gap", math.tanh(1))
         gap = float(f"{self.typical:.1g}")
         units = math.tanh(gap / self.typical) if self.shape == "tanh" else gap
-        return Edge(f"is longer by {gap:,g}", units)
+        return Advantage(f"is longer by {gap:,g}", units)
 
     def chance(self, effect: pb.Effect) -> pb.Estimate:
-        """How often an answer with the effect's edge beats one that is otherwise its equal."""
-        units = self.edge(effect.control).units
+        """How often an answer with the effect's advantage beats an otherwise equal one."""
+        units = self.advantage(effect.control).units
         parts = {f.name: sigmoid(units * value) for f, value in effect.coefficient.ListFields()}
         parts.pop("standard_error", None)
         return pb.Estimate(**{"estimate": 0.5} | parts)
 
 
-def effects_table(effects: Sequence[pb.Effect], scale: Scale) -> TextTable:
+def effects_table(effects: Sequence[pb.Effect], scale: LengthScale) -> TextTable:
     columns = {}
     if any(effect.judge for effect in effects):
         effects = sorted(effects, key=lambda effect: effect.control)
         columns["Judge"] = [effect.judge for effect in effects]
     chances = list(map(scale.chance, effects))
     columns["Bias"] = [effect.control for effect in effects]
-    columns["An answer that"] = [scale.edge(effect.control).phrase for effect in effects]
+    columns["An answer that"] = [scale.advantage(effect.control).phrase for effect in effects]
     columns["Wins"] = [f"{chance.estimate:.1%}" for chance in chances]
     columns["95% interval"] = [bounds(chance, ".1%") for chance in chances]
     columns["Log-odds"] = [f"{effect.coefficient.estimate:+.3g}" for effect in effects]

@@ -65,10 +65,8 @@ def detail(event: BoardEvent) -> str:
     """One line on what happened."""
     match event.WhichOneof("detail"):
         case "batch":
-            batch = event.batch
-            return (
-                f"batch {batch.number}, {counted(batch.votes, 'vote')}, request {batch.request_id}"
-            )
+            votes = counted(event.batch.votes, "vote")
+            return f"batch {event.batch.number}, {votes}, request {event.batch.request_id}"
         case "settings":
             return settings_phrase(event.settings)
         case "result":

@@ -1,12 +1,17 @@
-"""What a result comes to, in plain sentences that claim no more than its intervals allow."""
+"""A result's conclusions, in sentences that claim no more than its intervals allow."""
 
 from collections.abc import Iterator, Sequence
 
 from evenhand._core.tasks.rules import FLAG_ABOVE
 from evenhand._core.text import counted, listed, quoted
 from evenhand._render.tables import audit_tables
-from evenhand._render.tables.biases import Scale
-from evenhand._render.tables.fit_tables import HARMLESS, doubts_on, has_baseline, removed
+from evenhand._render.tables.biases import LengthScale
+from evenhand._render.tables.fit_tables import (
+    doubts_on,
+    has_baseline,
+    removed_controls,
+    warned_models,
+)
 from evenhand._render.tables.table import bounds, side_of
 from evenhand.v1 import results_pb2 as pb
 
@@ -19,7 +24,12 @@ def of_fit(summary: pb.FitSummary) -> list[str]:
         if not summary.converged or summary.settings.HasField("steps"):
             return ["This fit has no intervals, so it cannot say that any model is better."]
         return ["No two models have a vote with an outcome, so there is nothing to rank."]
-    return [*_leader(summary, rated), *_baseline(summary), *_fit_biases(summary), _whose(summary)]
+    return [
+        *_leader(summary, rated),
+        *_baseline(summary),
+        *_fit_biases(summary),
+        _whose_preferences(summary),
+    ]
 
 
 def _leader(summary: pb.FitSummary, rated: Sequence[pb.Standing]) -> Iterator[str]:
@@ -33,11 +43,8 @@ def _leader(summary: pb.FitSummary, rated: Sequence[pb.Standing]) -> Iterator[st
     if len(rows) == 1:
         yield f"{name} has met no other model."
     elif leader.rank_worst > 1:
-        top = (
-            "has the highest rating"
-            if leader is rows[0]
-            else "leads those that are not provisional"
-        )
+        is_first = leader is rows[0]
+        top = "has the highest rating" if is_first else "leads those that are not provisional"
         yield (
             f"No model is clearly the best of the {len(rows):,}. {name} {top}, but could be as low "
             f"as rank {leader.rank_worst:,}."
@@ -61,14 +68,13 @@ def _baseline(summary: pb.FitSummary) -> Iterator[str]:
     doubts = doubts_on(summary, baseline)
     how = "apparently" if doubts else "clearly"
     words = {1: f"{how} better", 0: "too close to call", -1: f"{how} worse"}
-    parts = [
-        f"{n:,} {'is' if n == 1 else 'are'} {words[s]}" for s in words if (n := sides.count(s))
-    ]
+    counts = {phrase: sides.count(side) for side, phrase in words.items()}
+    parts = [f"{n:,} {'is' if n == 1 else 'are'} {phrase}" for phrase, n in counts.items() if n]
     sentence = f"Against the baseline {quoted(baseline)}, {', '.join(parts)}"
     if doubts:
         yield f"{sentence}, but see {' and '.join(doubts)} below."
         return
-    warned = {m for w in summary.warnings if w.code not in HARMLESS for m in w.models}
+    warned = warned_models(summary)
     doubted = sum(side > 0 and row.model in warned for row, side in zip(rows, sides, strict=True))
     yield sentence + (f"; a warning names {doubted:,} of the better ones." if doubted else ".")
 
@@ -77,35 +83,35 @@ def _fit_biases(summary: pb.FitSummary) -> Iterator[str]:
     if not summary.effects:
         yield "Nothing is adjusted, so any taste for length, position or family is in the figures."
         return
-    yield from _biases(summary.effects, Scale.of(summary))
-    rows = [
-        row for row in summary.leaderboard if row.rank and row.model != summary.settings.baseline
-    ]
+    yield from _biases(summary.effects, LengthScale.of(summary))
+    baseline = summary.settings.baseline
+    rows = [row for row in summary.leaderboard if row.rank and row.model != baseline]
     labels = " and anchoring to people" if summary.HasField("anchoring") else ""
+    removed = ", ".join(removed_controls(summary))
     if most := max(rows, key=lambda row: abs(row.win_rate - row.raw_win_rate), default=None):
         yield (
-            f"Removing {', '.join(removed(summary))}{labels} moves {quoted(most.model)} most, "
+            f"Removing {removed}{labels} moves {quoted(most.model)} most, "
             f"from winning {most.raw_win_rate:.1%} of all its votes to {most.win_rate:.1%}."
         )
 
 
-def _biases(effects: Sequence[pb.Effect], scale: Scale) -> Iterator[str]:
-    """The strongest of the clear effects, one for each control."""
+def _biases(effects: Sequence[pb.Effect], scale: LengthScale) -> Iterator[str]:
+    """A sentence for each of the strongest clear effects, with at most one for a control."""
     clear = [effect for effect in effects if side_of(effect.coefficient, 0)]
     clear.sort(key=lambda effect: abs(scale.chance(effect).estimate - 0.5))
     strongest = {effect.control: effect for effect in clear}
     for effect in sorted(strongest.values(), key=clear.index, reverse=True)[:MOST_NAMED]:
-        chance, edge = scale.chance(effect), scale.edge(effect.control).phrase
+        chance, advantage = scale.chance(effect), scale.advantage(effect.control).phrase
         start = f"Before the judge {quoted(effect.judge)}, an" if effect.judge else "An"
         yield (
-            f"{start} answer that {edge} beats an equal one {chance.estimate:.0%} of the time "
+            f"{start} answer that {advantage} beats an equal one {chance.estimate:.0%} of the time "
             f"({bounds(chance, '.0%')})."
         )
     if unclear := list(dict.fromkeys(e.control for e in effects if e.control not in strongest)):
         yield f"The votes show no clear effect of {', '.join(unclear)}."
 
 
-def _whose(summary: pb.FitSummary) -> str:
+def _whose_preferences(summary: pb.FitSummary) -> str:
     if summary.HasField("anchoring"):
         labels = counted(summary.anchoring.labels, "label")
         return f"The figures estimate what people prefer, from {labels} and the judges' votes."
@@ -145,4 +151,4 @@ def of_audit(summary: pb.AuditSummary) -> list[str]:
             if names
         ]
     others = [effect for effect in summary.effects if effect.control != "family"]
-    return [*sentences, *_biases(others, Scale("tanh"))]
+    return [*sentences, *_biases(others, LengthScale("tanh"))]

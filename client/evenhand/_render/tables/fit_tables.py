@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand._core.text import counted
 from evenhand._core.votes.controls import JUDGES_TASTE
-from evenhand._render.tables.biases import Scale, effects_table
+from evenhand._render.tables.biases import LengthScale, effects_table
 from evenhand._render.tables.table import (
     ABSENT,
     TextTable,
@@ -21,29 +21,34 @@ from evenhand.v1 import results_pb2 as pb
 MOST_EFFECT_COLUMNS = 2
 # A browser takes seconds to lay out more.
 MOST_CATEGORY_CELLS = 20_000
-# That these name a model casts no doubt on any figure that is shown.
-HARMLESS = ("OPTION_UNUSED", "UNBEATEN", "DISCONNECTED", "CONTROL_DROPPED", "SELF_BATTLES")
+# A model that these warnings name still has sound figures.
+HARMLESS_CODES = ("OPTION_UNUSED", "UNBEATEN", "DISCONNECTED", "CONTROL_DROPPED", "SELF_BATTLES")
 
 
 def doubts_on(summary: pb.FitSummary, *models: str) -> list[str]:
-    """The codes of the warnings that shake every figure, or those of these models."""
+    """The codes of the warnings that cast doubt on every figure, or on those of `models`."""
     codes = [
         warning.code
         for warning in summary.warnings
         if warning.code == "DRIFT"
-        or (warning.code not in HARMLESS and any(model in warning.models for model in models))
+        or (warning.code not in HARMLESS_CODES and any(model in warning.models for model in models))
     ]
     codes += ["CONTROL_DROPPED" for t in summary.dropped_controls if t.reason == "confounded"]
     codes += [w.code for w in summary.warnings if w.code == "SELF_BATTLES" and w.controls]
     return list(dict.fromkeys(codes))
 
 
-def removed(summary: pb.FitSummary) -> list[str]:
+def warned_models(summary: pb.FitSummary) -> set[str]:
+    return {m for w in summary.warnings if w.code not in HARMLESS_CODES for m in w.models}
+
+
+def removed_controls(summary: pb.FitSummary) -> list[str]:
     return list(dict.fromkeys(effect.control for effect in summary.effects))
 
 
 def headline(summary: pb.FitSummary) -> str:
-    biases = f"biases removed: {', '.join(removed(summary))}" if summary.effects else "not adjusted"
+    removed = ", ".join(removed_controls(summary))
+    biases = f"biases removed: {removed}" if summary.effects else "not adjusted"
     line = f"{votes_phrase(summary)} on {counted(len(summary.models), 'model')}; {biases}"
     if summary.HasField("anchoring"):
         line += f"; anchored to {counted(summary.anchoring.labels, 'label')}"
@@ -53,7 +58,7 @@ def headline(summary: pb.FitSummary) -> str:
 def tables(summary: pb.FitSummary) -> Iterator[TextTable]:
     yield leaderboard(summary)
     yield anchoring(summary)
-    yield effects_table(summary.effects, Scale.of(summary))
+    yield effects_table(summary.effects, LengthScale.of(summary))
     yield adjustments(summary)
     yield from map(leaderboard, summary.categories)
 
@@ -63,9 +68,10 @@ def has_baseline(summary: pb.FitSummary) -> bool:
 
 
 def leaderboard(summary: pb.FitSummary) -> TextTable:
-    board, baseline, controls = summary.leaderboard, summary.settings.baseline, _biases(summary)
+    board, baseline = summary.leaderboard, summary.settings.baseline
+    controls = _adjusted_for(summary)
     columns = {
-        "Rank": [_place(row) for row in board],
+        "Rank": [_rank_cell(row) for row in board],
         "Model": [row.model for row in board],
         "Rating": [figure(row, "rating", ".0f") for row in board],
     }
@@ -74,16 +80,13 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
         "A lead of 100 in rating means winning 64% of the time.",
     ]
 
-    def but_baseline(cells: Sequence[str]) -> list[str]:
-        return [
-            ABSENT if row.model == baseline else cell
-            for row, cell in zip(board, cells, strict=True)
-        ]
+    def except_baseline(cells: Sequence[str]) -> list[str]:
+        return [ABSENT if board[n].model == baseline else cell for n, cell in enumerate(cells)]
 
     if by_rate := has_baseline(summary):
         raw = raw_against_baseline(summary)
         columns["Beats baseline"] = [figure(row, "vs_baseline", ".1%") for row in board]
-        columns["95% interval"] = but_baseline([bounds(row.vs_baseline, ".1%") for row in board])
+        columns["95% interval"] = except_baseline([bounds(row.vs_baseline, ".1%") for row in board])
         columns["Raw"] = [f"{raw[row.model]:.1%}" if row.model in raw else ABSENT for row in board]
         adjusted = ", with the biases removed" if controls else ""
         notes.append(
@@ -101,13 +104,14 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
             "whom it met."
         )
     if 0 < len(controls) <= MOST_EFFECT_COLUMNS:
-        columns |= {name: but_baseline(cells) for name, cells in _gains(board, controls).items()}
+        for heading, cells in _adjustment_columns(board, controls).items():
+            columns[heading] = except_baseline(cells)
         notes.append(f"From {controls[0]} is how many points of win rate that bias had given it.")
     columns["Votes"] = [f"{row.votes:,}" for row in board]
     if any(row.group for row in board):
         columns["Group"] = [str(row.group + 1) for row in board]
         notes.append("Models of different groups never met, and cannot be compared.")
-    if any(marks := _marks(summary)):
+    if any(marks := _row_notes(summary)):
         columns["Notes"] = marks
     if any(row.provisional for row in board):
         notes.append("A provisional model has only won, or only lost, against the rest.")
@@ -130,12 +134,12 @@ def _whose_votes(summary: pb.FitSummary) -> str:
     return "the judges' votes on it" if summary.HasField("anchoring") else "its votes"
 
 
-def _biases(summary: pb.FitSummary) -> list[str]:
-    """What lies between a raw rate and an adjusted one."""
-    return [*removed(summary), JUDGES_TASTE] if summary.HasField("anchoring") else removed(summary)
+def _adjusted_for(summary: pb.FitSummary) -> list[str]:
+    """The names of the adjustments between a raw rate and an adjusted one."""
+    return removed_controls(summary) + ([JUDGES_TASTE] if summary.HasField("anchoring") else [])
 
 
-def _place(row: pb.Standing) -> str:
+def _rank_cell(row: pb.Standing) -> str:
     rank = figure(row, "rank", "d")
     return rank if row.rank_best == row.rank_worst else f"{rank} ({row.rank_best}–{row.rank_worst})"
 
@@ -146,7 +150,7 @@ def raw_against_baseline(summary: pb.FitSummary) -> dict[str, float]:
     }
 
 
-def _gains(board: Sequence[pb.Standing], controls: Sequence[str]) -> dict[str, list[str]]:
+def _adjustment_columns(board: Sequence[pb.Standing], controls: list[str]) -> dict[str, list[str]]:
     changes = [{move.control: move.change for move in row.adjustments} for row in board]
     return {
         f"From {name}": [f"{-100 * own[name]:+z.1f}" if name in own else ABSENT for own in changes]
@@ -154,8 +158,8 @@ def _gains(board: Sequence[pb.Standing], controls: Sequence[str]) -> dict[str, l
     }
 
 
-def _marks(summary: pb.FitSummary) -> list[str]:
-    """For each row, what sets it apart, and the codes of the warnings that name it."""
+def _row_notes(summary: pb.FitSummary) -> list[str]:
+    """Each row's Notes cell: its flags, and the codes of the warnings that name its model."""
     codes = defaultdict[str, dict[str, None]](dict)
     for warning in summary.warnings:
         for model in warning.models:
@@ -190,8 +194,8 @@ def anchoring(summary: pb.FitSummary) -> TextTable:
 
 
 def adjustments(summary: pb.FitSummary) -> TextTable:
-    """Empty where the leaderboard already says it all."""
-    controls, baseline = _biases(summary), summary.settings.baseline
+    """What each bias adds to each win rate. It is empty if the leaderboard shows that already."""
+    controls, baseline = _adjusted_for(summary), summary.settings.baseline
     rows = [row for row in summary.leaderboard if row.rank and row.model != baseline]
     direct = {each.model for each in summary.gate_evidence if each.head_to_head_share > 0.999}
     is_shown = not has_baseline(summary) or all(row.model in direct for row in rows)
@@ -200,17 +204,15 @@ def adjustments(summary: pb.FitSummary) -> TextTable:
     columns = {
         "Model": [row.model for row in rows],
         "Raw": [f"{row.raw_win_rate:.1%}" for row in rows],
-        **_gains(rows, controls),
+        **_adjustment_columns(rows, controls),
     }
-    note = (
-        f"Raw is the share of all {_whose_votes(summary)} that it won. It depends on whom it met."
-    )
+    votes = _whose_votes(summary)
+    note = f"Raw is the share of all {votes} that it won. It depends on whom it met."
     if controls:
         columns["Adjusted"] = [f"{row.win_rate:.1%}" for row in rows]
         note += " Adjusted is what is left without the points that it had from each bias."
-    return TextTable.of_columns(
-        "Win rates against all opponents", columns, ["Model"], note, by_model=True
-    )
+    title = "Win rates against all opponents"
+    return TextTable.of_columns(title, columns, ["Model"], note, by_model=True)
 
 
 def leads(summary: pb.FitSummary) -> TextTable:
@@ -254,7 +256,9 @@ def across_categories(summary: pb.FitSummary) -> TextTable:
                 arrow = ("", " ▲", " ▼")[side_of(row.vs_baseline, 0.5)]
                 cell = with_bounds(row.vs_baseline, ".0%") + arrow
             else:
-                cell = _place(row) + (f", group {row.group + 1}" if row.group and row.rank else "")
+                cell = _rank_cell(row) + (
+                    f", group {row.group + 1}" if row.group and row.rank else ""
+                )
             yield cell + (" !" if all_are_warned or model in warned else "")
 
     note = "Rank in each category's own fit, with the ranks that the intervals allow."

@@ -33,12 +33,12 @@ def title(summary: AnySummary) -> str:
 
 
 def headline(summary: AnySummary) -> str:
-    """One line on what went in."""
+    """One line that counts the votes behind the result."""
     return _LAYOUTS[type(summary)].headline(summary)
 
 
 def finding(summary: AnySummary) -> list[str]:
-    """What it comes to, in sentences, the main one first."""
+    """The result's conclusions as sentences, the main one first."""
     return _LAYOUTS[type(summary)].finding(summary)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from evenhand._render.tables.table import TextTable
 
 
-def _given(settings: Any) -> dict[str, str]:
+def _as_strings(settings: Any) -> dict[str, str]:
     shown = {}
     for field, value in settings.ListFields():
         if field.name == "controls":
@@ -17,8 +17,8 @@ def _given(settings: Any) -> dict[str, str]:
 
 
 def settings_table(settings: Any) -> TextTable:
-    return TextTable("Settings", ["Option", "Value"], list(_given(settings).items()), (0, 1))
+    return TextTable("Settings", ["Option", "Value"], list(_as_strings(settings).items()), (0, 1))
 
 
 def settings_phrase(settings: Any) -> str:
-    return "; ".join(map("=".join, _given(settings).items())) or "the defaults"
+    return "; ".join(map("=".join, _as_strings(settings).items())) or "the defaults"

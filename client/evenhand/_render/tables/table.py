@@ -1,4 +1,4 @@
-"""A plain table that the terminal and the page both draw, and the ways to fill its cells."""
+"""A table of text that both the terminal and the page draw, and formatters for its cells."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,10 +12,10 @@ ABSENT = "–"
 
 @dataclass(frozen=True)
 class TextTable:
-    """`text_columns` hold names, and are set flush left; the others hold figures.
+    """`text_columns` are the indexes of the left-aligned columns; the others hold figures.
 
-    The rest is for a page, which a terminal does without. `links` are by row and column. With
-    `plot`, each row gets a picture of its interval. `by_model` lets a search for a model filter it.
+    Only pages use the last four fields. `links` maps (row, column) to a URL. `plot` has an interval
+    to draw in each row, with a line at `plot_mark`. `by_model` lets the search box filter the rows.
     """
 
     title: str
@@ -37,7 +37,7 @@ class TextTable:
         note: str = "",
         **for_page: Any,
     ) -> Self:
-        """From each column's cells under its heading. `texts` are the headings of names."""
+        """Builds a table from each heading's cells. `texts` are the headings to align left."""
         places = [place for place, heading in enumerate(columns) if heading in texts]
         rows = list(zip(*columns.values(), strict=True))
         return cls(title, list(columns), rows, places, note, **for_page)
@@ -51,17 +51,16 @@ def figure(row: Any, name: str, form: str) -> str:
 
 
 def bounds(estimate: pb.Estimate, form: str) -> str:
-    return (
-        f"{estimate.low:{form}} to {estimate.high:{form}}" if estimate.HasField("low") else ABSENT
-    )
+    if not estimate.HasField("low"):
+        return ABSENT
+    return f"{estimate.low:{form}} to {estimate.high:{form}}"
 
 
 def with_bounds(estimate: pb.Estimate, form: str) -> str:
     if not estimate.ListFields():
         return ABSENT
-    return f"{estimate.estimate:{form}}" + (
-        f" ({bounds(estimate, form)})" if estimate.HasField("low") else ""
-    )
+    interval = f" ({bounds(estimate, form)})" if estimate.HasField("low") else ""
+    return f"{estimate.estimate:{form}}{interval}"
 
 
 def side_of(estimate: pb.Estimate, mark: float) -> int:
