@@ -9,7 +9,13 @@ from typer import Argument, Exit, Option
 from evenhand._cli.console import ExitCode, progress, say
 from evenhand._cli.gate import EXIT_CODES, GateFormat, print_decision
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import ColumnNames, Gateway, StripThinking, pairs, words
+from evenhand._cli.options import (
+    ColumnNames,
+    GatewayFlags,
+    StripThinking,
+    comma_separated,
+    key_values,
+)
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted
 
@@ -75,7 +81,7 @@ def judge(
     ] = False,
     column: ColumnNames = None,
     deciding: DecidingFlags,
-    gateway: Gateway,
+    gateway: GatewayFlags,
 ) -> None:
     """Ask a panel of judges about pairs of answers, and write their votes.
 
@@ -87,7 +93,7 @@ def judge(
     from evenhand._files.sources.opening import read_bytes
     from evenhand._judges.judging import Panel
     from evenhand._judges.plan.schedule import RunOptions
-    from evenhand._judges.plan.usage import plan_table, tally_table
+    from evenhand._judges.plan.usage import plan_table, usage_table
     from evenhand._judges.run.deciding import decider_for, judge_all
     from evenhand._render.terminal import console_for, print_table
 
@@ -102,19 +108,15 @@ def judge(
         raise InputError("--output is missing; name the votes file to write, such as votes.jsonl")
     criteria = decode(*read_bytes(rubric)) if rubric else None
     judges = Panel.from_file(panel, rubric=criteria, cache_dir=cache_dir)
-    gate: dict[str, Any] = vars(deciding) | {
-        "allow": words(deciding.allow),
-        "baseline": flags.baseline,
-    }
-    decider = decider_for(**gate, families=judges.families, run=run_fit)
-    options = RunOptions(
-        **vars(flags), candidate=deciding.candidate, columns=pairs("--column", column)
-    )
+    gate: dict[str, Any] = vars(deciding) | {"allow": comma_separated(deciding.allow)}
+    decider = decider_for(**gate, baseline=flags.baseline, families=judges.families, run=run_fit)
+    columns = key_values("--column", column)
+    options = RunOptions(**vars(flags), candidate=deciding.candidate, columns=columns)
     with judges._session(answers, options) as session:
-        tallies = session.agenda.tallies.values()
+        usages = session.plan.usages.values()
         if dry_run:
-            session.agenda.dry_run()
-            print_table(console_for(), plan_table(tallies))
+            session.plan.dry_run()
+            print_table(console_for(), plan_table(usages))
             if decider:
                 say("That is the most; --until-decided stops sooner if it can.")
             return
@@ -124,10 +126,10 @@ def judge(
         except KeyboardInterrupt:
             say("Stopped. Every reply so far is in the cache; run the same command to go on.")
             raise
-    print_table(console_for(), tally_table(tallies))
+    print_table(console_for(), usage_table(usages))
     written = f"Wrote {counted(len(votes), 'vote')} to {flags.output}"
     say(written if votes else "There are no votes to write")
-    if any(tally.has_failed for tally in tallies):
+    if any(usage.has_failed for usage in usages):
         raise Exit(ExitCode.FAILURE)
     if decision:
         print()
