@@ -8,9 +8,8 @@ from evenhand._core.text import quoted
 from evenhand._files.cells import chats
 from evenhand._files.cells.chats import ASSISTANT, SYSTEM, USER, Turn, message_text
 from evenhand._files.cells.names import clean_name
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
-from evenhand._files.cells.table import ROW, Table, is_blank
+from evenhand._files.cells.table import ROW, Record, Table, is_blank
 
 # The columns of a row of answers, but for numbers.
 ANSWER_COLUMNS = (
@@ -46,13 +45,9 @@ class Answer:
 
 
 def holds_answers(table: Table) -> bool:
-    forms = (
-        ("model", "answer"),
-        ("model_id", "choices"),
-        ("model", "messages"),
-        ("generator", "output"),
-    )
-    return not table.has("model_a") and any(table.has(*names) for names in forms)
+    is_ours = table.has("model", "answer") or table.has("model", "messages")
+    is_benchmarks = table.has("model_id", "choices") or table.has("generator", "output")
+    return (is_ours or is_benchmarks) and not table.has("model_a")
 
 
 def answer_texts(tables: Iterable[Table]) -> AnswerTexts:
@@ -78,7 +73,7 @@ def read_answer(table: Table, record: Record) -> Answer:
     """One row of a table that `as_answers` has passed."""
 
     def name(column: str) -> str:
-        text = table.text(record, column) if column in record else None
+        text = table.text(record, column)
         return clean_name(table, text) if text else ""
 
     prompt_id, model = name("prompt_id"), name("model")
@@ -104,7 +99,7 @@ def read_answer(table: Table, record: Record) -> Answer:
         context=_passages(table, record, "context"),
         reference=_passages(table, record, "reference"),
         category=name("category"),
-        where=f"{table.source}, {table.unit} {record[ROW]}",
+        where=table.where(record[ROW]),
     )
 
 
@@ -116,7 +111,8 @@ def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
         turns = chats.turns_of(chats.unpacked(record["messages"]))
     asked = max((n for n, turn in enumerate(turns, 1) if turn.role == USER), default=0)
     history = [Turn(t.role, t.text.strip()) for t in turns[:asked]]
-    reply, answer = turns[asked:], _turns(table, record, "answer", ASSISTANT)
+    reply = turns[asked:]
+    answer = _turns(table, record, "answer", ASSISTANT)
     if reply[-1:] != answer:  # A row may give the answer beside a chat that ends with it.
         reply += answer
     # In delimited text, an empty answer and a missing one look the same.
@@ -172,9 +168,5 @@ def _from_output(record: Record) -> Iterator[Record]:
     rest = dict(record)
     prompt, model, output = (rest.pop(name) for name in ("instruction", "generator", "output"))
     rest.setdefault("category", rest.pop("dataset", None))
-    yield rest | {
-        "prompt_id": prompt_digest(prompt),
-        "prompt": prompt,
-        "model": model,
-        "answer": output or "",
-    }
+    asked = {"prompt_id": prompt_digest(prompt), "prompt": prompt}
+    yield rest | asked | {"model": model, "answer": output or ""}

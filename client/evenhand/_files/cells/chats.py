@@ -61,6 +61,11 @@ def turns_of(messages: Any) -> list[Turn]:
     return [turn for message in messages for turn in _turns(message)]
 
 
+def last_reply(messages: Any) -> str:
+    """The text of the assistant's last turn in a chat, or "" if it has none."""
+    return next((turn.text for turn in reversed(turns_of(messages)) if turn.role == ASSISTANT), "")
+
+
 def _turns(message: dict[str, Any]) -> Iterator[Turn]:
     given = str(message.get("role") or message.get("from")).lower()
     if given not in _ROLES:

@@ -18,12 +18,14 @@ class Codes:
     def __init__(self, values: Mapping[Any, Any] | None) -> None:
         if not isinstance(values or {}, Mapping):
             raise InputError("values must be a dict from each code to what it means")
-        self._values, self._is_taken, self._is_met = values or {}, False, False
+        self._values = values or {}
+        self._is_taken = self._is_met = False
         self._codes = _spelled(pl.Series(list(map(str, self._values)), dtype=pl.String))
 
     def take(self, read: Callable[[Any], float | None]) -> dict[str, float | None]:
         """Each code as `matched` spells it, with its meaning as `read` gives it."""
-        self._is_taken, meanings = True, dict[str, float | None]()
+        self._is_taken = True
+        meanings: dict[str, float | None] = {}
         for code, meaning in zip(self._codes, map(read, self._values.values()), strict=True):
             if meanings.setdefault(code, meaning) != meaning:
                 raise InputError(f"values gives {quoted(code)} two meanings; keep one")

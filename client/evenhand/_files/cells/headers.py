@@ -64,10 +64,8 @@ class Headers:
 
     def score(self, names: Iterable[object]) -> int:
         """How much a row looks like a header."""
-        heads = {
-            letters(part) for path in self.mapped.values() for part in (path, path.split(".")[0])
-        }
-        return len({letters(name) for name in names} & (self._known.keys() | heads))
+        mapped = [part for path in self.mapped.values() for part in (path, path.split(".")[0])]
+        return len(set(map(letters, names)) & {*self._known, *map(letters, mapped)})
 
     def mapped_among(self, names: Iterable[object]) -> dict[str, Column]:
         """The columns that the user's mapping picks from those so named, by our names."""
@@ -94,13 +92,10 @@ class Headers:
             if ours and ours not in displaced and (place not in taken or ours in _OF_OTHER_TOOLS):
                 columns.setdefault(ours, Column(place))
         for ours, column in columns.items():
-            twins = [
-                str(names[n]) for n, other in enumerate(spelled) if other == spelled[column.place]
-            ]
+            twins = [str(name) for name in names if letters(name) == spelled[column.place]]
             if len(twins) > 1 and not ("model_a" in columns and ours in _UNUSED_IN_VOTES):
-                raise InputError(
-                    f"{source}: {listed(twins)} all mean {ours}; keep one of those columns"
-                )
+                problem = f"{listed(twins)} all mean {ours}; keep one of those columns"
+                raise InputError(f"{source}: {problem}")
 
         is_by_model = columns.keys() & {"model", "model_id", "generator", "score"}
         name_other = _any_column if is_by_model and "model_a" not in columns else _feature_column
@@ -110,9 +105,8 @@ class Headers:
             if place not in taken and spelling not in self._known
         }
         counts = Counter([*others.values(), *columns])
-        return columns | {
-            name: Column(n) for n, name in others.items() if name and counts[name] == 1
-        }
+        unambiguous = {name: Column(n) for n, name in others.items() if name and counts[name] == 1}
+        return columns | unambiguous
 
 
 def _our_name(name: str) -> str:

@@ -26,18 +26,15 @@ def named_rows(
         if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
             raise table.error(frame[ROW][0], f"{column.name} must hold one name or number a row")
     names = [name for name in names if name in frame]
-    frame = _without_empty_rows(
-        frame.with_columns(_names(table, frame[name]) for name in names), names[0]
-    )
+    frame = frame.with_columns(_names(table, frame[name]) for name in names)
+    frame = _without_empty_rows(frame, names[0])
     _refuse_totals(table, frame, [name for name in names if name != "winner"])
     optional = (name for name in names if name not in ("model_a", "model_b", "winner", "loser"))
     frame = frame.drop([name for name in optional if 0 < len(frame) == frame[name].null_count()])
     for name in required:
         if name in frame and frame[name].has_nulls():
-            raise table.error(
-                first_row(frame, frame[name].is_null()),
-                f"{name} is empty; fill it in or, if the row is a note or a total, remove it",
-            )
+            problem = f"{name} is empty; fill it in or, if the row is a note or a total, remove it"
+            raise table.error(first_row(frame, frame[name].is_null()), problem)
     return frame
 
 
@@ -56,11 +53,8 @@ def _names(table: Table, column: pl.Series) -> pl.Series:
     if column.name == "prompt_id" and distinct.str.contains(r"^\d+(\.0)?$").all():
         return column.str.strip_suffix(".0")  # Ids that have been through a column of floats.
     unusual = distinct.filter(~distinct.str.contains(r"^[0-9A-Za-z]([ -~]*[!-~])?$"))
-    changed = {
-        text: name or None
-        for text in unusual
-        if (name := clean_name(table, text)) != text or not name
-    }
+    cleaned = {text: clean_name(table, text) or None for text in unusual}
+    changed = {text: name for text, name in cleaned.items() if name != text}
     return column.replace(changed) if changed else column
 
 
@@ -72,14 +66,11 @@ def _without_empty_rows(frame: pl.DataFrame, any_name: str) -> pl.DataFrame:
 
 
 def _refuse_totals(table: Table, frame: pl.DataFrame, names: Sequence[str]) -> None:
-    for last in frame.tail(1).iter_rows(named=True):
-        for name in names:
-            text = last.get(name)
-            if (
-                text
-                and _TOTALS.fullmatch(text)
-                and len(frame) > 2
-                and (frame[name] == text).sum() == 1
-            ):
-                problem = f"{name} is {quoted(text)}, so this looks like a totals row; remove it"
-                raise table.error(last[ROW], problem)
+    """Raises if the last row has a name such as "Total" that no other row has."""
+    if len(frame) <= 2:
+        return
+    for name in names:
+        text = frame[name][-1]
+        if text and _TOTALS.fullmatch(text) and (frame[name] == text).sum() == 1:
+            problem = f"{name} is {quoted(text)}, so this looks like a totals row; remove it"
+            raise table.error(frame[ROW][-1], problem)

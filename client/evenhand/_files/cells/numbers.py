@@ -14,11 +14,10 @@ from evenhand._files.cells.table import ROW, Table, first_row
 NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
 _TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
 _SHARES = ("outcome", "score", "score_a", "score_b")
+_SCORE_HINT = ", pass or fail; or say what it is worth with --values CODE=NUMBER"
 _HINTS = {
     "outcome": "; for words such as A, B and tie, name the column winner",
-    **dict.fromkeys(
-        _SHARES[1:], ", pass or fail; or say what it is worth with --values CODE=NUMBER"
-    ),
+    **dict.fromkeys(["score", "score_a", "score_b"], _SCORE_HINT),
 }
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
@@ -35,9 +34,7 @@ def read_numbers(
     is_european = table.separator in (";", "\t")
     marks = _decimal_marks([*texts, *beside]) if unusual or is_european else set()
     if is_european or "," in marks:
-        unusual += [
-            column for column in texts if column.str.contains(f"^{_GROUPED.pattern}$").any()
-        ]
+        unusual += [each for each in texts if each.str.contains(f"^{_GROUPED.pattern}$").any()]
     elif not marks:
         marks = {"."}
     for column in unusual:
@@ -55,23 +52,18 @@ def read_numbers(
 
 def _decimal_marks(columns: Iterable[pl.Series]) -> set[str]:
     """The marks that some cell can only be using as a decimal mark."""
-    return {
-        mark
-        for column in columns
-        for mark in ".,"
-        if column.dtype == pl.String
-        and column.str.contains(
-            rf"^[\s\"]*[-+]?(0?\{mark}\d+|\d+\{mark}(\d{{1,2}}|\d{{4,}}))[\s\"%]*$"
-        ).any()
-    }
+    marks = set()
+    for column in columns:
+        for mark in ".,":
+            pattern = rf"^[\s\"]*[-+]?(0?\{mark}\d+|\d+\{mark}(\d{{1,2}}|\d{{4,}}))[\s\"%]*$"
+            if column.dtype == pl.String and column.str.contains(pattern).any():
+                marks.add(mark)
+    return marks
 
 
 def _number(cell: str, name: str, marks: set[str]) -> float | None:
-    text = (
-        re.sub(r"[\s'’\"\u200b]", "", unicodedata.normalize("NFKC", cell))
-        .replace("−", "-")
-        .casefold()
-    )
+    text = re.sub(r"[\s'’\"\u200b]", "", unicodedata.normalize("NFKC", cell))
+    text = text.replace("−", "-").casefold()
     if text in NOTHING:
         return None
     is_own_control = name not in COLUMN_TYPES
@@ -88,14 +80,12 @@ def _number(cell: str, name: str, marks: set[str]) -> float | None:
         decimal = "," if used[0] == "." else "."
     else:
         decimal = used[-1] if used else "."
+    is_misgrouped = len(set(used)) > 1 and not re.match(r"[-+]?\d{1,3}([.,]\d{3})+[.,]", text)
     try:
-        if "_" in text or (
-            len(set(used)) > 1 and not re.match(r"[-+]?\d{1,3}([.,]\d{3})+[.,]", text)
-        ):
+        if "_" in text or is_misgrouped:
             raise ValueError
         value = float(text.replace("," if decimal == "." else ".", "").replace(",", "."))
     except ValueError:
-        hint = _HINTS.get(name, "")
         wanted = "true or false" if name in (*FLAGS, "grader_failed") else "a number"
-        raise ValueError(f"it must be {wanted}{hint}") from None
+        raise ValueError(f"it must be {wanted}{_HINTS.get(name, '')}") from None
     return None if math.isnan(value) else value / scale

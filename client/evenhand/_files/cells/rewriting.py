@@ -6,8 +6,7 @@ from dataclasses import replace
 
 from evenhand._core.errors import InputError
 from evenhand._core.votes.columns import REQUIRED
-from evenhand._files.cells.records import Record
-from evenhand._files.cells.table import ROW, Table
+from evenhand._files.cells.table import ROW, Record, Table
 
 Rewrite = Callable[[Record], Iterable[Record]]
 

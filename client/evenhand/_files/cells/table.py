@@ -1,6 +1,6 @@
 """One source's rows, under Evenhand's own column names, each with its place in the source."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
@@ -11,12 +11,25 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import listed, quoted
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.cells.headers import Column, Headers
-from evenhand._files.cells.records import LazyRecords, Record
 
 # The columns that say where a row came from: its place in its source, and which source that is.
 ROW, SOURCE = "#row", "#source"
 # A vote that is made of two scores has those for its side A, and these for B.
 ROW_B, SOURCE_B = "#row_b", "#source_b"
+Record = dict[str, Any]
+
+
+class LazyRecords(Sequence[Record]):
+    """Records that are built on access, so that a million of them need not be held at once."""
+
+    def __init__(self, count: int, make: Callable[[int], Record]) -> None:
+        self._count, self._make = count, make
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._make(range(self._count)[index])
 
 
 @dataclass(frozen=True)
@@ -97,23 +110,22 @@ class Table:
         if any(column.path for column in ours.values()):
             keys = list(map(str, given))
             records = LazyRecords(len(frame), lambda n: dict(zip(keys, frame.row(n), strict=False)))
-            return replace(
-                cls.of_records(source, unit, records, places.to_list(), headers),
-                separator=separator,
-            )
-        rows = frame.select(
-            places.alias(ROW), *(pl.nth(column.place).alias(name) for name, column in ours.items())
-        )
+            table = cls.of_records(source, unit, records, places.to_list(), headers)
+            return replace(table, separator=separator)
+        columns = [pl.nth(column.place).alias(name) for name, column in ours.items()]
+        rows = frame.select(places.alias(ROW), *columns)
         shown = [str(name) for name in given if name]
-        return cls(
-            source, unit, shown, set(ours), set(headers.mapped_among(given)), rows, separator
-        )
+        mapped = set(headers.mapped_among(given))
+        return cls(source, unit, shown, set(ours), mapped, rows, separator)
 
     def has(self, *names: str) -> bool:
         return all(name in self.names for name in names)
 
+    def where(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {row}"
+
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.source}, {self.unit} {row}: {problem}")
+        return InputError(f"{self.where(row)}: {problem}")
 
     def missing(self, name: str) -> InputError:
         return InputError(
@@ -129,30 +141,26 @@ class Table:
         """The same, each with the index by which `record` finds it again."""
         rows = self.rows.iter_rows(named=True) if isinstance(self.rows, pl.DataFrame) else self.rows
         for index, record in enumerate(rows):
-            if any(
-                not (name == ROW or name.startswith(FEATURE) or is_blank(value))
-                for name, value in record.items()
-            ):
+            names = (name for name in record if name != ROW and not name.startswith(FEATURE))
+            if not all(is_blank(record[name]) for name in names):
                 yield index, record
 
     def renamed(self, old: str, new: str) -> Self:
         rows, names = self.rows, {*self.names, new} - {old}
         if isinstance(rows, pl.DataFrame):
             return replace(self, names=names, rows=rows.drop(new, strict=False).rename({old: new}))
-        lazy = LazyRecords(
-            len(rows), lambda index: (record := rows[index]) | {new: record.get(old)}
-        )
-        return replace(self, names=names, rows=lazy)
+        return self._map_lazily(names, lambda record: record | {new: record.get(old)})
 
     def without(self, *names: str) -> Self:
         """The table as if it lacked these columns."""
         rows, kept = self.rows, set(self.names) - set(names)
         if isinstance(rows, pl.DataFrame):
             return replace(self, names=kept, rows=rows.drop(names, strict=False))
-        lazy = LazyRecords(
-            len(rows), lambda n: {k: v for k, v in rows[n].items() if k not in names}
-        )
-        return replace(self, names=kept, rows=lazy)
+        return self._map_lazily(kept, lambda row: {k: v for k, v in row.items() if k not in names})
+
+    def _map_lazily(self, names: Collection[str], change: Callable[[Record], Record]) -> Self:
+        rows = LazyRecords(len(self.rows), lambda index: change(self.record(index)))
+        return replace(self, names=names, rows=rows)
 
     def with_records(self, records: Sequence[Record]) -> Self:
         names = {name for keys in {tuple(record) for record in records} for name in keys} - {ROW}
@@ -167,9 +175,8 @@ class Table:
             places.append(record[ROW])
             for name in names:
                 cells[name].append(self.text(record, name))
-        return pl.DataFrame(
-            {ROW: places, **cells}, {ROW: pl.Int64, **dict.fromkeys(names, pl.String)}
-        )
+        schema = {ROW: pl.Int64, **dict.fromkeys(names, pl.String)}
+        return pl.DataFrame({ROW: places, **cells}, schema)
 
     def record(self, index: int) -> Record:
         rows = self.rows

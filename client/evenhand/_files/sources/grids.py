@@ -30,7 +30,8 @@ def read_delimited(name: str, text: str, headers: Headers) -> Table:
     number, separator, header = max(
         candidates, key=lambda found: (headers.score(found[2]), len(found[2]) > 1, -found[0])
     )
-    body, first_row = text[lines[number].end() :], number + 2
+    body = text[lines[number].end() :]
+    first_row = number + 2
     width = len(header) + SPARE_COLUMNS
     try:
         frame = pl.read_csv(
@@ -49,9 +50,8 @@ def read_delimited(name: str, text: str, headers: Headers) -> Table:
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    return next(
-        csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), []
-    )
+    reader = csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True)
+    return next(reader, [])
 
 
 def _malformed(name: str, body: str, separator: str, first_row: int, width: int) -> InputError:
@@ -86,10 +86,10 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
         raise InputError(f"{name} is not a readable workbook; save it again as .xlsx") from None
     if not found:
         raise InputError(f"{name} is empty; it needs a header row")
-    if len(sheets := [sheet for score, sheet, *_ in found if score >= 3]) > 1:
-        raise InputError(
-            f"{name} has data on the sheets {listed(sheets)}; save each as its own file"
-        )
+    sheets = [sheet for score, sheet, *_ in found if score >= 3]
+    if len(sheets) > 1:
+        problem = f"{name} has data on the sheets {listed(sheets)}; save each as its own file"
+        raise InputError(problem)
     _, _, frame, header = max(found, key=lambda candidate: candidate[0])
     body = frame[header + 1 :]
     return Table.of_frame(name, frame.row(header), body, numbered_from(header + 2, body), headers)
@@ -101,8 +101,8 @@ def _sheet_as_text(book: Any, sheet: str) -> pl.DataFrame:
         book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
         for kind in ("string", "float")
     )
-    whole = []
+    columns = []
     for text, number in zip(texts, numbers, strict=True):
         was_rounded = (text.cast(pl.Float64, strict=False) != number).fill_null(False)
-        whole.append(number.cast(pl.String).zip_with(was_rounded, text).alias(text.name))
-    return pl.DataFrame(whole)
+        columns.append(number.cast(pl.String).zip_with(was_rounded, text).alias(text.name))
+    return pl.DataFrame(columns)

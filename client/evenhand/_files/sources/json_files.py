@@ -8,8 +8,7 @@ from typing import Any
 
 from evenhand._core.errors import InputError
 from evenhand._files.cells.headers import Headers
-from evenhand._files.cells.records import LazyRecords
-from evenhand._files.cells.table import Table
+from evenhand._files.cells.table import LazyRecords, Table
 from evenhand._files.sources.logs import log_table
 from evenhand._files.tools import find_log
 
@@ -18,27 +17,28 @@ _DECODER = json.JSONDecoder()
 
 def read_json(name: str, text: str, headers: Headers) -> Table:
     """One document that holds the records, or one record after another."""
-    lines, starts, misfit, value = array("q"), array("q"), None, None
+    lines, starts = array("q"), array("q")
+    bad_line = value = None
     for line, start, value in _json_values(name, text):
         lines.append(line)
         starts.append(start)
-        misfit = misfit or (None if isinstance(value, dict) else line)
+        if bad_line is None and not isinstance(value, dict):
+            bad_line = line
     records = LazyRecords(len(starts), lambda index: _DECODER.raw_decode(text, starts[index])[0])
     if found := find_log(name, [value] if len(lines) == 1 else records, lines):
         return log_table(name, found, headers)
-    if len(lines) == 1 and (listed := _unwrap(value)) is not None:
-        misfit = next((n for n, each in enumerate(listed, 1) if not isinstance(each, dict)), None)
-        _check_objects(name, "record", misfit)
-        return Table.of_records(name, "record", listed, range(1, len(listed) + 1), headers)
-    _check_objects(name, "line", misfit)
+    if len(lines) == 1 and (items := _unwrap(value)) is not None:
+        for number, item in enumerate(items, 1):
+            if not isinstance(item, dict):
+                raise _not_an_object(name, "record", number)
+        return Table.of_records(name, "record", items, range(1, len(items) + 1), headers)
+    if bad_line:
+        raise _not_an_object(name, "line", bad_line)
     return Table.of_records(name, "line", records, lines, headers)
 
 
-def _check_objects(name: str, unit: str, misfit: int | None) -> None:
-    if misfit:
-        raise InputError(
-            f"{name}, {unit} {misfit}: each {unit} must be an object with named fields"
-        )
+def _not_an_object(name: str, unit: str, number: int) -> InputError:
+    return InputError(f"{name}, {unit} {number}: each {unit} must be an object with named fields")
 
 
 def _json_values(name: str, text: str) -> Iterator[tuple[int, int, Any]]:
@@ -46,7 +46,8 @@ def _json_values(name: str, text: str) -> Iterator[tuple[int, int, Any]]:
     between = re.compile(r"[^\s,\ufeff]")
     line, start, end = 1, 0, 0
     while found := between.search(text, end):
-        line, start = line + text.count("\n", start, found.start()), found.start()
+        line += text.count("\n", start, found.start())
+        start = found.start()
         try:
             value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
@@ -69,7 +70,5 @@ def _unwrap(document: Any) -> list[Any] | None:
             return [dict(zip(document, row, strict=True)) for row in zip(*columns, strict=True)]
     if document.keys() & {"model", "model_a", "model_id", "winner"}:
         return None
-    arrays = [
-        part for part in parts if isinstance(part, list) and part and isinstance(part[0], dict)
-    ]
+    arrays = [p for p in parts if isinstance(p, list) and p and isinstance(p[0], dict)]
     return arrays[0] if len(arrays) == 1 else None

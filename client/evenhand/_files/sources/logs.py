@@ -5,8 +5,7 @@ from dataclasses import replace
 from evenhand._core.text import letters
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.cells.headers import STOOD_FOR, Headers
-from evenhand._files.cells.records import Record
-from evenhand._files.cells.table import Origin, Table
+from evenhand._files.cells.table import Origin, Record, Table
 from evenhand._files.tools import Log
 from evenhand._files.tools.shared import Grade
 
@@ -22,9 +21,8 @@ def log_table(name: str, log: Log, headers: Headers) -> Table:
         grades = (own[chosen[0]] for own in log.grades)
         records = [each | _columns(grade) for each, grade in zip(records, grades, strict=True)]
         reducer = log.reducers.get(chosen[0])
-        headers = Headers(
-            {k.removeprefix(FEATURE): v for k, v in headers.mapped.items()} | {"score": "score"}
-        )
+        mapped = {ours.removeprefix(FEATURE): theirs for ours, theirs in headers.mapped.items()}
+        headers = Headers(mapped | {"score": "score"})
     table = Table.of_records(name, log.unit, records, log.places, headers)
     origin = Origin(log.task, reducer, log.stored_ids)
     return replace(table, tool=log.tool, origin=origin, given=metrics or table.given)

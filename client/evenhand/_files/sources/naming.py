@@ -37,15 +37,14 @@ def each_source(sources: Sequence[Any]) -> Iterator[Source]:
             yield Source(source)
 
 
-def _split(text: str) -> Iterator[Source]:
+def _split(text: str) -> list[Source]:
     """A file that exists is always that file, though its path may hold an equals sign."""
     if "=" not in text or os.path.lexists(text):
-        yield Source(text)
-        return
+        return [Source(text)]
     # So may the name, as in lr=3e-4=run.eval.
     splits = [(text[:n], text[n + 1 :]) for n, mark in enumerate(text) if mark == "="]
     name, path = next((split for split in splits if _files_at(split[1])), splits[0])
-    yield from (Source(each, _checked(name)) for each in _files_at(path) or [path])
+    return [Source(each, _checked(name)) for each in _files_at(path) or [path]]
 
 
 def _files_at(path: str) -> list[str]:
@@ -70,10 +69,10 @@ def with_model_named(table: Table, name: str) -> Table:
             f"to call {quoted(name)}; give it without a name"
         )
     column = column or "model"
-    own = sorted({str(row[column]) for row in table.records() if not is_blank(row.get(column))})
-    if len(own) > 1:
+    models = sorted({str(row[column]) for row in table.records() if not is_blank(row.get(column))})
+    if len(models) > 1:
         raise InputError(
-            f"{table.source} has the models {listed(own)}, so it has no one model to call "
+            f"{table.source} has the models {listed(models)}, so it has no one model to call "
             f"{quoted(name)}; give it without a name, or give each model its own file"
         )
     return rewritten(table, "a model's rows", lambda record: [record | {column: name}])

@@ -91,24 +91,19 @@ def _of_dataframe(table: Any, headers: Headers) -> Table:
             table = table.reset_index()
         given = list(table.columns)
         ours = {column.place for column in headers.resolve("the DataFrame", given).values()}
-        columns = [
-            _of_pandas(table.iloc[:, i] if i in ours else None, len(table))
-            for i in range(len(given))
-        ]
+        unused = pl.Series(dtype=pl.Null).extend_constant(None, len(table))
+        columns = [_of_pandas(table.iloc[:, i]) if i in ours else unused for i in range(len(given))]
         frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
     elif hasattr(table, "__arrow_c_stream__"):
         frame = pl.DataFrame(table)
         given = frame.columns
     else:
         raise InputError(f"a {type(table).__name__} cannot be read; give a path or a DataFrame")
-    return Table.of_frame(
-        "the DataFrame (rows from 0)", given, frame, numbered_from(0, frame), headers
-    )
+    places = numbered_from(0, frame)
+    return Table.of_frame("the DataFrame (rows from 0)", given, frame, places, headers)
 
 
-def _of_pandas(column: Any, rows: int) -> pl.Series:
-    if column is None:
-        return pl.Series(dtype=pl.Null).extend_constant(None, rows)
+def _of_pandas(column: Any) -> pl.Series:
     values = column.to_numpy()
     if values.dtype.kind in "iufb":
         return pl.Series(values, nan_to_null=True)

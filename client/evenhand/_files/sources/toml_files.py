@@ -25,10 +25,9 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name} is not valid TOML: {error}; mend it there") from None
     judges, families = document.pop("judges", []), document.pop("families", {})
-    for key in document:
-        raise InputError(
-            f"{name} has {quoted(key)} outside [[judges]] and [families]; move it into one"
-        )
+    if document:
+        key = quoted(next(iter(document)))
+        raise InputError(f"{name} has {key} outside [[judges]] and [families]; move it into one")
     if not isinstance(judges, list) or not all(isinstance(judge, dict) for judge in judges):
         raise InputError(f"{name}: start each judge with the line [[judges]], in double brackets")
     if not isinstance(families, dict):

@@ -11,7 +11,7 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._files.cells import chats
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools import archives, shared
 from evenhand._files.tools.inspect_scores import Scoring
 from evenhand._files.tools.shared import Log, has, log
@@ -59,11 +59,8 @@ def open_archive(name: str, data: bytes) -> Log | None:
     header_entry = next((entries[path] for path in _HEADERS if path in entries), None)
     if header_entry is None:
         return None
-    samples = [
-        entry
-        for path, entry in entries.items()
-        if path.startswith("samples/") and not entry.is_dir()
-    ]
+    files = (entry for entry in entries.values() if not entry.is_dir())
+    samples = [entry for entry in files if entry.filename.startswith("samples/")]
     reductions = [entries[_REDUCTIONS]] if _REDUCTIONS in entries else []
     archives.check_sizes(name, [header_entry, *reductions, *samples])
 
@@ -111,7 +108,8 @@ def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
         stored_ids[record["prompt_id"]] = prompt_id
         record["prompt_id"] = prompt_id
     shared.number_repeats(sorted(records, key=lambda record: record["sample"]))
-    places, (grades, reducers) = list(range(1, len(records) + 1)), scoring.finish()
+    places = list(range(1, len(records) + 1))
+    grades, reducers = scoring.finish()
     return Log(TOOL, UNIT, records, places, grades, run["task"], reducers, stored_ids)
 
 

@@ -2,12 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import Any
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.shared import Grade
 
@@ -38,13 +37,15 @@ class Scoring:
         self._seen_at_work, self._callers = set[str](), set[str]()
 
     def add(self, sample: Record) -> None:
-        grades, failed = {}, self._read_transcript(sample.get("events") or [])
+        grades = {}
+        failed = self._read_transcript(sample.get("events") or [])
         for scorer, score in (sample.get("scores") or {}).items():
             if _is_graders_failure(score):
                 failed.add(scorer)
             is_void = scorer in failed or sample.get("invalidation")
-            for metric, value in _values(scorer, score.get("value")):
-                grades[metric], self._scorer_of[metric] = Grade(None if is_void else value), scorer
+            for metric, value in _values(scorer, score.get("value")).items():
+                grades[metric] = Grade(None if is_void else value)
+                self._scorer_of[metric] = scorer
         self._sample_ids.append(str(sample["id"]))
         self._grades.append(grades)
         self._failed_graders.append(failed)
@@ -68,8 +69,9 @@ class Scoring:
             ]
             for number, reducer in enumerate(self._reducers()):
                 title = f"{metric},{reducer}" if number else metric
-                reduced = column if reducer == "mean" else self._reduced(metric, reducer, column)
+                reduced = column
                 if reducer != "mean":
+                    reduced = self._reduced(metric, reducer, column)
                     reducers[title] = f"{reducer} of {self._config('epochs')} epochs"
                 for own, grade in zip(grades, reduced, strict=True):
                     is_loss = _kind(scorer) in _LOSSES and grade.value is not None
@@ -89,9 +91,8 @@ class Scoring:
         failed, scorer, span = set[str](), None, None
         for event in events:
             kind = event.get("event")
-            if event.get("type") == "scorer" and (
-                kind == "span_begin" or event.get("action") == "begin"
-            ):
+            is_start = kind == "span_begin" or event.get("action") == "begin"
+            if is_start and event.get("type") == "scorer":
                 scorer, span = event["name"], event.get("id")
                 self._seen_at_work.add(scorer)
             elif kind == "span_end" and event.get("id") == span:
@@ -125,7 +126,7 @@ class Scoring:
                 "scores; finish the run with inspect eval-retry"
             )
         values = {
-            str(score["sample_id"]): dict(_values(scorer, score["value"])).get(metric)
+            str(score["sample_id"]): _values(scorer, score["value"]).get(metric)
             for score in reductions[0]["samples"]
         }
         epochs = defaultdict(list)
@@ -159,12 +160,11 @@ def _is_graders_failure(score: Record) -> bool:
     return reason in _GRADERS_REASONS or (is_unedited and explanation.startswith(_GRADE_NOT_FOUND))
 
 
-def _values(scorer: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Each metric's name and value. A scorer that gives several names them SCORER.KEY."""
+def _values(scorer: str, value: Any) -> dict[str, Any]:
+    """A score's values by metric. A scorer that gives several names them SCORER.KEY."""
     if isinstance(value, dict):
-        yield from ((f"{scorer}.{key}", _number(part)) for key, part in value.items())
-    else:
-        yield scorer, _number(value)
+        return {f"{scorer}.{key}": _number(part) for key, part in value.items()}
+    return {scorer: _number(value)}
 
 
 def _number(value: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import Any
 
 from evenhand._core.text import counted, letters, quoted
 from evenhand._core.votes.vote_set import LABEL_STUDIO_FINGERPRINT
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.shared import Log, has, log
 
@@ -33,7 +33,8 @@ def recognises(value: Any) -> bool:
 def read(name: str, values: Sequence[Any]) -> Log:
     """One record for each annotation, placed at its task. One without a choice abstains."""
     tasks = shared.only_document(name, TOOL, values)
-    tags, records, places = _tags(tasks), [], []
+    tags = _tags(tasks)
+    records, places = [], []
     for place, task in enumerate(tasks, 1):
         with shared.reading(f"{name}, {UNIT} {place}", TOOL):
             for annotation in task["annotations"]:
@@ -67,12 +68,10 @@ def _of_task(task: Record) -> Record:
     own_id = shared.digest(prompt) if prompt else f"{task.get('project')}/{task['id']}"
     record = {"prompt_id": data.get("promptid", own_id), "data": task["data"]}
     for column, nouns in _NOUNS.items():
-        sides = {
-            f"{column}_{ours}": [
-                data[key] for noun in nouns for key in (side + noun, noun + side) if key in data
-            ]
-            for ours, side in _SIDES.items()
-        }
+        sides = {}
+        for ours, side in _SIDES.items():
+            keys = [key for noun in nouns for key in (side + noun, noun + side)]
+            sides[f"{column}_{ours}"] = [data[key] for key in keys if key in data]
         if all(len(found) == 1 for found in sides.values()):
             record |= {key: found[0] for key, found in sides.items()}
     return record

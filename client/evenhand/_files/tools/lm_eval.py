@@ -15,7 +15,7 @@ from typing import Any
 from evenhand._core.errors import InputError
 from evenhand._core.text import listed, quoted
 from evenhand._files.cells.chats import as_text
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.shared import Grade, Log, has, log
 
@@ -66,7 +66,9 @@ def read(name: str, values: Sequence[Any], lines: Sequence[int]) -> Log:
     run = _find_run(name)
     records: dict[int, Record] = {}
     grades: defaultdict[int, dict[str, Grade]] = defaultdict(dict)
-    places, undirected, stored_ids, times_seen = [], set[str](), {}, Counter[int]()
+    times_seen: Counter[int] = Counter()
+    undirected: set[str] = set()
+    places, stored_ids = [], {}
     for line, sample in zip(lines, values, strict=True):
         with shared.reading(f"{name}, {UNIT} {line}", TOOL):
             number = sample["doc_id"]
@@ -78,15 +80,11 @@ def read(name: str, values: Sequence[Any], lines: Sequence[int]) -> Log:
                 stored_ids[stored_id] = records[number]["prompt_id"]
                 places.append(line)
         if grades[number].keys() & own.keys():
-            remedy = (
-                "give each run its own file, as the harness wrote it"
-                if run.documents or run.filters or "filter" in sample
-                else "if the task has several filters, put its results file beside it"
-            )
-            raise InputError(
-                f"{name}, {UNIT} {line}: document {quoted(number)} is scored a second time; "
-                f"{remedy}"
-            )
+            remedy = "if the task has several filters, put its results file beside it"
+            if run.documents or run.filters or "filter" in sample:
+                remedy = "give each run its own file, as the harness wrote it"
+            problem = f"document {quoted(number)} is scored a second time"
+            raise InputError(f"{name}, {UNIT} {line}: {problem}; {remedy}")
         grades[number].update(own)
         times_seen[number] += 1
     if undirected:

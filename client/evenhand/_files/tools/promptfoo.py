@@ -11,7 +11,7 @@ from typing import Any
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._files.cells.chats import as_text
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.promptfoo_grades import grades_of, has_failed
 from evenhand._files.tools.shared import Log, has, log
@@ -25,9 +25,8 @@ _STRIPPED = "[output stripped]"
 def recognises(value: Any) -> bool:
     """Whether a JSON value is promptfoo's output, or a line of its JSON Lines output."""
     is_line = has(value, "promptIdx", "testIdx", "testCase", "provider", "namedScores")
-    return is_line or (
-        has(value, "results") and has(value["results"], "results", "stats", "version")
-    )
+    is_output = has(value, "results") and has(value["results"], "results", "stats", "version")
+    return is_line or is_output
 
 
 def read(name: str, values: Sequence[Any]) -> Log:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools.shared import Grade
 
 _OWN_METRICS = ("score", "pass")
@@ -35,7 +35,8 @@ def has_failed(result: Record) -> bool:
 
 def grades_of(result: Record) -> dict[str, Grade]:
     """By metric: `score`, `pass`, and those that the assertions name."""
-    checks, by_metric = _checks(result), defaultdict(list)
+    checks = _checks(result)
+    by_metric = defaultdict(list)
     for check in checks:
         by_metric[(check.get("assertion") or {}).get("metric")].append(check)
     named = result.get("namedScores") or {}
@@ -82,9 +83,8 @@ def _assertions(holder: Record) -> list[Record]:
 
 
 def _has_erred(result: Record) -> bool:
-    return result.get("failureReason") == _ERRORED or bool(
-        result.get("error") and not result.get("gradingResult")
-    )
+    is_ungraded_error = bool(result.get("error")) and not result.get("gradingResult")
+    return result.get("failureReason") == _ERRORED or is_ungraded_error
 
 
 def _kind(assertion: Record) -> str:

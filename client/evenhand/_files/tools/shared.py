@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, listed
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import prompt_digest
+from evenhand._files.cells.table import Record
 
 log = logging.getLogger("evenhand")
 

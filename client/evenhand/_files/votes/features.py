@@ -61,9 +61,8 @@ def numeric_columns(table: Table, names: Iterable[str]) -> dict[str, pl.Series]:
     found = {}
     for name in sorted(filter(is_feature_name, names)):
         try:
-            (values,) = read_numbers(
-                table, table.frame([name if table.has(name) else FEATURE + name])
-            )
+            column = name if table.has(name) else FEATURE + name
+            (values,) = read_numbers(table, table.frame([column]))
         except (InputError, pl.exceptions.PolarsError):
             continue
         if values.is_finite().any():

@@ -7,7 +7,7 @@ so only someone who has the votes can tell whose answers they are, and no key fi
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import permutations
 from os import PathLike
 from typing import NamedTuple
@@ -17,9 +17,8 @@ import polars as pl
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, letters, quoted
 from evenhand._core.votes.vote_set import LABELLER, SHEET_FINGERPRINT
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import rewritten
-from evenhand._files.cells.table import ROW, Table, is_blank
+from evenhand._files.cells.table import ROW, Record, Table, is_blank
 from evenhand._files.write.destinations import check_destination, replacing
 from evenhand._files.write.frames import to_csv
 
@@ -64,7 +63,8 @@ def check_sheet_path(path: str | PathLike[str]) -> str:
 
 def write_sheet(rows: Iterable[Row], path: str | PathLike[str]) -> None:
     """Every cell is text. One that is too long is cut, marked, and noted in its row."""
-    suffix, fitted = check_sheet_path(path), list(map(_fitted, rows))
+    suffix = check_sheet_path(path)
+    fitted = list(map(_fitted, rows))
     if cut := sum(bool(row.notes) for row in fitted):
         log.warning("%s had a text too long for a cell; see their notes", counted(cut, "row"))
     with replacing(path) as draft:
@@ -122,10 +122,10 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
                 "lost; give each labeller a copy of the sheet"
             )
 
-    def as_vote(record: Record) -> Iterator[Record]:
+    def as_vote(record: Record) -> list[Record]:
         if is_blank(record.get("verdict")):
             blank.append(record[ROW])
-            return
+            return []
         if letters(record["verdict"]).isdecimal():
             raise ValueError(f"verdict is {quoted(record['verdict'])}, not A, B or tie")
         given = str(record.get("pair") or "").strip().lower()
@@ -133,12 +133,8 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
         for first, second in permutations(models.get(prompt_id, ()), 2):
             if pair_id(drawn_as, first, second) == given:
                 sides = {"model_a": first, "model_b": second, "winner": record["verdict"]}
-                yield sides | {
-                    "prompt_id": prompt_id,
-                    "judge": LABELLER,
-                    "judge_fingerprint": SHEET_FINGERPRINT,
-                }
-                return
+                judge = {"judge": LABELLER, "judge_fingerprint": SHEET_FINGERPRINT}
+                return [{**sides, "prompt_id": prompt_id, **judge}]
         raise sheet.error(
             record[ROW],
             f"the pair {quoted(given)} is in no other file; give the votes that the sheet was "

@@ -11,9 +11,8 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._files.answers.measures import measure
 from evenhand._files.cells.chats import is_chat, message_text, unpacked
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
-from evenhand._files.cells.table import Table, is_blank
+from evenhand._files.cells.table import Record, Table, is_blank
 from evenhand._files.votes.winner_and_loser import from_winner_and_loser, with_marked_ties
 
 _MT_BENCH_QUESTIONS = {str(number) for number in range(81, 161)}
@@ -32,16 +31,13 @@ def in_two_sides(table: Table) -> Table:
     table = with_measures(with_one_judge(table))
     if table.has("conv_metadata") and not (table.has("length_a") or table.has("length_difference")):
         counted = rewritten(table, "Chatbot Arena", _with_metadata)
-        # Counts that only some battles have can be no control.
-        partial_counts = {
-            f"{name}_{side}"
-            for name in _ARENA_COUNTS
-            for side in "ab"
-            if any(
-                None in (row.get(f"{name}_a"), row.get(f"{name}_b")) for row in counted.records()
-            )
-        }
-        table = counted.without(*partial_counts - set(table.names))
+        # A count that only some battles have cannot serve as a control.
+        incomplete: set[str] = set()
+        for name in _ARENA_COUNTS:
+            pair = f"{name}_a", f"{name}_b"
+            if any(None in map(row.get, pair) for row in counted.records()):
+                incomplete.update(pair)
+        table = counted.without(*incomplete - set(table.names))
     return with_prompt_ids(table)
 
 
@@ -67,9 +63,8 @@ def with_measures(table: Table) -> Table:
         if table.has(f"{stem}_a", f"{stem}_b"):
             by_turn = stem == "conversation" and _judges_single_turns(table)
             is_listed = stem == "response" and table.has("winner_model_a")
-            return rewritten(
-                table, "votes with answers", partial(_with_texts, stem, by_turn, is_listed)
-            )
+            rewrite = partial(_with_texts, stem, by_turn, is_listed)
+            return rewritten(table, "votes with answers", rewrite)
         if any(f"{stem}_{side}" in table.mapped for side in "ab"):
             raise InputError(f"{table.source}: answer_a and answer_b go together; map both")
     return table
@@ -89,19 +84,15 @@ def answers_beside_votes(table: Table) -> Table | None:
 def _alpaca_answers(record: Record) -> Iterator[Record]:
     asked = {"prompt_id": prompt_digest(record["instruction"]), "prompt": record["instruction"]}
     for side in "12":
-        yield asked | {
-            "model": record[f"generator_{side}"],
-            "answer": record[f"output_{side}"] or "",
-        }
+        model, answer = record[f"generator_{side}"], record[f"output_{side}"]
+        yield asked | {"model": model, "answer": answer or ""}
 
 
 def _both_answers(stem: str, record: Record) -> Iterator[Record]:
     asked = {"prompt_id": record["prompt_id"], "prompt": record["prompt"]}
     for side in "ab":
-        yield asked | {
-            "model": record[f"model_{side}"],
-            "answer": record.get(f"{stem}_{side}") or "",
-        }
+        model, answer = record[f"model_{side}"], record.get(f"{stem}_{side}")
+        yield asked | {"model": model, "answer": answer or ""}
 
 
 def first_of(judge: Any) -> Any:
@@ -120,13 +111,12 @@ def _judges_single_turns(table: Table) -> bool:
     """MT-Bench's rows hold both turns, and `turn` is the one judged. Arena's `turn` counts them."""
     if not table.has("turn"):
         return False
-    return all(
-        str(record.get("question_id")).strip() in _MT_BENCH_QUESTIONS for record in table.records()
-    ) or any(
-        float(record.get("turn") or "inf") < len(_replies(record.get("conversation_a")))
-        for record in table.records()
-        if is_chat(unpacked(record.get("conversation_a")))
-        and str(record.get("turn")).strip().isdecimal()
+    if all(str(row.get("question_id")).strip() in _MT_BENCH_QUESTIONS for row in table.records()):
+        return True
+    return any(
+        float(row["turn"] or "inf") < len(_replies(row["conversation_a"]))
+        for row in table.records()
+        if is_chat(unpacked(row.get("conversation_a"))) and str(row.get("turn")).strip().isdecimal()
     )
 
 
@@ -147,10 +137,10 @@ def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> It
             text = replies[int(float(record["turn"])) - 1] if is_one else "\n".join(replies)
         elif is_listed and isinstance(turns := unpacked(cell), list):  # As in Arena 55k.
             text = "\n".join(map(message_text, turns))
+        elif cell is None or isinstance(cell, list | dict):
+            text = message_text(cell)
         else:
-            text = (
-                message_text(cell) if cell is None or isinstance(cell, list | dict) else str(cell)
-            )
+            text = str(cell)
         computed |= measure(text, side) | {f"text{side}": text}
     if record.get("length_difference") is not None:
         del computed["length_a"], computed["length_b"]
@@ -158,7 +148,8 @@ def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> It
 
 
 def _with_metadata(record: Record) -> Iterator[Record]:
-    metadata, counts = unpacked(record.get("conv_metadata")), {}
+    metadata = unpacked(record.get("conv_metadata"))
+    counts = {}
     for name, key in _ARENA_COUNTS.items():
         for side in "ab":
             count = metadata.get(key.format(side)) if isinstance(metadata, dict) else None

@@ -33,10 +33,9 @@ def merge(parts: Sequence[Part], answers: AnswerTexts) -> tuple[pl.DataFrame, di
     for name in {name for part in parts for name in features_in(part.votes.columns)}:
         for table, votes, _ in parts:
             if FEATURE + name not in votes:
-                unusable.setdefault(
-                    name, f"{table.source} has no {name}, but another file has; add it"
-                )
-    merged = _joined([(part.table, part.votes) for part in parts], answers)
+                why = f"{table.source} has no {name}, but another file has; add it"
+                unusable.setdefault(name, why)
+    merged = _joined(parts, answers)
     return merged.drop((FEATURE + name for name in unusable), strict=False), unusable
 
 
@@ -47,38 +46,36 @@ def _with_borrowed(votes: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
     for name in {name for frame in lenders for name in frame.columns} - {*votes.columns}:
         if name.startswith(FEATURE) or (name == "length_difference" and "length_a" not in votes):
             known = pl.concat([frame.select(*key, name) for frame in lenders if name in frame])
-            turned = known.select(
-                "prompt_id", model_a="model_b", model_b="model_a", **{name: -pl.col(name)}
-            )
-            both = pl.concat([known, turned]).join(votes, key, "semi").group_by(key).mean()
+            swapped = known.with_columns(-pl.col(name), model_a="model_b", model_b="model_a")
+            both = pl.concat([known, swapped]).join(votes, key, "semi").group_by(key).mean()
             filled = votes.join(both, key, "left", maintain_order="left")
             votes = votes if filled[name].has_nulls() else filled
     return votes
 
 
-def _joined(parts: Sequence[tuple[Table, pl.DataFrame]], answers: AnswerTexts) -> pl.DataFrame:
-    if lacking := [i for i, (_, frame) in enumerate(parts) if not has_lengths(frame.columns)]:
-        known = _measures(answers) if answers else _measures_in([frame for _, frame in parts])
-        if known is not None:
-            parts = [
-                (t, _measured(t, f, known) if i in lacking else f) for i, (t, f) in enumerate(parts)
-            ]
-
-    frames = [frame for _, frame in parts]
+def _joined(parts: Sequence[Part], answers: AnswerTexts) -> pl.DataFrame:
+    """Gives all the parts the same columns, and concatenates them."""
+    frames = [part.votes for part in parts]
+    if not all(has_lengths(frame.columns) for frame in frames):
+        known = _measures(answers) if answers else _measures_in(frames)
+        for index, (table, frame, _) in enumerate(parts):
+            if known is not None and not has_lengths(frame.columns):
+                frames[index] = _measured(table, frame, known)
     if any("length_a" not in frame.columns for frame in frames):
         frames = [_as_difference(frame) for frame in frames]
     present = {name for frame in frames for name in frame.columns}
-    for (table, _), frame in zip(parts, frames, strict=True):
+    sources = [part.table.source for part in parts]
+    for source, frame in zip(sources, frames, strict=True):
         if "prompt_id" in present and "prompt_id" not in frame.columns:
-            raise InputError(f"{table.source} has no prompt_id, but another file has; add it")
+            raise InputError(f"{source} has no prompt_id, but another file has; add it")
         if has_lengths(present) and not has_lengths(frame.columns):
-            raise InputError(f"{table.source} has no lengths, but another file has; add them")
+            raise InputError(f"{source} has no lengths, but another file has; add them")
     in_all = set.intersection(*(set(frame.columns) for frame in frames))
     partial = (present - in_all) & {"length_difference", *STYLE_COLUMNS}
     if partial & {*STYLE_COLUMNS}:
         log.warning("Style counts were left out, because not every file has them")
     if len(frames) > 1:
-        frames = _with_judges([table.source for table, _ in parts], frames)
+        frames = _with_judges(sources, frames)
     whole = [_with_defaults(frame, present).drop(partial, strict=False) for frame in frames]
     return pl.concat(whole, how="diagonal")
 
@@ -92,7 +89,8 @@ def _as_difference(frame: pl.DataFrame) -> pl.DataFrame:
 
 def _with_judges(sources: Sequence[str], frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
     """A source that names no judge is a judge of its own."""
-    stems, named = [Path(source).stem for source in sources], []
+    stems = [Path(source).stem for source in sources]
+    named = []
     for number, (source, stem, frame) in enumerate(zip(sources, stems, frames, strict=True), 1):
         if "judge" not in frame.columns:
             judge = stem if stems.count(stem) == 1 else f"{stem}-{number}"
@@ -121,16 +119,12 @@ def _measures(answers: AnswerTexts) -> pl.DataFrame:
 
 def _measures_in(frames: Sequence[pl.DataFrame]) -> pl.DataFrame | None:
     """What other votes say of the same answers, as when human votes join a panel's."""
-    sides = [
-        frame.select(
-            "prompt_id",
-            model=f"model_{side}",
-            **{name: f"{name}_{side}" for name in MEASURES if f"{name}_{side}" in frame.columns},
-        )
-        for frame in frames
-        for side in "ab"
-        if {"prompt_id", "length_a", "length_b"} <= set(frame.columns)
-    ]
+    sides = []
+    for frame in frames:
+        if {"prompt_id", "length_a", "length_b"} <= set(frame.columns):
+            for side in "ab":
+                counts = {name: f"{name}_{side}" for name in MEASURES if f"{name}_{side}" in frame}
+                sides.append(frame.select("prompt_id", model=f"model_{side}", **counts))
     if not sides:
         return None
     return pl.concat(sides, how="diagonal").group_by("prompt_id", "model").mean()
@@ -140,10 +134,11 @@ def _measured(table: Table, frame: pl.DataFrame, known: pl.DataFrame) -> pl.Data
     if "prompt_id" not in frame.columns:
         raise table.missing("prompt_id")
     for side in "ab":
-        theirs = known.rename(lambda n, side=side: n if n == "prompt_id" else f"{n}_{side}")  # type: ignore[misc]
+        theirs = known.select("prompt_id", pl.exclude("prompt_id").name.suffix(f"_{side}"))
         theirs = theirs.drop(set(frame.columns) & {*STYLE_COLUMNS}, strict=False)
         frame = frame.join(theirs, ["prompt_id", f"model_{side}"], "left", maintain_order="left")
-        for vote in frame.filter(pl.col(f"length_{side}").is_null()).head(1).iter_rows(named=True):
+        if frame[f"length_{side}"].has_nulls():
+            vote = frame.filter(pl.col(f"length_{side}").is_null()).row(0, named=True)
             raise table.error(
                 vote[ROW],
                 f"no file gives the length of the answer of {quoted(vote[f'model_{side}'])} to "

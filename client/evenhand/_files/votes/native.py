@@ -13,9 +13,8 @@ from evenhand._core.votes.columns import REQUIRED
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.measures import measure
 from evenhand._files.answers.rows import AnswerTexts
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import Rewrite, prompt_digest, rewritten, turn_id
-from evenhand._files.cells.table import ROW, Table, is_blank
+from evenhand._files.cells.table import ROW, Record, Table, is_blank
 from evenhand._files.votes.layouts import first_of, in_two_sides, with_measures
 
 log = logging.getLogger("evenhand")
@@ -29,6 +28,7 @@ _UNREADABLE = "#unreadable"
 # Columns that mean the same for both sides, so that they can be mapped in any format.
 _UNSIDED = ("prompt_id", "judge", "judge_fingerprint", "category", "weight", "order_known")
 
+_ARENA_HARD_COLUMNS = ("games", "model")
 # For the answer shown as A: the outcome, and the weight that Arena-Hard itself gives the verdict.
 _ARENA_HARD_SCORES = {
     **dict.fromkeys(["A>>B", "B<<A"], (1.0, 3)),
@@ -51,7 +51,7 @@ def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
     if table.has("generator_1", "generator_2", "preference"):
         rewrite = partial(_alpaca_eval, _names_for_two_versions(table))
         return "AlpacaEval vote", _native(table, "AlpacaEval", rewrite)
-    if _is_arena_hard(table):
+    if table.has(*_ARENA_HARD_COLUMNS):
         return "Arena-Hard vote", _native(table, "Arena-Hard", partial(_arena_hard, baseline))
     if table.has("g1_winner", "g2_winner"):
         return "MT-Bench vote", with_measures(_native(table, "MT-Bench", _mt_bench, has_sides=True))
@@ -61,9 +61,8 @@ def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
 def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) -> Table:
     """With the mapped columns in every vote. Where a format `has_sides`, A is its first model."""
     for name in table.mapped:
-        is_sided = name.endswith(("_a", "_b", "_difference")) and not name.startswith(
-            ("model", "winner")
-        )
+        is_result = name.startswith(("model", "winner"))
+        is_sided = name.endswith(("_a", "_b", "_difference")) and not is_result
         if name not in _UNSIDED and not (has_sides and is_sided):
             raise InputError(
                 f"{table.source} is a file of {tool}, in which {name.removeprefix(FEATURE)} cannot "
@@ -85,7 +84,8 @@ def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) 
     if left_out:
         rows = counted(len(left_out), "row")
         log.warning("%s: left out %s comparing the baseline with itself", table.source, rows)
-    for row, verdict in unreadable[:1]:
+    if unreadable:
+        row, verdict = unreadable[0]
         problem = f"{quoted(verdict)} is missing or unknown for {tool}"
         if all(vote["outcome"] is None for vote in votes.records()):
             raise table.error(row, f"{problem}, and no other verdict can be read; check the file")
@@ -150,10 +150,6 @@ def _alpaca_eval(two_versions: set[str], record: Record) -> Iterator[Record]:
     yield vote | {"prompt": record["instruction"]}
 
 
-def _is_arena_hard(table: Table) -> bool:
-    return table.has("games", "model")
-
-
 def _arena_hard(baseline: str, record: Record) -> Iterator[Record]:
     sides = [record.get("baseline") or baseline, record["model"]]
     if len(record["games"]) not in (1, 2):
@@ -194,11 +190,12 @@ def _mt_bench(record: Record) -> Iterator[Record]:
 
 def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str | None) -> str:
     """The model that Arena-Hard 0.1's judgments are against, from `given` or the answer files."""
-    judgments = [table for table in tables if _is_arena_hard(table) and not table.has("baseline")]
+    judgments = [t for t in tables if t.has(*_ARENA_HARD_COLUMNS) and not t.has("baseline")]
     judged = {str(record.get("model")) for table in judgments for record in table.records()}
     if given and given not in judged:
         return given
-    if len(others := sorted({model for _, model in answers} - judged)) == 1:
+    others = sorted({model for _, model in answers} - judged)
+    if len(others) == 1:
         return others[0]
     if judgments and others:
         raise InputError(
@@ -213,17 +210,11 @@ def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str |
         )
         return given
     if judgments:
-        remedy = (
-            f"{quoted(given)} is not it, as it is far from even with it"
-            if given
-            else "name it with --baseline"
-        )
-        log.warning(
-            "%s does not name its baseline, so it is called %s; %s",
-            judgments[0].source,
-            quoted(UNNAMED_BASELINE),
-            remedy,
-        )
+        remedy = "name it with --baseline"
+        if given:
+            remedy = f"{quoted(given)} is not it, as it is far from even with it"
+        message = "%s does not name its baseline, so it is called %s; %s"
+        log.warning(message, judgments[0].source, quoted(UNNAMED_BASELINE), remedy)
     return UNNAMED_BASELINE
 
 

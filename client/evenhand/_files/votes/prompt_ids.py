@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import rewritten
-from evenhand._files.cells.table import Origin, Table
+from evenhand._files.cells.table import Origin, Record, Table
 from evenhand._files.votes.label_sheets import is_sheet
 
 

@@ -66,10 +66,10 @@ def located_votes(
     tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
 ) -> Located:
     sheets = [table for table in tables if is_sheet(table)]
-    pairwise, scored, answered = _by_kind(
-        [table for table in tables if not is_sheet(table)], bool(sheets)
-    )
-    codes, answers = Codes(values), answer_texts(answered)
+    others = [table for table in tables if not is_sheet(table)]
+    pairwise, scored, answered = _by_kind(others, has_sheets=bool(sheets))
+    codes = Codes(values)
+    answers = answer_texts(answered)
     if answers:  # The texts that were given win over a battle's own token counts.
         pairwise = [table.without("conv_metadata") for table in pairwise]
     unnamed = unnamed_baseline(pairwise, answers, baseline)
@@ -83,8 +83,9 @@ def located_votes(
     _check_mapped_are_used(pairwise, scored, answered)
     if answers:
         log.info("Read %s, for lengths and style", counted(len(answers), "answer"))
-    if not any(len(part.votes) for part in parts):
-        for table in (table for table in pairwise if any(table.records())):
+    has_votes = any(len(part.votes) for part in parts)
+    for table in pairwise:
+        if not has_votes and any(table.records()):
             raise InputError(
                 f"{table.source} has no votes, as every row compares a model with itself; add a "
                 "file in which another model meets it"
@@ -113,9 +114,8 @@ def _by_kind(
         elif holds_answers(table):
             answered.append(table)
             if table.has("score"):
-                log.info(
-                    "%s gives lengths; for its scores too, add --column score=score", table.source
-                )
+                message = "%s gives lengths; for its scores too, add --column score=score"
+                log.info(message, table.source)
     if not (pairwise or scored or has_sheets):
         raise InputError(
             "these are answers, not votes; add a votes file, run `evenhand judge`, or name a "
@@ -132,15 +132,13 @@ def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Par
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
     weight = frame.get_column("weight", default=pl.ones(len(frame), eager=True)).clip(0, LARGEST)
-    whole, abstained = (
-        as_count(float(w.sum())) for w in (weight, weight * frame["outcome"].is_null())
-    )
+    total = as_count(float(weight.sum()))
+    abstained = as_count(float((weight * frame["outcome"].is_null()).sum()))
     abstentions = counted(abstained, "abstention")
-    log.info("Read %s from %s, with %s", counted(whole, kind), table.source, abstentions)
-    # Scores that decided the vote can be no control of it.
-    frame, unusable = with_features(
-        votes.without(*set(result_columns(votes)) & set(SCORE_SIDES)), frame
-    )
+    log.info("Read %s from %s, with %s", counted(total, kind), table.source, abstentions)
+    # Scores that decided a vote cannot also be a control for it.
+    deciding_scores = set(result_columns(votes)) & set(SCORE_SIDES)
+    frame, unusable = with_features(votes.without(*deciding_scores), frame)
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
 
 
@@ -154,9 +152,8 @@ def _sheet_part(sheet: Table, number: int, others: Sequence[Part], answers: Answ
     # Its verdicts are always sides, even where a model is called A or the votes use other codes.
     votes = sheet_votes(sheet, chain(answers, *sides))
     frame = typed_votes(votes, Codes({"a": "a", "b": "b"}))
-    log.info(
-        "Read %s from %s, as the judge %s", counted(len(frame), "label"), sheet.source, LABELLER
-    )
+    labels = counted(len(frame), "label")
+    log.info("Read %s from %s, as the judge %s", labels, sheet.source, LABELLER)
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), {})
 
 
@@ -165,14 +162,12 @@ def _check_mapped_are_used(
 ) -> None:
     used = set()
     for table in pairwise:
-        results = (
-            ["winner", "loser", "tie", "outcome"]
-            if table.has("winner", "loser") and not table.has("model_a")
-            else []
-        )
+        results = []
         if table.has("model_a"):
             results = result_columns(table)
             results += ["tie"] if {"outcome", "winner"} & {*results} else []
+        elif table.has("winner", "loser"):
+            results = ["winner", "loser", "tie", "outcome"]
         usable = [*(n for n in COLUMN_TYPES if n != "outcome"), "answer_a", "answer_b", *results]
         used |= {name for name in table.mapped if name in usable or name.startswith(FEATURE)}
     used |= {name for table in scored for name in table.mapped if name in columns_used(table)}
@@ -182,18 +177,19 @@ def _check_mapped_are_used(
 
 
 def check_mapped_are_used(table: Table, used: Collection[str]) -> None:
-    for name in sorted(set(table.mapped) - set(used)):
-        raise InputError(
-            f"{table.source} has no use for a column mapped to {name.removeprefix(FEATURE)}; leave "
-            "out that --column"
-        )
+    """Raises if the user mapped a column of this table that is not among those `used`."""
+    if unused := set(table.mapped) - set(used):
+        name = min(unused).removeprefix(FEATURE)
+        problem = f"{table.source} has no use for a column mapped to {name}"
+        raise InputError(f"{problem}; leave out that --column")
 
 
 def open_tables(
     sources: Sequence[Any], columns: Mapping[str, str] | None, also: Mapping[str, str] | None = None
 ) -> list[Table]:
     """A table for each source, under our names for columns and the user's names for models."""
-    headers, given = Headers(columns or {}, also), list(each_source(sources))
+    headers = Headers(columns or {}, also)
+    given = list(each_source(sources))
     if not given:
         raise InputError("there is nothing to read; give at least one path or table")
     paths = [Path(path).resolve() for path, _ in given if isinstance(path, str | PathLike)]
@@ -203,8 +199,12 @@ def open_tables(
     tables = []
     for content, model_name in given:
         table = open_table(content, headers)
-        if isinstance(content, str | PathLike):
-            _check_has_rows(table)
+        # A file that Evenhand itself saved with no votes must open again.
+        may_be_empty = not isinstance(content, str | PathLike) or table.has(FORMAT_COLUMN)
+        if not (may_be_empty or any(table.records())):
+            raise InputError(
+                f"{table.source} has no rows, only a header or nothing at all; check what wrote it"
+            )
         tables.append(with_model_named(table, model_name) if model_name else table)
     for ours, theirs in headers.mapped.items():
         if not any(ours in table.mapped for table in tables):
@@ -214,32 +214,24 @@ def open_tables(
     return with_shared_prompt_ids(tables)
 
 
-def _check_has_rows(table: Table) -> None:
-    """A set with no votes that Evenhand saved must open again, and a blank sheet has its rows."""
-    if not (table.has(FORMAT_COLUMN) or any(table.records())):
-        raise InputError(
-            f"{table.source} has no rows, only a header or nothing at all; check what wrote it"
-        )
-
-
 def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str, str]) -> VoteSet:
     def where(index: int) -> str:
-        table = tables[frame[SOURCE][index]]
-        return f"{table.source}, {table.unit} {frame[ROW][index]}"
+        return tables[int(frame[SOURCE][index])].where(frame[ROW][index])
 
     def to_ids(*names: str, case_matters: bool = False) -> list[str]:
-        table = pl.concat(frame[name].unique() for name in names).unique().sort()
+        distinct = pl.concat(frame[name].unique() for name in names).unique().sort()
         if not case_matters:
-            _refuse_case_twins(table, [frame[name] for name in names], where)
+            _refuse_case_twins(distinct, [frame[name] for name in names], where)
         for name in names:
-            columns[name] = frame[name].cast(pl.Enum(table)).to_physical().to_numpy()
-        return table.to_list()
+            columns[name] = frame[name].cast(pl.Enum(distinct)).to_physical().to_numpy()
+        return distinct.to_list()
 
     columns = {column.name: column.to_numpy() for column in frame.select(pl.col(pl.Float64))}
-    catalog, prompt_names = Catalog(models=to_ids("model_a", "model_b")), []
+    catalog = Catalog(models=to_ids("model_a", "model_b"))
     for name, table in NAME_TABLES.items():
         if name in frame.columns:
             getattr(catalog, table).extend(to_ids(name, case_matters=name == "judge_fingerprint"))
+    prompt_names = []
     if "prompt_id" in frame.columns:
         if frame["prompt_id"].str.contains("^(0|[1-9][0-9]{0,8})$").all():
             columns["prompt_id"] = frame["prompt_id"].cast(pl.Int32).to_numpy()

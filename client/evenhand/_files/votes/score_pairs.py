@@ -42,8 +42,9 @@ def score_votes(
     rows = pl.concat(frames, how="diagonal")
     group = [name for name in GROUP if name in rows]
     rows = rows.with_columns(pl.col(group).fill_null(NO_NAME))
-    rows, unusable = _with_whole_columns(rows, tables, first_source)
-    _refuse_two_runs(rows, group, dict(enumerate(tables, first_source)))
+    by_source = dict(enumerate(tables, first_source))
+    rows, unusable = _with_whole_columns(rows, by_source)
+    _refuse_two_runs(rows, group, by_source)
     if not any(table.tool for table in tables):
         _refuse_ids_by_place(rows, tables[0])
     _log_gaps(rows, group)
@@ -100,10 +101,11 @@ def _check_scored_alike(tables: Sequence[Table]) -> None:
             f"the logs are scored by {listed(sorted(metrics))}; give logs that share a metric"
         )
     picked = [table for table in tables if "score" in table.mapped]
-    for table in (table for table in tables if picked and "score" not in table.mapped):
+    lacking = [table for table in tables if "score" not in table.mapped]
+    if picked and lacking:
         raise InputError(
-            f"{table.source} lacks the column that gives the scores in {picked[0].source}; if its "
-            "own scores measure the same, give them the same name"
+            f"{lacking[0].source} lacks the column that gives the scores in {picked[0].source}; "
+            "if its own scores measure the same, give them the same name"
         )
     first_run: dict[str | None, Table] = {}
     for table in tables:
@@ -122,14 +124,12 @@ def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
         return
     asked = rows.select("model", "prompt_id", PROMPT_DIGEST).drop_nulls().unique()
 
-    def shared_by_models(*key: str) -> int:
+    def shared_texts(*key: str) -> int:
         is_shared = pl.col("model").n_unique().over(key) > 1
         return asked.filter(is_shared)[PROMPT_DIGEST].n_unique()
 
     has_two_texts = asked.n_unique(["prompt_id", PROMPT_DIGEST]) > asked["prompt_id"].n_unique()
-    if has_two_texts and shared_by_models(PROMPT_DIGEST) > shared_by_models(
-        PROMPT_DIGEST, "prompt_id"
-    ):
+    if has_two_texts and shared_texts(PROMPT_DIGEST) > shared_texts(PROMPT_DIGEST, "prompt_id"):
         raise InputError(
             f"{table.source}: the models have the same prompts under other ids, so prompt_id would "
             "set one question against another; match them by their text with --column "
@@ -138,23 +138,21 @@ def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
 
 
 def _with_whole_columns(
-    rows: pl.DataFrame, tables: Sequence[Table], first_source: int
+    rows: pl.DataFrame, tables: Mapping[int, Table]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Without the numbers that some scored row lacks. A row with no score needs none."""
     unusable = {}
     for name in (n for n in rows.columns if n in MEASURES or n.startswith(FEATURE)):
         is_bad = ~pl.col(name).abs().lt(1e11).fill_null(False)
-        for row in (
-            rows.filter(is_bad & pl.col("score").is_not_null()).head(1).iter_rows(named=True)
-        ):
+        if len(lacking := rows.filter(is_bad & pl.col("score").is_not_null())):
             title = name.removeprefix(FEATURE)
             problem = f"it has no usable {title}, but other rows have; add it, or its answer"
-            error = tables[row[SOURCE] - first_source].error(row[ROW], problem)
+            error = tables[lacking[SOURCE][0]].error(lacking[ROW][0], problem)
             if name == "length":
                 raise error
             unusable["style" if name in MEASURES else title] = str(error)
             rows = rows.drop(name)
-        if name in rows:
+        else:
             rows = rows.with_columns(pl.when(is_bad).then(0.0).otherwise(name).alias(name))
     return rows, unusable
 
@@ -162,9 +160,8 @@ def _with_whole_columns(
 def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[int, Table]) -> None:
     """Two files that score one model on one prompt are likely two versions under one name."""
     key = [*group, "model", *({"sample"} & {*rows.columns})]
-    if len(tables) > 1 and len(
-        again := rows.filter(pl.col(SOURCE) > pl.col(SOURCE).min().over(key))
-    ):
+    is_repeat = pl.col(SOURCE) > pl.col(SOURCE).min().over(key)
+    if len(tables) > 1 and len(again := rows.filter(is_repeat)):
         row = again.row(0, named=True)
         raise tables[row[SOURCE]].error(
             row[ROW],
@@ -197,7 +194,8 @@ def _pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     ring = np.lexsort((np.random.default_rng(0).random(len(group)), group)).astype(np.int32)
     place = np.arange(len(group)) - start
     firsts, seconds = [], []
-    for ahead in range(1, min(MOST_OPPONENTS // 2, max(MOST_PAIRS // max(len(group), 1), 1)) + 1):
+    reach = min(MOST_OPPONENTS // 2, max(MOST_PAIRS // max(len(group), 1), 1))
+    for ahead in range(1, reach + 1):
         # Halfway round an even ring, two rows would meet each other twice.
         rows = np.flatnonzero((2 * ahead < size) | ((2 * ahead == size) & (place < ahead)))
         firsts.append(ring[rows])

@@ -10,14 +10,13 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import counted, letters, listed, quoted
 from evenhand._core.votes.controls import FEATURE, features_in
 from evenhand._files.answers.measures import MEASURES, measure
-from evenhand._files.cells.chats import ASSISTANT, is_chat, message_text, turns_of, unpacked
+from evenhand._files.cells.chats import is_chat, last_reply, message_text, unpacked
 from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.headers import STOOD_FOR
 from evenhand._files.cells.names import named_rows
 from evenhand._files.cells.numbers import read_numbers
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import prompt_digest, rewritten
-from evenhand._files.cells.table import ROW, Table
+from evenhand._files.cells.table import ROW, Record, Table
 from evenhand._files.votes.features import numeric_columns
 from evenhand._files.votes.layouts import with_one_judge, with_prompt_ids
 from evenhand._files.votes.scores import read_scores
@@ -58,9 +57,8 @@ def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
     """Names, the score, its `MARKS`, and the answer's length, style and other numbers."""
     if not table.has("score"):
         if "prompt_id" in table.given:  # A log with no metrics lists its columns instead.
-            raise InputError(
-                f"{table.source} has no scores; score the run, or use `evenhand judge`"
-            )
+            remedy = "score the run, or use `evenhand judge`"
+            raise InputError(f"{table.source} has no scores; {remedy}")
         raise InputError(
             f"{table.source} has the metrics {listed(table.given, 20)}; pick one with "
             "--column score=NAME"
@@ -70,12 +68,9 @@ def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
     table = _under_our_names(table)
     counts = {n: FEATURE + n if table.has(FEATURE + n) else n for n in MEASURES}
     counts = {name: column for name, column in counts.items() if table.has(column)}
-    frame = named_rows(
-        table,
-        [*GROUP, "model", "sample", PROMPT_DIGEST],
-        ["score", *MARKS, STOOD_FOR, *counts.values()],
-        ["prompt_id", "model", "judge"],
-    )
+    names = [*GROUP, "model", "sample", PROMPT_DIGEST]
+    others = ["score", *MARKS, STOOD_FOR, *counts.values()]
+    frame = named_rows(table, names, others, required=["prompt_id", "model", "judge"])
     if "prompt_id" not in frame:
         raise table.error(frame[ROW][0], "prompt_id is empty; fill it in")
     if STOOD_FOR in frame:
@@ -84,12 +79,10 @@ def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
     if "model" not in frame:
         frame = frame.with_columns(model=pl.lit(_model_of_file(table, frame)))
     sizes = read_numbers(table, frame.select(ROW, **counts)) if counts else pl.DataFrame()
-    names = [name for name in (*GROUP, "model", "sample", PROMPT_DIGEST) if name in frame]
+    names = [name for name in names if name in frame]
     frame = frame.select(ROW, *names, *_marked_scores(table, frame, codes), *sizes)
-    if own := numeric_columns(table, features_in(table.names)):
-        numbers = pl.DataFrame(
-            [table.frame([])[ROW], *(c.alias(FEATURE + n) for n, c in own.items())]
-        )
+    if features := numeric_columns(table, features_in(table.names)):
+        numbers = table.frame([]).with_columns(**{FEATURE + n: c for n, c in features.items()})
         frame = frame.join(numbers, ROW, "left", maintain_order="left")
     if table.has("weight"):
         log.warning("%s: its weight column is not used, as each score counts once", table.source)
@@ -142,9 +135,8 @@ def _model_of_file(table: Table, frame: pl.DataFrame) -> str:
 def _log_what_was_read(table: Table, frame: pl.DataFrame) -> None:
     missing, by_grader = frame["score"].null_count(), int(frame["grader_failed"].sum())
     if table.tool and missing == len(frame):
-        cause = (
-            "its grader failed on every answer" if by_grader == missing else "every answer failed"
-        )
+        is_graders = by_grader == missing
+        cause = "its grader failed on every answer" if is_graders else "every answer failed"
         raise InputError(f"{table.source} has no score, as {cause}; mend that, and run it again")
     kind = f"{table.tool} score" if table.tool else "score"
     kind = f"mechanical {kind}" if frame["mechanical"].min() else kind
@@ -157,15 +149,13 @@ def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
     """A model's scores on one prompt are taken as samples, which scores of other things are not."""
     key = [name for name in (*GROUP, "model", "sample") if name in frame]
     repeats = len(frame) - frame.n_unique(key)
-    for kind in (kind for kind in (*_MEASURES, *_DATA_SETS) if repeats and table.has(kind)):
+    for kind in filter(table.has, (*_MEASURES, *_DATA_SETS) if repeats else ()):
         if frame.join(table.frame([kind]), ROW).n_unique([*key, kind]) > frame.n_unique(key):
             name = kind.removeprefix(FEATURE)
             # As categories, two metrics would be pooled in the overall figure.
-            remedy = (
-                f"compare within each with --column category={name}"
-                if kind in _DATA_SETS
-                else f"put each {name} in a file of its own, and gate on each"
-            )
+            remedy = f"put each {name} in a file of its own, and gate on each"
+            if kind in _DATA_SETS:
+                remedy = f"compare within each with --column category={name}"
             raise InputError(
                 f"{table.source} has scores of more than one {name} on a prompt; {remedy}"
             )
@@ -186,8 +176,6 @@ def _measured(record: Record) -> Record:
         found[PROMPT_DIGEST if "prompt_id" in record else "prompt_id"] = digest
     if "answer" in record or is_chat(unpacked(record.get("messages"))):
         answer = record["answer"] if "answer" in record else unpacked(record["messages"])
-        if is_chat(answer):
-            answer = [turn.text for turn in turns_of(answer) if turn.role == ASSISTANT][-1:]
-        found |= measure(message_text(answer))
+        found |= measure(last_reply(answer) if is_chat(answer) else message_text(answer))
     # A length that the row gives itself wins over the computed one.
     return record | found | {"length": record["length"]} if "length" in record else record | found

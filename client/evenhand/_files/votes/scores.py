@@ -21,7 +21,8 @@ _WORDS = {
 
 def read_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Series]:
     """Each column but `ROW` as numbers, from numbers, pass and fail, or the user's codes."""
-    meanings, cells = _WORDS | codes.take(_score), frame.rename(lambda n: n.removeprefix(FEATURE))
+    meanings = _WORDS | codes.take(_score)
+    cells = frame.rename(lambda name: name.removeprefix(FEATURE))
     coded = {}
     for column in cells.drop(ROW):
         spelled = codes.matched(column)

@@ -12,8 +12,7 @@ from evenhand._core.text import quoted
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.rows import Answer, as_answers, holds_answers, read_answer
 from evenhand._files.cells import chats
-from evenhand._files.cells.records import Record
-from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table, is_blank
+from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Record, Table, is_blank
 from evenhand._files.votes.reading import Located, located_votes, open_tables
 from evenhand._files.votes.score_table import holds_scores
 
@@ -66,7 +65,8 @@ def words_behind(located: Located, prompts: Mapping[int, str]) -> dict[int, Word
             places[row] = [(at[SOURCE], at[ROW], 0), (at[SOURCE_B], at[ROW_B], 0)]
     records = _records_at(located.tables, {place for own in places.values() for place in own})
     answers = _answers_to(located.answered, {*prompts.values()})
-    names, found = located.votes.table("model_a"), {}
+    names = located.votes.table("model_a")
+    found = {}
     for row, prompt in prompts.items():
         own = [records.get(place, {}) for place in places[row]]
         models = [names[located.votes.columns[f"model_{side}"][row]] for side in "ab"]
@@ -102,7 +102,8 @@ def _answers_to(
 
 def _of_vote(record: Record, given: Sequence[Sequence[Answer]]) -> Words:
     """`given` has each side's samples in the files of answers."""
-    prompt, answers = _prompt_in(record), []
+    prompt = _prompt_in(record)
+    answers = []
     for side, samples in zip("ab", given, strict=True):
         text = None if record.get(f"text_{side}") is None else _as_text(record[f"text_{side}"])
         name = _as_text(record.get(f"{FEATURE}sample_{side}"))
@@ -117,9 +118,7 @@ def _of_scores(records: Sequence[Record]) -> Words:
     def answer_in(record: Record) -> str | None:
         cell = record.get("answer", record.get("messages"))
         if chats.is_chat(chat := chats.unpacked(cell)):
-            return "\n".join(
-                [t.text for t in chats.turns_of(chat) if t.role == chats.ASSISTANT][-1:]
-            )
+            return chats.last_reply(chat)
         return None if cell is None else _as_text(cell)
 
     prompt = _prompt_in(records[0]) or _prompt_in(records[1])

@@ -28,14 +28,11 @@ def typed_votes(table: Table, codes: Codes) -> pl.DataFrame:
     numbers = [name for name in ("outcome", *_NUMBERS) if name in frame]
     frame = frame.with_columns(read_numbers(table, frame.select(ROW, *numbers)))
     if FORMAT_COLUMN in frame and (newer := frame[FORMAT_COLUMN] > FORMAT_VERSION).any():
-        raise table.error(
-            first_row(frame, newer), "a newer Evenhand wrote this; upgrade to read it"
-        )
+        problem = "a newer Evenhand wrote this; upgrade to read it"
+        raise table.error(first_row(frame, newer), problem)
     decided = read_results(table, frame, codes)
-    may_be_empty = (*REQUIRED, *COMPARED_SCORES)
-    unused = [
-        n for n in numbers if n not in may_be_empty and 0 < len(frame) == frame[n].null_count()
-    ]
+    optional = [name for name in numbers if name not in (*REQUIRED, *COMPARED_SCORES)]
+    unused = [name for name in optional if 0 < len(frame) == frame[name].null_count()]
     frame = frame.drop(*results, FORMAT_COLUMN, *unused, strict=False).with_columns(decided)
     if SCORE_SIDES[0] in results and "order_known" not in frame:
         return frame.with_columns(order_known=0.0)

@@ -8,9 +8,8 @@ from typing import Any
 from evenhand._core.errors import InputError
 from evenhand._core.text import letters, listed, quoted
 from evenhand._files.cells.chats import is_chat, unpacked
-from evenhand._files.cells.records import Record
 from evenhand._files.cells.rewriting import rewritten
-from evenhand._files.cells.table import Table
+from evenhand._files.cells.table import Record, Table
 from evenhand._files.votes.winners import SIDE_WORDS
 
 _COLUMN_PAIRS = (
@@ -33,9 +32,8 @@ def from_winner_and_loser(table: Table) -> Table:
     """The table with the winner as model_a, if it has a winner and a loser."""
     for winner, loser in _COLUMN_PAIRS:
         if table.has(winner, loser):
-            votes = rewritten(
-                table, "winner and loser", partial(_winner_first, table, winner, loser)
-            )
+            rewrite = partial(_winner_first, table, winner, loser)
+            votes = rewritten(table, "winner and loser", rewrite)
             _check_are_models(table, votes, winner)
             return replace(votes, mapped=set(votes.mapped) - {winner, loser})
     return table
@@ -66,10 +64,8 @@ def _winner_first(table: Table, winner: str, loser: str, record: Record) -> Iter
         if is_long or isinstance(model, list | dict):
             raise ValueError(f"{name} holds an answer, not a model's name; {_NAME_THE_MODELS}")
     if winner != "chosen" and table.has("chosen", "rejected") and not table.has("answer_a"):
-        vote |= {
-            "answer_a": _last_reply(record.get("chosen")),
-            "answer_b": _last_reply(record.get("rejected")),
-        }
+        vote["answer_a"] = _last_reply(record.get("chosen"))
+        vote["answer_b"] = _last_reply(record.get("rejected"))
     tied, outcome = _word(table, record, "tie"), _word(table, record, "outcome")
     if tied not in (*_YES, *_NO):
         raise ValueError(f"tie is {quoted(tied)}, not true or false")
@@ -90,17 +86,13 @@ def _check_are_models(table: Table, votes: Table, winner: str) -> None:
     names = {str(vote[side]) for vote in votes.records() for side in ("model_a", "model_b")}
     # A and B may well be models, in a file that has no other columns to name any.
     described = set(table.names) - {"model_1", "model_2"}
-    if (
-        names
-        and {*map(letters, names)} <= SIDE_WORDS.keys()
-        and len(table.given) > len(described) + 1
-    ):
+    are_sides = names and {*map(letters, names)} <= SIDE_WORDS.keys()
+    if are_sides and len(table.given) > len(described) + 1:
         raise InputError(
             f"{table.source}: {listed(sorted(names))} look like sides, not models; map the columns "
             f"that name the models with --column model_a=NAME --column model_b=NAME, and add "
             f"--column winner={winner}"
         )
     if winner == "chosen" and table.has("prompt") and len(names) > len(votes.rows):
-        raise InputError(
-            f"{table.source}: chosen and rejected look like answers; {_NAME_THE_MODELS}"
-        )
+        problem = f"chosen and rejected look like answers; {_NAME_THE_MODELS}"
+        raise InputError(f"{table.source}: {problem}")

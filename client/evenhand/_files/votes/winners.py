@@ -14,13 +14,10 @@ from evenhand._files.votes.scores import outcome_of, read_scores
 SCORE_SIDES = (f"{FEATURE}score_a", f"{FEATURE}score_b")
 _THINGS = ("", "model", "answer", "response", "assistant", "candidate", "output", "option")
 _TIES = "tie draw equal same both neither tiebothbad bothbad bothgood tieinconsistent inconsistent"
-SIDE_WORDS = {
-    **dict.fromkeys([*(f"{thing}a" for thing in _THINGS), "model1", "left", "first", "awins"], 1.0),
-    **dict.fromkeys(
-        [*(f"{thing}b" for thing in _THINGS), "model2", "right", "second", "bwins"], 0.0
-    ),
-    **dict.fromkeys(_TIES.split(), 0.5),
-}
+_A_WINS = [*(f"{thing}a" for thing in _THINGS), "model1", "left", "first", "awins"]
+_B_WINS = [*(f"{thing}b" for thing in _THINGS), "model2", "right", "second", "bwins"]
+SIDE_WORDS = dict.fromkeys(_A_WINS, 1.0) | dict.fromkeys(_B_WINS, 0.0)
+SIDE_WORDS |= dict.fromkeys(_TIES.split(), 0.5)
 _MEANINGS = {**SIDE_WORDS, **dict.fromkeys(["abstain", "abstention", "none", "skip", ""], None)}
 _VALUES_ADVICE = "say what each code means with --values, as in --values CODE=a,CODE=b,CODE=tie"
 
@@ -78,21 +75,18 @@ def _from_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Ser
 
 def _from_one_hot(table: Table, frame: pl.DataFrame) -> pl.Series:
     if not all(name in frame for name in ONE_HOT[:2]):
-        raise InputError(
-            f"{table.source}: winner_model_a and winner_model_b go together; give both"
-        )
+        problem = "winner_model_a and winner_model_b go together; give both"
+        raise InputError(f"{table.source}: {problem}")
     marks = read_numbers(table, frame.select(ROW, *(name for name in ONE_HOT if name in frame)))
     is_blank = marks.select(pl.all_horizontal(pl.all().is_null())).to_series()
     marks = marks.fill_null(0)
     total = marks.sum_horizontal()
     # With a column for ties, a row with no mark is no tie. Without one, it could be anything.
     abstained = total == 0 if ONE_HOT[2] in marks else is_blank
-    if (
-        bad := (~total.is_close(1, abs_tol=1e-3) & ~abstained) | (marks.min_horizontal() < 0)
-    ).any():
-        problem = (
-            f"{', '.join(marks.columns)} must add up to 1; mark one, with winner_tie for a tie"
-        )
+    bad = (~total.is_close(1, abs_tol=1e-3) & ~abstained) | (marks.min_horizontal() < 0)
+    if bad.any():
+        columns = ", ".join(marks.columns)
+        problem = f"{columns} must add up to 1; mark one, with winner_tie for a tie"
         raise table.error(first_row(frame, bad), problem)
     share = (marks[ONE_HOT[0]] + (total - marks[ONE_HOT[0]] - marks[ONE_HOT[1]]) / 2) / total
     return share.clip(0, 1).set(abstained, None)
@@ -100,7 +94,8 @@ def _from_one_hot(table: Table, frame: pl.DataFrame) -> pl.Series:
 
 def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     """By the user's codes; else by a side's usual spellings, or the winning model's own name."""
-    winner, meanings = frame["winner"], codes.take(_side)
+    winner = frame["winner"]
+    meanings = codes.take(_side)
     coded = codes.matched(winner)
     is_coded = coded.is_in(list(meanings)).fill_null(False)
     lowered = winner.set(is_coded, None).str.to_lowercase()
@@ -110,16 +105,10 @@ def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     by_name = pl.select(pl.when(is_a & ~is_b).then(1.0).when(is_b & ~is_a).then(0.0)).to_series()
     outcome = by_side.fill_null(by_name)
     abstained = lowered.is_in([*NOTHING, "error", "abstain"]).fill_null(True)
-    for chosen, problem in (
-        (
-            by_side != by_name,
-            f"which could mean a side or the model of that name; if a side, {_VALUES_ADVICE}",
-        ),
-        (
-            outcome.is_null() & ~abstained,
-            f"not model_a, model_b, tie, a model's name or empty; mend it, or {_VALUES_ADVICE}",
-        ),
-    ):
+    ambiguous = f"which could mean a side or the model of that name; if a side, {_VALUES_ADVICE}"
+    unknown = f"not model_a, model_b, tie, a model's name or empty; mend it, or {_VALUES_ADVICE}"
+    is_unknown = outcome.is_null() & ~abstained
+    for chosen, problem in ((by_side != by_name, ambiguous), (is_unknown, unknown)):
         if chosen.any():
             found = quoted(winner.filter(chosen)[0])
             raise table.error(first_row(frame, chosen), f"winner is {found}, {problem}")

@@ -31,7 +31,7 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
     """
     destination = check_destination(path)
     try:
-        with (_sent_to if _is_stream(destination) else _moved_to)(destination) as draft:
+        with _sent_to(destination) if _is_stream(destination) else _moved_to(destination) as draft:
             yield draft
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
@@ -44,14 +44,16 @@ def _is_stream(path: Path) -> bool:
 @contextmanager
 def _sent_to(stream: Path) -> Iterator[Path]:
     with TemporaryDirectory() as folder:
-        yield (draft := Path(folder) / "draft")
+        draft = Path(folder) / "draft"
+        yield draft
         stream.write_bytes(draft.read_bytes())
 
 
 @contextmanager
 def _moved_to(file: Path) -> Iterator[Path]:
     file = file.resolve()
-    draft, earlier = file.with_name(f".{secrets.token_hex(6)}.draft"), file.exists() and file.stat()
+    draft = file.with_name(f".{secrets.token_hex(6)}.draft")
+    earlier = file.stat() if file.exists() else None
     try:
         # Until it has the earlier file's mode, nobody else may read it.
         draft.touch(0o600 if earlier else 0o666)

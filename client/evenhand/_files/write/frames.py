@@ -14,14 +14,13 @@ if TYPE_CHECKING:
 
 
 def to_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
-    return pl.DataFrame(
-        [
-            pl.Series(name, values.tolist(), pl.String)
-            if isinstance(values, np.ndarray) and values.dtype == object
-            else pl.Series(name, values, nan_to_null=True)
-            for name, values in columns.items()
-        ]
-    )
+    series = []
+    for name, values in columns.items():
+        if isinstance(values, np.ndarray) and values.dtype == object:
+            series.append(pl.Series(name, values.tolist(), pl.String))
+        else:
+            series.append(pl.Series(name, values, nan_to_null=True))
+    return pl.DataFrame(series)
 
 
 def to_csv(frame: pl.DataFrame, separator: str = ",") -> str:
