@@ -11,12 +11,12 @@ from evenhand._files.cells.names import clean_name
 from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
 from evenhand._files.cells.table import ROW, Record, Table, is_blank
 
-# The columns of a row of answers, but for numbers.
+# The non-numeric columns of a table of answers.
 ANSWER_COLUMNS = (
     *("prompt_id", "prompt", "model", "answer", "messages"),
     *("system", "context", "reference", "category", "sample"),
 )
-# By prompt id and model.
+# An answer's text by prompt id and model.
 AnswerTexts = dict[tuple[str, str], str]
 
 
@@ -40,7 +40,7 @@ class Answer:
 
     @property
     def text(self) -> str:
-        """What the user got to read."""
+        """The reply as the user saw it, without tool calls and their results."""
         return "\n".join(turn.text for turn in self.reply if turn.role == ASSISTANT)
 
 
@@ -51,7 +51,7 @@ def holds_answers(table: Table) -> bool:
 
 
 def answer_texts(tables: Iterable[Table]) -> AnswerTexts:
-    """The one answer of each model to each prompt, from which votes get their lengths."""
+    """Each model's answer to each prompt. Raises if a model has two that differ."""
     answers: dict[tuple[str, str], Answer] = {}
     for given in tables:
         table = as_answers(given).without("sample", "system", "context", "reference")
@@ -70,7 +70,7 @@ def two_answers(answer: Answer, earlier: Answer, remedy: str) -> InputError:
 
 
 def read_answer(table: Table, record: Record) -> Answer:
-    """One row of a table that `as_answers` has passed."""
+    """Reads one record of a table that `as_answers` returned."""
 
     def name(column: str) -> str:
         text = table.text(record, column)
@@ -104,7 +104,7 @@ def read_answer(table: Table, record: Record) -> Answer:
 
 
 def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
-    """What the model was given, and what it did."""
+    """Splits a record's chat into the history, up to the user's last turn, and the reply."""
     if is_blank(record.get("messages")):
         turns = _turns(table, record, "prompt", USER)
     else:
@@ -122,7 +122,7 @@ def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
 
 
 def _turns(table: Table, record: Record, column: str, role: str) -> list[Turn]:
-    """A cell that holds a chat, or else the text of one turn in this role."""
+    """The turns in a cell: those of its chat, or else its text as one turn by `role`."""
     cell = record.get(column)
     if table.separator or not isinstance(cell, str):
         cell = chats.unpacked(cell)
@@ -133,7 +133,7 @@ def _turns(table: Table, record: Record, column: str, role: str) -> list[Turn]:
 
 
 def _passages(table: Table, record: Record, column: str) -> str:
-    """A cell of text, or a list of passages such as a retriever's."""
+    """A cell's text. A list of passages, such as a retriever's, is joined by blank lines."""
     if (cell := record.get(column)) is None:
         return ""
     cell = cell if isinstance(cell, str) else chats.unpacked(cell)

@@ -17,7 +17,7 @@ _ROLES = {
 # Parts that the person in the chat never saw.
 _HIDDEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _ATTACHMENT = re.compile(r"^(input_)?(image|audio|video|file|document|inline_?[dD]ata)")
-# Where a message has what it says: in most chats, in ShareGPT's and in Gemini's.
+# The key of a message's content: in most chats, in ShareGPT's and in Gemini's.
 _BODIES = ("content", "value", "parts")
 NOT_TEXT = "[an attachment that cannot be shown]"
 
@@ -28,7 +28,7 @@ class Turn(NamedTuple):
 
 
 def unpacked(cell: Any) -> Any:
-    """The list or object that a cell spells, as JSON or as pandas does; else the cell itself."""
+    """Parses a cell that holds a list or dict as JSON or as a Python literal. Others are kept."""
     if not (isinstance(cell, str) and re.match(r"\s*[\[{]\s*(?:[{'\"]|null)", cell)):
         return cell.tolist() if hasattr(cell, "tolist") else cell
     for parse in (json.loads, ast.literal_eval):
@@ -52,9 +52,9 @@ def _is_message(entry: Any) -> bool:
 
 
 def turns_of(messages: Any) -> list[Turn]:
-    """Each text, tool call and tool result in order. Ids are left out, as they name a vendor.
+    """A chat's texts, tool calls and tool results in order, without ids, which reveal a vendor.
 
-    Raises `ValueError` for what is not a chat.
+    Raises `ValueError` if `messages` is not a chat.
     """
     if not is_chat(messages):
         raise ValueError("a chat must be a list of messages with role and content")
@@ -95,7 +95,7 @@ def _turns(message: dict[str, Any]) -> Iterator[Turn]:
 
 
 def _part_text(part: Any) -> str:
-    """A part's text; a mark for an image or a file; or else the whole of it, as JSON."""
+    """A message part's text, `NOT_TEXT` for an attachment, or else the whole part as JSON."""
     if not isinstance(part, dict):
         return as_text(part)
     fields = {name: value for name, value in part.items() if value is not None}
@@ -107,7 +107,7 @@ def _part_text(part: Any) -> str:
 
 
 def _result_text(content: Any) -> str:
-    """A tool's result may be in a chat's typed parts. Any other structure is its own."""
+    """A tool result as text: its parts joined if all are text or attachments, or else JSON."""
     parts = _listed(content)
     kinds = [str(part.get("type")) if isinstance(part, dict) else "" for part in parts]
     if all(kind == "text" or _ATTACHMENT.search(kind) for kind in kinds):
@@ -129,7 +129,7 @@ def as_text(value: Any) -> str:
 
 
 def _with_line_breaks(json_text: str) -> str:
-    """An escape would run into the next word, and hide that from the blinding."""
+    """An escaped newline would join the next word, so blinding would miss a model's name there."""
     return json_text.replace("\\n", "\n")
 
 

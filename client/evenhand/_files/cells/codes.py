@@ -1,4 +1,4 @@
-"""What the user says that the codes in a column of winners or scores mean."""
+"""The meanings that the user gives, with --values, to codes in a winner or score column."""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -23,7 +23,7 @@ class Codes:
         self._codes = _spelled(pl.Series(list(map(str, self._values)), dtype=pl.String))
 
     def take(self, read: Callable[[Any], float | None]) -> dict[str, float | None]:
-        """Each code as `matched` spells it, with its meaning as `read` gives it."""
+        """Maps each normalised code to its meaning, which `read` converts to a number or None."""
         self._is_taken = True
         meanings: dict[str, float | None] = {}
         for code, meaning in zip(self._codes, map(read, self._values.values()), strict=True):
@@ -32,12 +32,13 @@ class Codes:
         return meanings
 
     def matched(self, cells: pl.Series) -> pl.Series:
-        """The cells, spelled as the codes are."""
+        """Returns the cells normalised as the codes are, and notes whether any is a code."""
         spelled = _spelled(cells)
         self._is_met |= spelled.is_in(self._codes.to_list()).any()
         return spelled
 
     def check_taken(self) -> None:
+        """Raises if codes were given but no column could use them. Warns if no cell matched."""
         if self._values and not self._is_taken:
             raise InputError(
                 "values has no effect, as no file has a winner or score column that is read; map "

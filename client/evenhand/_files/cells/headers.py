@@ -1,4 +1,4 @@
-"""Finds Evenhand's columns among a source's, by name in any spelling or as the user mapped them."""
+"""Matches a source's columns to Evenhand's, by name in any spelling or by the user's mapping."""
 
 import re
 from collections import Counter
@@ -26,7 +26,7 @@ _OF_OTHER_TOOLS = """
     g1_winner g2_winner conversation_a conversation_b response_a response_b conv_metadata
     chosen rejected chosen_model rejected_model winner_model loser_model pair verdict
 """.split()  # noqa: SIM905
-# True in a log's row whose score another row stands for.
+# True for an epoch in a log whose score was reduced into another epoch's row.
 STOOD_FOR = "evenhand_stood_for"
 _OTHER_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
 _UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
@@ -39,7 +39,7 @@ class Column(NamedTuple):
     path: tuple[str, ...] = ()
 
     def value_in(self, cell: Any) -> Any:
-        """None where the path leads nowhere. A cell of text may hold JSON."""
+        """Follows the path into a cell, which may be JSON text. None if the path is absent."""
         for key in self.path:
             cell = unpacked(cell)
             if isinstance(cell, Mapping):
@@ -53,22 +53,22 @@ class Column(NamedTuple):
 
 
 class Headers:
-    """`mapped` is from our names to the source's, each a column's name or a dotted path."""
+    """Resolves column names. `mapped` maps our names to the source's names or dotted paths."""
 
     def __init__(self, mapped: Mapping[str, str], also: Mapping[str, str] | None = None) -> None:
-        """`also` are further columns to keep, from each spelling to our name."""
+        """`also` adds columns to recognise, as a map from the source's name to ours."""
         self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
         known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN, STOOD_FOR)
         self._known = {letters(name): name for name in known} | _OTHER_SPELLINGS
         self._known |= {letters(spelling): ours for spelling, ours in (also or {}).items()}
 
     def score(self, names: Iterable[object]) -> int:
-        """How much a row looks like a header."""
+        """How many of the names are known or mapped, which tells a header row from the rest."""
         mapped = [part for path in self.mapped.values() for part in (path, path.split(".")[0])]
         return len(set(map(letters, names)) & {*self._known, *map(letters, mapped)})
 
     def mapped_among(self, names: Iterable[object]) -> dict[str, Column]:
-        """The columns that the user's mapping picks from those so named, by our names."""
+        """The columns among `names` that the user mapped, keyed by our names."""
         spelled = [letters(name) for name in names]
         found = {ours: _find(theirs, spelled) for ours, theirs in self.mapped.items()}
         return {ours: column for ours, column in found.items() if column}
@@ -76,11 +76,11 @@ class Headers:
     def resolve(
         self, source: str, names: Sequence[object], mapped_elsewhere: Collection[str] = ()
     ) -> dict[str, Column]:
-        """The source's columns that are of any use, by our names.
+        """The useful columns among `names`, keyed by our names.
 
-        A mapped column displaces the one that has our name, even if only the source's other records
-        have it: those are `mapped_elsewhere`. In rows of one model each, every other column is kept
-        as `FEATURE` and its name; elsewhere, those that end in a, b or difference.
+        A mapped column replaces one that already has our name. So do those `mapped_elsewhere`,
+        which only the source's other records have. An unknown column is kept as `FEATURE` + its
+        name if each row is about one model, or if its name ends in a, b or difference.
         """
         spelled = [letters(name) for name in names]
         columns = self.mapped_among(names)
@@ -88,7 +88,7 @@ class Headers:
         taken = {column.place for column in columns.values() if not column.path}
         for place, spelling in enumerate(spelled):
             ours = self._known.get(spelling)
-            # Another tool's own column keeps its part in that tool's format, mapped or not.
+            # A column of another tool's format keeps its usual role even if it is also mapped.
             if ours and ours not in displaced and (place not in taken or ours in _OF_OTHER_TOOLS):
                 columns.setdefault(ours, Column(place))
         for ours, column in columns.items():
@@ -110,7 +110,7 @@ class Headers:
 
 
 def _our_name(name: str) -> str:
-    """The left side of a mapping, as tables know it."""
+    """Our spelling of the OURS in --column OURS=THEIRS. Raises if there is no such column."""
     for ours in MAPPABLE:
         if letters(name) == letters(ours):
             return ours
@@ -125,7 +125,7 @@ def _our_name(name: str) -> str:
 
 
 def _find(theirs: str, spelled: Sequence[str]) -> Column | None:
-    """A column's own name may have dots in it, so the longest match comes first."""
+    """The column and path that `theirs` names. A name may hold dots, so the longest match wins."""
     parts = re.sub(r"\[(-?\d+)\]", r".\1", theirs).split(".")
     for length in range(len(parts), 0, -1):
         if (head := letters("".join(parts[:length]))) in spelled:

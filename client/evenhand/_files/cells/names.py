@@ -16,10 +16,10 @@ _INVISIBLE = " \t\r\n\u00a0\u200b\u2009\u202f\u3000\ufeff"
 def named_rows(
     table: Table, names: Sequence[str], others: Sequence[str], required: Sequence[str]
 ) -> pl.DataFrame:
-    """The table's `names` as clean text and its `others` as they are, without the empty rows.
+    """A frame of the `names` columns as clean text and `others` unchanged, without empty rows.
 
-    A column that is not in the table is left out, and so is one of names that is empty throughout.
-    Otherwise, those `required` must have a name in every row.
+    Columns that the table lacks are left out, and so are optional name columns that are wholly
+    empty. A `required` column that remains must be filled in every row.
     """
     frame = table.frame([*names, *others])
     for column in frame:

@@ -25,12 +25,12 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 def read_numbers(
     table: Table, frame: pl.DataFrame, beside: Iterable[pl.Series] = ()
 ) -> pl.DataFrame:
-    """Each column but `ROW` as Float64. The columns `beside` help to tell the decimal mark."""
+    """Parses each column but `ROW` as Float64. The columns `beside` help find the decimal mark."""
     given = frame.drop(ROW)
     plain = given.select(pl.all().cast(pl.Float64, strict=False).fill_nan(None))
     texts = [column for column in given if column.dtype == pl.String]
     unusual = [column for column in texts if plain[column.name].null_count() > column.null_count()]
-    # Between semicolons, or beside decimal commas, 1.234 may well be a thousand and more.
+    # In a file with semicolons, tabs or decimal commas, 1.234 may mean 1234.
     is_european = table.separator in (";", "\t")
     marks = _decimal_marks([*texts, *beside]) if unusual or is_european else set()
     if is_european or "," in marks:
@@ -51,7 +51,7 @@ def read_numbers(
 
 
 def _decimal_marks(columns: Iterable[pl.Series]) -> set[str]:
-    """The marks that some cell can only be using as a decimal mark."""
+    """Which of "." and "," some cell uses unambiguously as a decimal mark, as in 0,5 or 1.25."""
     marks = set()
     for column in columns:
         for mark in ".,":
@@ -62,6 +62,7 @@ def _decimal_marks(columns: Iterable[pl.Series]) -> set[str]:
 
 
 def _number(cell: str, name: str, marks: set[str]) -> float | None:
+    """Parses a cell of the column `name`. `marks` are the decimal marks that the file uses."""
     text = re.sub(r"[\s'’\"\u200b]", "", unicodedata.normalize("NFKC", cell))
     text = text.replace("−", "-").casefold()
     if text in NOTHING:

@@ -12,7 +12,7 @@ Rewrite = Callable[[Record], Iterable[Record]]
 
 
 def rewritten(table: Table, kind: str, rewrite: Rewrite) -> Table:
-    """The records that `rewrite` makes of each. `kind` names the format in an error."""
+    """Replaces each record with those that `rewrite` returns. `kind` names the format in errors."""
     records = []
     for record in table.records():
         try:

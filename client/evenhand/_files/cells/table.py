@@ -1,4 +1,4 @@
-"""One source's rows, under Evenhand's own column names, each with its place in the source."""
+"""One source's rows under Evenhand's column names, each with its row number in the source."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,9 +12,9 @@ from evenhand._core.text import listed, quoted
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.cells.headers import Column, Headers
 
-# The columns that say where a row came from: its place in its source, and which source that is.
+# The columns that say where a row came from: its row number, and the index of its source.
 ROW, SOURCE = "#row", "#source"
-# A vote that is made of two scores has those for its side A, and these for B.
+# A vote made from two scores uses those columns for side A, and these for side B.
 ROW_B, SOURCE_B = "#row_b", "#source_b"
 Record = dict[str, Any]
 
@@ -34,7 +34,7 @@ class LazyRecords(Sequence[Record]):
 
 @dataclass(frozen=True)
 class Origin:
-    """What a tool's log says of itself, as in `Log`. `reducer` is that of the chosen metric."""
+    """What a tool's log says about its run; see `Log`. `reducer` is that of the chosen metric."""
 
     task: str | None = None
     reducer: str | None = None
@@ -43,10 +43,11 @@ class Origin:
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` is a frame or, where cells may nest or mix types, records. Both hold `ROW`.
+    """One source's rows, as a frame or, where cells may nest or mix types, as records.
 
-    `given` has the source's own names for its columns, and `names` ours. `mapped` are those of ours
-    that the user's mapping supplied. `separator` is set for delimited text.
+    Every row has `ROW`. Messages call the source `source` and a row `unit`, such as "line". `given`
+    has the source's own column names, and `names` has ours. `mapped` are those of ours that the
+    user mapped. `separator` is set only for delimited text.
     """
 
     source: str
@@ -69,7 +70,7 @@ class Table:
         places: Sequence[int],
         headers: Headers,
     ) -> Self:
-        """From records under their own keys, and the place of each in the source."""
+        """Builds a table from records under the source's keys. `places` are their row numbers."""
         spellings: dict[tuple[str, ...], dict[str, Column]] = {}
         given = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records)))))
         mapped = set(headers.mapped_among(given))
@@ -105,7 +106,7 @@ class Table:
         separator: str | None = None,
         unit: str = "row",
     ) -> Self:
-        """From a frame whose columns are called `given`, and each row's place in the source."""
+        """Builds a table from a frame with the header `given`. `places` are its row numbers."""
         ours = headers.resolve(source, given)
         if any(column.path for column in ours.values()):
             keys = list(map(str, given))
@@ -134,11 +135,11 @@ class Table:
         )
 
     def records(self) -> Iterator[Record]:
-        """Without the empty rows."""
+        """Each row that is not empty, as a record."""
         return (record for _, record in self.numbered_records())
 
     def numbered_records(self) -> Iterator[tuple[int, Record]]:
-        """The same, each with the index by which `record` finds it again."""
+        """Each row that is not empty, with the index that `record` takes."""
         rows = self.rows.iter_rows(named=True) if isinstance(self.rows, pl.DataFrame) else self.rows
         for index, record in enumerate(rows):
             names = (name for name in record if name != ROW and not name.startswith(FEATURE))
@@ -167,6 +168,7 @@ class Table:
         return replace(self, names=names, rows=records)
 
     def frame(self, wanted: Iterable[str]) -> pl.DataFrame:
+        """`ROW` and those of the wanted columns that the table has. Records' cells become text."""
         names = [name for name in wanted if name in self.names]
         if isinstance(self.rows, pl.DataFrame):
             return self.rows.select(ROW, *names)
@@ -183,18 +185,19 @@ class Table:
         return rows.row(index, named=True) if isinstance(rows, pl.DataFrame) else rows[index]
 
     def text(self, record: Record, name: str) -> str | None:
+        """A record's cell as text, or None if it is missing. A list or an object is an error."""
         value = record.get(name)
         if isinstance(value, list | dict):
             raise self.error(record[ROW], f"{name} holds a list or object; it must be one value")
         if value is None or value != value:
             return None
         whole = isinstance(value, float) and value.is_integer()
-        # JSON can hold half of a surrogate pair, which nothing else can.
+        # JSON can hold a lone surrogate, which UTF-8 cannot.
         return str(int(value) if whole else value).encode(errors="replace").decode()
 
 
 def numbered_from(first: int, frame: pl.DataFrame) -> pl.Series:
-    """The places of a frame's rows, where they follow one another in the source."""
+    """Consecutive row numbers for a frame, starting at `first`."""
     return pl.int_range(first, first + frame.height, eager=True)
 
 
@@ -203,5 +206,5 @@ def is_blank(value: Any) -> bool:
 
 
 def first_row(frame: pl.DataFrame, chosen: pl.Series) -> int:
-    """The place in its source of the first row that is chosen."""
+    """The source's row number of the first row where `chosen` is true."""
     return int(frame[ROW].filter(chosen)[0])

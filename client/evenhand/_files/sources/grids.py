@@ -15,11 +15,12 @@ from evenhand._files.cells.table import Table, numbered_from
 
 SEPARATORS = ",;\t|"
 HEADER_WITHIN = 50
-# Room for stray separators at the ends of rows, and to see a row that has too many cells.
+# Extra columns to parse, which allow trailing separators and reveal a row with too many cells.
 SPARE_COLUMNS = 2
 
 
 def read_delimited(name: str, text: str, headers: Headers) -> Table:
+    """Reads CSV or the like. The header is the early line with the most known column names."""
     line_end = "\n" if "\n" in text else "\r"
     lines = list(islice(re.finditer(f"([^{line_end}]*){line_end}?", text), HEADER_WITHIN))
     candidates = [
@@ -55,7 +56,7 @@ def _cells(line: str, separator: str) -> list[str]:
 
 
 def _malformed(name: str, body: str, separator: str, first_row: int, width: int) -> InputError:
-    """polars says that a file is malformed, but not in which row."""
+    """The error for a malformed file. It finds the row at fault, which polars does not report."""
     remedy = f'put "..." around any cell that holds {separator!r} or a quote, and double its quotes'
     row, suspect = first_row - 1, None
     try:
@@ -96,7 +97,7 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
 
 
 def _sheet_as_text(book: Any, sheet: str) -> pl.DataFrame:
-    """The library rounds a number to nine places when it makes text of it, so that is undone."""
+    """A sheet's cells as text, with the digits that fastexcel drops past nine decimal places."""
     texts, numbers = (
         book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=kind).to_polars()
         for kind in ("string", "float")

@@ -16,7 +16,7 @@ _DECODER = json.JSONDecoder()
 
 
 def read_json(name: str, text: str, headers: Headers) -> Table:
-    """One document that holds the records, or one record after another."""
+    """Reads a tool's log, one JSON document that holds the records, or a sequence of records."""
     lines, starts = array("q"), array("q")
     bad_line = value = None
     for line, start, value in _json_values(name, text):
@@ -42,7 +42,7 @@ def _not_an_object(name: str, unit: str, number: int) -> InputError:
 
 
 def _json_values(name: str, text: str) -> Iterator[tuple[int, int, Any]]:
-    """Each top-level value after the line and the offset at which it starts."""
+    """Yields the line number, the offset and the value of each top-level JSON value."""
     between = re.compile(r"[^\s,\ufeff]")
     line, start, end = 1, 0, 0
     while found := between.search(text, end):
@@ -60,7 +60,7 @@ def _json_values(name: str, text: str) -> Iterator[tuple[int, int, Any]]:
 
 
 def _unwrap(document: Any) -> list[Any] | None:
-    """The records of an array, of an object around one array, or of an object of columns."""
+    """The records in an array, an object of columns or an object around one array; else None."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else None
     parts = list(document.values())

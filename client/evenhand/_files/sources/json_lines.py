@@ -1,7 +1,7 @@
 """The fast path for JSON Lines of votes or scores, whose useful cells are all plain values.
 
-It gives what `json_files.read_json` gives. For anything unusual it gives up, and that slower reader
-then reads the file or names the line at fault.
+It returns the same table as `json_files.read_json`. For anything unusual it returns None, and that
+slower reader then reads the file or names the line at fault.
 """
 
 import json
@@ -13,7 +13,7 @@ from evenhand._core.errors import InputError
 from evenhand._files.cells.headers import Headers
 from evenhand._files.cells.table import Table, numbered_from
 
-# Under this many bytes, the slower reader takes no time to speak of.
+# Under this many bytes, the slower reader is fast enough.
 SMALLEST_FILE = 1 << 18
 
 
@@ -32,7 +32,7 @@ def read_flat_lines(name: str, data: bytes, headers: Headers) -> Table | None:
         frame = pl.read_ndjson(data, schema=dict.fromkeys(used, pl.String))
     except (ValueError, RecursionError, InputError, pl.exceptions.PolarsError):
         return None
-    # polars spells a list or an object out as text, where it must be seen for what it is.
+    # polars turns a nested value into text, which would hide it from the later checks.
     may_nest = pl.any_horizontal(pl.all().str.starts_with("[") | pl.all().str.starts_with("{"))
     places = _line_numbers(data, frame)
     if len(places) != len(frame) or frame.select(may_nest.any()).item():
@@ -42,7 +42,7 @@ def read_flat_lines(name: str, data: bytes, headers: Headers) -> Table | None:
 
 
 def _all_keys(data: bytes, first: list[str]) -> list[str]:
-    """Counting shows quickly whether the first line's keys are all there are."""
+    """Every key in the file. The full scan is skipped if a count shows only the `first` keys."""
     known = sum(data.count(f'"{key}":'.encode()) for key in first)
     if known == data.count(b'":') - data.count(b'\\":') and b'" :' not in data:
         return first
@@ -50,7 +50,7 @@ def _all_keys(data: bytes, first: list[str]) -> list[str]:
 
 
 def _line_numbers(data: bytes, frame: pl.DataFrame) -> pl.Series:
-    """Of the lines that start an object."""
+    """The numbers of the lines that start an object."""
     if data.count(b"\n{") + 1 == len(frame) == data.count(b"\n", 0, -1) + 1:
         return numbered_from(1, frame)
     starts = re.finditer(rb"\n(\{)?", data)

@@ -1,4 +1,4 @@
-"""Makes a `Table` of an evaluation tool's log, with the one metric that is to be its score."""
+"""Turns an evaluation tool's log into a `Table`, with one of its metrics as the score."""
 
 from dataclasses import replace
 
@@ -11,7 +11,7 @@ from evenhand._files.tools.shared import Grade
 
 
 def log_table(name: str, log: Log, headers: Headers) -> Table:
-    """`--column score=NAME` picks among several metrics, which the table has as `given`."""
+    """The table's `given` lists the log's metrics. `--column score=NAME` picks among several."""
     metrics = list(log.grades[0]) if log.grades else []
     wanted = headers.mapped.get("score")
     alike = [key for key in metrics if wanted is None or letters(key) == letters(wanted)]

@@ -22,7 +22,7 @@ class Source(NamedTuple):
 
 
 def each_source(sources: Sequence[Any]) -> Iterator[Source]:
-    """The sources that `read` was given, one at a time."""
+    """Flattens the sources that `read` was given: lists, dicts by model name, and NAME=FILE."""
     for source in sources:
         if isinstance(source, Mapping):
             for name, own in source.items():
@@ -38,17 +38,17 @@ def each_source(sources: Sequence[Any]) -> Iterator[Source]:
 
 
 def _split(text: str) -> list[Source]:
-    """A file that exists is always that file, though its path may hold an equals sign."""
+    """Parses NAME=FILE. Text that is the path of an existing file is never split."""
     if "=" not in text or os.path.lexists(text):
         return [Source(text)]
-    # So may the name, as in lr=3e-4=run.eval.
+    # The name may hold an equals sign too, as in lr=3e-4=run.eval.
     splits = [(text[:n], text[n + 1 :]) for n, mark in enumerate(text) if mark == "="]
     name, path = next((split for split in splits if _files_at(split[1])), splits[0])
     return [Source(each, _checked(name)) for each in _files_at(path) or [path]]
 
 
 def _files_at(path: str) -> list[str]:
-    """A shell expands no pattern after NAME=, so that is done here."""
+    """The files that match a path or a glob. A shell does not expand a glob after NAME=."""
     path = os.path.expanduser(path)
     return [path] if os.path.lexists(path) else sorted(glob.glob(path))
 

@@ -60,7 +60,7 @@ def open_table(source: Any, headers: Headers) -> Table:
 
 
 def read_bytes(path: str | PathLike[str]) -> tuple[str, bytes]:
-    """The name to call it by, and its content, unzipped."""
+    """Returns a file's name for messages, and its content, gunzipped. "-" is standard input."""
     name = "standard input" if path == "-" else str(path)
     try:
         if path != "-":

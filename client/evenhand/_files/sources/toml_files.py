@@ -1,4 +1,4 @@
-"""Reads the panel file, whose [families] table is also the families file."""
+"""Reads the TOML file of a panel of judges, and the model families in it."""
 
 import re
 import tomllib
@@ -42,6 +42,7 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
 
 
 def read_families(path: str | PathLike[str]) -> dict[str, str]:
+    """The family of each model name or glob, from [families] and from the judges' entries."""
     judges, families = read_panel(path)
     named = [
         (str(judge.get("name", judge.get("model"))), str(judge.get("model")), judge.get("family"))

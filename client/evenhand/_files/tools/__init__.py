@@ -1,8 +1,8 @@
 """Recognises the logs of evaluation tools, and rewrites each as plain records.
 
 A scored log has one record for each answer, with `prompt_id` and `model`, and with `prompt`,
-`answer`, `system`, `reference`, `category` and `sample` where the log has them. Its grades stand
-beside the records. A prompt's id comes from what was asked, never from its place in the run.
+`answer`, `system`, `reference`, `category` and `sample` where the log has them. Its grades are in a
+parallel list. A prompt's id comes from what was asked, never from its position in the run.
 
 Label Studio's records are pairwise votes instead; see `label_studio`.
 """
@@ -20,9 +20,9 @@ __all__ = ["Log", "find_log", "open_archive"]
 def find_log(name: str, values: Sequence[Any], lines: Sequence[int] | None = None) -> Log | None:
     """The log in a JSON file, or None if none of the tools wrote it.
 
-    `name` is the file's path and `values` its top-level values, of which only the first is looked
-    at to decide. `lines` is the line on which each starts, by default one value a line. Raises
-    `InputError` for a tool's file that cannot be read without a guess.
+    `name` is the file's path, and `values` are its top-level JSON values. The first value decides
+    the tool. `lines` has the line on which each value starts, by default 1, 2, 3 and so on. Raises
+    `InputError` for a tool's file that is malformed or ambiguous.
     """
     if not values:
         return None

@@ -1,7 +1,7 @@
-"""Unpacks the entries of a zip file without ever holding more than its limits allow.
+"""Unpacks the entries of a zip file, within limits on their size.
 
-`zipfile` only lists them. Before Python 3.14 it lacks Zstandard, which Inspect uses, and from 3.14
-it stops after the first of the several frames that Inspect may write.
+`zipfile` is used only to list them. Before Python 3.14 it lacks Zstandard, which Inspect uses, and
+from 3.14 it stops after the first of the several frames that Inspect may write.
 """
 
 import io
@@ -23,12 +23,12 @@ LARGEST_UNPACKED = 4 << 30
 # An entry is parsed whole, which takes several times its size in memory.
 LARGEST_ENTRY = 512 << 20
 ZIP_ZSTANDARD = 93
-# What stands before an entry's data: fixed fields that end in the lengths of two more.
+# An entry's header: fixed fields, then the lengths of the file name and of the extra field.
 _LOCAL_HEADER = struct.Struct("<26xHH")
 
 
 def check_sizes(name: str, entries: Sequence[ZipInfo]) -> None:
-    """Refuses entries whose stated sizes pass a limit. `unpack` holds each to what it states."""
+    """Raises if the entries' declared sizes exceed a limit. `unpack` enforces those sizes."""
     sizes = [entry.file_size for entry in entries]
     if sum(sizes) > LARGEST_UNPACKED or max(sizes) > LARGEST_ENTRY:
         raise InputError(
@@ -46,7 +46,7 @@ def unpack(name: str, data: bytes, entry: ZipInfo) -> bytes:
         lengths = _LOCAL_HEADER.unpack_from(data, entry.header_offset)
         start = entry.header_offset + _LOCAL_HEADER.size + sum(lengths)
         packed = data[start : start + entry.compress_size]
-        # One byte more than is stated is enough to show that the statement is false.
+        # Reading one extra byte is enough to show that the declared size is false.
         content = _decompress(where, packed, entry.compress_type, entry.file_size + 1)
     except (struct.error, zlib.error, zstd.ZstdError, EOFError, OverflowError):
         raise damaged from None

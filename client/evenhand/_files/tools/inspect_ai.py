@@ -114,7 +114,7 @@ def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
 
 
 def _record(run: Record, sample: Record) -> Record:
-    """Its `prompt_id` is the one of version 0.1, until `_log` has seen all the samples."""
+    """A sample's record, with the `prompt_id` of version 0.1. `_log` replaces that id."""
     prompt, target = _prompt(sample), sample.get("target") or ""
     replies = (sample.get("output") or {}).get("choices")
     messages = sample.get("messages") or []
@@ -132,7 +132,7 @@ def _record(run: Record, sample: Record) -> Record:
 
 
 def _question(sample: Record) -> _Question:
-    """The same wherever the sample stands in the data set, and however its choices are ordered."""
+    """A sample's digests, which depend on neither its position nor the order of its choices."""
     choices, target = sample.get("choices") or [], sample.get("target") or ""
     by_letter = dict(zip(ascii_uppercase, choices, strict=False))
     targets = sorted(by_letter.get(t, t) for t in ([target] if isinstance(target, str) else target))
@@ -148,7 +148,7 @@ def _question(sample: Record) -> _Question:
 
 
 def _digests(questions: Sequence[_Question]) -> list[str]:
-    """Samples with one text, as an agent's tasks often have, are told apart by their settings."""
+    """A digest of each question. Samples that share a text are told apart by their settings."""
     settings: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for question in questions:
         settings[question.asked].setdefault(question.sample_id, question.setting)
@@ -159,7 +159,7 @@ def _digests(questions: Sequence[_Question]) -> list[str]:
 
 
 def _prompt(sample: Record) -> str | list[Record]:
-    """The data set's input and choices, which no model's solver has rewritten."""
+    """The data set's input and choices, as they were before any solver rewrote them."""
     lettered = zip(ascii_uppercase, sample.get("choices") or [], strict=False)
     choices = "\n".join(f"{letter}) {choice}" for letter, choice in lettered)
     if isinstance(given := sample["input"], str):

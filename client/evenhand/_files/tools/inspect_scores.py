@@ -1,4 +1,4 @@
-"""Reads an Inspect log's scores: their values, whose failure a missing one is, and their epochs."""
+"""Reads an Inspect log's scores, tells a grader's failure from a model's, and reduces epochs."""
 
 import re
 from collections import defaultdict
@@ -23,7 +23,7 @@ _GRADE_NOT_FOUND = "Grade not found in model output"
 
 
 class Scoring:
-    """Give it each sample with `add`, and then ask for the grades with `finish`."""
+    """Collects a log's grades. Call `add` with each sample, and then `finish`."""
 
     def __init__(self, name: str, header: Record) -> None:
         self._name, self._header = name, header
@@ -33,7 +33,7 @@ class Scoring:
         # For each sample, the scorers whose grader failed.
         self._failed_graders: list[set[str]] = []
         self._scorer_of: dict[str, str] = {}
-        # The scorers that the transcript shows at work, and those of them that called a model.
+        # The scorers that ran according to the transcript, and those of them that called a model.
         self._seen_at_work, self._callers = set[str](), set[str]()
 
     def add(self, sample: Record) -> None:
@@ -52,7 +52,7 @@ class Scoring:
 
     def finish(self) -> tuple[list[dict[str, Grade]], dict[str, str]]:
         """Each sample's grades by metric, and the reducer of each metric that has one."""
-        # A scorer of several values gives one bare NaN when it fails, which is no metric.
+        # A scorer with several metrics gives one bare NaN when it fails, which is not a metric.
         of_several = {scorer for metric, scorer in self._scorer_of.items() if metric != scorer}
         for own in self._grades:
             for scorer in of_several:
@@ -82,7 +82,7 @@ class Scoring:
         return (self._header["eval"].get("config") or {}).get(key)
 
     def _reducers(self) -> list[str]:
-        """Under the mean, or a reducer that only lists the scores, each epoch is a sample."""
+        """The log's epoch reducers. "mean" and "collect" both keep each epoch as a sample."""
         named = self._config("epochs_reducer") if (self._config("epochs") or 1) > 1 else None
         return list(dict.fromkeys("mean" if n == "collect" else n for n in named or ["mean"]))
 
@@ -103,16 +103,16 @@ class Scoring:
         return failed
 
     def _is_mechanical(self, scorer: str, column: list[Grade]) -> bool:
-        """One of Inspect's own such scorers, or a check of pass or fail that asked no model."""
+        """Whether the scorer is a built-in program, or a pass/fail check that called no model."""
         if scorer in self._callers or _SOUNDS_JUDGED.search(scorer):
             return False
         is_pass_or_fail = {grade.value for grade in column} <= {0, 1, None}
         return _kind(scorer) in _MECHANICAL or (scorer in self._seen_at_work and is_pass_or_fail)
 
     def _reduced(self, metric: str, reducer: str, column: list[Grade]) -> list[Grade]:
-        """The log's own reduced score on one epoch of each sample, which stands for the rest.
+        """Puts each sample's reduced score on one of its epochs, and marks the rest uncounted.
 
-        Taking it from the log, and not working it out, also serves a reducer of the user's own.
+        The score is read from the log, not computed, so that a user's own reducer works too.
         """
         scorer = self._scorer_of[metric]
         reductions = [
@@ -135,27 +135,27 @@ class Scoring:
         reduced = [grade._replace(counts=False) for grade in column]
         for sample_id, places in epochs.items():
             value, own = values.get(sample_id), [column[place] for place in places]
-            # The best of fewer tries is another measure, so an epoch with no score voids them all.
+            # The best of fewer tries is not comparable, so one unscored epoch voids the sample.
             missing = [grade for grade in own if grade.value is None]
             if missing or not isinstance(value, int | float) or value != value:
                 is_graders = bool(missing) and all(grade.grader_failed for grade in missing)
                 reduced[places[0]] = Grade(None, is_graders, own[0].mechanical)
             else:
-                # The answer that earned the score lends its length.
+                # Use the epoch nearest to the score, so that the length is that answer's.
                 nearest = min(places, key=lambda place: abs(column[place].value - value))
                 reduced[nearest] = column[nearest]._replace(value=float(value))
         return reduced
 
 
 def _kind(scorer: str) -> str:
-    """Inspect numbers a scorer that a task uses twice, as in match1."""
+    """A built-in scorer's name without the number that Inspect adds to a repeat, as in match1."""
     return next((kind for kind in _MECHANICAL if re.fullmatch(rf"{kind}\d*", scorer)), scorer)
 
 
 def _is_graders_failure(score: Record) -> bool:
     reason = score.get("reason") or (score.get("metadata") or {}).get("unscored_reason")
     explanation = score.get("explanation") or ""
-    # A person who has since edited the score has settled it.
+    # A score that a person has edited is valid, whatever its explanation says.
     is_unedited = not score.get("history")
     return reason in _GRADERS_REASONS or (is_unedited and explanation.startswith(_GRADE_NOT_FOUND))
 
@@ -168,7 +168,7 @@ def _values(scorer: str, value: Any) -> dict[str, Any]:
 
 
 def _number(value: Any) -> Any:
-    """The number that a text stands for, if any; else the value itself."""
+    """Converts text such as "C", "yes" or "0.5" to a number. Any other value is kept."""
     if not isinstance(value, str):
         return value
     try:

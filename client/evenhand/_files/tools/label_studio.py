@@ -31,7 +31,7 @@ def recognises(value: Any) -> bool:
 
 
 def read(name: str, values: Sequence[Any]) -> Log:
-    """One record for each annotation, placed at its task. One without a choice abstains."""
+    """One record for each annotation, numbered by its task. One without a choice abstains."""
     tasks = shared.only_document(name, TOOL, values)
     tags = _tags(tasks)
     records, places = [], []

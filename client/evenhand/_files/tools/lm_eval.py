@@ -41,7 +41,7 @@ _PLACE_KEYS = ("idx", "index", "doc_id", "__index_level_0__")
 
 @dataclass(frozen=True)
 class Run:
-    """What a samples file does not say of itself. `signs` is -1 where lower is better, else 1."""
+    """Facts about a run that its samples file lacks. `signs` is -1 where lower is better, or 1."""
 
     task: str
     model: str
@@ -99,14 +99,14 @@ def read(name: str, values: Sequence[Any], lines: Sequence[int]) -> Log:
 
 
 def _filter(run: Run, sample: Record, times_seen: int) -> str:
-    """Older versions name no filter, and write each document once for each, in their order."""
+    """A sample's filter. Older versions name none, and repeat a document for each, in order."""
     if "filter" in sample or len(run.filters) < 2:
         return str(sample.get("filter", _NO_FILTER))
     return run.filters[times_seen % len(run.filters)]
 
 
 def _find_run(name: str) -> Run:
-    """From the results file of the same time or, failing that, from a folder ORG__MODEL."""
+    """Reads the run from the results file with the same time stamp, or the folder ORG__MODEL."""
     path = Path(name).absolute()
     if not (parts := _FILE_NAME.fullmatch(path.name)):
         raise InputError(
@@ -158,7 +158,7 @@ def _record(run: Run, sample: Record) -> Record:
     return shared.present(
         prompt_id=f"{run.task}/{shared.digest(_content(document, sample['target']))}",
         model=run.model,
-        # What was sent holds each model's own chat template, so the document stands for it.
+        # The text that was sent holds each model's chat template, so use the document instead.
         prompt=as_text(document.get(run.question_field, document)),
         answer=response if is_written else None,
         reference=as_text(sample["target"]) if is_written else None,
@@ -167,7 +167,7 @@ def _record(run: Run, sample: Record) -> Record:
 
 
 def _content(document: Record, target: Any) -> Any:
-    """What a document asks, whatever its place in the data set and the order of its choices."""
+    """What a document asks, independent of its position and of the order of its choices."""
     fields = {key: value for key, value in document.items() if key not in _PLACE_KEYS}
     keys = sorted(filter(_ONE_CHOICE.fullmatch, fields))
     choices = [fields[key] for key in keys]
@@ -185,7 +185,7 @@ def _content(document: Record, target: Any) -> Any:
 
 
 def _grades(run: Run, sample: Record, applied: str, undirected: set[str]) -> dict[str, Grade]:
-    """A line's grades as METRIC or METRIC,FILTER. Adds to `undirected` those with no sign."""
+    """A line's grades, as METRIC or METRIC,FILTER. Metrics with no sign go into `undirected`."""
     suffix = "" if applied == _NO_FILTER else f",{applied}"
     grades = {}
     for metric in sample.get("metrics", [key for key in sample if key not in _NOT_METRICS]):

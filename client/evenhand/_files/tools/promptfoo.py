@@ -75,7 +75,7 @@ def _model_names(name: str, columns: Sequence[Record]) -> list[str]:
 
 
 def _short(label: str) -> str:
-    """A label on one short line. If it must be changed, a digest keeps it apart from others."""
+    """Shortens a label to one line. A changed label gets a digest, so that it stays unique."""
     line = " ".join(label.split())[:LONGEST_LABEL]
     return label if line == label else f"{line}... {shared.digest(label)[:8]}"
 

@@ -34,15 +34,15 @@ def has_failed(result: Record) -> bool:
 
 
 def grades_of(result: Record) -> dict[str, Grade]:
-    """By metric: `score`, `pass`, and those that the assertions name."""
+    """A result's grades by metric: `score`, `pass`, and those that the assertions name."""
     checks = _checks(result)
     by_metric = defaultdict(list)
     for check in checks:
         by_metric[(check.get("assertion") or {}).get("metric")].append(check)
     named = result.get("namedScores") or {}
     if _has_erred(result):
-        # An error after the provider has answered came from an assertion. One that a program
-        # decides is likelier to have tripped on the answer than to be down.
+        # An error after the provider has answered came from an assertion. It counts as the
+        # grader's only if all are judged: a program more likely failed on the answer itself.
         response, assertions = result.get("response") or {}, _assertions(result["testCase"])
         has_answered = response.get("output") is not None and not response.get("error")
         is_graders = has_answered and all(map(_is_judged, assertions)) and bool(assertions)
@@ -61,7 +61,7 @@ def grades_of(result: Record) -> dict[str, Grade]:
     return {
         "score": grade(result["score"], checks),
         "pass": grade(result["success"], checks),
-        # A metric that no one assertion names, as that of a set, may rest on any of them.
+        # A metric that no single assertion names, such as a set's, may depend on any of them.
         **{_title(m): grade(value, by_metric[m] or checks) for m, value in named.items()},
     }
 
@@ -71,13 +71,13 @@ def _title(metric: str) -> str:
 
 
 def _checks(result: Record) -> list[Record]:
-    """The outcome of each assertion. Those in a set are listed after it, so it is left out."""
+    """The outcome of each assertion, with each set of assertions replaced by its members."""
     outcomes = (result.get("gradingResult") or {}).get("componentResults") or []
     return [check for each in outcomes for check in each.get("componentResults") or [each]]
 
 
 def _assertions(holder: Record) -> list[Record]:
-    """Those of a test, with each set replaced by its members."""
+    """A test's assertions, with each set replaced by its members."""
     given = holder.get("assert") or []
     return [inner for each in given for inner in _assertions(each) or [each]]
 

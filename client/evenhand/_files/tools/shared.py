@@ -22,19 +22,19 @@ class Grade(NamedTuple):
     """One answer's value in one metric. Higher is better, and None abstains."""
 
     value: Any = None
-    # Whether the log pins a missing value on the grader, and not on the model.
+    # Whether the value is missing because the grader failed, rather than the model.
     grader_failed: bool = False
-    # Whether a program gave it, as by an exact match, and not a judge.
+    # Whether a program gave the value, as by an exact match, rather than a judge.
     mechanical: bool = False
-    # False for an epoch that another stands for, once a reducer has made one score of them.
+    # False for an epoch whose score was reduced into another epoch's grade.
     counts: bool = True
 
 
 @dataclass(frozen=True)
 class Log:
-    """A tool's records. `places` is where each stands in the source, counted in `unit`s.
+    """A tool's records. `places` numbers each record in the source, counted in `unit`s.
 
-    `grades` has each record's grades by metric, where the tool scores single answers.
+    `grades` has each record's grades by metric, if the tool scores single answers.
     """
 
     tool: str
@@ -42,11 +42,11 @@ class Log:
     records: list[Record]
     places: list[int]
     grades: list[dict[str, Grade]] = field(default_factory=list)
-    # The one task that it is a run of, where the tool has tasks.
+    # The task that was run, if the tool has tasks.
     task: str | None = None
-    # For each metric whose score stands for several tries, how it does.
+    # For each metric that reduces several epochs to one score, how, as in "max of 3 epochs".
     reducers: Mapping[str, str] = field(default_factory=dict)
-    # From the id that version 0.1 gave a prompt, which users' votes and sheets hold, to today's.
+    # Maps each prompt id of version 0.1, which users' votes and sheets hold, to the current id.
     stored_ids: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -93,10 +93,10 @@ def reading(where: str, tool: str) -> Iterator[None]:
 
 
 def settled(name: str, grades: Sequence[dict[str, Grade]]) -> list[dict[str, Grade]]:
-    """The grades with the same metrics for every answer, each value a float or None.
+    """Gives every answer the same metrics, with each value a float or None.
 
-    A metric that is ever anything else, such as a pair of texts, is left out whole with a warning:
-    to keep only its numbers would rank the models on a part of their answers.
+    A metric that is not a number for some answer is dropped with a warning. Keeping only its
+    numbers would rank the models on a subset of their answers.
     """
     usable: dict[str, bool] = {}
     for own in grades:
@@ -124,7 +124,7 @@ def number_repeats(records: Iterable[Record]) -> None:
 
 
 def choice_number(label: Any) -> int | None:
-    """The place, from 0, that a label such as 2, "2", "C" or "(C)" gives among choices."""
+    """The index, from 0, of the choice that a label such as 2, "2", "C" or "(C)" means."""
     text = str(label).strip(" ()")
     if re.fullmatch("[A-Z]", text):
         return ord(text) - ord("A")
@@ -132,6 +132,6 @@ def choice_number(label: Any) -> int | None:
 
 
 def warn_of_errors(name: str, count: int, unit: str) -> None:
-    """Says how many answers abstain because the run failed on them, if any do."""
+    """Warns that `count` answers have no score because the run failed on them, unless it is 0."""
     if count:
         log.warning("%s: no score for %s that ended in an error", name, counted(count, unit))

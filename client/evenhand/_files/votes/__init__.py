@@ -1,1 +1,1 @@
-"""From tables in any layout to one set of votes. `reading.py` is the way in."""
+"""Turns tables in any layout into one set of votes. Start at `reading.py`."""

@@ -1,7 +1,7 @@
 """Reads the columns that could be users' own controls: NAME_a with NAME_b, or NAME_difference.
 
-Most such columns are never asked for, and many hold text. So what is wrong with one is not an
-error here: it is kept as the message for a task that names it.
+Most such columns are never used, and many hold text. So a bad one raises no error here. Its message
+is kept, and raised only if a task names that control.
 """
 
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ from evenhand._files.cells.table import ROW, Table, first_row
 
 
 def with_features(table: Table, votes: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The votes with A's value minus B's for each usable feature, and why the rest are not."""
+    """Adds A's value minus B's for each usable feature. Also returns why others are unusable."""
     unusable = {}
     for name in sorted({column.rpartition("_")[0] for column in features_in(table.names)} - {""}):
         try:
@@ -57,7 +57,7 @@ def _difference(table: Table, name: str, rows: pl.Series) -> pl.Series:
 
 
 def numeric_columns(table: Table, names: Iterable[str]) -> dict[str, pl.Series]:
-    """Of these columns of a table with a row for each answer, those that hold only numbers."""
+    """The named columns that hold only numbers, parsed. The table has one row for each answer."""
     found = {}
     for name in sorted(filter(is_feature_name, names)):
         try:

@@ -1,7 +1,7 @@
-"""The blind sheet on which people label pairs: how it is written, and how it is read back.
+"""Writes the blind sheet on which people label pairs, and reads it back.
 
-A row names no model. Its id is a hash of the prompt's id and of the two models in the order shown,
-so only someone who has the votes can tell whose answers they are, and no key file can get lost.
+A row names no model. Its id is a hash of the prompt's id and of the two models in the order shown.
+So only someone who has the votes can tell whose answers they are, and no key file is needed.
 """
 
 import hashlib
@@ -25,14 +25,14 @@ from evenhand._files.write.frames import to_csv
 log = logging.getLogger("evenhand")
 # Starts every id. The digit is the format's version.
 ID_PREFIX = "eh1"
-# Excel holds 32,767 UTF-16 units in a cell. This leaves room for the mark.
+# Excel holds 32,767 UTF-16 units in a cell. This leaves room for `CUT_MARK`.
 LONGEST_CELL = 32_000
 CUT_MARK = "\n[CUT OFF: too long for a cell]"
 VERDICTS = ("A", "B", "tie")
 
 
 class Row(NamedTuple):
-    """Its fields are the sheet's columns."""
+    """One row of a sheet. The field names are its header."""
 
     pair: str
     prompt: str
@@ -62,7 +62,7 @@ def check_sheet_path(path: str | PathLike[str]) -> str:
 
 
 def write_sheet(rows: Iterable[Row], path: str | PathLike[str]) -> None:
-    """Every cell is text. One that is too long is cut, marked, and noted in its row."""
+    """Writes the rows as .xlsx or .csv. A cell that is too long is cut, with a note in its row."""
     suffix = check_sheet_path(path)
     fitted = list(map(_fitted, rows))
     if cut := sum(bool(row.notes) for row in fitted):
@@ -107,11 +107,11 @@ def _write_workbook(rows: Sequence[Row], path: str) -> None:
 
 
 def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
-    """The rows that have a verdict, as votes. `answered` has each known prompt id with a model."""
+    """The rows that have a verdict, as votes. `answered` has every known (prompt id, model)."""
     models: defaultdict[str, set[str]] = defaultdict(set)
     for prompt_id, model in answered:
         models[prompt_id].add(model)
-    # By its hash, each id that a sheet may know a prompt by, and that prompt's id today.
+    # From the hash in a pair's id to the prompt's id when the sheet was drawn, and its id now.
     known = {prompt_id: prompt_id for prompt_id in models} | dict(sheet.origin.stored_ids)
     prompts = {_short_hash(drawn_as): (drawn_as, today) for drawn_as, today in known.items()}
     blank = []

@@ -1,4 +1,4 @@
-"""Brings the usual layouts of pairwise votes to one: two sides, their lengths and a prompt id."""
+"""Converts the usual layouts of pairwise votes to one: two sides, lengths and a prompt id."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,7 +26,7 @@ _ARENA_COUNTS = {
 
 
 def in_two_sides(table: Table) -> Table:
-    """The table with model_a and model_b, and with what its other columns say of each side."""
+    """The table with model_a and model_b, and any lengths, style counts and prompt ids it has."""
     table = with_marked_ties(table) if table.has("model_a") else from_winner_and_loser(table)
     table = with_measures(with_one_judge(table))
     if table.has("conv_metadata") and not (table.has("length_a") or table.has("length_difference")):
@@ -42,7 +42,7 @@ def in_two_sides(table: Table) -> Table:
 
 
 def with_one_judge(table: Table) -> Table:
-    """The table with a name for each judge, where it has MT-Bench's lists."""
+    """Replaces each judge that is a list, as in MT-Bench, with the judge's name."""
     if table.has("judge") and _holds_lists(table, "judge"):
         return rewritten(table, "votes", lambda row: [row | {"judge": first_of(row.get("judge"))}])
     return table
@@ -71,7 +71,7 @@ def with_measures(table: Table) -> Table:
 
 
 def answers_beside_votes(table: Table) -> Table | None:
-    """As rows of answers, the texts that a table of votes has with it, if it has them."""
+    """The answers that a table of votes holds, as a table of answers. None if it has no texts."""
     if table.has("generator_1", "output_1", "instruction"):
         return rewritten(table, "AlpacaEval", _alpaca_answers)
     for stem in ("answer", "response"):
@@ -96,7 +96,7 @@ def _both_answers(stem: str, record: Record) -> Iterator[Record]:
 
 
 def first_of(judge: Any) -> Any:
-    """MT-Bench gives a judge as its model and the name of its prompt."""
+    """A judge's name. MT-Bench gives a judge as a list of its model and its prompt's name."""
     judge = judge if isinstance(judge, str) else unpacked(judge)
     return next(iter(judge), None) if isinstance(judge, list | tuple) else judge
 
@@ -108,7 +108,7 @@ def _holds_lists(table: Table, name: str) -> bool:
 
 
 def _judges_single_turns(table: Table) -> bool:
-    """MT-Bench's rows hold both turns, and `turn` is the one judged. Arena's `turn` counts them."""
+    """Whether `turn` is the turn that was judged, as in MT-Bench, and not a count, as in Arena."""
     if not table.has("turn"):
         return False
     if all(str(row.get("question_id")).strip() in _MT_BENCH_QUESTIONS for row in table.records()):
@@ -127,7 +127,7 @@ def _replies(cell: Any) -> list[str]:
 
 
 def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> Iterator[Record]:
-    """Lengths and counts that the row gives itself win over computed ones."""
+    """Adds each side's text, length and style counts. Values that the row has are kept."""
     computed: Record = {}
     for side in ("_a", "_b"):
         cell = record.get(stem + side)

@@ -19,7 +19,7 @@ log = logging.getLogger("evenhand")
 
 
 class Part(NamedTuple):
-    """One table's votes, and for each control that they cannot serve, the reason."""
+    """One table's votes. `unusable` has the reason for each control that they cannot provide."""
 
     table: Table
     votes: pl.DataFrame
@@ -27,7 +27,7 @@ class Part(NamedTuple):
 
 
 def merge(parts: Sequence[Part], answers: AnswerTexts) -> tuple[pl.DataFrame, dict[str, str]]:
-    """All the votes in one frame, and the controls that not all of them can serve."""
+    """Returns all the votes in one frame, and the reason for each control that some part lacks."""
     parts = [part._replace(votes=_with_borrowed(part.votes, parts)) for part in parts]
     unusable = {name: why for part in reversed(parts) for name, why in part.unusable.items()}
     for name in {name for part in parts for name in features_in(part.votes.columns)}:
@@ -40,7 +40,7 @@ def merge(parts: Sequence[Part], answers: AnswerTexts) -> tuple[pl.DataFrame, di
 
 
 def _with_borrowed(votes: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
-    """With each difference that the votes lack, where other parts give it for all their pairs."""
+    """Copies each difference column that the votes lack from other parts, if all pairs match."""
     key = ["prompt_id", "model_a", "model_b"]
     lenders = [part.votes for part in parts if "prompt_id" in part.votes and "prompt_id" in votes]
     for name in {name for frame in lenders for name in frame.columns} - {*votes.columns}:
@@ -88,7 +88,7 @@ def _as_difference(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_judges(sources: Sequence[str], frames: Sequence[pl.DataFrame]) -> list[pl.DataFrame]:
-    """A source that names no judge is a judge of its own."""
+    """Names the judge after the file, for each source that has no judge column."""
     stems = [Path(source).stem for source in sources]
     named = []
     for number, (source, stem, frame) in enumerate(zip(sources, stems, frames, strict=True), 1):
@@ -118,7 +118,7 @@ def _measures(answers: AnswerTexts) -> pl.DataFrame:
 
 
 def _measures_in(frames: Sequence[pl.DataFrame]) -> pl.DataFrame | None:
-    """What other votes say of the same answers, as when human votes join a panel's."""
+    """Each answer's length and style according to the votes that have them, or None if none do."""
     sides = []
     for frame in frames:
         if {"prompt_id", "length_a", "length_b"} <= set(frame.columns):
@@ -131,6 +131,7 @@ def _measures_in(frames: Sequence[pl.DataFrame]) -> pl.DataFrame | None:
 
 
 def _measured(table: Table, frame: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
+    """Joins each side's length and style from `known`. Raises if an answer is not there."""
     if "prompt_id" not in frame.columns:
         raise table.missing("prompt_id")
     for side in "ab":

@@ -21,9 +21,9 @@ log = logging.getLogger("evenhand")
 UNNAMED_BASELINE = "baseline"
 # A model judged against itself wins half the time, to within this many standard errors.
 SELF_MATCH_ERRORS = 3
-# A preference this far outside its range is rounding.
+# A preference may be this far outside its range of 1 to 2, through rounding.
 ROUNDING = 1e-6
-# In a rewritten vote, a verdict that could not be read.
+# The key under which a rewritten vote holds a verdict that could not be read.
 _UNREADABLE = "#unreadable"
 # Columns that mean the same for both sides, so that they can be mapped in any format.
 _UNSIDED = ("prompt_id", "judge", "judge_fingerprint", "category", "weight", "order_known")
@@ -42,7 +42,7 @@ _MT_BENCH_WINNERS = {"model_1": 1.0, "model_2": 0.0, "tie": 0.5, "error": None, 
 
 
 def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
-    """What kind of votes the table holds, and those votes under Evenhand's names.
+    """Returns the kind of vote, for messages, and the votes under Evenhand's column names.
 
     `baseline` is the name for the side that Arena-Hard 0.1 leaves unnamed.
     """
@@ -59,7 +59,10 @@ def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
 
 
 def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) -> Table:
-    """With the mapped columns in every vote. Where a format `has_sides`, A is its first model."""
+    """Rewrites a benchmark's records as votes, and copies the user's mapped columns into each.
+
+    Columns of one side can be mapped only if the format `has_sides`. A is then its first model.
+    """
     for name in table.mapped:
         is_result = name.startswith(("model", "winner"))
         is_sided = name.endswith(("_a", "_b", "_difference")) and not is_result
@@ -95,7 +98,7 @@ def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) 
 
 
 def _swapped(cells: Record) -> Record:
-    """The same cells for the game in which the sides have changed places."""
+    """The cells with A and B swapped, for the second game of a pair."""
     swapped = {}
     for name, value in cells.items():
         if name.endswith(("_a", "_b")):
@@ -107,7 +110,7 @@ def _swapped(cells: Record) -> Record:
 
 
 def _names_for_two_versions(table: Table) -> set[str]:
-    """The names that meet only themselves, and yet with outputs that differ."""
+    """The names that cover two versions: compared only with themselves, but with other outputs."""
     names, with_others = set(), set()
     for record in table.records():
         sides = {str(record.get("generator_1")), str(record.get("generator_2"))}
@@ -219,7 +222,7 @@ def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str |
 
 
 def _could_be_against_itself(judgments: Sequence[Table], model: str) -> bool:
-    """--baseline may also name one candidate to compare the rest with. Its record tells which."""
+    """Whether the model is even with the unnamed baseline, within noise, and so could be it."""
     leads = defaultdict[object, float](float)
     for table in judgments:
         for vote in rewritten(table, "Arena-Hard", partial(_arena_hard, "")).records():

@@ -11,7 +11,8 @@ from evenhand._files.votes.label_sheets import is_sheet
 def with_shared_prompt_ids(tables: Sequence[Table]) -> list[Table]:
     logs = [table for table in tables if table.origin.task is not None]
     tasks = {str(table.origin.task) for table in logs}
-    # Two set-ups of one evaluation are often two tasks. Each model then has one log, and one task.
+    # Two set-ups of one evaluation often have different task names. If each log has its own
+    # model and its own task, treat the tasks as one.
     if 1 < len(logs) == len(tasks) == len({table.record(0)["model"] for table in logs}):
         tables = [_under_task(table, min(tasks)) for table in tables]
     todays = {old: new for table in tables for old, new in table.origin.stored_ids.items()}
@@ -19,7 +20,7 @@ def with_shared_prompt_ids(tables: Sequence[Table]) -> list[Table]:
 
 
 def _under_task(table: Table, task: str) -> Table:
-    """A log as if its task had this name, which starts its ids and stands in for a category."""
+    """Renames a log's task, both in its prompt ids and where the task is the category."""
     own = table.origin.task
     if own is None:
         return table
@@ -36,7 +37,7 @@ def _under_task(table: Table, task: str) -> Table:
 
 
 def _with_todays_ids(table: Table, todays: dict[str, str]) -> Table:
-    """Votes and sheets that were made from a log by version 0.1 meet that log's prompts again."""
+    """Updates the prompt ids of votes and sheets that version 0.1 made from a log."""
     if is_sheet(table):
         return replace(table, origin=Origin(stored_ids=todays))
     if table.tool or not table.has("prompt_id"):

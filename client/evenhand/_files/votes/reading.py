@@ -1,4 +1,4 @@
-"""From files and tables to one checked set of votes."""
+"""Reads files and tables into one checked set of votes."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -53,11 +53,11 @@ def votes_in(
 
 
 class Located(NamedTuple):
-    """`places` has each vote's `ROW`, and its `SOURCE`, which indexes `tables` but for labels."""
+    """Votes, and where each came from. `places` has each vote's `ROW` and `SOURCE`."""
 
     votes: VoteSet
     places: pl.DataFrame
-    # Those of pairwise votes, rewritten under Evenhand's names, and then those of scores.
+    # Indexed by `SOURCE`: the rewritten tables of votes, then those of scores, but not sheets.
     tables: list[Table]
     answered: list[Table]
 
@@ -104,7 +104,7 @@ def located_votes(
 def _by_kind(
     tables: Sequence[Table], has_sheets: bool
 ) -> tuple[list[Table], list[Table], list[Table]]:
-    """The tables of pairwise votes, of scores, and of answers that only lend their lengths."""
+    """Sorts tables into pairwise votes, scores, and answers that only provide lengths."""
     pairwise = [table for table in tables if not (holds_scores(table) or holds_answers(table))]
     scored, answered = [], []
     for table in tables:
@@ -215,6 +215,8 @@ def open_tables(
 
 
 def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str, str]) -> VoteSet:
+    """Builds the checked `VoteSet`, with each name replaced by its index in the catalog."""
+
     def where(index: int) -> str:
         return tables[int(frame[SOURCE][index])].where(frame[ROW][index])
 

@@ -19,21 +19,21 @@ from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, scored_rows
 from evenhand._files.votes.scores import outcome_of
 
 log = logging.getLogger("evenhand")
-# In a larger group each score meets this many others, drawn at random. More would add hardly any
-# information, as the same scores are in all of them, and the pairs grow with the square.
+# Each score is compared with at most this many others, drawn at random. More would add little
+# information, as the same scores are reused, and the number of pairs grows quadratically.
 MOST_OPPONENTS = 24
-# Past this many pairs in all, each score meets fewer still.
+# Each score gets fewer opponents if the total would exceed this many pairs.
 MOST_PAIRS = 12_000_000
 
 
 def score_votes(
     tables: Sequence[Table], first_source: int, codes: Codes
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The comparisons among all the tables' rows, and why any numeric column cannot be a control.
+    """Returns the comparisons among the tables' scores, and why any control is unusable.
 
-    Each vote has `SOURCE`, which counts the tables from `first_source`, and `ROW`, of its side A.
+    Each vote has the `ROW` and `SOURCE` of its side A. Sources are numbered from `first_source`.
     """
-    # Each table's own faults come first: a run that failed has no metric to share.
+    # Report each table's own errors first: a failed run would otherwise look like a mismatch.
     frames = [
         scored_rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
         for n, table in enumerate(tables, first_source)
@@ -49,7 +49,7 @@ def score_votes(
         _refuse_ids_by_place(rows, tables[0])
     _log_gaps(rows, group)
 
-    # In an order of their own, so that the same rows give the same pairs however they came.
+    # Sorted, so that the pairs do not depend on the order of the input.
     rows = rows.sort(*group, "model", "score")
     first, second = _pairs(rows.select(pl.struct(group).rle_id()).to_series().to_numpy())
     model = rows["model"].rank("dense").to_numpy()
@@ -87,7 +87,7 @@ def score_votes(
             grader_failed_b=side("grader_failed", second),
         )
     if rows["mechanical"].sum():
-        # A row with no score may not know what would have scored it, and counts for nothing anyway.
+        # A row with no score may not know its scorer. Its votes abstain anyway.
         fits = (rows["mechanical"] != 0) | rows["score"].is_null()
         votes = votes.with_columns(mechanical=(fits[first] & fits[second]).cast(pl.Float64))
     log.info("The higher score wins: that makes %s", counted(len(votes), "comparison"))
@@ -119,7 +119,7 @@ def _check_scored_alike(tables: Sequence[Table]) -> None:
 
 
 def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
-    """Ids that only number the rows would set one question against another, once runs shuffle."""
+    """Raises if the prompt ids look like row numbers, which pair different questions."""
     if PROMPT_DIGEST not in rows:
         return
     asked = rows.select("model", "prompt_id", PROMPT_DIGEST).drop_nulls().unique()
@@ -140,7 +140,7 @@ def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
 def _with_whole_columns(
     rows: pl.DataFrame, tables: Mapping[int, Table]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """Without the numbers that some scored row lacks. A row with no score needs none."""
+    """Drops each numeric column that a scored row lacks. Also returns the reason for each."""
     unusable = {}
     for name in (n for n in rows.columns if n in MEASURES or n.startswith(FEATURE)):
         is_bad = ~pl.col(name).abs().lt(1e11).fill_null(False)
@@ -158,7 +158,7 @@ def _with_whole_columns(
 
 
 def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[int, Table]) -> None:
-    """Two files that score one model on one prompt are likely two versions under one name."""
+    """Raises if two files score one model on one prompt, as they are likely two versions."""
     key = [*group, "model", *({"sample"} & {*rows.columns})]
     is_repeat = pl.col(SOURCE) > pl.col(SOURCE).min().over(key)
     if len(tables) > 1 and len(again := rows.filter(is_repeat)):
@@ -171,7 +171,7 @@ def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[i
 
 
 def _log_gaps(rows: pl.DataFrame, group: Sequence[str]) -> None:
-    """A row that is absent makes no comparison at all, so only this can tell of it."""
+    """Warns of models with no row for some prompts. Nothing in the votes would show that."""
     groups = rows.n_unique(group)
     counts = rows.unique([*group, "model"])["model"].value_counts().sort("count", "model")
     if short := [f"{quoted(m)} for {groups - n:,}" for m, n in counts.iter_rows() if n < groups]:
@@ -184,10 +184,10 @@ def _log_gaps(rows: pl.DataFrame, group: Sequence[str]) -> None:
 
 
 def _pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """From each row's group, in rising order, the two rows of each pair.
+    """The two row indices of each pair. `group` is each row's group number, in rising order.
 
-    The rows of a group stand in a ring, in a shuffled order, and each meets those up to a few
-    places ahead. In a small group that is all the others.
+    Each group's rows are shuffled into a ring, and each row is paired with the next few. In a small
+    group, that gives every pair.
     """
     sizes = np.bincount(group)
     size, start = sizes[group], (np.cumsum(sizes) - sizes)[group]
@@ -196,7 +196,7 @@ def _pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     firsts, seconds = [], []
     reach = min(MOST_OPPONENTS // 2, max(MOST_PAIRS // max(len(group), 1), 1))
     for ahead in range(1, reach + 1):
-        # Halfway round an even ring, two rows would meet each other twice.
+        # Opposite rows of an even ring would be paired twice, so keep one of the two.
         rows = np.flatnonzero((2 * ahead < size) | ((2 * ahead == size) & (place < ahead)))
         firsts.append(ring[rows])
         seconds.append(ring[start[rows] + (place[rows] + ahead) % size[rows]])

@@ -24,11 +24,11 @@ from evenhand._files.votes.scores import read_scores
 log = logging.getLogger("evenhand")
 # Scores are compared only where these agree.
 GROUP = ("prompt_id", "judge", "category")
-# What a row can say of its score. Each is false unless it says so.
+# Flags on a score, each false by default.
 MARKS = ("grader_failed", "mechanical")
 # A digest of the row's prompt, where it has the text as well as an id.
 PROMPT_DIGEST = "#prompt"
-# Columns that, in a long table, say which of several things a row's score is of.
+# Columns that, in a long-format table, say which metric or data set a score belongs to.
 _MEASURES = tuple(FEATURE + name for name in ("metric", "criterion", "scorer"))
 _DATA_SETS = ("dataset", FEATURE + "task")
 _OTHER_NAMES = {
@@ -54,7 +54,7 @@ def columns_used(table: Table) -> list[str]:
 
 
 def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
-    """Names, the score, its `MARKS`, and the answer's length, style and other numbers."""
+    """A frame of each row's names, score, `MARKS`, length, style counts and other numbers."""
     if not table.has("score"):
         if "prompt_id" in table.given:  # A log with no metrics lists its columns instead.
             remedy = "score the run, or use `evenhand judge`"
@@ -91,7 +91,7 @@ def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
 
 
 def _under_our_names(table: Table) -> Table:
-    """With a prompt_id, one name for a judge, and each answer's length and style."""
+    """Renames the columns to ours, and adds prompt ids and each answer's length and style."""
     table = with_one_judge(with_prompt_ids(table))
     for ours, others in _OTHER_NAMES.items():
         for other in others:
@@ -105,7 +105,7 @@ def _under_our_names(table: Table) -> Table:
 
 
 def _marked_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.DataFrame:
-    """`score`, and each of `MARKS` as 0 or 1."""
+    """The parsed `score`, null where the grader failed, and each of `MARKS` as 0 or 1."""
     (score,) = read_scores(table, frame.select(ROW, "score"), codes)
     given = frame.select(ROW, *(pl.col(n) if n in frame else pl.lit(0).alias(n) for n in MARKS))
     marks = read_numbers(table, given).fill_null(0)
@@ -118,7 +118,7 @@ def _marked_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.DataFr
 
 
 def _model_of_file(table: Table, frame: pl.DataFrame) -> str:
-    """The file's own name, unless its rows may well be by several models."""
+    """Names the model after the file. Raises if the rows may be by several models."""
     has_repeats = frame.select(n for n in GROUP if n in frame).is_duplicated().any()
     may_name_them = [name for name in table.given if _MAY_NAME_MODELS.fullmatch(letters(name))]
     if may_name_them or (has_repeats and not table.has("sample")):
@@ -146,7 +146,7 @@ def _log_what_was_read(table: Table, frame: pl.DataFrame) -> None:
 
 
 def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
-    """A model's scores on one prompt are taken as samples, which scores of other things are not."""
+    """Checks that a model's repeated scores on a prompt are samples, not different metrics."""
     key = [name for name in (*GROUP, "model", "sample") if name in frame]
     repeats = len(frame) - frame.n_unique(key)
     for kind in filter(table.has, (*_MEASURES, *_DATA_SETS) if repeats else ()):
@@ -169,7 +169,7 @@ def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
 
 
 def _measured(record: Record) -> Record:
-    """With its answer's length and style, and an id made from its prompt if it has none."""
+    """Adds the answer's length and style, and a prompt id from the prompt if there is none."""
     found: Record = {}
     if record.get("prompt") is not None:
         digest = prompt_digest(str(record["prompt"]).strip())

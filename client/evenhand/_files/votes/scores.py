@@ -20,7 +20,7 @@ _WORDS = {
 
 
 def read_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Series]:
-    """Each column but `ROW` as numbers, from numbers, pass and fail, or the user's codes."""
+    """Parses each column but `ROW` as scores: numbers, words such as pass, or the user's codes."""
     meanings = _WORDS | codes.take(_score)
     cells = frame.rename(lambda name: name.removeprefix(FEATURE))
     coded = {}
@@ -40,7 +40,7 @@ def read_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Seri
 
 
 def outcome_of(a: pl.Expr, b: pl.Expr) -> pl.Expr:
-    """1, 0 or a tie; null where either score is. Scores that differ only by rounding are equal."""
+    """1 if a > b, 0 if a < b, and 0.5 if they differ only by rounding. Null if either is null."""
     return pl.when(a.is_close(b, rel_tol=1e-12)).then(0.5).otherwise((a > b).cast(pl.Float64))
 
 

@@ -1,4 +1,4 @@
-"""Finds the words behind votes: prompts, answers and the judges' reasons."""
+"""Finds the texts behind votes: prompts, answers and the judges' reasons."""
 
 import re
 from collections import Counter, defaultdict
@@ -23,7 +23,7 @@ _MT_BENCH_QUESTION = re.compile(r"\[User Question\]\n(.*?)\s*\[The Start of ", r
 
 
 class Words(NamedTuple):
-    """Of one vote, with "" or None for what no file has. Pairs are of sides A and B."""
+    """One vote's texts, with "" or None for any that no file has. Tuples are sides A and B."""
 
     prompt: str = ""
     answers: tuple[str | None, ...] = (None, None)
@@ -44,7 +44,7 @@ def read_with_words(
     tables = open_tables(sources, mapped, also | ({theirs: _CHOSEN_REASON} if theirs else {}))
     if theirs and not any(table.has(_CHOSEN_REASON) for table in tables):
         raise InputError(f"no column {quoted(theirs)} to use as reason; give its name, not a path")
-    # Votes on samples have their own lengths, and could not tell which sample's to borrow.
+    # Answers with several samples provide no lengths: a vote would not know which sample's to use.
     sampled = [t for t in tables if t.has("sample") and holds_answers(t) and not holds_scores(t)]
     rest = [table for table in tables if not any(table is each for each in sampled)]
     located = located_votes(rest or tables, baseline, values)
@@ -52,7 +52,7 @@ def read_with_words(
 
 
 def words_behind(located: Located, prompts: Mapping[int, str]) -> dict[int, Words]:
-    """By row of the votes, for the rows whose ids `prompts` gives."""
+    """The texts of each vote in `prompts`, which maps a vote's index to its prompt id."""
     if not located.tables:
         return dict.fromkeys(prompts, Words())
     # One row of a file of votes can hold several, which keep their order.
@@ -78,7 +78,7 @@ def words_behind(located: Located, prompts: Mapping[int, str]) -> dict[int, Word
 def _records_at(
     tables: Sequence[Table], places: Collection[tuple[int, int, int]]
 ) -> dict[tuple[int, int, int], Record]:
-    """A place is a source, a row of it, and a vote of that row."""
+    """The record at each place, which is (source, row number, vote within that row)."""
     found = {}
     for source in {source for source, _, _ in places if source < len(tables)}:
         turns = Counter[int]()
@@ -101,7 +101,7 @@ def _answers_to(
 
 
 def _of_vote(record: Record, given: Sequence[Sequence[Answer]]) -> Words:
-    """`given` has each side's samples in the files of answers."""
+    """The texts of a pairwise vote. `given` has each side's samples from the answer files."""
     prompt = _prompt_in(record)
     answers = []
     for side, samples in zip("ab", given, strict=True):
@@ -126,7 +126,7 @@ def _of_scores(records: Sequence[Record]) -> Words:
 
 
 def _prompt_in(record: Record) -> str:
-    """From a column, from the user's turns of a chat, or from what MT-Bench asked its judge."""
+    """A record's prompt: from its column, a chat's user turns, or MT-Bench's judge prompt."""
     for name in ("prompt", "conversation_a", "messages"):
         if chats.is_chat(chat := chats.unpacked(record.get(name))):
             return "\n\n".join(t.text for t in chats.turns_of(chat) if t.role == chats.USER)
@@ -137,7 +137,7 @@ def _prompt_in(record: Record) -> str:
 
 
 def _reason_in(record: Record) -> str:
-    """Of several such columns, a short one is most likely only the verdict."""
+    """The judge's reason. Of several columns the longest wins, as a short one is a verdict."""
     names = [_CHOSEN_REASON] if _CHOSEN_REASON in record else _REASONS
     return max((_as_text(record.get(name)) for name in names), key=len)
 

@@ -17,7 +17,7 @@ _NUMBERS = [name for name in (*COLUMN_TYPES, FORMAT_COLUMN) if name not in (*_NA
 
 
 def typed_votes(table: Table, codes: Codes) -> pl.DataFrame:
-    """Names as clean text and the rest as Float64, with null for an abstention."""
+    """The votes as a frame: names as clean text, the rest as Float64, and abstentions as null."""
     for name in ("model_a", "model_b"):
         if not table.has(name):
             raise _no_models(table, name)

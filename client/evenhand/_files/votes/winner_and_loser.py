@@ -82,7 +82,7 @@ def _last_reply(cell: Any) -> Any:
 
 
 def _check_are_models(table: Table, votes: Table, winner: str) -> None:
-    """Sides and short answers would pass for models' names."""
+    """Raises if the winners and losers look like sides or short answers, not models' names."""
     names = {str(vote[side]) for vote in votes.records() for side in ("model_a", "model_b")}
     # A and B may well be models, in a file that has no other columns to name any.
     described = set(table.names) - {"model_1", "model_2"}

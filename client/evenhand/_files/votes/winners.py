@@ -45,14 +45,14 @@ def result_columns(table: Table) -> list[str]:
 
 
 def read_results(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Series]:
-    """`outcome` and, where two scores decided it, those. The frame has `result_columns`."""
+    """Returns `outcome`, and the two scores if they decided it. `frame` has `result_columns`."""
     if SCORE_SIDES[0] in frame or SCORE_SIDES[1] in frame:
         return _from_scores(table, frame, codes)
     return [_outcomes(table, frame, codes).alias("outcome")]
 
 
 def _outcomes(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
-    """The chance that A wins, or null."""
+    """A's share of each win, from 0 to 1, or null for an abstention."""
     if any(name in frame for name in ONE_HOT):
         return _from_one_hot(table, frame)
     if "winner" not in frame:
@@ -93,7 +93,7 @@ def _from_one_hot(table: Table, frame: pl.DataFrame) -> pl.Series:
 
 
 def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
-    """By the user's codes; else by a side's usual spellings, or the winning model's own name."""
+    """Reads `winner` as one of the user's codes, or else as a side or a model's name."""
     winner = frame["winner"]
     meanings = codes.take(_side)
     coded = codes.matched(winner)
@@ -116,7 +116,7 @@ def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
 
 
 def _side(meaning: object) -> float | None:
-    """A number is refused: 0 and 1 could be outcomes or places, and those are opposites."""
+    """The outcome that a code means. A number is refused, as 0 could mean "A loses" or "first"."""
     if meaning is not None and letters(meaning) not in _MEANINGS:
         raise InputError(
             f"values gives a code the meaning {quoted(meaning)}; it must be a, b, tie or abstain"

@@ -25,9 +25,9 @@ def check_destination(path: str | PathLike[str]) -> Path:
 
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[Path]:
-    """Yields a draft to write, which then takes the file's place and keeps its mode.
+    """Yields a temporary path to write to, which then replaces the file and keeps its mode.
 
-    A pipe or a terminal stays what it is, and is sent the draft's bytes.
+    If the destination is a pipe or a terminal, the bytes are written to it instead.
     """
     destination = check_destination(path)
     try:

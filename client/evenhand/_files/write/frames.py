@@ -1,4 +1,4 @@
-"""Columns as a polars frame, as CSV and as a pandas DataFrame."""
+"""Converts columns to a polars frame, to CSV or to a pandas DataFrame."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -24,6 +24,7 @@ def to_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
 
 
 def to_csv(frame: pl.DataFrame, separator: str = ",") -> str:
+    """The frame as CSV, with text that a spreadsheet would run as a formula escaped."""
     for column in frame.select(pl.col(pl.String)):
         texts = column.drop_nulls().unique()
         if risky := {text: safe for text in texts if (safe := spreadsheet_safe(text)) != text}:

@@ -1,4 +1,4 @@
-"""Writes votes in the forms that `read` takes back unchanged."""
+"""Writes votes in the formats that `read` reads back unchanged."""
 
 from collections.abc import Mapping
 from os import PathLike
