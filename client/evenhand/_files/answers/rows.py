@@ -8,7 +8,7 @@ from evenhand._core.text import quoted
 from evenhand._files.cells import chats
 from evenhand._files.cells.chats import ASSISTANT, SYSTEM, USER, Turn, message_text
 from evenhand._files.cells.names import clean_name
-from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
+from evenhand._files.cells.rewriting import prompt_digest, rewrite_rows, turn_id
 from evenhand._files.cells.table import ROW, Record, Table, is_blank
 
 # The non-numeric columns of a table of answers.
@@ -81,7 +81,7 @@ def read_answer(table: Table, record: Record) -> Answer:
         empty = "model" if prompt_id else "prompt_id"
         raise table.error(record[ROW], f"{empty} is empty; fill it in, or remove the row")
     try:
-        history, reply = _exchange(table, record)
+        history, reply = _history_and_reply(table, record)
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -103,12 +103,12 @@ def read_answer(table: Table, record: Record) -> Answer:
     )
 
 
-def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
+def _history_and_reply(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
     """Splits a record's chat into the history, up to the user's last turn, and the reply."""
     if is_blank(record.get("messages")):
         turns = _turns(table, record, "prompt", USER)
     else:
-        turns = chats.turns_of(chats.unpacked(record["messages"]))
+        turns = chats.turns_of(chats.parse_cell(record["messages"]))
     asked = max((n for n, turn in enumerate(turns, 1) if turn.role == USER), default=0)
     history = [Turn(t.role, t.text.strip()) for t in turns[:asked]]
     reply = turns[asked:]
@@ -125,7 +125,7 @@ def _turns(table: Table, record: Record, column: str, role: str) -> list[Turn]:
     """The turns in a cell: those of its chat, or else its text as one turn by `role`."""
     cell = record.get(column)
     if table.separator or not isinstance(cell, str):
-        cell = chats.unpacked(cell)
+        cell = chats.parse_cell(cell)
     if chats.is_chat(cell):
         return chats.turns_of(cell)
     text = table.text(record, column)
@@ -136,7 +136,7 @@ def _passages(table: Table, record: Record, column: str) -> str:
     """A cell's text. A list of passages, such as a retriever's, is joined by blank lines."""
     if (cell := record.get(column)) is None:
         return ""
-    cell = cell if isinstance(cell, str) else chats.unpacked(cell)
+    cell = cell if isinstance(cell, str) else chats.parse_cell(cell)
     if isinstance(cell, list | tuple | dict):
         return "\n\n".join(map(chats.as_text, [cell] if isinstance(cell, dict) else cell)).strip()
     return (table.text(record, column) or "").strip()
@@ -145,9 +145,9 @@ def _passages(table: Table, record: Record, column: str) -> str:
 def as_answers(table: Table) -> Table:
     """The table under the names of `ANSWER_COLUMNS`, with its other columns kept."""
     if table.has("model_id", "choices"):
-        return rewritten(table, "an MT-Bench or Arena-Hard answer", _by_turn)
+        return rewrite_rows(table, "an MT-Bench or Arena-Hard answer", _answers_by_turn)
     if table.has("generator", "output"):
-        return rewritten(table, "an AlpacaEval output", _from_output)
+        return rewrite_rows(table, "an AlpacaEval output", _alpaca_answer)
     if table.has("model", "messages", "uid"):
         table = table.renamed("uid", "prompt_id")
     for name in ("prompt_id", "model", "messages" if table.has("messages") else "answer"):
@@ -156,7 +156,7 @@ def as_answers(table: Table) -> Table:
     return table
 
 
-def _by_turn(record: Record) -> Iterator[Record]:
+def _answers_by_turn(record: Record) -> Iterator[Record]:
     rest = dict(record)
     question, model, choices = (rest.pop(name) for name in ("question_id", "model_id", "choices"))
     for turn, content in enumerate(choices[0]["turns"], 1):
@@ -164,7 +164,7 @@ def _by_turn(record: Record) -> Iterator[Record]:
         yield rest | {"prompt_id": turn_id(question, turn), "model": model, "answer": text}
 
 
-def _from_output(record: Record) -> Iterator[Record]:
+def _alpaca_answer(record: Record) -> Iterator[Record]:
     rest = dict(record)
     prompt, model, output = (rest.pop(name) for name in ("instruction", "generator", "output"))
     rest.setdefault("category", rest.pop("dataset", None))

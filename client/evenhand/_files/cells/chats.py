@@ -18,7 +18,7 @@ _ROLES = {
 _HIDDEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _ATTACHMENT = re.compile(r"^(input_)?(image|audio|video|file|document|inline_?[dD]ata)")
 # The key of a message's content: in most chats, in ShareGPT's and in Gemini's.
-_BODIES = ("content", "value", "parts")
+_CONTENT_KEYS = ("content", "value", "parts")
 NOT_TEXT = "[an attachment that cannot be shown]"
 
 
@@ -27,7 +27,7 @@ class Turn(NamedTuple):
     text: str
 
 
-def unpacked(cell: Any) -> Any:
+def parse_cell(cell: Any) -> Any:
     """Parses a cell that holds a list or dict as JSON or as a Python literal. Others are kept."""
     if not (isinstance(cell, str) and re.match(r"\s*[\[{]\s*(?:[{'\"]|null)", cell)):
         return cell.tolist() if hasattr(cell, "tolist") else cell
@@ -46,7 +46,8 @@ def is_chat(cell: Any) -> bool:
 
 
 def _is_message(entry: Any) -> bool:
-    if not isinstance(entry, dict) or not entry.keys() & {*_BODIES, "tool_calls", "function_call"}:
+    content_keys = {*_CONTENT_KEYS, "tool_calls", "function_call"}
+    if not isinstance(entry, dict) or not entry.keys() & content_keys:
         return False
     return "role" in entry or str(entry.get("from")).lower() in _ROLES
 
@@ -58,7 +59,7 @@ def turns_of(messages: Any) -> list[Turn]:
     """
     if not is_chat(messages):
         raise ValueError("a chat must be a list of messages with role and content")
-    return [turn for message in messages for turn in _turns(message)]
+    return [turn for message in messages for turn in _message_turns(message)]
 
 
 def last_reply(messages: Any) -> str:
@@ -66,18 +67,18 @@ def last_reply(messages: Any) -> str:
     return next((turn.text for turn in reversed(turns_of(messages)) if turn.role == ASSISTANT), "")
 
 
-def _turns(message: dict[str, Any]) -> Iterator[Turn]:
+def _message_turns(message: dict[str, Any]) -> Iterator[Turn]:
     given = str(message.get("role") or message.get("from")).lower()
     if given not in _ROLES:
         raise ValueError(f"a message's role is {given!r}, not system, user, assistant or tool")
-    content = next((message[key] for key in _BODIES if message.get(key) is not None), None)
+    content = next((message[key] for key in _CONTENT_KEYS if message.get(key) is not None), None)
     if _ROLES[given] == TOOL_RESULT:
         yield Turn(TOOL_RESULT, _result_text(content))
         return
-    calls = [call.get("function", call) for call in _listed(message.get("tool_calls"))]
-    calls += _listed(message.get("function_call"))
+    calls = [call.get("function", call) for call in _as_list(message.get("tool_calls"))]
+    calls += _as_list(message.get("function_call"))
     texts, tools = [], []
-    for part in _listed(content):
+    for part in _as_list(content):
         fields = part if isinstance(part, dict) else {}
         if fields.get("type") == "tool_use" or fields.get("functionCall"):
             calls.append(fields.get("functionCall") or fields)
@@ -91,7 +92,7 @@ def _turns(message: dict[str, Any]) -> Iterator[Turn]:
         yield Turn(_ROLES[given], "".join(texts) or message_text(message.get("refusal")))
     for call in calls:
         arguments = call.get("arguments") or call.get("input") or call.get("args") or ""
-        yield Turn(TOOL_CALL, f"{call['name']}({_with_line_breaks(as_text(arguments))})")
+        yield Turn(TOOL_CALL, f"{call['name']}({_unescape_newlines(as_text(arguments))})")
 
 
 def _part_text(part: Any) -> str:
@@ -108,14 +109,14 @@ def _part_text(part: Any) -> str:
 
 def _result_text(content: Any) -> str:
     """A tool result as text: its parts joined if all are text or attachments, or else JSON."""
-    parts = _listed(content)
+    parts = _as_list(content)
     kinds = [str(part.get("type")) if isinstance(part, dict) else "" for part in parts]
     if all(kind == "text" or _ATTACHMENT.search(kind) for kind in kinds):
         return "".join(map(_part_text, parts))
     return as_text(content)
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return [value] if isinstance(value, str | dict | int | float) else list(value)
@@ -125,10 +126,10 @@ def as_text(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
     if isinstance(value, str):
         return value
-    return _with_line_breaks(json.dumps(value, ensure_ascii=False, default=str))
+    return _unescape_newlines(json.dumps(value, ensure_ascii=False, default=str))
 
 
-def _with_line_breaks(json_text: str) -> str:
+def _unescape_newlines(json_text: str) -> str:
     """An escaped newline would join the next word, so blinding would miss a model's name there."""
     return json_text.replace("\\n", "\n")
 

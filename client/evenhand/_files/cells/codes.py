@@ -19,35 +19,35 @@ class Codes:
         if not isinstance(values or {}, Mapping):
             raise InputError("values must be a dict from each code to what it means")
         self._values = values or {}
-        self._is_taken = self._is_met = False
-        self._codes = _spelled(pl.Series(list(map(str, self._values)), dtype=pl.String))
+        self._were_read = self._any_matched = False
+        self._codes = _normalise(pl.Series(list(map(str, self._values)), dtype=pl.String))
 
-    def take(self, read: Callable[[Any], float | None]) -> dict[str, float | None]:
+    def meanings(self, read: Callable[[Any], float | None]) -> dict[str, float | None]:
         """Maps each normalised code to its meaning, which `read` converts to a number or None."""
-        self._is_taken = True
+        self._were_read = True
         meanings: dict[str, float | None] = {}
         for code, meaning in zip(self._codes, map(read, self._values.values()), strict=True):
             if meanings.setdefault(code, meaning) != meaning:
                 raise InputError(f"values gives {quoted(code)} two meanings; keep one")
         return meanings
 
-    def matched(self, cells: pl.Series) -> pl.Series:
+    def normalise(self, cells: pl.Series) -> pl.Series:
         """Returns the cells normalised as the codes are, and notes whether any is a code."""
-        spelled = _spelled(cells)
-        self._is_met |= spelled.is_in(self._codes.to_list()).any()
+        spelled = _normalise(cells)
+        self._any_matched |= spelled.is_in(self._codes.to_list()).any()
         return spelled
 
-    def check_taken(self) -> None:
+    def check_used(self) -> None:
         """Raises if codes were given but no column could use them. Warns if no cell matched."""
-        if self._values and not self._is_taken:
+        if self._values and not self._were_read:
             raise InputError(
                 "values has no effect, as no file has a winner or score column that is read; map "
                 "the column that holds the codes with --column winner=NAME"
             )
-        if self._values and not self._is_met:
+        if self._values and not self._any_matched:
             log.warning("No winner or score is any of the codes %s", listed(self._codes))
 
 
-def _spelled(cells: pl.Series) -> pl.Series:
+def _normalise(cells: pl.Series) -> pl.Series:
     text = cells.cast(pl.String).str.strip_chars().str.to_lowercase()
     return text.str.replace(r"^\+?(-?\d+)([.,]0+)?$", "$1")

@@ -10,7 +10,7 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import letters, listed, quoted
 from evenhand._core.votes.columns import COLUMN_TYPES
 from evenhand._core.votes.controls import FEATURE, is_feature_name
-from evenhand._files.cells.chats import unpacked
+from evenhand._files.cells.chats import parse_cell
 from evenhand._files.write.vote_files import FORMAT_COLUMN
 
 ONE_HOT = ("winner_model_a", "winner_model_b", "winner_tie")
@@ -20,7 +20,7 @@ MAPPABLE = (
     *("prompt", "model", "answer", "score", "length", "grader_failed"),
     *("messages", "system", "context", "reference", "sample"),
 )
-_OF_OTHER_TOOLS = """
+_BENCHMARK_COLUMNS = """
     instruction output_1 output_2 generator_1 generator_2 annotator preference dataset output
     generator question_id uid games baseline model_id choices turn model_1 model_2
     g1_winner g2_winner conversation_a conversation_b response_a response_b conv_metadata
@@ -28,20 +28,20 @@ _OF_OTHER_TOOLS = """
 """.split()  # noqa: SIM905
 # True for an epoch in a log whose score was reduced into another epoch's row.
 STOOD_FOR = "evenhand_stood_for"
-_OTHER_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
+_TIE_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
 _UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
 
 
 class Column(NamedTuple):
     """A column of the source by position, and the keys that lead from its cell to the value."""
 
-    place: int
+    position: int
     path: tuple[str, ...] = ()
 
     def value_in(self, cell: Any) -> Any:
         """Follows the path into a cell, which may be JSON text. None if the path is absent."""
         for key in self.path:
-            cell = unpacked(cell)
+            cell = parse_cell(cell)
             if isinstance(cell, Mapping):
                 alike = (value for name, value in cell.items() if letters(name) == letters(key))
                 cell = cell[key] if key in cell else next(alike, None)
@@ -55,22 +55,22 @@ class Column(NamedTuple):
 class Headers:
     """Resolves column names. `mapped` maps our names to the source's names or dotted paths."""
 
-    def __init__(self, mapped: Mapping[str, str], also: Mapping[str, str] | None = None) -> None:
-        """`also` adds columns to recognise, as a map from the source's name to ours."""
+    def __init__(self, mapped: Mapping[str, str], extra: Mapping[str, str] | None = None) -> None:
+        """`extra` adds columns to recognise, as a map from the source's name to ours."""
         self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
-        known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN, STOOD_FOR)
-        self._known = {letters(name): name for name in known} | _OTHER_SPELLINGS
-        self._known |= {letters(spelling): ours for spelling, ours in (also or {}).items()}
+        known = (*MAPPABLE, *_BENCHMARK_COLUMNS, FORMAT_COLUMN, STOOD_FOR)
+        self._known = {letters(name): name for name in known} | _TIE_SPELLINGS
+        self._known |= {letters(spelling): ours for spelling, ours in (extra or {}).items()}
 
-    def score(self, names: Iterable[object]) -> int:
+    def count_known(self, names: Iterable[object]) -> int:
         """How many of the names are known or mapped, which tells a header row from the rest."""
         mapped = [part for path in self.mapped.values() for part in (path, path.split(".")[0])]
         return len(set(map(letters, names)) & {*self._known, *map(letters, mapped)})
 
-    def mapped_among(self, names: Iterable[object]) -> dict[str, Column]:
+    def find_mapped(self, names: Iterable[object]) -> dict[str, Column]:
         """The columns among `names` that the user mapped, keyed by our names."""
         spelled = [letters(name) for name in names]
-        found = {ours: _find(theirs, spelled) for ours, theirs in self.mapped.items()}
+        found = {ours: _find_column(theirs, spelled) for ours, theirs in self.mapped.items()}
         return {ours: column for ours, column in found.items() if column}
 
     def resolve(
@@ -83,18 +83,19 @@ class Headers:
         name if each row is about one model, or if its name ends in a, b or difference.
         """
         spelled = [letters(name) for name in names]
-        columns = self.mapped_among(names)
+        columns = self.find_mapped(names)
         displaced = {*columns, *mapped_elsewhere}
-        taken = {column.place for column in columns.values() if not column.path}
+        taken = {column.position for column in columns.values() if not column.path}
         for place, spelling in enumerate(spelled):
             ours = self._known.get(spelling)
             # A column of another tool's format keeps its usual role even if it is also mapped.
-            if ours and ours not in displaced and (place not in taken or ours in _OF_OTHER_TOOLS):
+            is_free = place not in taken or ours in _BENCHMARK_COLUMNS
+            if ours and is_free and ours not in displaced:
                 columns.setdefault(ours, Column(place))
         for ours, column in columns.items():
-            twins = [str(name) for name in names if letters(name) == spelled[column.place]]
-            if len(twins) > 1 and not ("model_a" in columns and ours in _UNUSED_IN_VOTES):
-                problem = f"{listed(twins)} all mean {ours}; keep one of those columns"
+            duplicates = [str(name) for name in names if letters(name) == spelled[column.position]]
+            if len(duplicates) > 1 and not ("model_a" in columns and ours in _UNUSED_IN_VOTES):
+                problem = f"{listed(duplicates)} all mean {ours}; keep one of those columns"
                 raise InputError(f"{source}: {problem}")
 
         is_by_model = columns.keys() & {"model", "model_id", "generator", "score"}
@@ -124,7 +125,7 @@ def _our_name(name: str) -> str:
     return feature
 
 
-def _find(theirs: str, spelled: Sequence[str]) -> Column | None:
+def _find_column(theirs: str, spelled: Sequence[str]) -> Column | None:
     """The column and path that `theirs` names. A name may hold dots, so the longest match wins."""
     parts = re.sub(r"\[(-?\d+)\]", r".\1", theirs).split(".")
     for length in range(len(parts), 0, -1):

@@ -13,7 +13,7 @@ _TOTALS = re.compile(r"(grand |sub ?)?totals?:?|sum|average|mean", re.IGNORECASE
 _INVISIBLE = " \t\r\n\u00a0\u200b\u2009\u202f\u3000\ufeff"
 
 
-def named_rows(
+def read_names(
     table: Table, names: Sequence[str], others: Sequence[str], required: Sequence[str]
 ) -> pl.DataFrame:
     """A frame of the `names` columns as clean text and `others` unchanged, without empty rows.
@@ -26,7 +26,7 @@ def named_rows(
         if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
             raise table.error(frame[ROW][0], f"{column.name} must hold one name or number a row")
     names = [name for name in names if name in frame]
-    frame = frame.with_columns(_names(table, frame[name]) for name in names)
+    frame = frame.with_columns(_clean_names(table, frame[name]) for name in names)
     frame = _without_empty_rows(frame, names[0])
     _refuse_totals(table, frame, [name for name in names if name != "winner"])
     optional = (name for name in names if name not in ("model_a", "model_b", "winner", "loser"))
@@ -47,7 +47,7 @@ def clean_name(table: Table, text: str) -> str:
     return from_spreadsheet_safe(name)
 
 
-def _names(table: Table, column: pl.Series) -> pl.Series:
+def _clean_names(table: Table, column: pl.Series) -> pl.Series:
     column = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     distinct = column.drop_nulls().unique()
     if column.name == "prompt_id" and distinct.str.contains(r"^\d+(\.0)?$").all():

@@ -11,15 +11,15 @@ from evenhand._core.text import quoted
 from evenhand._core.votes.columns import COLUMN_TYPES, FLAGS
 from evenhand._files.cells.table import ROW, Table, first_row
 
-NOTHING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
-_TRUTH = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
-_SHARES = ("outcome", "score", "score_a", "score_b")
+MISSING_VALUES = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"}
+_BOOLEANS = {"true": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "no": 0.0, "n": 0.0}
+_MAY_BE_PERCENT = ("outcome", "score", "score_a", "score_b")
 _SCORE_HINT = ", pass or fail; or say what it is worth with --values CODE=NUMBER"
 _HINTS = {
     "outcome": "; for words such as A, B and tie, name the column winner",
     **dict.fromkeys(["score", "score_a", "score_b"], _SCORE_HINT),
 }
-_GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_AMBIGUOUS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 
 
 def read_numbers(
@@ -34,14 +34,14 @@ def read_numbers(
     is_european = table.separator in (";", "\t")
     marks = _decimal_marks([*texts, *beside]) if unusual or is_european else set()
     if is_european or "," in marks:
-        unusual += [each for each in texts if each.str.contains(f"^{_GROUPED.pattern}$").any()]
+        unusual += [each for each in texts if each.str.contains(f"^{_AMBIGUOUS.pattern}$").any()]
     elif not marks:
         marks = {"."}
     for column in unusual:
         values = {}
         for text in column.drop_nulls().unique(maintain_order=True):
             try:
-                values[text] = _number(text, column.name, marks)
+                values[text] = _parse_number(text, column.name, marks)
             except ValueError as problem:
                 row = first_row(frame, column == text)
                 raise table.error(row, f"{column.name} is {quoted(text)}; {problem}") from None
@@ -61,19 +61,19 @@ def _decimal_marks(columns: Iterable[pl.Series]) -> set[str]:
     return marks
 
 
-def _number(cell: str, name: str, marks: set[str]) -> float | None:
+def _parse_number(cell: str, name: str, marks: set[str]) -> float | None:
     """Parses a cell of the column `name`. `marks` are the decimal marks that the file uses."""
     text = re.sub(r"[\s'’\"\u200b]", "", unicodedata.normalize("NFKC", cell))
     text = text.replace("−", "-").casefold()
-    if text in NOTHING:
+    if text in MISSING_VALUES:
         return None
     is_own_control = name not in COLUMN_TYPES
-    if text in _TRUTH and (is_own_control or name in ("outcome", *FLAGS)):
-        return _TRUTH[text]
-    scale = 100 if name in _SHARES and text.endswith("%") else 1
+    if text in _BOOLEANS and (is_own_control or name in ("outcome", *FLAGS)):
+        return _BOOLEANS[text]
+    scale = 100 if name in _MAY_BE_PERCENT and text.endswith("%") else 1
     text = text.removesuffix("%") if scale > 1 else text
     used = [character for character in text if character in ".,"]
-    if _GROUPED.fullmatch(text) and name != "outcome":
+    if _AMBIGUOUS.fullmatch(text) and name != "outcome":
         if len(marks) != 1:
             raise ValueError("its mark could be for decimals or thousands, so write it without one")
         decimal = next(iter(marks))

@@ -11,7 +11,7 @@ from evenhand._files.cells.table import ROW, Record, Table
 Rewrite = Callable[[Record], Iterable[Record]]
 
 
-def rewritten(table: Table, kind: str, rewrite: Rewrite) -> Table:
+def rewrite_rows(table: Table, kind: str, rewrite: Rewrite) -> Table:
     """Replaces each record with those that `rewrite` returns. `kind` names the format in errors."""
     records = []
     for record in table.records():

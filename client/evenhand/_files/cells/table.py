@@ -62,7 +62,7 @@ class Table:
     origin: Origin = field(default_factory=Origin)
 
     @classmethod
-    def of_records(
+    def from_records(
         cls,
         source: str,
         unit: str,
@@ -73,7 +73,7 @@ class Table:
         """Builds a table from records under the source's keys. `places` are their row numbers."""
         spellings: dict[tuple[str, ...], dict[str, Column]] = {}
         given = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records)))))
-        mapped = set(headers.mapped_among(given))
+        mapped = set(headers.find_mapped(given))
         for place, record in zip(places, records, strict=True):
             if (keys := tuple(record)) not in spellings:
                 spellings[keys] = headers.resolve(f"{source}, {unit} {place}", keys, mapped)
@@ -81,7 +81,7 @@ class Table:
         def renamed(index: int) -> Record:
             record = records[index]
             cells, columns = list(record.values()), spellings[tuple(record)].items()
-            values = {name: column.value_in(cells[column.place]) for name, column in columns}
+            values = {name: column.value_in(cells[column.position]) for name, column in columns}
             values[ROW] = places[index]
             return values
 
@@ -96,7 +96,7 @@ class Table:
         return cls(source, unit, given, names, mapped, rows)
 
     @classmethod
-    def of_frame(
+    def from_frame(
         cls,
         source: str,
         given: Sequence[object],
@@ -111,12 +111,12 @@ class Table:
         if any(column.path for column in ours.values()):
             keys = list(map(str, given))
             records = LazyRecords(len(frame), lambda n: dict(zip(keys, frame.row(n), strict=False)))
-            table = cls.of_records(source, unit, records, places.to_list(), headers)
+            table = cls.from_records(source, unit, records, places.to_list(), headers)
             return replace(table, separator=separator)
-        columns = [pl.nth(column.place).alias(name) for name, column in ours.items()]
+        columns = [pl.nth(column.position).alias(name) for name, column in ours.items()]
         rows = frame.select(places.alias(ROW), *columns)
         shown = [str(name) for name in given if name]
-        mapped = set(headers.mapped_among(given))
+        mapped = set(headers.find_mapped(given))
         return cls(source, unit, shown, set(ours), mapped, rows, separator)
 
     def has(self, *names: str) -> bool:
@@ -196,7 +196,7 @@ class Table:
         return str(int(value) if whole else value).encode(errors="replace").decode()
 
 
-def numbered_from(first: int, frame: pl.DataFrame) -> pl.Series:
+def row_numbers(first: int, frame: pl.DataFrame) -> pl.Series:
     """Consecutive row numbers for a frame, starting at `first`."""
     return pl.int_range(first, first + frame.height, eager=True)
 

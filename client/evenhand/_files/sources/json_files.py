@@ -27,14 +27,14 @@ def read_json(name: str, text: str, headers: Headers) -> Table:
     records = LazyRecords(len(starts), lambda index: _DECODER.raw_decode(text, starts[index])[0])
     if found := find_log(name, [value] if len(lines) == 1 else records, lines):
         return log_table(name, found, headers)
-    if len(lines) == 1 and (items := _unwrap(value)) is not None:
+    if len(lines) == 1 and (items := _records_in(value)) is not None:
         for number, item in enumerate(items, 1):
             if not isinstance(item, dict):
                 raise _not_an_object(name, "record", number)
-        return Table.of_records(name, "record", items, range(1, len(items) + 1), headers)
+        return Table.from_records(name, "record", items, range(1, len(items) + 1), headers)
     if bad_line:
         raise _not_an_object(name, "line", bad_line)
-    return Table.of_records(name, "line", records, lines, headers)
+    return Table.from_records(name, "line", records, lines, headers)
 
 
 def _not_an_object(name: str, unit: str, number: int) -> InputError:
@@ -59,7 +59,7 @@ def _json_values(name: str, text: str) -> Iterator[tuple[int, int, Any]]:
         yield line, start, value
 
 
-def _unwrap(document: Any) -> list[Any] | None:
+def _records_in(document: Any) -> list[Any] | None:
     """The records in an array, an object of columns or an object around one array; else None."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else None

@@ -11,7 +11,7 @@ import polars as pl
 
 from evenhand._core.errors import InputError
 from evenhand._files.cells.headers import Headers
-from evenhand._files.cells.table import Table, numbered_from
+from evenhand._files.cells.table import Table, row_numbers
 
 # Under this many bytes, the slower reader is fast enough.
 SMALLEST_FILE = 1 << 18
@@ -26,7 +26,7 @@ def read_flat_lines(name: str, data: bytes, headers: Headers) -> Table | None:
             return None
         keys = _all_keys(data, list(first))
         ours = headers.resolve(name, keys).values()
-        used = {keys[column.place] for column in ours}
+        used = {keys[column.position] for column in ours}
         if any(c.path for c in ours) or any(isinstance(first.get(k), list | dict) for k in used):
             return None
         frame = pl.read_ndjson(data, schema=dict.fromkeys(used, pl.String))
@@ -38,7 +38,7 @@ def read_flat_lines(name: str, data: bytes, headers: Headers) -> Table | None:
     if len(places) != len(frame) or frame.select(may_nest.any()).item():
         return None
     cells = [pl.col(key) if key in used else pl.lit(None).alias(key) for key in keys]
-    return Table.of_frame(name, keys, frame.select(cells), places, headers, unit="line")
+    return Table.from_frame(name, keys, frame.select(cells), places, headers, unit="line")
 
 
 def _all_keys(data: bytes, first: list[str]) -> list[str]:
@@ -52,6 +52,6 @@ def _all_keys(data: bytes, first: list[str]) -> list[str]:
 def _line_numbers(data: bytes, frame: pl.DataFrame) -> pl.Series:
     """The numbers of the lines that start an object."""
     if data.count(b"\n{") + 1 == len(frame) == data.count(b"\n", 0, -1) + 1:
-        return numbered_from(1, frame)
+        return row_numbers(1, frame)
     starts = re.finditer(rb"\n(\{)?", data)
     return pl.Series([1, *(line for line, found in enumerate(starts, 2) if found[1])])

@@ -18,20 +18,20 @@ def log_table(name: str, log: Log, headers: Headers) -> Table:
     chosen = [wanted] if wanted in metrics else alike
     records, reducer = log.records, None
     if len(chosen) == 1:
-        grades = (own[chosen[0]] for own in log.grades)
-        records = [each | _columns(grade) for each, grade in zip(records, grades, strict=True)]
+        grades = (_grade_columns(own[chosen[0]]) for own in log.grades)
+        records = [record | grade for record, grade in zip(records, grades, strict=True)]
         reducer = log.reducers.get(chosen[0])
         mapped = {ours.removeprefix(FEATURE): theirs for ours, theirs in headers.mapped.items()}
         headers = Headers(mapped | {"score": "score"})
-    table = Table.of_records(name, log.unit, records, log.places, headers)
+    table = Table.from_records(name, log.unit, records, log.places, headers)
     origin = Origin(log.task, reducer, log.stored_ids)
     return replace(table, tool=log.tool, origin=origin, given=metrics or table.given)
 
 
-def _columns(grade: Grade) -> Record:
+def _grade_columns(grade: Grade) -> Record:
     return {
         "score": grade.value,
         "grader_failed": grade.grader_failed,
         "mechanical": grade.mechanical,
-        STOOD_FOR: not grade.counts,
+        STOOD_FOR: not grade.is_counted,
     }

@@ -14,11 +14,11 @@ import polars as pl
 from evenhand._core.decoding import decode
 from evenhand._core.errors import InputError
 from evenhand._files.cells.headers import Headers
-from evenhand._files.cells.table import Table, numbered_from
-from evenhand._files.sources.grids import read_delimited, read_workbook
+from evenhand._files.cells.table import Table, row_numbers
 from evenhand._files.sources.json_files import read_json
 from evenhand._files.sources.json_lines import read_flat_lines
 from evenhand._files.sources.logs import log_table
+from evenhand._files.sources.spreadsheets import read_delimited, read_workbook
 from evenhand._files.tools import open_archive
 
 LARGEST_FILE = 8 << 30
@@ -30,16 +30,16 @@ _WORKBOOK_MAGIC = (_ZIP_MAGIC, b"\xd0\xcf\x11\xe0")
 def open_table(source: Any, headers: Headers) -> Table:
     if isinstance(source, list):
         places = range(len(source))
-        return Table.of_records("the list (items from 0)", "item", source, places, headers)
+        return Table.from_records("the list (items from 0)", "item", source, places, headers)
     if not isinstance(source, str | PathLike):
-        return _of_dataframe(source, headers)
+        return _from_dataframe(source, headers)
     name, data = read_bytes(source)
     if data.startswith(b"PAR1"):
         try:
             frame = pl.read_parquet(data)
         except (pl.exceptions.PolarsError, OSError):
             raise InputError(f"{name} is a damaged Parquet file; copy or save it again") from None
-        return Table.of_frame(name, frame.columns, frame, numbered_from(1, frame), headers)
+        return Table.from_frame(name, frame.columns, frame, row_numbers(1, frame), headers)
     if data.startswith(_ZIP_MAGIC) and (found := open_archive(name, data)):
         return log_table(name, found, headers)
     if data.startswith(_WORKBOOK_MAGIC):
@@ -84,26 +84,26 @@ def _check_size(name: str, size: int) -> None:
         raise InputError(message, "LIMIT_EXCEEDED")
 
 
-def _of_dataframe(table: Any, headers: Headers) -> Table:
+def _from_dataframe(table: Any, headers: Headers) -> Table:
     if hasattr(table, "iloc") and hasattr(table, "columns"):
         # polars could convert pandas only with pyarrow, and then not a column of mixed types.
         if any(table.index.names):
             table = table.reset_index()
         given = list(table.columns)
-        ours = {column.place for column in headers.resolve("the DataFrame", given).values()}
+        ours = {column.position for column in headers.resolve("the DataFrame", given).values()}
         unused = pl.Series(dtype=pl.Null).extend_constant(None, len(table))
-        columns = [_of_pandas(table.iloc[:, i]) if i in ours else unused for i in range(len(given))]
-        frame = pl.DataFrame({str(index): column for index, column in enumerate(columns)})
+        used = {index: _from_pandas(table.iloc[:, index]) for index in ours}
+        frame = pl.DataFrame({str(index): used.get(index, unused) for index in range(len(given))})
     elif hasattr(table, "__arrow_c_stream__"):
         frame = pl.DataFrame(table)
         given = frame.columns
     else:
         raise InputError(f"a {type(table).__name__} cannot be read; give a path or a DataFrame")
-    places = numbered_from(0, frame)
-    return Table.of_frame("the DataFrame (rows from 0)", given, frame, places, headers)
+    places = row_numbers(0, frame)
+    return Table.from_frame("the DataFrame (rows from 0)", given, frame, places, headers)
 
 
-def _of_pandas(column: Any) -> pl.Series:
+def _from_pandas(column: Any) -> pl.Series:
     values = column.to_numpy()
     if values.dtype.kind in "iufb":
         return pl.Series(values, nan_to_null=True)

@@ -13,7 +13,7 @@ from evenhand._core.votes.families import with_judges
 from evenhand._files.sources.opening import read_bytes
 
 
-def _folded(table: Mapping[str, Any]) -> dict[str, Any]:
+def _normalise_keys(table: Mapping[str, Any]) -> dict[str, Any]:
     return {re.sub(r"[ -]", "_", key.strip().lower()): value for key, value in table.items()}
 
 
@@ -21,7 +21,7 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
     """The [[judges]] entries, and the [families] table."""
     name, data = read_bytes(path)
     try:
-        document = _folded(tomllib.loads(decode(name, data)))
+        document = _normalise_keys(tomllib.loads(decode(name, data)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name} is not valid TOML: {error}; mend it there") from None
     judges, families = document.pop("judges", []), document.pop("families", {})
@@ -38,7 +38,7 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
                 f"{name}: the entry {quoted(pattern)} of [families] must read "
                 '"name or glob" = "family", with quotes on both sides'
             )
-    return [_folded(judge) for judge in judges], families
+    return [_normalise_keys(judge) for judge in judges], families
 
 
 def read_families(path: str | PathLike[str]) -> dict[str, str]:

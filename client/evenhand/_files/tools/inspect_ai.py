@@ -14,7 +14,7 @@ from evenhand._files.cells import chats
 from evenhand._files.cells.table import Record
 from evenhand._files.tools import archives, shared
 from evenhand._files.tools.inspect_scores import Scoring
-from evenhand._files.tools.shared import Log, has, log
+from evenhand._files.tools.shared import Log, has_keys, log
 
 TOOL, UNIT = "Inspect", "sample"
 # Inspect writes the first when a run ends, and the second when it starts.
@@ -33,14 +33,14 @@ class _Question(NamedTuple):
 
 def recognises(value: Any) -> bool:
     """Whether a JSON value is a log, or the header of one."""
-    return has(value, "version", "eval") and has(value["eval"], "task", "model", "run_id")
+    return has_keys(value, "version", "eval") and has_keys(value["eval"], "task", "model", "run_id")
 
 
 def read(name: str, values: Sequence[Any]) -> Log:
     """A JSON log, as one record for each sample and epoch."""
     document = shared.only_document(name, TOOL, values)
-    with shared.reading(name, TOOL):
-        return _log(name, document, document.get("samples") or [])
+    with shared.format_errors(name, TOOL):
+        return _build_log(name, document, document.get("samples") or [])
 
 
 def open_archive(name: str, data: bytes) -> Log | None:
@@ -65,7 +65,7 @@ def open_archive(name: str, data: bytes) -> Log | None:
     archives.check_sizes(name, [header_entry, *reductions, *samples])
 
     def parsed(entry: ZipInfo) -> Any:
-        with shared.reading(f"{name}, entry {quoted(entry.filename)}", TOOL):
+        with shared.format_errors(f"{name}, entry {quoted(entry.filename)}", TOOL):
             return json.loads(archives.unpack(name, data, entry))
 
     header = parsed(header_entry)
@@ -73,15 +73,15 @@ def open_archive(name: str, data: bytes) -> Log | None:
         return None
     if reductions:
         header["reductions"] = parsed(*reductions)
-    with shared.reading(name, TOOL):
-        return _log(name, header, map(parsed, samples))
+    with shared.format_errors(name, TOOL):
+        return _build_log(name, header, map(parsed, samples))
 
 
-def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
+def _build_log(name: str, header: Record, samples: Iterable[Any]) -> Log:
     run, scoring = header["eval"], Scoring(name, header)
     records, questions, errors = [], [], []
     for place, sample in enumerate(samples, 1):
-        with shared.reading(f"{name}, {UNIT} {place}", TOOL):
+        with shared.format_errors(f"{name}, {UNIT} {place}", TOOL):
             records.append(_record(run, sample))
             questions.append(_question(sample))
             scoring.add(sample)
@@ -103,7 +103,7 @@ def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
         )
     shared.warn_of_errors(name, len(errors), UNIT)
     stored_ids = {}
-    for record, digest in zip(records, _digests(questions), strict=True):
+    for record, digest in zip(records, _question_digests(questions), strict=True):
         prompt_id = f"{run['task']}/{digest}"
         stored_ids[record["prompt_id"]] = prompt_id
         record["prompt_id"] = prompt_id
@@ -114,12 +114,12 @@ def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
 
 
 def _record(run: Record, sample: Record) -> Record:
-    """A sample's record, with the `prompt_id` of version 0.1. `_log` replaces that id."""
+    """A sample's record, with the `prompt_id` of version 0.1. `_build_log` replaces that id."""
     prompt, target = _prompt(sample), sample.get("target") or ""
     replies = (sample.get("output") or {}).get("choices")
     messages = sample.get("messages") or []
     systems = [_text(sample, each["content"]) for each in messages if each["role"] == chats.SYSTEM]
-    return shared.present(
+    return shared.without_none(
         prompt_id=f"{run['task']}/{sample['id']}/{shared.digest(prompt, target)}",
         model=run["model"],
         prompt=prompt,
@@ -147,7 +147,7 @@ def _question(sample: Record) -> _Question:
     return _Question(str(sample["id"]), asked, shared.digest(setting))
 
 
-def _digests(questions: Sequence[_Question]) -> list[str]:
+def _question_digests(questions: Sequence[_Question]) -> list[str]:
     """A digest of each question. Samples that share a text are told apart by their settings."""
     settings: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for question in questions:

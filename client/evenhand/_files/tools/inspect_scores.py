@@ -16,7 +16,7 @@ _WORDS = {"yes": 1.0, "true": 1.0, "pass": 1.0, "no": 0.0, "false": 0.0, "fail":
 # These score the negative log-likelihood, so lower is better.
 _LOSSES = {"perplexity", "target_perplexity"}
 _MECHANICAL = {"match", "includes", "pattern", "answer", "exact", "f1", "choice", "math", *_LOSSES}
-_SOUNDS_JUDGED = re.compile("judge|grade|rubric|llm|human|precomputed", re.IGNORECASE)
+_JUDGE_NAME = re.compile("judge|grade|rubric|llm|human|precomputed", re.IGNORECASE)
 _GRADERS_REASONS = ("grader_failed", "scoring_failed")
 # Before Inspect had those reasons, it marked the answer incorrect, with this explanation.
 _GRADE_NOT_FOUND = "Grade not found in model output"
@@ -34,7 +34,7 @@ class Scoring:
         self._failed_graders: list[set[str]] = []
         self._scorer_of: dict[str, str] = {}
         # The scorers that ran according to the transcript, and those of them that called a model.
-        self._seen_at_work, self._callers = set[str](), set[str]()
+        self._scorers_run, self._model_callers = set[str](), set[str]()
 
     def add(self, sample: Record) -> None:
         grades = {}
@@ -57,7 +57,7 @@ class Scoring:
         for own in self._grades:
             for scorer in of_several:
                 own.pop(scorer, None)
-        grades = shared.settled(self._name, self._grades)
+        grades = shared.numeric_grades(self._name, self._grades)
         reducers = {}
         for metric in list(grades[0]):
             scorer = self._scorer_of[metric]
@@ -74,7 +74,7 @@ class Scoring:
                     reduced = self._reduced(metric, reducer, column)
                     reducers[title] = f"{reducer} of {self._config('epochs')} epochs"
                 for own, grade in zip(grades, reduced, strict=True):
-                    is_loss = _kind(scorer) in _LOSSES and grade.value is not None
+                    is_loss = _base_name(scorer) in _LOSSES and grade.value is not None
                     own[title] = grade._replace(value=-grade.value) if is_loss else grade
         return grades, reducers
 
@@ -94,20 +94,21 @@ class Scoring:
             is_start = kind == "span_begin" or event.get("action") == "begin"
             if is_start and event.get("type") == "scorer":
                 scorer, span = event["name"], event.get("id")
-                self._seen_at_work.add(scorer)
+                self._scorers_run.add(scorer)
             elif kind == "span_end" and event.get("id") == span:
                 scorer = None
             elif kind == "model" and scorer:
-                self._callers.add(scorer)
+                self._model_callers.add(scorer)
                 failed = failed | {scorer} if event.get("error") else failed - {scorer}
         return failed
 
     def _is_mechanical(self, scorer: str, column: list[Grade]) -> bool:
         """Whether the scorer is a built-in program, or a pass/fail check that called no model."""
-        if scorer in self._callers or _SOUNDS_JUDGED.search(scorer):
+        if scorer in self._model_callers or _JUDGE_NAME.search(scorer):
             return False
         is_pass_or_fail = {grade.value for grade in column} <= {0, 1, None}
-        return _kind(scorer) in _MECHANICAL or (scorer in self._seen_at_work and is_pass_or_fail)
+        is_built_in = _base_name(scorer) in _MECHANICAL
+        return is_built_in or (scorer in self._scorers_run and is_pass_or_fail)
 
     def _reduced(self, metric: str, reducer: str, column: list[Grade]) -> list[Grade]:
         """Puts each sample's reduced score on one of its epochs, and marks the rest uncounted.
@@ -132,7 +133,7 @@ class Scoring:
         epochs = defaultdict(list)
         for place, sample_id in enumerate(self._sample_ids):
             epochs[sample_id].append(place)
-        reduced = [grade._replace(counts=False) for grade in column]
+        reduced = [grade._replace(is_counted=False) for grade in column]
         for sample_id, places in epochs.items():
             value, own = values.get(sample_id), [column[place] for place in places]
             # The best of fewer tries is not comparable, so one unscored epoch voids the sample.
@@ -147,7 +148,7 @@ class Scoring:
         return reduced
 
 
-def _kind(scorer: str) -> str:
+def _base_name(scorer: str) -> str:
     """A built-in scorer's name without the number that Inspect adds to a repeat, as in match1."""
     return next((kind for kind in _MECHANICAL if re.fullmatch(rf"{kind}\d*", scorer)), scorer)
 

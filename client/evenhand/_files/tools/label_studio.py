@@ -14,7 +14,7 @@ from evenhand._core.text import counted, letters, quoted
 from evenhand._core.votes.vote_set import LABEL_STUDIO_FINGERPRINT
 from evenhand._files.cells.table import Record
 from evenhand._files.tools import shared
-from evenhand._files.tools.shared import Log, has, log
+from evenhand._files.tools.shared import Log, has_keys, log
 
 TOOL, UNIT = "Label Studio", "task"
 # The tag has no tie: "none" is a choice that was taken back.
@@ -26,7 +26,7 @@ _PROMPT_KEYS = ("prompt", "question", "instruction")
 
 def recognises(value: Any) -> bool:
     """Whether a JSON value is a list of tasks with at least one pairwise vote."""
-    is_tasks = isinstance(value, list) and value and has(value[0], "id", "data", "annotations")
+    is_tasks = isinstance(value, list) and value and has_keys(value[0], "id", "data", "annotations")
     return bool(is_tasks and _tags(value))
 
 
@@ -36,9 +36,9 @@ def read(name: str, values: Sequence[Any]) -> Log:
     tags = _tags(tasks)
     records, places = [], []
     for place, task in enumerate(tasks, 1):
-        with shared.reading(f"{name}, {UNIT} {place}", TOOL):
+        with shared.format_errors(f"{name}, {UNIT} {place}", TOOL):
             for annotation in task["annotations"]:
-                records.append(_of_task(task) | _of_annotation(annotation, tags))
+                records.append(_task_fields(task) | _annotation_fields(annotation, tags))
                 places.append(place)
     if unopened := len(tasks) - len(set(places)):
         log.warning("%s: left out %s that nobody has annotated", name, counted(unopened, UNIT))
@@ -47,8 +47,8 @@ def read(name: str, values: Sequence[Any]) -> Log:
 
 def _objects(parent: Any, key: str) -> list[Record]:
     """The objects in a list under this key, if the parent has such a list."""
-    children = parent[key] if has(parent, key) else None
-    return [each for each in children if has(each)] if isinstance(children, list) else []
+    children = parent[key] if has_keys(parent, key) else None
+    return [each for each in children if has_keys(each)] if isinstance(children, list) else []
 
 
 def _choices(annotation: Record) -> Iterator[Record]:
@@ -61,7 +61,7 @@ def _tags(tasks: Sequence[Any]) -> list[str]:
     return sorted({str(vote.get("from_name")) for each in annotations for vote in _choices(each)})
 
 
-def _of_task(task: Record) -> Record:
+def _task_fields(task: Record) -> Record:
     data = {letters(key): value for key, value in task["data"].items()}
     # Tasks that put one prompt to several pairs are not independent, so they share an id.
     prompt = next((data[key] for key in _PROMPT_KEYS if data.get(key)), None)
@@ -77,7 +77,7 @@ def _of_task(task: Record) -> Record:
     return record
 
 
-def _of_annotation(annotation: Record, tags: Sequence[str]) -> Record:
+def _annotation_fields(annotation: Record, tags: Sequence[str]) -> Record:
     outcomes: Record = {}
     for vote in [] if annotation.get("was_cancelled") else _choices(annotation):
         tag, selected = vote["from_name"], vote["value"]["selected"]

@@ -17,7 +17,7 @@ from evenhand._core.text import listed, quoted
 from evenhand._files.cells.chats import as_text
 from evenhand._files.cells.table import Record
 from evenhand._files.tools import shared
-from evenhand._files.tools.shared import Grade, Log, has, log
+from evenhand._files.tools.shared import Grade, Log, has_keys, log
 
 TOOL, UNIT = "lm-evaluation-harness", "line"
 _FILE_NAME = re.compile(r"samples_(?P<task>.+)_(?P<time>\d{4}-\d\d-\d\dT[\d.-]+)\.jsonl(\.gz)?")
@@ -32,11 +32,11 @@ _PERPLEXITY = "perplexity"
 # With --predict_only, every sample gets the same dummy value under this name.
 _BYPASS = "bypass"
 # The harness computes its metrics, but for a few tasks whose names say that they ask a judge.
-_SOUNDS_JUDGED = re.compile("judge|grade[dr]|rubric|(?<![a-z])(llm|gpt)", re.IGNORECASE)
+_JUDGE_NAME = re.compile("judge|grade[dr]|rubric|(?<![a-z])(llm|gpt)", re.IGNORECASE)
 _ONE_CHOICE = re.compile(r"(?i:choice|option|ending|sol)_?(\d|[a-jA-J])|[A-J]")
 _ALL_CHOICES = re.compile("choices|options|endings|answers|candidates", re.IGNORECASE)
 _LABEL = re.compile("answer|label|gold|target|correct|solution", re.IGNORECASE)
-_PLACE_KEYS = ("idx", "index", "doc_id", "__index_level_0__")
+_INDEX_KEYS = ("idx", "index", "doc_id", "__index_level_0__")
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,12 @@ class Run:
 
 def recognises(value: Any) -> bool:
     """Whether a JSON value is a logged sample, or the results file that goes with them."""
-    return has(value, *_SAMPLE_KEYS) or has(value, "results", "configs", "n-shot")
+    return has_keys(value, *_SAMPLE_KEYS) or has_keys(value, "results", "configs", "n-shot")
 
 
 def read(name: str, values: Sequence[Any], lines: Sequence[int]) -> Log:
     """One record for each document, at its first line, with the metrics of all its filters."""
-    if not has(values[0], *_SAMPLE_KEYS):
+    if not has_keys(values[0], *_SAMPLE_KEYS):
         raise InputError(
             f"{name} holds only the totals of {TOOL}; give the samples_*.jsonl files instead, "
             "which --log_samples writes beside it"
@@ -67,13 +67,13 @@ def read(name: str, values: Sequence[Any], lines: Sequence[int]) -> Log:
     records: dict[int, Record] = {}
     grades: defaultdict[int, dict[str, Grade]] = defaultdict(dict)
     times_seen: Counter[int] = Counter()
-    undirected: set[str] = set()
+    unsigned: set[str] = set()
     places, stored_ids = [], {}
     for line, sample in zip(lines, values, strict=True):
-        with shared.reading(f"{name}, {UNIT} {line}", TOOL):
+        with shared.format_errors(f"{name}, {UNIT} {line}", TOOL):
             number = sample["doc_id"]
-            applied = _filter(run, sample, times_seen[number])
-            own = _grades(run, sample, applied, undirected)
+            applied = _filter_name(run, sample, times_seen[number])
+            own = _grades(run, sample, applied, unsigned)
             if number not in records:
                 records[number] = _record(run, sample)
                 stored_id = f"{run.task}/{number}/{shared.digest(sample['doc'])}"
@@ -87,18 +87,18 @@ def read(name: str, values: Sequence[Any], lines: Sequence[int]) -> Log:
             raise InputError(f"{name}, {UNIT} {line}: {problem}; {remedy}")
         grades[number].update(own)
         times_seen[number] += 1
-    if undirected:
-        shown = listed(sorted(undirected))
+    if unsigned:
+        shown = listed(sorted(unsigned))
         log.warning("%s: left out %s, as no results file says if higher is better", name, shown)
     if len(records) < run.documents:
         message = "%s holds %d of %d documents, so the run did not finish or the file is cut short"
         log.warning(message, name, len(records), run.documents)
     shared.number_repeats(records.values())
-    settled = shared.settled(name, list(grades.values()))
+    settled = shared.numeric_grades(name, list(grades.values()))
     return Log(TOOL, UNIT, list(records.values()), places, settled, run.task, {}, stored_ids)
 
 
-def _filter(run: Run, sample: Record, times_seen: int) -> str:
+def _filter_name(run: Run, sample: Record, times_seen: int) -> str:
     """A sample's filter. Older versions name none, and repeat a document for each, in order."""
     if "filter" in sample or len(run.filters) < 2:
         return str(sample.get("filter", _NO_FILTER))
@@ -131,7 +131,7 @@ def _read_results(path: Path, task: str) -> Run:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}; check the file") from None
-    with shared.reading(str(path), TOOL):
+    with shared.format_errors(str(path), TOOL):
         results = json.loads(content)
         config, declared = results["configs"][task], results["higher_is_better"][task]
         signs = {key: 1 if up else -1 for key, up in declared.items() if isinstance(up, bool)}
@@ -155,8 +155,8 @@ def _record(run: Run, sample: Record) -> Record:
     document, response = sample["doc"], sample["resps"][0][0]
     # A task scored by likelihood has no written answer, and its target may be only an index.
     is_written = isinstance(response, str)
-    return shared.present(
-        prompt_id=f"{run.task}/{shared.digest(_content(document, sample['target']))}",
+    return shared.without_none(
+        prompt_id=f"{run.task}/{shared.digest(_question(document, sample['target']))}",
         model=run.model,
         # The text that was sent holds each model's chat template, so use the document instead.
         prompt=as_text(document.get(run.question_field, document)),
@@ -166,9 +166,9 @@ def _record(run: Run, sample: Record) -> Record:
     )
 
 
-def _content(document: Record, target: Any) -> Any:
+def _question(document: Record, target: Any) -> Any:
     """What a document asks, independent of its position and of the order of its choices."""
-    fields = {key: value for key, value in document.items() if key not in _PLACE_KEYS}
+    fields = {key: value for key, value in document.items() if key not in _INDEX_KEYS}
     keys = sorted(filter(_ONE_CHOICE.fullmatch, fields))
     choices = [fields[key] for key in keys]
     for key in filter(_ALL_CHOICES.fullmatch, fields):
@@ -184,17 +184,17 @@ def _content(document: Record, target: Any) -> Any:
     return rest, sorted(map(as_text, choices)), choices[place]
 
 
-def _grades(run: Run, sample: Record, applied: str, undirected: set[str]) -> dict[str, Grade]:
-    """A line's grades, as METRIC or METRIC,FILTER. Metrics with no sign go into `undirected`."""
+def _grades(run: Run, sample: Record, applied: str, unsigned: set[str]) -> dict[str, Grade]:
+    """A line's grades, as METRIC or METRIC,FILTER. Metrics with no sign go into `unsigned`."""
     suffix = "" if applied == _NO_FILTER else f",{applied}"
     grades = {}
     for metric in sample.get("metrics", [key for key in sample if key not in _NOT_METRICS]):
         value = sample[metric]
         is_number = isinstance(value, int | float)
         if is_number and metric not in run.signs:
-            undirected.add(metric)
+            unsigned.add(metric)
         elif metric != _BYPASS:
-            is_mechanical = not _SOUNDS_JUDGED.search(f"{run.task} {metric}")
+            is_mechanical = not _JUDGE_NAME.search(f"{run.task} {metric}")
             signed = run.signs[metric] * value if is_number else value
             grades[metric + suffix] = Grade(signed, mechanical=is_mechanical)
     return grades

@@ -14,7 +14,7 @@ from evenhand._files.cells.chats import as_text
 from evenhand._files.cells.table import Record
 from evenhand._files.tools import shared
 from evenhand._files.tools.promptfoo_grades import grades_of, has_failed
-from evenhand._files.tools.shared import Log, has, log
+from evenhand._files.tools.shared import Log, has_keys, log
 
 TOOL, UNIT = "promptfoo", "result"
 OUTPUT_VERSION = 3
@@ -24,9 +24,9 @@ _STRIPPED = "[output stripped]"
 
 def recognises(value: Any) -> bool:
     """Whether a JSON value is promptfoo's output, or a line of its JSON Lines output."""
-    is_line = has(value, "promptIdx", "testIdx", "testCase", "provider", "namedScores")
-    is_output = has(value, "results") and has(value["results"], "results", "stats", "version")
-    return is_line or is_output
+    is_line = has_keys(value, "promptIdx", "testIdx", "testCase", "provider", "namedScores")
+    summary = value["results"] if has_keys(value, "results") else None
+    return is_line or has_keys(summary, "results", "stats", "version")
 
 
 def read(name: str, values: Sequence[Any]) -> Log:
@@ -39,11 +39,11 @@ def read(name: str, values: Sequence[Any]) -> Log:
     summary = shared.only_document(name, TOOL, values)["results"]
     if not (results := summary["results"]):
         raise InputError(f"{name} holds no results; run promptfoo again")
-    with shared.reading(name, TOOL):
+    with shared.format_errors(name, TOOL):
         models = _model_names(name, summary["prompts"])
     records, grades, tests = [], [], []
     for place, result in enumerate(results, 1):
-        with shared.reading(f"{name}, {UNIT} {place}", TOOL):
+        with shared.format_errors(f"{name}, {UNIT} {place}", TOOL):
             records.append(_record(models[result["promptIdx"]], result))
             grades.append(grades_of(result))
             tests.append(int(result["testIdx"]))
@@ -53,7 +53,7 @@ def read(name: str, values: Sequence[Any]) -> Log:
         log.warning("%s: the run did not finish, or some tests skip a provider or prompt", name)
     shared.warn_of_errors(name, sum(map(has_failed, results)), UNIT)
     places = list(range(1, len(records) + 1))
-    return Log(TOOL, UNIT, records, places, shared.settled(name, grades))
+    return Log(TOOL, UNIT, records, places, shared.numeric_grades(name, grades))
 
 
 def _model_names(name: str, columns: Sequence[Record]) -> list[str]:
@@ -64,7 +64,7 @@ def _model_names(name: str, columns: Sequence[Record]) -> list[str]:
     if len(columns) > 1 and len(prompts) == 1 and is_unlabelled:
         models = [column["provider"] for column in columns]
     else:
-        models = [f"{column['provider']} / {_short(column['label'])}" for column in columns]
+        models = [f"{column['provider']} / {_short_label(column['label'])}" for column in columns]
     for model, count in Counter(models).items():
         if count > 1:
             raise InputError(
@@ -74,7 +74,7 @@ def _model_names(name: str, columns: Sequence[Record]) -> list[str]:
     return models
 
 
-def _short(label: str) -> str:
+def _short_label(label: str) -> str:
     """Shortens a label to one line. A changed label gets a digest, so that it stays unique."""
     line = " ".join(label.split())[:LONGEST_LABEL]
     return label if line == label else f"{line}... {shared.digest(label)[:8]}"
@@ -85,7 +85,7 @@ def _record(model: str, result: Record) -> Record:
     variables = test.get("vars") or {}
     category = shared.category_in(test.get("metadata"))
     output = (result.get("response") or {}).get("output")
-    return shared.present(
+    return shared.without_none(
         prompt_id=shared.digest(variables, test.get("assert") or [], category),
         model=model,
         prompt=_prompt(variables),

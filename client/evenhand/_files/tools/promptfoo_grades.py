@@ -30,7 +30,7 @@ _COULD_NOT_GRADE = re.compile(
 
 def has_failed(result: Record) -> bool:
     """Whether the provider or a grader failed."""
-    return _has_erred(result) or any(_grader_failed(check, result) for check in _checks(result))
+    return _has_error(result) or any(_grader_failed(check, result) for check in _checks(result))
 
 
 def grades_of(result: Record) -> dict[str, Grade]:
@@ -40,13 +40,14 @@ def grades_of(result: Record) -> dict[str, Grade]:
     for check in checks:
         by_metric[(check.get("assertion") or {}).get("metric")].append(check)
     named = result.get("namedScores") or {}
-    if _has_erred(result):
+    if _has_error(result):
         # An error after the provider has answered came from an assertion. It counts as the
         # grader's only if all are judged: a program more likely failed on the answer itself.
         response, assertions = result.get("response") or {}, _assertions(result["testCase"])
         has_answered = response.get("output") is not None and not response.get("error")
         is_graders = has_answered and all(map(_is_judged, assertions)) and bool(assertions)
-        metrics = [*_OWN_METRICS, *(_title(a["metric"]) for a in assertions if a.get("metric"))]
+        asserted = [_metric_name(a["metric"]) for a in assertions if a.get("metric")]
+        metrics = [*_OWN_METRICS, *asserted]
         return dict.fromkeys(metrics, Grade(None, is_graders, all(map(_is_mechanical, assertions))))
     if not (result["testCase"].get("assert") or checks):
         # promptfoo gives full marks to a test that asserts nothing, which is no model's failure.
@@ -62,11 +63,11 @@ def grades_of(result: Record) -> dict[str, Grade]:
         "score": grade(result["score"], checks),
         "pass": grade(result["success"], checks),
         # A metric that no single assertion names, such as a set's, may depend on any of them.
-        **{_title(m): grade(value, by_metric[m] or checks) for m, value in named.items()},
+        **{_metric_name(m): grade(value, by_metric[m] or checks) for m, value in named.items()},
     }
 
 
-def _title(metric: str) -> str:
+def _metric_name(metric: str) -> str:
     return f"named.{metric}" if metric in _OWN_METRICS else metric
 
 
@@ -82,7 +83,7 @@ def _assertions(holder: Record) -> list[Record]:
     return [inner for each in given for inner in _assertions(each) or [each]]
 
 
-def _has_erred(result: Record) -> bool:
+def _has_error(result: Record) -> bool:
     is_ungraded_error = bool(result.get("error")) and not result.get("gradingResult")
     return result.get("failureReason") == _ERRORED or is_ungraded_error
 

@@ -27,7 +27,7 @@ class Grade(NamedTuple):
     # Whether a program gave the value, as by an exact match, rather than a judge.
     mechanical: bool = False
     # False for an epoch whose score was reduced into another epoch's grade.
-    counts: bool = True
+    is_counted: bool = True
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ class Log:
     stored_ids: Mapping[str, str] = field(default_factory=dict)
 
 
-def has(value: Any, *keys: str) -> bool:
+def has_keys(value: Any, *keys: str) -> bool:
     """Whether the value is a JSON object with all of these keys."""
     return isinstance(value, dict) and all(key in value for key in keys)
 
@@ -60,7 +60,7 @@ def digest(*content: Any) -> str:
     return prompt_digest(json.dumps(content, sort_keys=True))
 
 
-def present(**fields: Any) -> Record:
+def without_none(**fields: Any) -> Record:
     """A record of those fields that are not None."""
     return {key: value for key, value in fields.items() if value is not None}
 
@@ -79,7 +79,7 @@ def only_document(name: str, tool: str, values: Sequence[Any]) -> Any:
 
 
 @contextmanager
-def reading(where: str, tool: str) -> Iterator[None]:
+def format_errors(where: str, tool: str) -> Iterator[None]:
     """Turns a missing or misshapen field into an `InputError` that starts with `where`."""
     try:
         yield
@@ -92,7 +92,7 @@ def reading(where: str, tool: str) -> Iterator[None]:
         ) from None
 
 
-def settled(name: str, grades: Sequence[dict[str, Grade]]) -> list[dict[str, Grade]]:
+def numeric_grades(name: str, grades: Sequence[dict[str, Grade]]) -> list[dict[str, Grade]]:
     """Gives every answer the same metrics, with each value a float or None.
 
     A metric that is not a number for some answer is dropped with a warning. Keeping only its

@@ -17,7 +17,7 @@ import polars as pl
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, letters, quoted
 from evenhand._core.votes.vote_set import LABELLER, SHEET_FINGERPRINT
-from evenhand._files.cells.rewriting import rewritten
+from evenhand._files.cells.rewriting import rewrite_rows
 from evenhand._files.cells.table import ROW, Record, Table, is_blank
 from evenhand._files.write.destinations import check_destination, replacing
 from evenhand._files.write.frames import to_csv
@@ -64,7 +64,7 @@ def check_sheet_path(path: str | PathLike[str]) -> str:
 def write_sheet(rows: Iterable[Row], path: str | PathLike[str]) -> None:
     """Writes the rows as .xlsx or .csv. A cell that is too long is cut, with a note in its row."""
     suffix = check_sheet_path(path)
-    fitted = list(map(_fitted, rows))
+    fitted = list(map(_truncate, rows))
     if cut := sum(bool(row.notes) for row in fitted):
         log.warning("%s had a text too long for a cell; see their notes", counted(cut, "row"))
     with replacing(path) as draft:
@@ -76,7 +76,7 @@ def write_sheet(rows: Iterable[Row], path: str | PathLike[str]) -> None:
             draft.write_bytes(to_csv(frame).encode("utf-8-sig"))
 
 
-def _fitted(row: Row) -> Row:
+def _truncate(row: Row) -> Row:
     cut = {
         name: units[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore") + CUT_MARK
         for name, text in row._asdict().items()
@@ -113,7 +113,7 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
         models[prompt_id].add(model)
     # From the hash in a pair's id to the prompt's id when the sheet was drawn, and its id now.
     known = {prompt_id: prompt_id for prompt_id in models} | dict(sheet.origin.stored_ids)
-    prompts = {_short_hash(drawn_as): (drawn_as, today) for drawn_as, today in known.items()}
+    prompts = {_short_hash(id_then): (id_then, id_now) for id_then, id_now in known.items()}
     blank = []
     for name in sheet.given:
         if "verdict" in letters(name) and letters(name) != "verdict":
@@ -129,9 +129,9 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
         if letters(record["verdict"]).isdecimal():
             raise ValueError(f"verdict is {quoted(record['verdict'])}, not A, B or tie")
         given = str(record.get("pair") or "").strip().lower()
-        drawn_as, prompt_id = prompts.get(given.partition("-")[2].partition("-")[0], ("", ""))
+        id_then, prompt_id = prompts.get(given.partition("-")[2].partition("-")[0], ("", ""))
         for first, second in permutations(models.get(prompt_id, ()), 2):
-            if pair_id(drawn_as, first, second) == given:
+            if pair_id(id_then, first, second) == given:
                 sides = {"model_a": first, "model_b": second, "winner": record["verdict"]}
                 judge = {"judge": LABELLER, "judge_fingerprint": SHEET_FINGERPRINT}
                 return [{**sides, "prompt_id": prompt_id, **judge}]
@@ -141,7 +141,7 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
             "drawn from too, and leave its pair column as it was",
         )
 
-    votes = rewritten(sheet, "a sheet of labels", as_vote)
+    votes = rewrite_rows(sheet, "a sheet of labels", as_vote)
     if blank:
         log.info("%s has %s with no verdict yet", sheet.source, counted(len(blank), "row"))
     return votes

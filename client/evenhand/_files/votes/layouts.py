@@ -10,8 +10,8 @@ import polars as pl
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._files.answers.measures import measure
-from evenhand._files.cells.chats import is_chat, message_text, unpacked
-from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
+from evenhand._files.cells.chats import is_chat, message_text, parse_cell
+from evenhand._files.cells.rewriting import prompt_digest, rewrite_rows, turn_id
 from evenhand._files.cells.table import Record, Table, is_blank
 from evenhand._files.votes.winner_and_loser import from_winner_and_loser, with_marked_ties
 
@@ -25,12 +25,12 @@ _ARENA_COUNTS = {
 }
 
 
-def in_two_sides(table: Table) -> Table:
+def to_two_sides(table: Table) -> Table:
     """The table with model_a and model_b, and any lengths, style counts and prompt ids it has."""
     table = with_marked_ties(table) if table.has("model_a") else from_winner_and_loser(table)
-    table = with_measures(with_one_judge(table))
+    table = with_measures(with_judge_names(table))
     if table.has("conv_metadata") and not (table.has("length_a") or table.has("length_difference")):
-        counted = rewritten(table, "Chatbot Arena", _with_metadata)
+        counted = rewrite_rows(table, "Chatbot Arena", _with_arena_counts)
         # A count that only some battles have cannot serve as a control.
         incomplete: set[str] = set()
         for name in _ARENA_COUNTS:
@@ -41,10 +41,12 @@ def in_two_sides(table: Table) -> Table:
     return with_prompt_ids(table)
 
 
-def with_one_judge(table: Table) -> Table:
+def with_judge_names(table: Table) -> Table:
     """Replaces each judge that is a list, as in MT-Bench, with the judge's name."""
     if table.has("judge") and _holds_lists(table, "judge"):
-        return rewritten(table, "votes", lambda row: [row | {"judge": first_of(row.get("judge"))}])
+        return rewrite_rows(
+            table, "votes", lambda row: [row | {"judge": judge_name(row.get("judge"))}]
+        )
     return table
 
 
@@ -53,7 +55,7 @@ def with_prompt_ids(table: Table) -> Table:
     if table.has("question_id") and not table.has("prompt_id"):
         table = table.renamed("question_id", "prompt_id")
         if table.has("turn"):
-            table = rewritten(table, "a row with a turn", partial(_with_turn, table))
+            table = rewrite_rows(table, "a row with a turn", partial(_with_turn, table))
     return table
 
 
@@ -64,7 +66,7 @@ def with_measures(table: Table) -> Table:
             by_turn = stem == "conversation" and _judges_single_turns(table)
             is_listed = stem == "response" and table.has("winner_model_a")
             rewrite = partial(_with_texts, stem, by_turn, is_listed)
-            return rewritten(table, "votes with answers", rewrite)
+            return rewrite_rows(table, "votes with answers", rewrite)
         if any(f"{stem}_{side}" in table.mapped for side in "ab"):
             raise InputError(f"{table.source}: answer_a and answer_b go together; map both")
     return table
@@ -73,10 +75,10 @@ def with_measures(table: Table) -> Table:
 def answers_beside_votes(table: Table) -> Table | None:
     """The answers that a table of votes holds, as a table of answers. None if it has no texts."""
     if table.has("generator_1", "output_1", "instruction"):
-        return rewritten(table, "AlpacaEval", _alpaca_answers)
+        return rewrite_rows(table, "AlpacaEval", _alpaca_answers)
     for stem in ("answer", "response"):
         if table.has("model_a", "model_b", "prompt_id", "prompt", f"{stem}_a", f"{stem}_b"):
-            answers = rewritten(table, "votes with answers", partial(_both_answers, stem))
+            answers = rewrite_rows(table, "votes with answers", partial(_both_answers, stem))
             return replace(answers, mapped=())
     return None
 
@@ -95,9 +97,9 @@ def _both_answers(stem: str, record: Record) -> Iterator[Record]:
         yield asked | {"model": model, "answer": answer or ""}
 
 
-def first_of(judge: Any) -> Any:
+def judge_name(judge: Any) -> Any:
     """A judge's name. MT-Bench gives a judge as a list of its model and its prompt's name."""
-    judge = judge if isinstance(judge, str) else unpacked(judge)
+    judge = judge if isinstance(judge, str) else parse_cell(judge)
     return next(iter(judge), None) if isinstance(judge, list | tuple) else judge
 
 
@@ -116,12 +118,13 @@ def _judges_single_turns(table: Table) -> bool:
     return any(
         float(row["turn"] or "inf") < len(_replies(row["conversation_a"]))
         for row in table.records()
-        if is_chat(unpacked(row.get("conversation_a"))) and str(row.get("turn")).strip().isdecimal()
+        if is_chat(parse_cell(row.get("conversation_a")))
+        and str(row.get("turn")).strip().isdecimal()
     )
 
 
 def _replies(cell: Any) -> list[str]:
-    if isinstance(chat := unpacked(cell), str):
+    if isinstance(chat := parse_cell(cell), str):
         raise ValueError(f"a conversation is the text {quoted(cell)}, not a list of messages")
     return [message_text(turn["content"]) for turn in chat if turn["role"] == "assistant"]
 
@@ -135,7 +138,7 @@ def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> It
             replies = _replies(cell)
             is_one = by_turn and len(replies) > 1 and not is_blank(record.get("turn"))
             text = replies[int(float(record["turn"])) - 1] if is_one else "\n".join(replies)
-        elif is_listed and isinstance(turns := unpacked(cell), list):  # As in Arena 55k.
+        elif is_listed and isinstance(turns := parse_cell(cell), list):  # As in Arena 55k.
             text = "\n".join(map(message_text, turns))
         elif cell is None or isinstance(cell, list | dict):
             text = message_text(cell)
@@ -147,8 +150,8 @@ def _with_texts(stem: str, by_turn: bool, is_listed: bool, record: Record) -> It
     yield record | {name: count for name, count in computed.items() if is_blank(record.get(name))}
 
 
-def _with_metadata(record: Record) -> Iterator[Record]:
-    metadata = unpacked(record.get("conv_metadata"))
+def _with_arena_counts(record: Record) -> Iterator[Record]:
+    metadata = parse_cell(record.get("conv_metadata"))
     counts = {}
     for name, key in _ARENA_COUNTS.items():
         for side in "ab":

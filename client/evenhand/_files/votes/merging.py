@@ -28,24 +28,24 @@ class Part(NamedTuple):
 
 def merge(parts: Sequence[Part], answers: AnswerTexts) -> tuple[pl.DataFrame, dict[str, str]]:
     """Returns all the votes in one frame, and the reason for each control that some part lacks."""
-    parts = [part._replace(votes=_with_borrowed(part.votes, parts)) for part in parts]
+    parts = [part._replace(votes=_fill_differences(part.votes, parts)) for part in parts]
     unusable = {name: why for part in reversed(parts) for name, why in part.unusable.items()}
     for name in {name for part in parts for name in features_in(part.votes.columns)}:
         for table, votes, _ in parts:
             if FEATURE + name not in votes:
                 why = f"{table.source} has no {name}, but another file has; add it"
                 unusable.setdefault(name, why)
-    merged = _joined(parts, answers)
+    merged = _concatenate(parts, answers)
     return merged.drop((FEATURE + name for name in unusable), strict=False), unusable
 
 
-def _with_borrowed(votes: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
+def _fill_differences(votes: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
     """Copies each difference column that the votes lack from other parts, if all pairs match."""
     key = ["prompt_id", "model_a", "model_b"]
-    lenders = [part.votes for part in parts if "prompt_id" in part.votes and "prompt_id" in votes]
-    for name in {name for frame in lenders for name in frame.columns} - {*votes.columns}:
+    donors = [part.votes for part in parts if "prompt_id" in part.votes and "prompt_id" in votes]
+    for name in {name for frame in donors for name in frame.columns} - {*votes.columns}:
         if name.startswith(FEATURE) or (name == "length_difference" and "length_a" not in votes):
-            known = pl.concat([frame.select(*key, name) for frame in lenders if name in frame])
+            known = pl.concat([frame.select(*key, name) for frame in donors if name in frame])
             swapped = known.with_columns(-pl.col(name), model_a="model_b", model_b="model_a")
             both = pl.concat([known, swapped]).join(votes, key, "semi").group_by(key).mean()
             filled = votes.join(both, key, "left", maintain_order="left")
@@ -53,14 +53,14 @@ def _with_borrowed(votes: pl.DataFrame, parts: Sequence[Part]) -> pl.DataFrame:
     return votes
 
 
-def _joined(parts: Sequence[Part], answers: AnswerTexts) -> pl.DataFrame:
+def _concatenate(parts: Sequence[Part], answers: AnswerTexts) -> pl.DataFrame:
     """Gives all the parts the same columns, and concatenates them."""
     frames = [part.votes for part in parts]
     if not all(has_lengths(frame.columns) for frame in frames):
-        known = _measures(answers) if answers else _measures_in(frames)
+        known = _measure_answers(answers) if answers else _measures_in_votes(frames)
         for index, (table, frame, _) in enumerate(parts):
             if known is not None and not has_lengths(frame.columns):
-                frames[index] = _measured(table, frame, known)
+                frames[index] = _join_measures(table, frame, known)
     if any("length_a" not in frame.columns for frame in frames):
         frames = [_as_difference(frame) for frame in frames]
     present = {name for frame in frames for name in frame.columns}
@@ -111,13 +111,13 @@ def _with_defaults(frame: pl.DataFrame, present: set[str]) -> pl.DataFrame:
     return frame
 
 
-def _measures(answers: AnswerTexts) -> pl.DataFrame:
+def _measure_answers(answers: AnswerTexts) -> pl.DataFrame:
     rows = [(*key, *measure(text).values()) for key, text in answers.items()]
     schema = {"prompt_id": pl.String, "model": pl.String} | dict.fromkeys(MEASURES, pl.Float64)
     return pl.DataFrame(rows, schema, orient="row")
 
 
-def _measures_in(frames: Sequence[pl.DataFrame]) -> pl.DataFrame | None:
+def _measures_in_votes(frames: Sequence[pl.DataFrame]) -> pl.DataFrame | None:
     """Each answer's length and style according to the votes that have them, or None if none do."""
     sides = []
     for frame in frames:
@@ -130,7 +130,7 @@ def _measures_in(frames: Sequence[pl.DataFrame]) -> pl.DataFrame | None:
     return pl.concat(sides, how="diagonal").group_by("prompt_id", "model").mean()
 
 
-def _measured(table: Table, frame: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
+def _join_measures(table: Table, frame: pl.DataFrame, known: pl.DataFrame) -> pl.DataFrame:
     """Joins each side's length and style from `known`. Raises if an answer is not there."""
     if "prompt_id" not in frame.columns:
         raise table.missing("prompt_id")

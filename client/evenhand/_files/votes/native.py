@@ -13,9 +13,9 @@ from evenhand._core.votes.columns import REQUIRED
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.measures import measure
 from evenhand._files.answers.rows import AnswerTexts
-from evenhand._files.cells.rewriting import Rewrite, prompt_digest, rewritten, turn_id
+from evenhand._files.cells.rewriting import Rewrite, prompt_digest, rewrite_rows, turn_id
 from evenhand._files.cells.table import ROW, Record, Table, is_blank
-from evenhand._files.votes.layouts import first_of, in_two_sides, with_measures
+from evenhand._files.votes.layouts import judge_name, to_two_sides, with_measures
 
 log = logging.getLogger("evenhand")
 UNNAMED_BASELINE = "baseline"
@@ -50,15 +50,17 @@ def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
         return "vote", replace(table, names=REQUIRED)
     if table.has("generator_1", "generator_2", "preference"):
         rewrite = partial(_alpaca_eval, _names_for_two_versions(table))
-        return "AlpacaEval vote", _native(table, "AlpacaEval", rewrite)
+        return "AlpacaEval vote", _rewrite_benchmark(table, "AlpacaEval", rewrite)
     if table.has(*_ARENA_HARD_COLUMNS):
-        return "Arena-Hard vote", _native(table, "Arena-Hard", partial(_arena_hard, baseline))
+        rewrite = partial(_arena_hard, baseline)
+        return "Arena-Hard vote", _rewrite_benchmark(table, "Arena-Hard", rewrite)
     if table.has("g1_winner", "g2_winner"):
-        return "MT-Bench vote", with_measures(_native(table, "MT-Bench", _mt_bench, has_sides=True))
-    return f"{table.tool} vote" if table.tool else "vote", in_two_sides(table)
+        votes = _rewrite_benchmark(table, "MT-Bench", _mt_bench, has_sides=True)
+        return "MT-Bench vote", with_measures(votes)
+    return f"{table.tool} vote" if table.tool else "vote", to_two_sides(table)
 
 
-def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) -> Table:
+def _rewrite_benchmark(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) -> Table:
     """Rewrites a benchmark's records as votes, and copies the user's mapped columns into each.
 
     Columns of one side can be mapped only if the format `has_sides`. A is then its first model.
@@ -83,7 +85,7 @@ def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) 
                 unreadable.append((record[ROW], vote.pop(_UNREADABLE)))
             yield vote | (_swapped(mapped) if number else mapped)
 
-    votes = rewritten(table, tool, with_mapped)
+    votes = rewrite_rows(table, tool, with_mapped)
     if left_out:
         rows = counted(len(left_out), "row")
         log.warning("%s: left out %s comparing the baseline with itself", table.source, rows)
@@ -179,7 +181,7 @@ def _mt_bench(record: Record) -> Iterator[Record]:
         outcome = _MT_BENCH_WINNERS.get(record[game])
         vote = {
             "prompt_id": turn_id(record["question_id"], int(record.get("turn", 1))),
-            "judge": first_of(record.get("judge")),
+            "judge": judge_name(record.get("judge")),
             "model_a": models[swapped],
             "model_b": models[1 - swapped],
             "outcome": 1 - outcome if swapped and outcome is not None else outcome,
@@ -205,7 +207,7 @@ def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str |
             f"{judgments[0].source} does not name its baseline, and it could be {listed(others)}; "
             "name it with --baseline"
         )
-    if given and _could_be_against_itself(judgments, given):
+    if given and _is_even_with_baseline(judgments, given):
         log.warning(
             "%s is taken to be the model that all were judged against, itself included. If that "
             "was another, add its answer file",
@@ -221,11 +223,11 @@ def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str |
     return UNNAMED_BASELINE
 
 
-def _could_be_against_itself(judgments: Sequence[Table], model: str) -> bool:
+def _is_even_with_baseline(judgments: Sequence[Table], model: str) -> bool:
     """Whether the model is even with the unnamed baseline, within noise, and so could be it."""
     leads = defaultdict[object, float](float)
     for table in judgments:
-        for vote in rewritten(table, "Arena-Hard", partial(_arena_hard, "")).records():
+        for vote in rewrite_rows(table, "Arena-Hard", partial(_arena_hard, "")).records():
             if model in (vote["model_a"], vote["model_b"]) and vote["outcome"] is not None:
                 leads[vote["prompt_id"]] += (vote["outcome"] - 0.5) * (1 if vote["model_a"] else -1)
     return abs(sum(leads.values())) <= SELF_MATCH_ERRORS * math.hypot(*leads.values())

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from evenhand._files.cells.rewriting import rewritten
+from evenhand._files.cells.rewriting import rewrite_rows
 from evenhand._files.cells.table import Origin, Record, Table
 from evenhand._files.votes.label_sheets import is_sheet
 
@@ -14,12 +14,12 @@ def with_shared_prompt_ids(tables: Sequence[Table]) -> list[Table]:
     # Two set-ups of one evaluation often have different task names. If each log has its own
     # model and its own task, treat the tasks as one.
     if 1 < len(logs) == len(tasks) == len({table.record(0)["model"] for table in logs}):
-        tables = [_under_task(table, min(tasks)) for table in tables]
-    todays = {old: new for table in tables for old, new in table.origin.stored_ids.items()}
-    return [_with_todays_ids(table, todays) for table in tables] if todays else list(tables)
+        tables = [_rename_task(table, min(tasks)) for table in tables]
+    current_ids = {old: new for table in tables for old, new in table.origin.stored_ids.items()}
+    return [_with_current_ids(table, current_ids) if current_ids else table for table in tables]
 
 
-def _under_task(table: Table, task: str) -> Table:
+def _rename_task(table: Table, task: str) -> Table:
     """Renames a log's task, both in its prompt ids and where the task is the category."""
     own = table.origin.task
     if own is None:
@@ -33,18 +33,18 @@ def _under_task(table: Table, task: str) -> Table:
 
     stored_ids = {old: task + new.removeprefix(own) for old, new in table.origin.stored_ids.items()}
     origin = replace(table.origin, task=task, stored_ids=stored_ids)
-    return replace(rewritten(table, "a log", renamed), origin=origin)
+    return replace(rewrite_rows(table, "a log", renamed), origin=origin)
 
 
-def _with_todays_ids(table: Table, todays: dict[str, str]) -> Table:
+def _with_current_ids(table: Table, current_ids: dict[str, str]) -> Table:
     """Updates the prompt ids of votes and sheets that version 0.1 made from a log."""
     if is_sheet(table):
-        return replace(table, origin=Origin(stored_ids=todays))
+        return replace(table, origin=Origin(stored_ids=current_ids))
     if table.tool or not table.has("prompt_id"):
         return table
 
     def renamed(record: Record) -> list[Record]:
         given = record.get("prompt_id")
-        return [record | {"prompt_id": todays.get(str(given), given)}]
+        return [record | {"prompt_id": current_ids.get(str(given), given)}]
 
-    return rewritten(table, "votes", renamed)
+    return rewrite_rows(table, "votes", renamed)

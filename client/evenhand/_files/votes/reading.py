@@ -28,7 +28,7 @@ from evenhand._files.votes.native import as_votes, unnamed_baseline
 from evenhand._files.votes.prompt_ids import with_shared_prompt_ids
 from evenhand._files.votes.score_pairs import score_votes
 from evenhand._files.votes.score_table import columns_used, holds_scores
-from evenhand._files.votes.vote_rows import typed_votes
+from evenhand._files.votes.vote_rows import parse_votes
 from evenhand._files.votes.winners import SCORE_SIDES, result_columns
 from evenhand._files.write.vote_files import FORMAT_COLUMN
 from evenhand.v1.comparisons_pb2 import Catalog
@@ -49,7 +49,7 @@ def read_votes(
 def votes_in(
     tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
 ) -> VoteSet:
-    return located_votes(tables, baseline, values).votes
+    return locate_votes(tables, baseline, values).votes
 
 
 class Located(NamedTuple):
@@ -62,12 +62,12 @@ class Located(NamedTuple):
     answered: list[Table]
 
 
-def located_votes(
+def locate_votes(
     tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
 ) -> Located:
     sheets = [table for table in tables if is_sheet(table)]
     others = [table for table in tables if not is_sheet(table)]
-    pairwise, scored, answered = _by_kind(others, has_sheets=bool(sheets))
+    pairwise, scored, answered = _split_by_kind(others, has_sheets=bool(sheets))
     codes = Codes(values)
     answers = answer_texts(answered)
     if answers:  # The texts that were given win over a battle's own token counts.
@@ -79,7 +79,7 @@ def located_votes(
         parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
     for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
         parts.append(_sheet_part(sheet, number, parts, answers))
-    codes.check_taken()
+    codes.check_used()
     _check_mapped_are_used(pairwise, scored, answered)
     if answers:
         log.info("Read %s, for lengths and style", counted(len(answers), "answer"))
@@ -101,7 +101,7 @@ def located_votes(
     return Located(whole, places, [*as_read, *scored], answered)
 
 
-def _by_kind(
+def _split_by_kind(
     tables: Sequence[Table], has_sheets: bool
 ) -> tuple[list[Table], list[Table], list[Table]]:
     """Sorts tables into pairwise votes, scores, and answers that only provide lengths."""
@@ -126,7 +126,7 @@ def _by_kind(
 
 def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Part:
     kind, votes = as_votes(table, unnamed)
-    frame = typed_votes(votes, codes)
+    frame = parse_votes(votes, codes)
     try:
         check_shape({name: frame[ROW].to_numpy() for name in frame.columns})
     except InputError as error:
@@ -151,7 +151,7 @@ def _sheet_part(sheet: Table, number: int, others: Sequence[Part], answers: Answ
     ]
     # Its verdicts are always sides, even where a model is called A or the votes use other codes.
     votes = sheet_votes(sheet, chain(answers, *sides))
-    frame = typed_votes(votes, Codes({"a": "a", "b": "b"}))
+    frame = parse_votes(votes, Codes({"a": "a", "b": "b"}))
     labels = counted(len(frame), "label")
     log.info("Read %s from %s, as the judge %s", labels, sheet.source, LABELLER)
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), {})
@@ -185,10 +185,12 @@ def check_mapped_are_used(table: Table, used: Collection[str]) -> None:
 
 
 def open_tables(
-    sources: Sequence[Any], columns: Mapping[str, str] | None, also: Mapping[str, str] | None = None
+    sources: Sequence[Any],
+    columns: Mapping[str, str] | None,
+    extra: Mapping[str, str] | None = None,
 ) -> list[Table]:
     """A table for each source, under our names for columns and the user's names for models."""
-    headers = Headers(columns or {}, also)
+    headers = Headers(columns or {}, extra)
     given = list(each_source(sources))
     if not given:
         raise InputError("there is nothing to read; give at least one path or table")
@@ -223,7 +225,7 @@ def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str,
     def to_ids(*names: str, case_matters: bool = False) -> list[str]:
         distinct = pl.concat(frame[name].unique() for name in names).unique().sort()
         if not case_matters:
-            _refuse_case_twins(distinct, [frame[name] for name in names], where)
+            _refuse_case_variants(distinct, [frame[name] for name in names], where)
         for name in names:
             columns[name] = frame[name].cast(pl.Enum(distinct)).to_physical().to_numpy()
         return distinct.to_list()
@@ -242,7 +244,7 @@ def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str,
     return VoteSet.checked(catalog, columns, prompt_names, unusable, where)
 
 
-def _refuse_case_twins(
+def _refuse_case_variants(
     names: pl.Series, columns: Sequence[pl.Series], where: Callable[[int], str]
 ) -> None:
     if twins := first_twins(names):

@@ -15,7 +15,7 @@ from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.measures import MEASURES
 from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
-from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, scored_rows
+from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, parse_score_rows
 from evenhand._files.votes.scores import outcome_of
 
 log = logging.getLogger("evenhand")
@@ -35,7 +35,7 @@ def score_votes(
     """
     # Report each table's own errors first: a failed run would otherwise look like a mismatch.
     frames = [
-        scored_rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
+        parse_score_rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
         for n, table in enumerate(tables, first_source)
     ]
     _check_scored_alike(tables)
@@ -43,15 +43,15 @@ def score_votes(
     group = [name for name in GROUP if name in rows]
     rows = rows.with_columns(pl.col(group).fill_null(NO_NAME))
     by_source = dict(enumerate(tables, first_source))
-    rows, unusable = _with_whole_columns(rows, by_source)
+    rows, unusable = _drop_incomplete_columns(rows, by_source)
     _refuse_two_runs(rows, group, by_source)
     if not any(table.tool for table in tables):
-        _refuse_ids_by_place(rows, tables[0])
-    _log_gaps(rows, group)
+        _refuse_positional_ids(rows, tables[0])
+    _warn_of_missing_rows(rows, group)
 
     # Sorted, so that the pairs do not depend on the order of the input.
     rows = rows.sort(*group, "model", "score")
-    first, second = _pairs(rows.select(pl.struct(group).rle_id()).to_series().to_numpy())
+    first, second = _draw_pairs(rows.select(pl.struct(group).rle_id()).to_series().to_numpy())
     model = rows["model"].rank("dense").to_numpy()
     differ = model[first] != model[second]
     first, second = np.minimum(first, second)[differ], np.maximum(first, second)[differ]
@@ -118,7 +118,7 @@ def _check_scored_alike(tables: Sequence[Table]) -> None:
             )
 
 
-def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
+def _refuse_positional_ids(rows: pl.DataFrame, table: Table) -> None:
     """Raises if the prompt ids look like row numbers, which pair different questions."""
     if PROMPT_DIGEST not in rows:
         return
@@ -137,7 +137,7 @@ def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
         )
 
 
-def _with_whole_columns(
+def _drop_incomplete_columns(
     rows: pl.DataFrame, tables: Mapping[int, Table]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Drops each numeric column that a scored row lacks. Also returns the reason for each."""
@@ -170,7 +170,7 @@ def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[i
         )
 
 
-def _log_gaps(rows: pl.DataFrame, group: Sequence[str]) -> None:
+def _warn_of_missing_rows(rows: pl.DataFrame, group: Sequence[str]) -> None:
     """Warns of models with no row for some prompts. Nothing in the votes would show that."""
     groups = rows.n_unique(group)
     counts = rows.unique([*group, "model"])["model"].value_counts().sort("count", "model")
@@ -183,7 +183,7 @@ def _log_gaps(rows: pl.DataFrame, group: Sequence[str]) -> None:
         )
 
 
-def _pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+def _draw_pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
     """The two row indices of each pair. `group` is each row's group number, in rising order.
 
     Each group's rows are shuffled into a ring, and each row is paired with the next few. In a small

@@ -10,15 +10,15 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import counted, letters, listed, quoted
 from evenhand._core.votes.controls import FEATURE, features_in
 from evenhand._files.answers.measures import MEASURES, measure
-from evenhand._files.cells.chats import is_chat, last_reply, message_text, unpacked
+from evenhand._files.cells.chats import is_chat, last_reply, message_text, parse_cell
 from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.headers import STOOD_FOR
-from evenhand._files.cells.names import named_rows
+from evenhand._files.cells.names import read_names
 from evenhand._files.cells.numbers import read_numbers
-from evenhand._files.cells.rewriting import prompt_digest, rewritten
+from evenhand._files.cells.rewriting import prompt_digest, rewrite_rows
 from evenhand._files.cells.table import ROW, Record, Table
 from evenhand._files.votes.features import numeric_columns
-from evenhand._files.votes.layouts import with_one_judge, with_prompt_ids
+from evenhand._files.votes.layouts import with_judge_names, with_prompt_ids
 from evenhand._files.votes.scores import read_scores
 
 log = logging.getLogger("evenhand")
@@ -29,15 +29,13 @@ MARKS = ("grader_failed", "mechanical")
 # A digest of the row's prompt, where it has the text as well as an id.
 PROMPT_DIGEST = "#prompt"
 # Columns that, in a long-format table, say which metric or data set a score belongs to.
-_MEASURES = tuple(FEATURE + name for name in ("metric", "criterion", "scorer"))
-_DATA_SETS = ("dataset", FEATURE + "task")
+_METRIC_COLUMNS = tuple(FEATURE + name for name in ("metric", "criterion", "scorer"))
+_DATA_SET_COLUMNS = ("dataset", FEATURE + "task")
 _OTHER_NAMES = {
     "model": ("model_id", "generator"),
     "answer": tuple(f"{FEATURE}model_{word}" for word in ("answer", "output", "response")),
 }
-_MAY_NAME_MODELS = re.compile(
-    r"(?!.*(judge|grader|scorer|reward)).*model(name|id|version|label|s)?"
-)
+_MODEL_COLUMN = re.compile(r"(?!.*(judge|grader|scorer|reward)).*model(name|id|version|label|s)?")
 # FastChat's score for a grade that it could not get or read.
 _MT_BENCH_FAILED = -1
 
@@ -53,7 +51,7 @@ def columns_used(table: Table) -> list[str]:
     return [*GROUP, *MARKS, "model", "score", "length", "sample", *first_choices]
 
 
-def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
+def parse_score_rows(table: Table, codes: Codes) -> pl.DataFrame:
     """A frame of each row's names, score, `MARKS`, length, style counts and other numbers."""
     if not table.has("score"):
         if "prompt_id" in table.given:  # A log with no metrics lists its columns instead.
@@ -65,12 +63,12 @@ def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
         )
     if not any(table.records()):
         raise InputError(f"{table.source} has no rows of scores; add them, or leave the file out")
-    table = _under_our_names(table)
+    table = _standardise(table)
     counts = {n: FEATURE + n if table.has(FEATURE + n) else n for n in MEASURES}
     counts = {name: column for name, column in counts.items() if table.has(column)}
     names = [*GROUP, "model", "sample", PROMPT_DIGEST]
     others = ["score", *MARKS, STOOD_FOR, *counts.values()]
-    frame = named_rows(table, names, others, required=["prompt_id", "model", "judge"])
+    frame = read_names(table, names, others, required=["prompt_id", "model", "judge"])
     if "prompt_id" not in frame:
         raise table.error(frame[ROW][0], "prompt_id is empty; fill it in")
     if STOOD_FOR in frame:
@@ -80,7 +78,7 @@ def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
         frame = frame.with_columns(model=pl.lit(_model_of_file(table, frame)))
     sizes = read_numbers(table, frame.select(ROW, **counts)) if counts else pl.DataFrame()
     names = [name for name in names if name in frame]
-    frame = frame.select(ROW, *names, *_marked_scores(table, frame, codes), *sizes)
+    frame = frame.select(ROW, *names, *_scores_and_flags(table, frame, codes), *sizes)
     if features := numeric_columns(table, features_in(table.names)):
         numbers = table.frame([]).with_columns(**{FEATURE + n: c for n, c in features.items()})
         frame = frame.join(numbers, ROW, "left", maintain_order="left")
@@ -90,21 +88,21 @@ def scored_rows(table: Table, codes: Codes) -> pl.DataFrame:
     return frame
 
 
-def _under_our_names(table: Table) -> Table:
+def _standardise(table: Table) -> Table:
     """Renames the columns to ours, and adds prompt ids and each answer's length and style."""
-    table = with_one_judge(with_prompt_ids(table))
+    table = with_judge_names(with_prompt_ids(table))
     for ours, others in _OTHER_NAMES.items():
         for other in others:
             if table.has(other) and not table.has(ours):
                 table = table.renamed(other, ours)
     if any(map(table.has, ("answer", "messages", "prompt"))):
-        table = rewritten(table, "a row of scores", lambda record: [_measured(record)])
+        table = rewrite_rows(table, "a row of scores", lambda record: [_with_measures(record)])
     if not table.has("prompt_id"):
         raise table.missing("prompt_id")
     return table
 
 
-def _marked_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.DataFrame:
+def _scores_and_flags(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.DataFrame:
     """The parsed `score`, null where the grader failed, and each of `MARKS` as 0 or 1."""
     (score,) = read_scores(table, frame.select(ROW, "score"), codes)
     given = frame.select(ROW, *(pl.col(n) if n in frame else pl.lit(0).alias(n) for n in MARKS))
@@ -120,7 +118,7 @@ def _marked_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.DataFr
 def _model_of_file(table: Table, frame: pl.DataFrame) -> str:
     """Names the model after the file. Raises if the rows may be by several models."""
     has_repeats = frame.select(n for n in GROUP if n in frame).is_duplicated().any()
-    may_name_them = [name for name in table.given if _MAY_NAME_MODELS.fullmatch(letters(name))]
+    may_name_them = [name for name in table.given if _MODEL_COLUMN.fullmatch(letters(name))]
     if may_name_them or (has_repeats and not table.has("sample")):
         raise InputError(
             f"{table.source} has no model column (it has {listed(table.given, 12)}). Map the "
@@ -149,12 +147,12 @@ def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
     """Checks that a model's repeated scores on a prompt are samples, not different metrics."""
     key = [name for name in (*GROUP, "model", "sample") if name in frame]
     repeats = len(frame) - frame.n_unique(key)
-    for kind in filter(table.has, (*_MEASURES, *_DATA_SETS) if repeats else ()):
+    for kind in filter(table.has, (*_METRIC_COLUMNS, *_DATA_SET_COLUMNS) if repeats else ()):
         if frame.join(table.frame([kind]), ROW).n_unique([*key, kind]) > frame.n_unique(key):
             name = kind.removeprefix(FEATURE)
             # As categories, two metrics would be pooled in the overall figure.
             remedy = f"put each {name} in a file of its own, and gate on each"
-            if kind in _DATA_SETS:
+            if kind in _DATA_SET_COLUMNS:
                 remedy = f"compare within each with --column category={name}"
             raise InputError(
                 f"{table.source} has scores of more than one {name} on a prompt; {remedy}"
@@ -168,14 +166,14 @@ def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
         )
 
 
-def _measured(record: Record) -> Record:
+def _with_measures(record: Record) -> Record:
     """Adds the answer's length and style, and a prompt id from the prompt if there is none."""
     found: Record = {}
     if record.get("prompt") is not None:
         digest = prompt_digest(str(record["prompt"]).strip())
         found[PROMPT_DIGEST if "prompt_id" in record else "prompt_id"] = digest
-    if "answer" in record or is_chat(unpacked(record.get("messages"))):
-        answer = record["answer"] if "answer" in record else unpacked(record["messages"])
+    if "answer" in record or is_chat(parse_cell(record.get("messages"))):
+        answer = record["answer"] if "answer" in record else parse_cell(record["messages"])
         found |= measure(last_reply(answer) if is_chat(answer) else message_text(answer))
     # A length that the row gives itself wins over the computed one.
     return record | found | {"length": record["length"]} if "length" in record else record | found

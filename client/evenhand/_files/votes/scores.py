@@ -21,11 +21,11 @@ _WORDS = {
 
 def read_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Series]:
     """Parses each column but `ROW` as scores: numbers, words such as pass, or the user's codes."""
-    meanings = _WORDS | codes.take(_score)
+    meanings = _WORDS | codes.meanings(_score_of_meaning)
     cells = frame.rename(lambda name: name.removeprefix(FEATURE))
     coded = {}
     for column in cells.drop(ROW):
-        spelled = codes.matched(column)
+        spelled = codes.normalise(column)
         coded[column.name] = spelled.replace_strict(meanings, default=None, return_dtype=pl.Float64)
         cells = cells.with_columns(column.set(spelled.is_in(list(meanings)).fill_null(False), None))
     scores = [column.fill_null(coded[column.name]) for column in read_numbers(table, cells)]
@@ -44,7 +44,7 @@ def outcome_of(a: pl.Expr, b: pl.Expr) -> pl.Expr:
     return pl.when(a.is_close(b, rel_tol=1e-12)).then(0.5).otherwise((a > b).cast(pl.Float64))
 
 
-def _score(meaning: Any) -> float | None:
+def _score_of_meaning(meaning: Any) -> float | None:
     if meaning is None or letters(meaning) in _WORDS:
         return _WORDS.get(letters(meaning))
     try:

@@ -13,12 +13,12 @@ from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.rows import Answer, as_answers, holds_answers, read_answer
 from evenhand._files.cells import chats
 from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Record, Table, is_blank
-from evenhand._files.votes.reading import Located, located_votes, open_tables
+from evenhand._files.votes.reading import Located, locate_votes, open_tables
 from evenhand._files.votes.score_table import holds_scores
 
 _REASONS = ("reason", "explanation", "rationale", "reasoning", "judgment", "judgement")
 _CHOSEN_REASON = "chosen_reason"
-_OF_MT_BENCH = ("g1_judgment", "g2_judgment", "g1_user_prompt", "answer_1", "answer_2")
+_MT_BENCH_TEXTS = ("g1_judgment", "g2_judgment", "g1_user_prompt", "answer_1", "answer_2")
 _MT_BENCH_QUESTION = re.compile(r"\[User Question\]\n(.*?)\s*\[The Start of ", re.DOTALL)
 
 
@@ -40,14 +40,14 @@ def read_with_words(
     """As `read_votes`, keeping a column of reasons, which `columns` may name."""
     mapped = dict(columns or {})
     theirs = mapped.pop("reason", None)
-    also = {name: name for name in (*_REASONS, *_OF_MT_BENCH)}
-    tables = open_tables(sources, mapped, also | ({theirs: _CHOSEN_REASON} if theirs else {}))
+    extra = {name: name for name in (*_REASONS, *_MT_BENCH_TEXTS)}
+    tables = open_tables(sources, mapped, extra | ({theirs: _CHOSEN_REASON} if theirs else {}))
     if theirs and not any(table.has(_CHOSEN_REASON) for table in tables):
         raise InputError(f"no column {quoted(theirs)} to use as reason; give its name, not a path")
     # Answers with several samples provide no lengths: a vote would not know which sample's to use.
     sampled = [t for t in tables if t.has("sample") and holds_answers(t) and not holds_scores(t)]
     rest = [table for table in tables if not any(table is each for each in sampled)]
-    located = located_votes(rest or tables, baseline, values)
+    located = locate_votes(rest or tables, baseline, values)
     return located._replace(answered=[*located.answered, *sampled])
 
 
@@ -56,11 +56,11 @@ def words_behind(located: Located, prompts: Mapping[int, str]) -> dict[int, Word
     if not located.tables:
         return dict.fromkeys(prompts, Words())
     # One row of a file of votes can hold several, which keep their order.
-    numbered = located.places.with_columns(turn=pl.int_range(pl.len()).over(SOURCE, ROW))
+    numbered = located.places.with_columns(nth=pl.int_range(pl.len()).over(SOURCE, ROW))
     places = {}
     for row in prompts:
         at = numbered.row(row, named=True)
-        places[row] = [(at[SOURCE], at[ROW], at["turn"])]
+        places[row] = [(at[SOURCE], at[ROW], at["nth"])]
         if at.get(ROW_B) is not None:
             places[row] = [(at[SOURCE], at[ROW], 0), (at[SOURCE_B], at[ROW_B], 0)]
     records = _records_at(located.tables, {place for own in places.values() for place in own})
@@ -71,7 +71,7 @@ def words_behind(located: Located, prompts: Mapping[int, str]) -> dict[int, Word
         own = [records.get(place, {}) for place in places[row]]
         models = [names[located.votes.columns[f"model_{side}"][row]] for side in "ab"]
         given = [answers.get((prompt, model), []) for model in models]
-        found[row] = _of_scores(own) if len(own) == 2 else _of_vote(own[0], given)
+        found[row] = _score_words(own) if len(own) == 2 else _vote_words(own[0], given)
     return found
 
 
@@ -81,11 +81,11 @@ def _records_at(
     """The record at each place, which is (source, row number, vote within that row)."""
     found = {}
     for source in {source for source, _, _ in places if source < len(tables)}:
-        turns = Counter[int]()
+        seen = Counter[int]()
         for record in tables[source].records():
-            if (place := (source, record[ROW], turns[record[ROW]])) in places:
+            if (place := (source, record[ROW], seen[record[ROW]])) in places:
                 found[place] = record
-            turns[record[ROW]] += 1
+            seen[record[ROW]] += 1
     return found
 
 
@@ -100,7 +100,7 @@ def _answers_to(
     return found
 
 
-def _of_vote(record: Record, given: Sequence[Sequence[Answer]]) -> Words:
+def _vote_words(record: Record, given: Sequence[Sequence[Answer]]) -> Words:
     """The texts of a pairwise vote. `given` has each side's samples from the answer files."""
     prompt = _prompt_in(record)
     answers = []
@@ -114,10 +114,10 @@ def _of_vote(record: Record, given: Sequence[Sequence[Answer]]) -> Words:
     return Words(prompt, tuple(answers), _reason_in(record))
 
 
-def _of_scores(records: Sequence[Record]) -> Words:
+def _score_words(records: Sequence[Record]) -> Words:
     def answer_in(record: Record) -> str | None:
         cell = record.get("answer", record.get("messages"))
-        if chats.is_chat(chat := chats.unpacked(cell)):
+        if chats.is_chat(chat := chats.parse_cell(cell)):
             return chats.last_reply(chat)
         return None if cell is None else _as_text(cell)
 
@@ -128,7 +128,7 @@ def _of_scores(records: Sequence[Record]) -> Words:
 def _prompt_in(record: Record) -> str:
     """A record's prompt: from its column, a chat's user turns, or MT-Bench's judge prompt."""
     for name in ("prompt", "conversation_a", "messages"):
-        if chats.is_chat(chat := chats.unpacked(record.get(name))):
+        if chats.is_chat(chat := chats.parse_cell(record.get(name))):
             return "\n\n".join(t.text for t in chats.turns_of(chat) if t.role == chats.USER)
         if name == "prompt" and (text := _as_text(record.get(name))):
             return text

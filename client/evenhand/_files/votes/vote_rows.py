@@ -6,7 +6,7 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import listed
 from evenhand._core.votes.columns import COLUMN_TYPES, COMPARED_SCORES, NAME_TABLES, REQUIRED
 from evenhand._files.cells.codes import Codes
-from evenhand._files.cells.names import named_rows
+from evenhand._files.cells.names import read_names
 from evenhand._files.cells.numbers import read_numbers
 from evenhand._files.cells.table import ROW, Table, first_row
 from evenhand._files.votes.winners import SCORE_SIDES, read_results, result_columns
@@ -16,7 +16,7 @@ _NAMES = ("model_a", "model_b", *NAME_TABLES, "prompt_id")
 _NUMBERS = [name for name in (*COLUMN_TYPES, FORMAT_COLUMN) if name not in (*_NAMES, "outcome")]
 
 
-def typed_votes(table: Table, codes: Codes) -> pl.DataFrame:
+def parse_votes(table: Table, codes: Codes) -> pl.DataFrame:
     """The votes as a frame: names as clean text, the rest as Float64, and abstentions as null."""
     for name in ("model_a", "model_b"):
         if not table.has(name):
@@ -24,7 +24,7 @@ def typed_votes(table: Table, codes: Codes) -> pl.DataFrame:
     results = result_columns(table)
     names = [*_NAMES, "winner"] if "winner" in results else _NAMES
     others = [*_NUMBERS, *(name for name in results if name != "winner")]
-    frame = named_rows(table, names, others, required=["model_a", "model_b", "judge", "prompt_id"])
+    frame = read_names(table, names, others, required=["model_a", "model_b", "judge", "prompt_id"])
     numbers = [name for name in ("outcome", *_NUMBERS) if name in frame]
     frame = frame.with_columns(read_numbers(table, frame.select(ROW, *numbers)))
     if FORMAT_COLUMN in frame and (newer := frame[FORMAT_COLUMN] > FORMAT_VERSION).any():

@@ -7,8 +7,8 @@ from typing import Any
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import letters, listed, quoted
-from evenhand._files.cells.chats import is_chat, unpacked
-from evenhand._files.cells.rewriting import rewritten
+from evenhand._files.cells.chats import is_chat, parse_cell
+from evenhand._files.cells.rewriting import rewrite_rows
 from evenhand._files.cells.table import Record, Table
 from evenhand._files.votes.winners import SIDE_WORDS
 
@@ -33,7 +33,7 @@ def from_winner_and_loser(table: Table) -> Table:
     for winner, loser in _COLUMN_PAIRS:
         if table.has(winner, loser):
             rewrite = partial(_winner_first, table, winner, loser)
-            votes = rewritten(table, "winner and loser", rewrite)
+            votes = rewrite_rows(table, "winner and loser", rewrite)
             _check_are_models(table, votes, winner)
             return replace(votes, mapped=set(votes.mapped) - {winner, loser})
     return table
@@ -48,7 +48,7 @@ def with_marked_ties(table: Table) -> Table:
     def marked(record: Record) -> Iterator[Record]:
         yield record | ties if _word(table, record, "tie") in _YES else record
 
-    return rewritten(table, "votes", marked)
+    return rewrite_rows(table, "votes", marked)
 
 
 def _word(table: Table, record: Record, name: str) -> str:
@@ -64,8 +64,8 @@ def _winner_first(table: Table, winner: str, loser: str, record: Record) -> Iter
         if is_long or isinstance(model, list | dict):
             raise ValueError(f"{name} holds an answer, not a model's name; {_NAME_THE_MODELS}")
     if winner != "chosen" and table.has("chosen", "rejected") and not table.has("answer_a"):
-        vote["answer_a"] = _last_reply(record.get("chosen"))
-        vote["answer_b"] = _last_reply(record.get("rejected"))
+        vote["answer_a"] = _last_message(record.get("chosen"))
+        vote["answer_b"] = _last_message(record.get("rejected"))
     tied, outcome = _word(table, record, "tie"), _word(table, record, "outcome")
     if tied not in (*_YES, *_NO):
         raise ValueError(f"tie is {quoted(tied)}, not true or false")
@@ -76,8 +76,8 @@ def _winner_first(table: Table, winner: str, loser: str, record: Record) -> Iter
     yield vote | {"outcome": 0.5 if tied in _YES or outcome in _TIED else 1, "order_known": False}
 
 
-def _last_reply(cell: Any) -> Any:
-    chat = unpacked(cell)
+def _last_message(cell: Any) -> Any:
+    chat = parse_cell(cell)
     return chat[-1].get("content") if is_chat(chat) else cell
 
 

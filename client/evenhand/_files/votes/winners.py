@@ -7,15 +7,15 @@ from evenhand._core.text import letters, listed, quoted
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.headers import ONE_HOT
-from evenhand._files.cells.numbers import NOTHING, read_numbers
+from evenhand._files.cells.numbers import MISSING_VALUES, read_numbers
 from evenhand._files.cells.table import ROW, Table, first_row
 from evenhand._files.votes.scores import outcome_of, read_scores
 
 SCORE_SIDES = (f"{FEATURE}score_a", f"{FEATURE}score_b")
-_THINGS = ("", "model", "answer", "response", "assistant", "candidate", "output", "option")
+_SIDE_NOUNS = ("", "model", "answer", "response", "assistant", "candidate", "output", "option")
 _TIES = "tie draw equal same both neither tiebothbad bothbad bothgood tieinconsistent inconsistent"
-_A_WINS = [*(f"{thing}a" for thing in _THINGS), "model1", "left", "first", "awins"]
-_B_WINS = [*(f"{thing}b" for thing in _THINGS), "model2", "right", "second", "bwins"]
+_A_WINS = [*(f"{noun}a" for noun in _SIDE_NOUNS), "model1", "left", "first", "awins"]
+_B_WINS = [*(f"{noun}b" for noun in _SIDE_NOUNS), "model2", "right", "second", "bwins"]
 SIDE_WORDS = dict.fromkeys(_A_WINS, 1.0) | dict.fromkeys(_B_WINS, 0.0)
 SIDE_WORDS |= dict.fromkeys(_TIES.split(), 0.5)
 _MEANINGS = {**SIDE_WORDS, **dict.fromkeys(["abstain", "abstention", "none", "skip", ""], None)}
@@ -95,8 +95,8 @@ def _from_one_hot(table: Table, frame: pl.DataFrame) -> pl.Series:
 def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     """Reads `winner` as one of the user's codes, or else as a side or a model's name."""
     winner = frame["winner"]
-    meanings = codes.take(_side)
-    coded = codes.matched(winner)
+    meanings = codes.meanings(_outcome_of_meaning)
+    coded = codes.normalise(winner)
     is_coded = coded.is_in(list(meanings)).fill_null(False)
     lowered = winner.set(is_coded, None).str.to_lowercase()
     spelled = lowered.str.replace_all(r"[\W_]", "")
@@ -104,7 +104,7 @@ def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     is_a, is_b = (lowered == frame[side].str.to_lowercase() for side in ("model_a", "model_b"))
     by_name = pl.select(pl.when(is_a & ~is_b).then(1.0).when(is_b & ~is_a).then(0.0)).to_series()
     outcome = by_side.fill_null(by_name)
-    abstained = lowered.is_in([*NOTHING, "error", "abstain"]).fill_null(True)
+    abstained = lowered.is_in([*MISSING_VALUES, "error", "abstain"]).fill_null(True)
     ambiguous = f"which could mean a side or the model of that name; if a side, {_VALUES_ADVICE}"
     unknown = f"not model_a, model_b, tie, a model's name or empty; mend it, or {_VALUES_ADVICE}"
     is_unknown = outcome.is_null() & ~abstained
@@ -115,7 +115,7 @@ def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     return outcome.fill_null(coded.replace_strict(meanings, default=None, return_dtype=pl.Float64))
 
 
-def _side(meaning: object) -> float | None:
+def _outcome_of_meaning(meaning: object) -> float | None:
     """The outcome that a code means. A number is refused, as 0 could mean "A loses" or "first"."""
     if meaning is not None and letters(meaning) not in _MEANINGS:
         raise InputError(

@@ -30,8 +30,9 @@ def replacing(path: str | PathLike[str]) -> Iterator[Path]:
     If the destination is a pipe or a terminal, the bytes are written to it instead.
     """
     destination = check_destination(path)
+    open_draft = _stream_draft if _is_stream(destination) else _file_draft
     try:
-        with _sent_to(destination) if _is_stream(destination) else _moved_to(destination) as draft:
+        with open_draft(destination) as draft:
             yield draft
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
@@ -42,7 +43,7 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _sent_to(stream: Path) -> Iterator[Path]:
+def _stream_draft(stream: Path) -> Iterator[Path]:
     with TemporaryDirectory() as folder:
         draft = Path(folder) / "draft"
         yield draft
@@ -50,7 +51,7 @@ def _sent_to(stream: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def _moved_to(file: Path) -> Iterator[Path]:
+def _file_draft(file: Path) -> Iterator[Path]:
     file = file.resolve()
     draft = file.with_name(f".{secrets.token_hex(6)}.draft")
     earlier = file.stat() if file.exists() else None

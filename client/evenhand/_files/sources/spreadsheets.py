@@ -11,10 +11,10 @@ import polars as pl
 from evenhand._core.errors import InputError
 from evenhand._core.text import listed
 from evenhand._files.cells.headers import Headers
-from evenhand._files.cells.table import Table, numbered_from
+from evenhand._files.cells.table import Table, row_numbers
 
 SEPARATORS = ",;\t|"
-HEADER_WITHIN = 50
+HEADER_SEARCH_ROWS = 50
 # Extra columns to parse, which allow trailing separators and reveal a row with too many cells.
 SPARE_COLUMNS = 2
 
@@ -22,14 +22,14 @@ SPARE_COLUMNS = 2
 def read_delimited(name: str, text: str, headers: Headers) -> Table:
     """Reads CSV or the like. The header is the early line with the most known column names."""
     line_end = "\n" if "\n" in text else "\r"
-    lines = list(islice(re.finditer(f"([^{line_end}]*){line_end}?", text), HEADER_WITHIN))
+    lines = list(islice(re.finditer(f"([^{line_end}]*){line_end}?", text), HEADER_SEARCH_ROWS))
     candidates = [
-        (number, separator, _cells(line[1][:100_000], separator))
+        (number, separator, _split_line(line[1][:100_000], separator))
         for number, line in enumerate(lines)
         for separator in SEPARATORS
     ]
     number, separator, header = max(
-        candidates, key=lambda found: (headers.score(found[2]), len(found[2]) > 1, -found[0])
+        candidates, key=lambda found: (headers.count_known(found[2]), len(found[2]) > 1, -found[0])
     )
     body = text[lines[number].end() :]
     first_row = number + 2
@@ -43,19 +43,21 @@ def read_delimited(name: str, text: str, headers: Headers) -> Table:
             infer_schema=False,
         )[1:]
     except pl.exceptions.PolarsError:
-        raise _malformed(name, body, separator, first_row, len(header)) from None
+        raise _malformed_error(name, body, separator, first_row, len(header)) from None
     spare = frame.select(pl.any_horizontal(pl.nth(range(len(header), width)).str.contains(r"\S")))
     if spare.to_series().any():
-        raise _malformed(name, body, separator, first_row, len(header))
-    return Table.of_frame(name, header, frame, numbered_from(first_row, frame), headers, separator)
+        raise _malformed_error(name, body, separator, first_row, len(header))
+    return Table.from_frame(name, header, frame, row_numbers(first_row, frame), headers, separator)
 
 
-def _cells(line: str, separator: str) -> list[str]:
+def _split_line(line: str, separator: str) -> list[str]:
     reader = csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True)
     return next(reader, [])
 
 
-def _malformed(name: str, body: str, separator: str, first_row: int, width: int) -> InputError:
+def _malformed_error(
+    name: str, body: str, separator: str, first_row: int, width: int
+) -> InputError:
     """The error for a malformed file. It finds the row at fault, which polars does not report."""
     remedy = f'put "..." around any cell that holds {separator!r} or a quote, and double its quotes'
     row, suspect = first_row - 1, None
@@ -80,7 +82,7 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
         book = fastexcel.read_excel(data)
         for sheet in book.sheet_names:
             frame = _sheet_as_text(book, sheet)
-            scores = [headers.score(row) for row in frame.head(HEADER_WITHIN).iter_rows()]
+            scores = list(map(headers.count_known, frame.head(HEADER_SEARCH_ROWS).iter_rows()))
             if scores:
                 found.append((max(scores), sheet, frame, scores.index(max(scores))))
     except fastexcel.FastExcelError:
@@ -93,7 +95,7 @@ def read_workbook(name: str, data: bytes, headers: Headers) -> Table:
         raise InputError(problem)
     _, _, frame, header = max(found, key=lambda candidate: candidate[0])
     body = frame[header + 1 :]
-    return Table.of_frame(name, frame.row(header), body, numbered_from(header + 2, body), headers)
+    return Table.from_frame(name, frame.row(header), body, row_numbers(header + 2, body), headers)
 
 
 def _sheet_as_text(book: Any, sheet: str) -> pl.DataFrame:
