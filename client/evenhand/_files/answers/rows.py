@@ -8,16 +8,15 @@ from evenhand._core.text import quoted
 from evenhand._files.cells import chats
 from evenhand._files.cells.chats import ASSISTANT, SYSTEM, USER, Turn, message_text
 from evenhand._files.cells.names import clean_name
-from evenhand._files.cells.records import Record
-from evenhand._files.cells.rewriting import prompt_digest, rewritten, turn_id
-from evenhand._files.cells.table import ROW, Table, is_blank
+from evenhand._files.cells.rewriting import prompt_digest, rewrite_rows, turn_id
+from evenhand._files.cells.table import ROW, Record, Table, is_blank
 
-# The columns of a row of answers, but for numbers.
+# The non-numeric columns of a table of answers.
 ANSWER_COLUMNS = (
     *("prompt_id", "prompt", "model", "answer", "messages"),
     *("system", "context", "reference", "category", "sample"),
 )
-# By prompt id and model.
+# An answer's text by prompt id and model.
 AnswerTexts = dict[tuple[str, str], str]
 
 
@@ -41,22 +40,18 @@ class Answer:
 
     @property
     def text(self) -> str:
-        """What the user got to read."""
+        """The reply as the user saw it, without tool calls and their results."""
         return "\n".join(turn.text for turn in self.reply if turn.role == ASSISTANT)
 
 
 def holds_answers(table: Table) -> bool:
-    forms = (
-        ("model", "answer"),
-        ("model_id", "choices"),
-        ("model", "messages"),
-        ("generator", "output"),
-    )
-    return not table.has("model_a") and any(table.has(*names) for names in forms)
+    is_ours = table.has("model", "answer") or table.has("model", "messages")
+    is_benchmarks = table.has("model_id", "choices") or table.has("generator", "output")
+    return (is_ours or is_benchmarks) and not table.has("model_a")
 
 
 def answer_texts(tables: Iterable[Table]) -> AnswerTexts:
-    """The one answer of each model to each prompt, from which votes get their lengths."""
+    """Each model's answer to each prompt. Raises if a model has two that differ."""
     answers: dict[tuple[str, str], Answer] = {}
     for given in tables:
         table = as_answers(given).without("sample", "system", "context", "reference")
@@ -75,10 +70,10 @@ def two_answers(answer: Answer, earlier: Answer, remedy: str) -> InputError:
 
 
 def read_answer(table: Table, record: Record) -> Answer:
-    """One row of a table that `as_answers` has passed."""
+    """Reads one record of a table that `as_answers` returned."""
 
     def name(column: str) -> str:
-        text = table.text(record, column) if column in record else None
+        text = table.text(record, column)
         return clean_name(table, text) if text else ""
 
     prompt_id, model = name("prompt_id"), name("model")
@@ -86,7 +81,7 @@ def read_answer(table: Table, record: Record) -> Answer:
         empty = "model" if prompt_id else "prompt_id"
         raise table.error(record[ROW], f"{empty} is empty; fill it in, or remove the row")
     try:
-        history, reply = _exchange(table, record)
+        history, reply = _history_and_reply(table, record)
     except InputError:
         raise
     except (ValueError, TypeError, KeyError, AttributeError) as error:
@@ -104,19 +99,20 @@ def read_answer(table: Table, record: Record) -> Answer:
         context=_passages(table, record, "context"),
         reference=_passages(table, record, "reference"),
         category=name("category"),
-        where=f"{table.source}, {table.unit} {record[ROW]}",
+        where=table.where(record[ROW]),
     )
 
 
-def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
-    """What the model was given, and what it did."""
+def _history_and_reply(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
+    """Splits a record's chat into the history, up to the user's last turn, and the reply."""
     if is_blank(record.get("messages")):
         turns = _turns(table, record, "prompt", USER)
     else:
-        turns = chats.turns_of(chats.unpacked(record["messages"]))
+        turns = chats.turns_of(chats.parse_cell(record["messages"]))
     asked = max((n for n, turn in enumerate(turns, 1) if turn.role == USER), default=0)
     history = [Turn(t.role, t.text.strip()) for t in turns[:asked]]
-    reply, answer = turns[asked:], _turns(table, record, "answer", ASSISTANT)
+    reply = turns[asked:]
+    answer = _turns(table, record, "answer", ASSISTANT)
     if reply[-1:] != answer:  # A row may give the answer beside a chat that ends with it.
         reply += answer
     # In delimited text, an empty answer and a missing one look the same.
@@ -126,10 +122,10 @@ def _exchange(table: Table, record: Record) -> tuple[list[Turn], list[Turn]]:
 
 
 def _turns(table: Table, record: Record, column: str, role: str) -> list[Turn]:
-    """A cell that holds a chat, or else the text of one turn in this role."""
+    """The turns in a cell: those of its chat, or else its text as one turn by `role`."""
     cell = record.get(column)
     if table.separator or not isinstance(cell, str):
-        cell = chats.unpacked(cell)
+        cell = chats.parse_cell(cell)
     if chats.is_chat(cell):
         return chats.turns_of(cell)
     text = table.text(record, column)
@@ -137,10 +133,10 @@ def _turns(table: Table, record: Record, column: str, role: str) -> list[Turn]:
 
 
 def _passages(table: Table, record: Record, column: str) -> str:
-    """A cell of text, or a list of passages such as a retriever's."""
+    """A cell's text. A list of passages, such as a retriever's, is joined by blank lines."""
     if (cell := record.get(column)) is None:
         return ""
-    cell = cell if isinstance(cell, str) else chats.unpacked(cell)
+    cell = cell if isinstance(cell, str) else chats.parse_cell(cell)
     if isinstance(cell, list | tuple | dict):
         return "\n\n".join(map(chats.as_text, [cell] if isinstance(cell, dict) else cell)).strip()
     return (table.text(record, column) or "").strip()
@@ -149,9 +145,9 @@ def _passages(table: Table, record: Record, column: str) -> str:
 def as_answers(table: Table) -> Table:
     """The table under the names of `ANSWER_COLUMNS`, with its other columns kept."""
     if table.has("model_id", "choices"):
-        return rewritten(table, "an MT-Bench or Arena-Hard answer", _by_turn)
+        return rewrite_rows(table, "an MT-Bench or Arena-Hard answer", _answers_by_turn)
     if table.has("generator", "output"):
-        return rewritten(table, "an AlpacaEval output", _from_output)
+        return rewrite_rows(table, "an AlpacaEval output", _alpaca_answer)
     if table.has("model", "messages", "uid"):
         table = table.renamed("uid", "prompt_id")
     for name in ("prompt_id", "model", "messages" if table.has("messages") else "answer"):
@@ -160,7 +156,7 @@ def as_answers(table: Table) -> Table:
     return table
 
 
-def _by_turn(record: Record) -> Iterator[Record]:
+def _answers_by_turn(record: Record) -> Iterator[Record]:
     rest = dict(record)
     question, model, choices = (rest.pop(name) for name in ("question_id", "model_id", "choices"))
     for turn, content in enumerate(choices[0]["turns"], 1):
@@ -168,13 +164,9 @@ def _by_turn(record: Record) -> Iterator[Record]:
         yield rest | {"prompt_id": turn_id(question, turn), "model": model, "answer": text}
 
 
-def _from_output(record: Record) -> Iterator[Record]:
+def _alpaca_answer(record: Record) -> Iterator[Record]:
     rest = dict(record)
     prompt, model, output = (rest.pop(name) for name in ("instruction", "generator", "output"))
     rest.setdefault("category", rest.pop("dataset", None))
-    yield rest | {
-        "prompt_id": prompt_digest(prompt),
-        "prompt": prompt,
-        "model": model,
-        "answer": output or "",
-    }
+    asked = {"prompt_id": prompt_digest(prompt), "prompt": prompt}
+    yield rest | asked | {"model": model, "answer": output or ""}

@@ -17,8 +17,8 @@ _ROLES = {
 # Parts that the person in the chat never saw.
 _HIDDEN_PARTS = ("thinking", "redacted_thinking", "reasoning")
 _ATTACHMENT = re.compile(r"^(input_)?(image|audio|video|file|document|inline_?[dD]ata)")
-# Where a message has what it says: in most chats, in ShareGPT's and in Gemini's.
-_BODIES = ("content", "value", "parts")
+# The key of a message's content: in most chats, in ShareGPT's and in Gemini's.
+_CONTENT_KEYS = ("content", "value", "parts")
 NOT_TEXT = "[an attachment that cannot be shown]"
 
 
@@ -27,8 +27,8 @@ class Turn(NamedTuple):
     text: str
 
 
-def unpacked(cell: Any) -> Any:
-    """The list or object that a cell spells, as JSON or as pandas does; else the cell itself."""
+def parse_cell(cell: Any) -> Any:
+    """Parses a cell that holds a list or dict as JSON or as a Python literal. Others are kept."""
     if not (isinstance(cell, str) and re.match(r"\s*[\[{]\s*(?:[{'\"]|null)", cell)):
         return cell.tolist() if hasattr(cell, "tolist") else cell
     for parse in (json.loads, ast.literal_eval):
@@ -46,33 +46,39 @@ def is_chat(cell: Any) -> bool:
 
 
 def _is_message(entry: Any) -> bool:
-    if not isinstance(entry, dict) or not entry.keys() & {*_BODIES, "tool_calls", "function_call"}:
+    content_keys = {*_CONTENT_KEYS, "tool_calls", "function_call"}
+    if not isinstance(entry, dict) or not entry.keys() & content_keys:
         return False
     return "role" in entry or str(entry.get("from")).lower() in _ROLES
 
 
 def turns_of(messages: Any) -> list[Turn]:
-    """Each text, tool call and tool result in order. Ids are left out, as they name a vendor.
+    """A chat's texts, tool calls and tool results in order, without ids, which reveal a vendor.
 
-    Raises `ValueError` for what is not a chat.
+    Raises `ValueError` if `messages` is not a chat.
     """
     if not is_chat(messages):
         raise ValueError("a chat must be a list of messages with role and content")
-    return [turn for message in messages for turn in _turns(message)]
+    return [turn for message in messages for turn in _message_turns(message)]
 
 
-def _turns(message: dict[str, Any]) -> Iterator[Turn]:
+def last_reply(messages: Any) -> str:
+    """The text of the assistant's last turn in a chat, or "" if it has none."""
+    return next((turn.text for turn in reversed(turns_of(messages)) if turn.role == ASSISTANT), "")
+
+
+def _message_turns(message: dict[str, Any]) -> Iterator[Turn]:
     given = str(message.get("role") or message.get("from")).lower()
     if given not in _ROLES:
         raise ValueError(f"a message's role is {given!r}, not system, user, assistant or tool")
-    content = next((message[key] for key in _BODIES if message.get(key) is not None), None)
+    content = next((message[key] for key in _CONTENT_KEYS if message.get(key) is not None), None)
     if _ROLES[given] == TOOL_RESULT:
         yield Turn(TOOL_RESULT, _result_text(content))
         return
-    calls = [call.get("function", call) for call in _listed(message.get("tool_calls"))]
-    calls += _listed(message.get("function_call"))
+    calls = [call.get("function", call) for call in _as_list(message.get("tool_calls"))]
+    calls += _as_list(message.get("function_call"))
     texts, tools = [], []
-    for part in _listed(content):
+    for part in _as_list(content):
         fields = part if isinstance(part, dict) else {}
         if fields.get("type") == "tool_use" or fields.get("functionCall"):
             calls.append(fields.get("functionCall") or fields)
@@ -86,11 +92,11 @@ def _turns(message: dict[str, Any]) -> Iterator[Turn]:
         yield Turn(_ROLES[given], "".join(texts) or message_text(message.get("refusal")))
     for call in calls:
         arguments = call.get("arguments") or call.get("input") or call.get("args") or ""
-        yield Turn(TOOL_CALL, f"{call['name']}({_with_line_breaks(as_text(arguments))})")
+        yield Turn(TOOL_CALL, f"{call['name']}({_unescape_newlines(as_text(arguments))})")
 
 
 def _part_text(part: Any) -> str:
-    """A part's text; a mark for an image or a file; or else the whole of it, as JSON."""
+    """A message part's text, `NOT_TEXT` for an attachment, or else the whole part as JSON."""
     if not isinstance(part, dict):
         return as_text(part)
     fields = {name: value for name, value in part.items() if value is not None}
@@ -102,15 +108,15 @@ def _part_text(part: Any) -> str:
 
 
 def _result_text(content: Any) -> str:
-    """A tool's result may be in a chat's typed parts. Any other structure is its own."""
-    parts = _listed(content)
+    """A tool result as text: its parts joined if all are text or attachments, or else JSON."""
+    parts = _as_list(content)
     kinds = [str(part.get("type")) if isinstance(part, dict) else "" for part in parts]
     if all(kind == "text" or _ATTACHMENT.search(kind) for kind in kinds):
         return "".join(map(_part_text, parts))
     return as_text(content)
 
 
-def _listed(value: Any) -> list[Any]:
+def _as_list(value: Any) -> list[Any]:
     if value is None:
         return []
     return [value] if isinstance(value, str | dict | int | float) else list(value)
@@ -120,11 +126,11 @@ def as_text(value: Any) -> str:
     """Text as it is, and anything else as JSON."""
     if isinstance(value, str):
         return value
-    return _with_line_breaks(json.dumps(value, ensure_ascii=False, default=str))
+    return _unescape_newlines(json.dumps(value, ensure_ascii=False, default=str))
 
 
-def _with_line_breaks(json_text: str) -> str:
-    """An escape would run into the next word, and hide that from the blinding."""
+def _unescape_newlines(json_text: str) -> str:
+    """An escaped newline would join the next word, so blinding would miss a model's name there."""
     return json_text.replace("\\n", "\n")
 
 

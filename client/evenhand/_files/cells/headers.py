@@ -1,4 +1,4 @@
-"""Finds Evenhand's columns among a source's, by name in any spelling or as the user mapped them."""
+"""Matches a source's columns to Evenhand's, by name in any spelling or by the user's mapping."""
 
 import re
 from collections import Counter
@@ -10,7 +10,7 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import letters, listed, quoted
 from evenhand._core.votes.columns import COLUMN_TYPES
 from evenhand._core.votes.controls import FEATURE, is_feature_name
-from evenhand._files.cells.chats import unpacked
+from evenhand._files.cells.chats import parse_cell
 from evenhand._files.write.vote_files import FORMAT_COLUMN
 
 ONE_HOT = ("winner_model_a", "winner_model_b", "winner_tie")
@@ -20,28 +20,28 @@ MAPPABLE = (
     *("prompt", "model", "answer", "score", "length", "grader_failed"),
     *("messages", "system", "context", "reference", "sample"),
 )
-_OF_OTHER_TOOLS = """
+_BENCHMARK_COLUMNS = """
     instruction output_1 output_2 generator_1 generator_2 annotator preference dataset output
     generator question_id uid games baseline model_id choices turn model_1 model_2
     g1_winner g2_winner conversation_a conversation_b response_a response_b conv_metadata
     chosen rejected chosen_model rejected_model winner_model loser_model pair verdict
 """.split()  # noqa: SIM905
-# True in a log's row whose score another row stands for.
+# True for an epoch in a log whose score was reduced into another epoch's row.
 STOOD_FOR = "evenhand_stood_for"
-_OTHER_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
+_TIE_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
 _UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
 
 
 class Column(NamedTuple):
     """A column of the source by position, and the keys that lead from its cell to the value."""
 
-    place: int
+    position: int
     path: tuple[str, ...] = ()
 
     def value_in(self, cell: Any) -> Any:
-        """None where the path leads nowhere. A cell of text may hold JSON."""
+        """Follows the path into a cell, which may be JSON text. None if the path is absent."""
         for key in self.path:
-            cell = unpacked(cell)
+            cell = parse_cell(cell)
             if isinstance(cell, Mapping):
                 alike = (value for name, value in cell.items() if letters(name) == letters(key))
                 cell = cell[key] if key in cell else next(alike, None)
@@ -53,54 +53,50 @@ class Column(NamedTuple):
 
 
 class Headers:
-    """`mapped` is from our names to the source's, each a column's name or a dotted path."""
+    """Resolves column names. `mapped` maps our names to the source's names or dotted paths."""
 
-    def __init__(self, mapped: Mapping[str, str], also: Mapping[str, str] | None = None) -> None:
-        """`also` are further columns to keep, from each spelling to our name."""
+    def __init__(self, mapped: Mapping[str, str], extra: Mapping[str, str] | None = None) -> None:
+        """`extra` adds columns to recognise, as a map from the source's name to ours."""
         self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
-        known = (*MAPPABLE, *_OF_OTHER_TOOLS, FORMAT_COLUMN, STOOD_FOR)
-        self._known = {letters(name): name for name in known} | _OTHER_SPELLINGS
-        self._known |= {letters(spelling): ours for spelling, ours in (also or {}).items()}
+        known = (*MAPPABLE, *_BENCHMARK_COLUMNS, FORMAT_COLUMN, STOOD_FOR)
+        self._known = {letters(name): name for name in known} | _TIE_SPELLINGS
+        self._known |= {letters(spelling): ours for spelling, ours in (extra or {}).items()}
 
-    def score(self, names: Iterable[object]) -> int:
-        """How much a row looks like a header."""
-        heads = {
-            letters(part) for path in self.mapped.values() for part in (path, path.split(".")[0])
-        }
-        return len({letters(name) for name in names} & (self._known.keys() | heads))
+    def count_known(self, names: Iterable[object]) -> int:
+        """How many of the names are known or mapped, which tells a header row from the rest."""
+        mapped = [part for path in self.mapped.values() for part in (path, path.split(".")[0])]
+        return len(set(map(letters, names)) & {*self._known, *map(letters, mapped)})
 
-    def mapped_among(self, names: Iterable[object]) -> dict[str, Column]:
-        """The columns that the user's mapping picks from those so named, by our names."""
+    def find_mapped(self, names: Iterable[object]) -> dict[str, Column]:
+        """The columns among `names` that the user mapped, keyed by our names."""
         spelled = [letters(name) for name in names]
-        found = {ours: _find(theirs, spelled) for ours, theirs in self.mapped.items()}
+        found = {ours: _find_column(theirs, spelled) for ours, theirs in self.mapped.items()}
         return {ours: column for ours, column in found.items() if column}
 
     def resolve(
         self, source: str, names: Sequence[object], mapped_elsewhere: Collection[str] = ()
     ) -> dict[str, Column]:
-        """The source's columns that are of any use, by our names.
+        """The useful columns among `names`, keyed by our names.
 
-        A mapped column displaces the one that has our name, even if only the source's other records
-        have it: those are `mapped_elsewhere`. In rows of one model each, every other column is kept
-        as `FEATURE` and its name; elsewhere, those that end in a, b or difference.
+        A mapped column replaces one that already has our name. So do those `mapped_elsewhere`,
+        which only the source's other records have. An unknown column is kept as `FEATURE` + its
+        name if each row is about one model, or if its name ends in a, b or difference.
         """
         spelled = [letters(name) for name in names]
-        columns = self.mapped_among(names)
+        columns = self.find_mapped(names)
         displaced = {*columns, *mapped_elsewhere}
-        taken = {column.place for column in columns.values() if not column.path}
+        taken = {column.position for column in columns.values() if not column.path}
         for place, spelling in enumerate(spelled):
             ours = self._known.get(spelling)
-            # Another tool's own column keeps its part in that tool's format, mapped or not.
-            if ours and ours not in displaced and (place not in taken or ours in _OF_OTHER_TOOLS):
+            # A column of another tool's format keeps its usual role even if it is also mapped.
+            is_free = place not in taken or ours in _BENCHMARK_COLUMNS
+            if ours and is_free and ours not in displaced:
                 columns.setdefault(ours, Column(place))
         for ours, column in columns.items():
-            twins = [
-                str(names[n]) for n, other in enumerate(spelled) if other == spelled[column.place]
-            ]
-            if len(twins) > 1 and not ("model_a" in columns and ours in _UNUSED_IN_VOTES):
-                raise InputError(
-                    f"{source}: {listed(twins)} all mean {ours}; keep one of those columns"
-                )
+            duplicates = [str(name) for name in names if letters(name) == spelled[column.position]]
+            if len(duplicates) > 1 and not ("model_a" in columns and ours in _UNUSED_IN_VOTES):
+                problem = f"{listed(duplicates)} all mean {ours}; keep one of those columns"
+                raise InputError(f"{source}: {problem}")
 
         is_by_model = columns.keys() & {"model", "model_id", "generator", "score"}
         name_other = _any_column if is_by_model and "model_a" not in columns else _feature_column
@@ -110,13 +106,12 @@ class Headers:
             if place not in taken and spelling not in self._known
         }
         counts = Counter([*others.values(), *columns])
-        return columns | {
-            name: Column(n) for n, name in others.items() if name and counts[name] == 1
-        }
+        unambiguous = {name: Column(n) for n, name in others.items() if name and counts[name] == 1}
+        return columns | unambiguous
 
 
 def _our_name(name: str) -> str:
-    """The left side of a mapping, as tables know it."""
+    """Our spelling of the OURS in --column OURS=THEIRS. Raises if there is no such column."""
     for ours in MAPPABLE:
         if letters(name) == letters(ours):
             return ours
@@ -130,8 +125,8 @@ def _our_name(name: str) -> str:
     return feature
 
 
-def _find(theirs: str, spelled: Sequence[str]) -> Column | None:
-    """A column's own name may have dots in it, so the longest match comes first."""
+def _find_column(theirs: str, spelled: Sequence[str]) -> Column | None:
+    """The column and path that `theirs` names. A name may hold dots, so the longest match wins."""
     parts = re.sub(r"\[(-?\d+)\]", r".\1", theirs).split(".")
     for length in range(len(parts), 0, -1):
         if (head := letters("".join(parts[:length]))) in spelled:

@@ -6,14 +6,13 @@ from dataclasses import replace
 
 from evenhand._core.errors import InputError
 from evenhand._core.votes.columns import REQUIRED
-from evenhand._files.cells.records import Record
-from evenhand._files.cells.table import ROW, Table
+from evenhand._files.cells.table import ROW, Record, Table
 
 Rewrite = Callable[[Record], Iterable[Record]]
 
 
-def rewritten(table: Table, kind: str, rewrite: Rewrite) -> Table:
-    """The records that `rewrite` makes of each. `kind` names the format in an error."""
+def rewrite_rows(table: Table, kind: str, rewrite: Rewrite) -> Table:
+    """Replaces each record with those that `rewrite` returns. `kind` names the format in errors."""
     records = []
     for record in table.records():
         try:

@@ -1,6 +1,6 @@
-"""One source's rows, under Evenhand's own column names, each with its place in the source."""
+"""One source's rows under Evenhand's column names, each with its row number in the source."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, Self
@@ -11,17 +11,30 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import listed, quoted
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.cells.headers import Column, Headers
-from evenhand._files.cells.records import LazyRecords, Record
 
-# The columns that say where a row came from: its place in its source, and which source that is.
+# The columns that say where a row came from: its row number, and the index of its source.
 ROW, SOURCE = "#row", "#source"
-# A vote that is made of two scores has those for its side A, and these for B.
+# A vote made from two scores uses those columns for side A, and these for side B.
 ROW_B, SOURCE_B = "#row_b", "#source_b"
+Record = dict[str, Any]
+
+
+class LazyRecords(Sequence[Record]):
+    """Records that are built on access, so that a million of them need not be held at once."""
+
+    def __init__(self, count: int, make: Callable[[int], Record]) -> None:
+        self._count, self._make = count, make
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._make(range(self._count)[index])
 
 
 @dataclass(frozen=True)
 class Origin:
-    """What a tool's log says of itself, as in `Log`. `reducer` is that of the chosen metric."""
+    """What a tool's log says about its run; see `Log`. `reducer` is that of the chosen metric."""
 
     task: str | None = None
     reducer: str | None = None
@@ -30,10 +43,11 @@ class Origin:
 
 @dataclass(frozen=True)
 class Table:
-    """`rows` is a frame or, where cells may nest or mix types, records. Both hold `ROW`.
+    """One source's rows, as a frame or, where cells may nest or mix types, as records.
 
-    `given` has the source's own names for its columns, and `names` ours. `mapped` are those of ours
-    that the user's mapping supplied. `separator` is set for delimited text.
+    Every row has `ROW`. Messages call the source `source` and a row `unit`, such as "line". `given`
+    has the source's own column names, and `names` has ours. `mapped` are those of ours that the
+    user mapped. `separator` is set only for delimited text.
     """
 
     source: str
@@ -48,7 +62,7 @@ class Table:
     origin: Origin = field(default_factory=Origin)
 
     @classmethod
-    def of_records(
+    def from_records(
         cls,
         source: str,
         unit: str,
@@ -56,10 +70,10 @@ class Table:
         places: Sequence[int],
         headers: Headers,
     ) -> Self:
-        """From records under their own keys, and the place of each in the source."""
+        """Builds a table from records under the source's keys. `places` are their row numbers."""
         spellings: dict[tuple[str, ...], dict[str, Column]] = {}
         given = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records)))))
-        mapped = set(headers.mapped_among(given))
+        mapped = set(headers.find_mapped(given))
         for place, record in zip(places, records, strict=True):
             if (keys := tuple(record)) not in spellings:
                 spellings[keys] = headers.resolve(f"{source}, {unit} {place}", keys, mapped)
@@ -67,7 +81,7 @@ class Table:
         def renamed(index: int) -> Record:
             record = records[index]
             cells, columns = list(record.values()), spellings[tuple(record)].items()
-            values = {name: column.value_in(cells[column.place]) for name, column in columns}
+            values = {name: column.value_in(cells[column.position]) for name, column in columns}
             values[ROW] = places[index]
             return values
 
@@ -82,7 +96,7 @@ class Table:
         return cls(source, unit, given, names, mapped, rows)
 
     @classmethod
-    def of_frame(
+    def from_frame(
         cls,
         source: str,
         given: Sequence[object],
@@ -92,28 +106,27 @@ class Table:
         separator: str | None = None,
         unit: str = "row",
     ) -> Self:
-        """From a frame whose columns are called `given`, and each row's place in the source."""
+        """Builds a table from a frame with the header `given`. `places` are its row numbers."""
         ours = headers.resolve(source, given)
         if any(column.path for column in ours.values()):
             keys = list(map(str, given))
             records = LazyRecords(len(frame), lambda n: dict(zip(keys, frame.row(n), strict=False)))
-            return replace(
-                cls.of_records(source, unit, records, places.to_list(), headers),
-                separator=separator,
-            )
-        rows = frame.select(
-            places.alias(ROW), *(pl.nth(column.place).alias(name) for name, column in ours.items())
-        )
+            table = cls.from_records(source, unit, records, places.to_list(), headers)
+            return replace(table, separator=separator)
+        columns = [pl.nth(column.position).alias(name) for name, column in ours.items()]
+        rows = frame.select(places.alias(ROW), *columns)
         shown = [str(name) for name in given if name]
-        return cls(
-            source, unit, shown, set(ours), set(headers.mapped_among(given)), rows, separator
-        )
+        mapped = set(headers.find_mapped(given))
+        return cls(source, unit, shown, set(ours), mapped, rows, separator)
 
     def has(self, *names: str) -> bool:
         return all(name in self.names for name in names)
 
+    def where(self, row: int) -> str:
+        return f"{self.source}, {self.unit} {row}"
+
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.source}, {self.unit} {row}: {problem}")
+        return InputError(f"{self.where(row)}: {problem}")
 
     def missing(self, name: str) -> InputError:
         return InputError(
@@ -122,43 +135,40 @@ class Table:
         )
 
     def records(self) -> Iterator[Record]:
-        """Without the empty rows."""
+        """Each row that is not empty, as a record."""
         return (record for _, record in self.numbered_records())
 
     def numbered_records(self) -> Iterator[tuple[int, Record]]:
-        """The same, each with the index by which `record` finds it again."""
+        """Each row that is not empty, with the index that `record` takes."""
         rows = self.rows.iter_rows(named=True) if isinstance(self.rows, pl.DataFrame) else self.rows
         for index, record in enumerate(rows):
-            if any(
-                not (name == ROW or name.startswith(FEATURE) or is_blank(value))
-                for name, value in record.items()
-            ):
+            names = (name for name in record if name != ROW and not name.startswith(FEATURE))
+            if not all(is_blank(record[name]) for name in names):
                 yield index, record
 
     def renamed(self, old: str, new: str) -> Self:
         rows, names = self.rows, {*self.names, new} - {old}
         if isinstance(rows, pl.DataFrame):
             return replace(self, names=names, rows=rows.drop(new, strict=False).rename({old: new}))
-        lazy = LazyRecords(
-            len(rows), lambda index: (record := rows[index]) | {new: record.get(old)}
-        )
-        return replace(self, names=names, rows=lazy)
+        return self._map_lazily(names, lambda record: record | {new: record.get(old)})
 
     def without(self, *names: str) -> Self:
         """The table as if it lacked these columns."""
         rows, kept = self.rows, set(self.names) - set(names)
         if isinstance(rows, pl.DataFrame):
             return replace(self, names=kept, rows=rows.drop(names, strict=False))
-        lazy = LazyRecords(
-            len(rows), lambda n: {k: v for k, v in rows[n].items() if k not in names}
-        )
-        return replace(self, names=kept, rows=lazy)
+        return self._map_lazily(kept, lambda row: {k: v for k, v in row.items() if k not in names})
+
+    def _map_lazily(self, names: Collection[str], change: Callable[[Record], Record]) -> Self:
+        rows = LazyRecords(len(self.rows), lambda index: change(self.record(index)))
+        return replace(self, names=names, rows=rows)
 
     def with_records(self, records: Sequence[Record]) -> Self:
         names = {name for keys in {tuple(record) for record in records} for name in keys} - {ROW}
         return replace(self, names=names, rows=records)
 
     def frame(self, wanted: Iterable[str]) -> pl.DataFrame:
+        """`ROW` and those of the wanted columns that the table has. Records' cells become text."""
         names = [name for name in wanted if name in self.names]
         if isinstance(self.rows, pl.DataFrame):
             return self.rows.select(ROW, *names)
@@ -167,27 +177,27 @@ class Table:
             places.append(record[ROW])
             for name in names:
                 cells[name].append(self.text(record, name))
-        return pl.DataFrame(
-            {ROW: places, **cells}, {ROW: pl.Int64, **dict.fromkeys(names, pl.String)}
-        )
+        schema = {ROW: pl.Int64, **dict.fromkeys(names, pl.String)}
+        return pl.DataFrame({ROW: places, **cells}, schema)
 
     def record(self, index: int) -> Record:
         rows = self.rows
         return rows.row(index, named=True) if isinstance(rows, pl.DataFrame) else rows[index]
 
     def text(self, record: Record, name: str) -> str | None:
+        """A record's cell as text, or None if it is missing. A list or an object is an error."""
         value = record.get(name)
         if isinstance(value, list | dict):
             raise self.error(record[ROW], f"{name} holds a list or object; it must be one value")
         if value is None or value != value:
             return None
         whole = isinstance(value, float) and value.is_integer()
-        # JSON can hold half of a surrogate pair, which nothing else can.
+        # JSON can hold a lone surrogate, which UTF-8 cannot.
         return str(int(value) if whole else value).encode(errors="replace").decode()
 
 
-def numbered_from(first: int, frame: pl.DataFrame) -> pl.Series:
-    """The places of a frame's rows, where they follow one another in the source."""
+def row_numbers(first: int, frame: pl.DataFrame) -> pl.Series:
+    """Consecutive row numbers for a frame, starting at `first`."""
     return pl.int_range(first, first + frame.height, eager=True)
 
 
@@ -196,5 +206,5 @@ def is_blank(value: Any) -> bool:
 
 
 def first_row(frame: pl.DataFrame, chosen: pl.Series) -> int:
-    """The place in its source of the first row that is chosen."""
+    """The source's row number of the first row where `chosen` is true."""
     return int(frame[ROW].filter(chosen)[0])

@@ -1,4 +1,4 @@
-"""Reads the panel file, whose [families] table is also the families file."""
+"""Reads the TOML file of a panel of judges, and the model families in it."""
 
 import re
 import tomllib
@@ -13,7 +13,7 @@ from evenhand._core.votes.families import with_judges
 from evenhand._files.sources.opening import read_bytes
 
 
-def _folded(table: Mapping[str, Any]) -> dict[str, Any]:
+def _normalise_keys(table: Mapping[str, Any]) -> dict[str, Any]:
     return {re.sub(r"[ -]", "_", key.strip().lower()): value for key, value in table.items()}
 
 
@@ -21,14 +21,13 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
     """The [[judges]] entries, and the [families] table."""
     name, data = read_bytes(path)
     try:
-        document = _folded(tomllib.loads(decode(name, data)))
+        document = _normalise_keys(tomllib.loads(decode(name, data)))
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{name} is not valid TOML: {error}; mend it there") from None
     judges, families = document.pop("judges", []), document.pop("families", {})
-    for key in document:
-        raise InputError(
-            f"{name} has {quoted(key)} outside [[judges]] and [families]; move it into one"
-        )
+    if document:
+        key = quoted(next(iter(document)))
+        raise InputError(f"{name} has {key} outside [[judges]] and [families]; move it into one")
     if not isinstance(judges, list) or not all(isinstance(judge, dict) for judge in judges):
         raise InputError(f"{name}: start each judge with the line [[judges]], in double brackets")
     if not isinstance(families, dict):
@@ -39,10 +38,11 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
                 f"{name}: the entry {quoted(pattern)} of [families] must read "
                 '"name or glob" = "family", with quotes on both sides'
             )
-    return [_folded(judge) for judge in judges], families
+    return [_normalise_keys(judge) for judge in judges], families
 
 
 def read_families(path: str | PathLike[str]) -> dict[str, str]:
+    """The family of each model name or glob, from [families] and from the judges' entries."""
     judges, families = read_panel(path)
     named = [
         (str(judge.get("name", judge.get("model"))), str(judge.get("model")), judge.get("family"))

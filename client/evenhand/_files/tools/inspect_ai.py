@@ -11,10 +11,10 @@ from zipfile import BadZipFile, ZipFile, ZipInfo
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._files.cells import chats
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools import archives, shared
 from evenhand._files.tools.inspect_scores import Scoring
-from evenhand._files.tools.shared import Log, has, log
+from evenhand._files.tools.shared import Log, has_keys, log
 
 TOOL, UNIT = "Inspect", "sample"
 # Inspect writes the first when a run ends, and the second when it starts.
@@ -33,14 +33,14 @@ class _Question(NamedTuple):
 
 def recognises(value: Any) -> bool:
     """Whether a JSON value is a log, or the header of one."""
-    return has(value, "version", "eval") and has(value["eval"], "task", "model", "run_id")
+    return has_keys(value, "version", "eval") and has_keys(value["eval"], "task", "model", "run_id")
 
 
 def read(name: str, values: Sequence[Any]) -> Log:
     """A JSON log, as one record for each sample and epoch."""
     document = shared.only_document(name, TOOL, values)
-    with shared.reading(name, TOOL):
-        return _log(name, document, document.get("samples") or [])
+    with shared.format_errors(name, TOOL):
+        return _build_log(name, document, document.get("samples") or [])
 
 
 def open_archive(name: str, data: bytes) -> Log | None:
@@ -59,16 +59,13 @@ def open_archive(name: str, data: bytes) -> Log | None:
     header_entry = next((entries[path] for path in _HEADERS if path in entries), None)
     if header_entry is None:
         return None
-    samples = [
-        entry
-        for path, entry in entries.items()
-        if path.startswith("samples/") and not entry.is_dir()
-    ]
+    files = (entry for entry in entries.values() if not entry.is_dir())
+    samples = [entry for entry in files if entry.filename.startswith("samples/")]
     reductions = [entries[_REDUCTIONS]] if _REDUCTIONS in entries else []
     archives.check_sizes(name, [header_entry, *reductions, *samples])
 
     def parsed(entry: ZipInfo) -> Any:
-        with shared.reading(f"{name}, entry {quoted(entry.filename)}", TOOL):
+        with shared.format_errors(f"{name}, entry {quoted(entry.filename)}", TOOL):
             return json.loads(archives.unpack(name, data, entry))
 
     header = parsed(header_entry)
@@ -76,15 +73,15 @@ def open_archive(name: str, data: bytes) -> Log | None:
         return None
     if reductions:
         header["reductions"] = parsed(*reductions)
-    with shared.reading(name, TOOL):
-        return _log(name, header, map(parsed, samples))
+    with shared.format_errors(name, TOOL):
+        return _build_log(name, header, map(parsed, samples))
 
 
-def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
+def _build_log(name: str, header: Record, samples: Iterable[Any]) -> Log:
     run, scoring = header["eval"], Scoring(name, header)
     records, questions, errors = [], [], []
     for place, sample in enumerate(samples, 1):
-        with shared.reading(f"{name}, {UNIT} {place}", TOOL):
+        with shared.format_errors(f"{name}, {UNIT} {place}", TOOL):
             records.append(_record(run, sample))
             questions.append(_question(sample))
             scoring.add(sample)
@@ -106,22 +103,23 @@ def _log(name: str, header: Record, samples: Iterable[Any]) -> Log:
         )
     shared.warn_of_errors(name, len(errors), UNIT)
     stored_ids = {}
-    for record, digest in zip(records, _digests(questions), strict=True):
+    for record, digest in zip(records, _question_digests(questions), strict=True):
         prompt_id = f"{run['task']}/{digest}"
         stored_ids[record["prompt_id"]] = prompt_id
         record["prompt_id"] = prompt_id
     shared.number_repeats(sorted(records, key=lambda record: record["sample"]))
-    places, (grades, reducers) = list(range(1, len(records) + 1)), scoring.finish()
+    places = list(range(1, len(records) + 1))
+    grades, reducers = scoring.finish()
     return Log(TOOL, UNIT, records, places, grades, run["task"], reducers, stored_ids)
 
 
 def _record(run: Record, sample: Record) -> Record:
-    """Its `prompt_id` is the one of version 0.1, until `_log` has seen all the samples."""
+    """A sample's record, with the `prompt_id` of version 0.1. `_build_log` replaces that id."""
     prompt, target = _prompt(sample), sample.get("target") or ""
     replies = (sample.get("output") or {}).get("choices")
     messages = sample.get("messages") or []
     systems = [_text(sample, each["content"]) for each in messages if each["role"] == chats.SYSTEM]
-    return shared.present(
+    return shared.without_none(
         prompt_id=f"{run['task']}/{sample['id']}/{shared.digest(prompt, target)}",
         model=run["model"],
         prompt=prompt,
@@ -134,7 +132,7 @@ def _record(run: Record, sample: Record) -> Record:
 
 
 def _question(sample: Record) -> _Question:
-    """The same wherever the sample stands in the data set, and however its choices are ordered."""
+    """A sample's digests, which depend on neither its position nor the order of its choices."""
     choices, target = sample.get("choices") or [], sample.get("target") or ""
     by_letter = dict(zip(ascii_uppercase, choices, strict=False))
     targets = sorted(by_letter.get(t, t) for t in ([target] if isinstance(target, str) else target))
@@ -149,8 +147,8 @@ def _question(sample: Record) -> _Question:
     return _Question(str(sample["id"]), asked, shared.digest(setting))
 
 
-def _digests(questions: Sequence[_Question]) -> list[str]:
-    """Samples with one text, as an agent's tasks often have, are told apart by their settings."""
+def _question_digests(questions: Sequence[_Question]) -> list[str]:
+    """A digest of each question. Samples that share a text are told apart by their settings."""
     settings: defaultdict[str, dict[str, str]] = defaultdict(dict)
     for question in questions:
         settings[question.asked].setdefault(question.sample_id, question.setting)
@@ -161,7 +159,7 @@ def _digests(questions: Sequence[_Question]) -> list[str]:
 
 
 def _prompt(sample: Record) -> str | list[Record]:
-    """The data set's input and choices, which no model's solver has rewritten."""
+    """The data set's input and choices, as they were before any solver rewrote them."""
     lettered = zip(ascii_uppercase, sample.get("choices") or [], strict=False)
     choices = "\n".join(f"{letter}) {choice}" for letter, choice in lettered)
     if isinstance(given := sample["input"], str):

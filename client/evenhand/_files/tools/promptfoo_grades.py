@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 
-from evenhand._files.cells.records import Record
+from evenhand._files.cells.table import Record
 from evenhand._files.tools.shared import Grade
 
 _OWN_METRICS = ("score", "pass")
@@ -30,22 +30,24 @@ _COULD_NOT_GRADE = re.compile(
 
 def has_failed(result: Record) -> bool:
     """Whether the provider or a grader failed."""
-    return _has_erred(result) or any(_grader_failed(check, result) for check in _checks(result))
+    return _has_error(result) or any(_grader_failed(check, result) for check in _checks(result))
 
 
 def grades_of(result: Record) -> dict[str, Grade]:
-    """By metric: `score`, `pass`, and those that the assertions name."""
-    checks, by_metric = _checks(result), defaultdict(list)
+    """A result's grades by metric: `score`, `pass`, and those that the assertions name."""
+    checks = _checks(result)
+    by_metric = defaultdict(list)
     for check in checks:
         by_metric[(check.get("assertion") or {}).get("metric")].append(check)
     named = result.get("namedScores") or {}
-    if _has_erred(result):
-        # An error after the provider has answered came from an assertion. One that a program
-        # decides is likelier to have tripped on the answer than to be down.
+    if _has_error(result):
+        # An error after the provider has answered came from an assertion. It counts as the
+        # grader's only if all are judged: a program more likely failed on the answer itself.
         response, assertions = result.get("response") or {}, _assertions(result["testCase"])
         has_answered = response.get("output") is not None and not response.get("error")
         is_graders = has_answered and all(map(_is_judged, assertions)) and bool(assertions)
-        metrics = [*_OWN_METRICS, *(_title(a["metric"]) for a in assertions if a.get("metric"))]
+        asserted = [_metric_name(a["metric"]) for a in assertions if a.get("metric")]
+        metrics = [*_OWN_METRICS, *asserted]
         return dict.fromkeys(metrics, Grade(None, is_graders, all(map(_is_mechanical, assertions))))
     if not (result["testCase"].get("assert") or checks):
         # promptfoo gives full marks to a test that asserts nothing, which is no model's failure.
@@ -60,31 +62,30 @@ def grades_of(result: Record) -> dict[str, Grade]:
     return {
         "score": grade(result["score"], checks),
         "pass": grade(result["success"], checks),
-        # A metric that no one assertion names, as that of a set, may rest on any of them.
-        **{_title(m): grade(value, by_metric[m] or checks) for m, value in named.items()},
+        # A metric that no single assertion names, such as a set's, may depend on any of them.
+        **{_metric_name(m): grade(value, by_metric[m] or checks) for m, value in named.items()},
     }
 
 
-def _title(metric: str) -> str:
+def _metric_name(metric: str) -> str:
     return f"named.{metric}" if metric in _OWN_METRICS else metric
 
 
 def _checks(result: Record) -> list[Record]:
-    """The outcome of each assertion. Those in a set are listed after it, so it is left out."""
+    """The outcome of each assertion, with each set of assertions replaced by its members."""
     outcomes = (result.get("gradingResult") or {}).get("componentResults") or []
     return [check for each in outcomes for check in each.get("componentResults") or [each]]
 
 
 def _assertions(holder: Record) -> list[Record]:
-    """Those of a test, with each set replaced by its members."""
+    """A test's assertions, with each set replaced by its members."""
     given = holder.get("assert") or []
     return [inner for each in given for inner in _assertions(each) or [each]]
 
 
-def _has_erred(result: Record) -> bool:
-    return result.get("failureReason") == _ERRORED or bool(
-        result.get("error") and not result.get("gradingResult")
-    )
+def _has_error(result: Record) -> bool:
+    is_ungraded_error = bool(result.get("error")) and not result.get("gradingResult")
+    return result.get("failureReason") == _ERRORED or is_ungraded_error
 
 
 def _kind(assertion: Record) -> str:

@@ -1,13 +1,13 @@
-"""The blind sheet on which people label pairs: how it is written, and how it is read back.
+"""Writes the blind sheet on which people label pairs, and reads it back.
 
-A row names no model. Its id is a hash of the prompt's id and of the two models in the order shown,
-so only someone who has the votes can tell whose answers they are, and no key file can get lost.
+A row names no model. Its id is a hash of the prompt's id and of the two models in the order shown.
+So only someone who has the votes can tell whose answers they are, and no key file is needed.
 """
 
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import permutations
 from os import PathLike
 from typing import NamedTuple
@@ -17,23 +17,22 @@ import polars as pl
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, letters, quoted
 from evenhand._core.votes.vote_set import LABELLER, SHEET_FINGERPRINT
-from evenhand._files.cells.records import Record
-from evenhand._files.cells.rewriting import rewritten
-from evenhand._files.cells.table import ROW, Table, is_blank
+from evenhand._files.cells.rewriting import rewrite_rows
+from evenhand._files.cells.table import ROW, Record, Table, is_blank
 from evenhand._files.write.destinations import check_destination, replacing
 from evenhand._files.write.frames import to_csv
 
 log = logging.getLogger("evenhand")
 # Starts every id. The digit is the format's version.
 ID_PREFIX = "eh1"
-# Excel holds 32,767 UTF-16 units in a cell. This leaves room for the mark.
+# Excel holds 32,767 UTF-16 units in a cell. This leaves room for `CUT_MARK`.
 LONGEST_CELL = 32_000
 CUT_MARK = "\n[CUT OFF: too long for a cell]"
 VERDICTS = ("A", "B", "tie")
 
 
 class Row(NamedTuple):
-    """Its fields are the sheet's columns."""
+    """One row of a sheet. The field names are its header."""
 
     pair: str
     prompt: str
@@ -63,8 +62,9 @@ def check_sheet_path(path: str | PathLike[str]) -> str:
 
 
 def write_sheet(rows: Iterable[Row], path: str | PathLike[str]) -> None:
-    """Every cell is text. One that is too long is cut, marked, and noted in its row."""
-    suffix, fitted = check_sheet_path(path), list(map(_fitted, rows))
+    """Writes the rows as .xlsx or .csv. A cell that is too long is cut, with a note in its row."""
+    suffix = check_sheet_path(path)
+    fitted = list(map(_truncate, rows))
     if cut := sum(bool(row.notes) for row in fitted):
         log.warning("%s had a text too long for a cell; see their notes", counted(cut, "row"))
     with replacing(path) as draft:
@@ -76,7 +76,7 @@ def write_sheet(rows: Iterable[Row], path: str | PathLike[str]) -> None:
             draft.write_bytes(to_csv(frame).encode("utf-8-sig"))
 
 
-def _fitted(row: Row) -> Row:
+def _truncate(row: Row) -> Row:
     cut = {
         name: units[: 2 * LONGEST_CELL].decode("utf-16-le", "ignore") + CUT_MARK
         for name, text in row._asdict().items()
@@ -107,13 +107,13 @@ def _write_workbook(rows: Sequence[Row], path: str) -> None:
 
 
 def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
-    """The rows that have a verdict, as votes. `answered` has each known prompt id with a model."""
+    """The rows that have a verdict, as votes. `answered` has every known (prompt id, model)."""
     models: defaultdict[str, set[str]] = defaultdict(set)
     for prompt_id, model in answered:
         models[prompt_id].add(model)
-    # By its hash, each id that a sheet may know a prompt by, and that prompt's id today.
+    # From the hash in a pair's id to the prompt's id when the sheet was drawn, and its id now.
     known = {prompt_id: prompt_id for prompt_id in models} | dict(sheet.origin.stored_ids)
-    prompts = {_short_hash(drawn_as): (drawn_as, today) for drawn_as, today in known.items()}
+    prompts = {_short_hash(id_then): (id_then, id_now) for id_then, id_now in known.items()}
     blank = []
     for name in sheet.given:
         if "verdict" in letters(name) and letters(name) != "verdict":
@@ -122,30 +122,26 @@ def sheet_votes(sheet: Table, answered: Iterable[tuple[str, str]]) -> Table:
                 "lost; give each labeller a copy of the sheet"
             )
 
-    def as_vote(record: Record) -> Iterator[Record]:
+    def as_vote(record: Record) -> list[Record]:
         if is_blank(record.get("verdict")):
             blank.append(record[ROW])
-            return
+            return []
         if letters(record["verdict"]).isdecimal():
             raise ValueError(f"verdict is {quoted(record['verdict'])}, not A, B or tie")
         given = str(record.get("pair") or "").strip().lower()
-        drawn_as, prompt_id = prompts.get(given.partition("-")[2].partition("-")[0], ("", ""))
+        id_then, prompt_id = prompts.get(given.partition("-")[2].partition("-")[0], ("", ""))
         for first, second in permutations(models.get(prompt_id, ()), 2):
-            if pair_id(drawn_as, first, second) == given:
+            if pair_id(id_then, first, second) == given:
                 sides = {"model_a": first, "model_b": second, "winner": record["verdict"]}
-                yield sides | {
-                    "prompt_id": prompt_id,
-                    "judge": LABELLER,
-                    "judge_fingerprint": SHEET_FINGERPRINT,
-                }
-                return
+                judge = {"judge": LABELLER, "judge_fingerprint": SHEET_FINGERPRINT}
+                return [{**sides, "prompt_id": prompt_id, **judge}]
         raise sheet.error(
             record[ROW],
             f"the pair {quoted(given)} is in no other file; give the votes that the sheet was "
             "drawn from too, and leave its pair column as it was",
         )
 
-    votes = rewritten(sheet, "a sheet of labels", as_vote)
+    votes = rewrite_rows(sheet, "a sheet of labels", as_vote)
     if blank:
         log.info("%s has %s with no verdict yet", sheet.source, counted(len(blank), "row"))
     return votes

@@ -13,22 +13,22 @@ from evenhand._core.votes.columns import REQUIRED
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.measures import measure
 from evenhand._files.answers.rows import AnswerTexts
-from evenhand._files.cells.records import Record
-from evenhand._files.cells.rewriting import Rewrite, prompt_digest, rewritten, turn_id
-from evenhand._files.cells.table import ROW, Table, is_blank
-from evenhand._files.votes.layouts import first_of, in_two_sides, with_measures
+from evenhand._files.cells.rewriting import Rewrite, prompt_digest, rewrite_rows, turn_id
+from evenhand._files.cells.table import ROW, Record, Table, is_blank
+from evenhand._files.votes.layouts import judge_name, to_two_sides, with_measures
 
 log = logging.getLogger("evenhand")
 UNNAMED_BASELINE = "baseline"
 # A model judged against itself wins half the time, to within this many standard errors.
 SELF_MATCH_ERRORS = 3
-# A preference this far outside its range is rounding.
+# A preference may be this far outside its range of 1 to 2, through rounding.
 ROUNDING = 1e-6
-# In a rewritten vote, a verdict that could not be read.
+# The key under which a rewritten vote holds a verdict that could not be read.
 _UNREADABLE = "#unreadable"
 # Columns that mean the same for both sides, so that they can be mapped in any format.
 _UNSIDED = ("prompt_id", "judge", "judge_fingerprint", "category", "weight", "order_known")
 
+_ARENA_HARD_COLUMNS = ("games", "model")
 # For the answer shown as A: the outcome, and the weight that Arena-Hard itself gives the verdict.
 _ARENA_HARD_SCORES = {
     **dict.fromkeys(["A>>B", "B<<A"], (1.0, 3)),
@@ -42,7 +42,7 @@ _MT_BENCH_WINNERS = {"model_1": 1.0, "model_2": 0.0, "tie": 0.5, "error": None, 
 
 
 def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
-    """What kind of votes the table holds, and those votes under Evenhand's names.
+    """Returns the kind of vote, for messages, and the votes under Evenhand's column names.
 
     `baseline` is the name for the side that Arena-Hard 0.1 leaves unnamed.
     """
@@ -50,20 +50,24 @@ def as_votes(table: Table, baseline: str) -> tuple[str, Table]:
         return "vote", replace(table, names=REQUIRED)
     if table.has("generator_1", "generator_2", "preference"):
         rewrite = partial(_alpaca_eval, _names_for_two_versions(table))
-        return "AlpacaEval vote", _native(table, "AlpacaEval", rewrite)
-    if _is_arena_hard(table):
-        return "Arena-Hard vote", _native(table, "Arena-Hard", partial(_arena_hard, baseline))
+        return "AlpacaEval vote", _rewrite_benchmark(table, "AlpacaEval", rewrite)
+    if table.has(*_ARENA_HARD_COLUMNS):
+        rewrite = partial(_arena_hard, baseline)
+        return "Arena-Hard vote", _rewrite_benchmark(table, "Arena-Hard", rewrite)
     if table.has("g1_winner", "g2_winner"):
-        return "MT-Bench vote", with_measures(_native(table, "MT-Bench", _mt_bench, has_sides=True))
-    return f"{table.tool} vote" if table.tool else "vote", in_two_sides(table)
+        votes = _rewrite_benchmark(table, "MT-Bench", _mt_bench, has_sides=True)
+        return "MT-Bench vote", with_measures(votes)
+    return f"{table.tool} vote" if table.tool else "vote", to_two_sides(table)
 
 
-def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) -> Table:
-    """With the mapped columns in every vote. Where a format `has_sides`, A is its first model."""
+def _rewrite_benchmark(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) -> Table:
+    """Rewrites a benchmark's records as votes, and copies the user's mapped columns into each.
+
+    Columns of one side can be mapped only if the format `has_sides`. A is then its first model.
+    """
     for name in table.mapped:
-        is_sided = name.endswith(("_a", "_b", "_difference")) and not name.startswith(
-            ("model", "winner")
-        )
+        is_result = name.startswith(("model", "winner"))
+        is_sided = name.endswith(("_a", "_b", "_difference")) and not is_result
         if name not in _UNSIDED and not (has_sides and is_sided):
             raise InputError(
                 f"{table.source} is a file of {tool}, in which {name.removeprefix(FEATURE)} cannot "
@@ -81,11 +85,12 @@ def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) 
                 unreadable.append((record[ROW], vote.pop(_UNREADABLE)))
             yield vote | (_swapped(mapped) if number else mapped)
 
-    votes = rewritten(table, tool, with_mapped)
+    votes = rewrite_rows(table, tool, with_mapped)
     if left_out:
         rows = counted(len(left_out), "row")
         log.warning("%s: left out %s comparing the baseline with itself", table.source, rows)
-    for row, verdict in unreadable[:1]:
+    if unreadable:
+        row, verdict = unreadable[0]
         problem = f"{quoted(verdict)} is missing or unknown for {tool}"
         if all(vote["outcome"] is None for vote in votes.records()):
             raise table.error(row, f"{problem}, and no other verdict can be read; check the file")
@@ -95,7 +100,7 @@ def _native(table: Table, tool: str, rewrite: Rewrite, has_sides: bool = False) 
 
 
 def _swapped(cells: Record) -> Record:
-    """The same cells for the game in which the sides have changed places."""
+    """The cells with A and B swapped, for the second game of a pair."""
     swapped = {}
     for name, value in cells.items():
         if name.endswith(("_a", "_b")):
@@ -107,7 +112,7 @@ def _swapped(cells: Record) -> Record:
 
 
 def _names_for_two_versions(table: Table) -> set[str]:
-    """The names that meet only themselves, and yet with outputs that differ."""
+    """The names that cover two versions: compared only with themselves, but with other outputs."""
     names, with_others = set(), set()
     for record in table.records():
         sides = {str(record.get("generator_1")), str(record.get("generator_2"))}
@@ -150,10 +155,6 @@ def _alpaca_eval(two_versions: set[str], record: Record) -> Iterator[Record]:
     yield vote | {"prompt": record["instruction"]}
 
 
-def _is_arena_hard(table: Table) -> bool:
-    return table.has("games", "model")
-
-
 def _arena_hard(baseline: str, record: Record) -> Iterator[Record]:
     sides = [record.get("baseline") or baseline, record["model"]]
     if len(record["games"]) not in (1, 2):
@@ -180,7 +181,7 @@ def _mt_bench(record: Record) -> Iterator[Record]:
         outcome = _MT_BENCH_WINNERS.get(record[game])
         vote = {
             "prompt_id": turn_id(record["question_id"], int(record.get("turn", 1))),
-            "judge": first_of(record.get("judge")),
+            "judge": judge_name(record.get("judge")),
             "model_a": models[swapped],
             "model_b": models[1 - swapped],
             "outcome": 1 - outcome if swapped and outcome is not None else outcome,
@@ -194,18 +195,19 @@ def _mt_bench(record: Record) -> Iterator[Record]:
 
 def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str | None) -> str:
     """The model that Arena-Hard 0.1's judgments are against, from `given` or the answer files."""
-    judgments = [table for table in tables if _is_arena_hard(table) and not table.has("baseline")]
+    judgments = [t for t in tables if t.has(*_ARENA_HARD_COLUMNS) and not t.has("baseline")]
     judged = {str(record.get("model")) for table in judgments for record in table.records()}
     if given and given not in judged:
         return given
-    if len(others := sorted({model for _, model in answers} - judged)) == 1:
+    others = sorted({model for _, model in answers} - judged)
+    if len(others) == 1:
         return others[0]
     if judgments and others:
         raise InputError(
             f"{judgments[0].source} does not name its baseline, and it could be {listed(others)}; "
             "name it with --baseline"
         )
-    if given and _could_be_against_itself(judgments, given):
+    if given and _is_even_with_baseline(judgments, given):
         log.warning(
             "%s is taken to be the model that all were judged against, itself included. If that "
             "was another, add its answer file",
@@ -213,25 +215,19 @@ def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str |
         )
         return given
     if judgments:
-        remedy = (
-            f"{quoted(given)} is not it, as it is far from even with it"
-            if given
-            else "name it with --baseline"
-        )
-        log.warning(
-            "%s does not name its baseline, so it is called %s; %s",
-            judgments[0].source,
-            quoted(UNNAMED_BASELINE),
-            remedy,
-        )
+        remedy = "name it with --baseline"
+        if given:
+            remedy = f"{quoted(given)} is not it, as it is far from even with it"
+        message = "%s does not name its baseline, so it is called %s; %s"
+        log.warning(message, judgments[0].source, quoted(UNNAMED_BASELINE), remedy)
     return UNNAMED_BASELINE
 
 
-def _could_be_against_itself(judgments: Sequence[Table], model: str) -> bool:
-    """--baseline may also name one candidate to compare the rest with. Its record tells which."""
+def _is_even_with_baseline(judgments: Sequence[Table], model: str) -> bool:
+    """Whether the model is even with the unnamed baseline, within noise, and so could be it."""
     leads = defaultdict[object, float](float)
     for table in judgments:
-        for vote in rewritten(table, "Arena-Hard", partial(_arena_hard, "")).records():
+        for vote in rewrite_rows(table, "Arena-Hard", partial(_arena_hard, "")).records():
             if model in (vote["model_a"], vote["model_b"]) and vote["outcome"] is not None:
                 leads[vote["prompt_id"]] += (vote["outcome"] - 0.5) * (1 if vote["model_a"] else -1)
     return abs(sum(leads.values())) <= SELF_MATCH_ERRORS * math.hypot(*leads.values())

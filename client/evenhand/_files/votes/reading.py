@@ -1,4 +1,4 @@
-"""From files and tables to one checked set of votes."""
+"""Reads files and tables into one checked set of votes."""
 
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -28,7 +28,7 @@ from evenhand._files.votes.native import as_votes, unnamed_baseline
 from evenhand._files.votes.prompt_ids import with_shared_prompt_ids
 from evenhand._files.votes.score_pairs import score_votes
 from evenhand._files.votes.score_table import columns_used, holds_scores
-from evenhand._files.votes.vote_rows import typed_votes
+from evenhand._files.votes.vote_rows import parse_votes
 from evenhand._files.votes.winners import SCORE_SIDES, result_columns
 from evenhand._files.write.vote_files import FORMAT_COLUMN
 from evenhand.v1.comparisons_pb2 import Catalog
@@ -49,27 +49,27 @@ def read_votes(
 def votes_in(
     tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
 ) -> VoteSet:
-    return located_votes(tables, baseline, values).votes
+    return locate_votes(tables, baseline, values).votes
 
 
 class Located(NamedTuple):
-    """`places` has each vote's `ROW`, and its `SOURCE`, which indexes `tables` but for labels."""
+    """Votes, and where each came from. `places` has each vote's `ROW` and `SOURCE`."""
 
     votes: VoteSet
     places: pl.DataFrame
-    # Those of pairwise votes, rewritten under Evenhand's names, and then those of scores.
+    # Indexed by `SOURCE`: the rewritten tables of votes, then those of scores, but not sheets.
     tables: list[Table]
     answered: list[Table]
 
 
-def located_votes(
+def locate_votes(
     tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
 ) -> Located:
     sheets = [table for table in tables if is_sheet(table)]
-    pairwise, scored, answered = _by_kind(
-        [table for table in tables if not is_sheet(table)], bool(sheets)
-    )
-    codes, answers = Codes(values), answer_texts(answered)
+    others = [table for table in tables if not is_sheet(table)]
+    pairwise, scored, answered = _split_by_kind(others, has_sheets=bool(sheets))
+    codes = Codes(values)
+    answers = answer_texts(answered)
     if answers:  # The texts that were given win over a battle's own token counts.
         pairwise = [table.without("conv_metadata") for table in pairwise]
     unnamed = unnamed_baseline(pairwise, answers, baseline)
@@ -79,12 +79,13 @@ def located_votes(
         parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
     for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
         parts.append(_sheet_part(sheet, number, parts, answers))
-    codes.check_taken()
+    codes.check_used()
     _check_mapped_are_used(pairwise, scored, answered)
     if answers:
         log.info("Read %s, for lengths and style", counted(len(answers), "answer"))
-    if not any(len(part.votes) for part in parts):
-        for table in (table for table in pairwise if any(table.records())):
+    has_votes = any(len(part.votes) for part in parts)
+    for table in pairwise:
+        if not has_votes and any(table.records()):
             raise InputError(
                 f"{table.source} has no votes, as every row compares a model with itself; add a "
                 "file in which another model meets it"
@@ -100,10 +101,10 @@ def located_votes(
     return Located(whole, places, [*as_read, *scored], answered)
 
 
-def _by_kind(
+def _split_by_kind(
     tables: Sequence[Table], has_sheets: bool
 ) -> tuple[list[Table], list[Table], list[Table]]:
-    """The tables of pairwise votes, of scores, and of answers that only lend their lengths."""
+    """Sorts tables into pairwise votes, scores, and answers that only provide lengths."""
     pairwise = [table for table in tables if not (holds_scores(table) or holds_answers(table))]
     scored, answered = [], []
     for table in tables:
@@ -113,9 +114,8 @@ def _by_kind(
         elif holds_answers(table):
             answered.append(table)
             if table.has("score"):
-                log.info(
-                    "%s gives lengths; for its scores too, add --column score=score", table.source
-                )
+                message = "%s gives lengths; for its scores too, add --column score=score"
+                log.info(message, table.source)
     if not (pairwise or scored or has_sheets):
         raise InputError(
             "these are answers, not votes; add a votes file, run `evenhand judge`, or name a "
@@ -126,21 +126,19 @@ def _by_kind(
 
 def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Part:
     kind, votes = as_votes(table, unnamed)
-    frame = typed_votes(votes, codes)
+    frame = parse_votes(votes, codes)
     try:
         check_shape({name: frame[ROW].to_numpy() for name in frame.columns})
     except InputError as error:
         raise InputError(f"{table.source}: {error}") from None
     weight = frame.get_column("weight", default=pl.ones(len(frame), eager=True)).clip(0, LARGEST)
-    whole, abstained = (
-        as_count(float(w.sum())) for w in (weight, weight * frame["outcome"].is_null())
-    )
+    total = as_count(float(weight.sum()))
+    abstained = as_count(float((weight * frame["outcome"].is_null()).sum()))
     abstentions = counted(abstained, "abstention")
-    log.info("Read %s from %s, with %s", counted(whole, kind), table.source, abstentions)
-    # Scores that decided the vote can be no control of it.
-    frame, unusable = with_features(
-        votes.without(*set(result_columns(votes)) & set(SCORE_SIDES)), frame
-    )
+    log.info("Read %s from %s, with %s", counted(total, kind), table.source, abstentions)
+    # Scores that decided a vote cannot also be a control for it.
+    deciding_scores = set(result_columns(votes)) & set(SCORE_SIDES)
+    frame, unusable = with_features(votes.without(*deciding_scores), frame)
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
 
 
@@ -153,10 +151,9 @@ def _sheet_part(sheet: Table, number: int, others: Sequence[Part], answers: Answ
     ]
     # Its verdicts are always sides, even where a model is called A or the votes use other codes.
     votes = sheet_votes(sheet, chain(answers, *sides))
-    frame = typed_votes(votes, Codes({"a": "a", "b": "b"}))
-    log.info(
-        "Read %s from %s, as the judge %s", counted(len(frame), "label"), sheet.source, LABELLER
-    )
+    frame = parse_votes(votes, Codes({"a": "a", "b": "b"}))
+    labels = counted(len(frame), "label")
+    log.info("Read %s from %s, as the judge %s", labels, sheet.source, LABELLER)
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), {})
 
 
@@ -165,14 +162,12 @@ def _check_mapped_are_used(
 ) -> None:
     used = set()
     for table in pairwise:
-        results = (
-            ["winner", "loser", "tie", "outcome"]
-            if table.has("winner", "loser") and not table.has("model_a")
-            else []
-        )
+        results = []
         if table.has("model_a"):
             results = result_columns(table)
             results += ["tie"] if {"outcome", "winner"} & {*results} else []
+        elif table.has("winner", "loser"):
+            results = ["winner", "loser", "tie", "outcome"]
         usable = [*(n for n in COLUMN_TYPES if n != "outcome"), "answer_a", "answer_b", *results]
         used |= {name for name in table.mapped if name in usable or name.startswith(FEATURE)}
     used |= {name for table in scored for name in table.mapped if name in columns_used(table)}
@@ -182,18 +177,21 @@ def _check_mapped_are_used(
 
 
 def check_mapped_are_used(table: Table, used: Collection[str]) -> None:
-    for name in sorted(set(table.mapped) - set(used)):
-        raise InputError(
-            f"{table.source} has no use for a column mapped to {name.removeprefix(FEATURE)}; leave "
-            "out that --column"
-        )
+    """Raises if the user mapped a column of this table that is not among those `used`."""
+    if unused := set(table.mapped) - set(used):
+        name = min(unused).removeprefix(FEATURE)
+        problem = f"{table.source} has no use for a column mapped to {name}"
+        raise InputError(f"{problem}; leave out that --column")
 
 
 def open_tables(
-    sources: Sequence[Any], columns: Mapping[str, str] | None, also: Mapping[str, str] | None = None
+    sources: Sequence[Any],
+    columns: Mapping[str, str] | None,
+    extra: Mapping[str, str] | None = None,
 ) -> list[Table]:
     """A table for each source, under our names for columns and the user's names for models."""
-    headers, given = Headers(columns or {}, also), list(each_source(sources))
+    headers = Headers(columns or {}, extra)
+    given = list(each_source(sources))
     if not given:
         raise InputError("there is nothing to read; give at least one path or table")
     paths = [Path(path).resolve() for path, _ in given if isinstance(path, str | PathLike)]
@@ -203,8 +201,12 @@ def open_tables(
     tables = []
     for content, model_name in given:
         table = open_table(content, headers)
-        if isinstance(content, str | PathLike):
-            _check_has_rows(table)
+        # A file that Evenhand itself saved with no votes must open again.
+        may_be_empty = not isinstance(content, str | PathLike) or table.has(FORMAT_COLUMN)
+        if not (may_be_empty or any(table.records())):
+            raise InputError(
+                f"{table.source} has no rows, only a header or nothing at all; check what wrote it"
+            )
         tables.append(with_model_named(table, model_name) if model_name else table)
     for ours, theirs in headers.mapped.items():
         if not any(ours in table.mapped for table in tables):
@@ -214,32 +216,26 @@ def open_tables(
     return with_shared_prompt_ids(tables)
 
 
-def _check_has_rows(table: Table) -> None:
-    """A set with no votes that Evenhand saved must open again, and a blank sheet has its rows."""
-    if not (table.has(FORMAT_COLUMN) or any(table.records())):
-        raise InputError(
-            f"{table.source} has no rows, only a header or nothing at all; check what wrote it"
-        )
-
-
 def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str, str]) -> VoteSet:
+    """Builds the checked `VoteSet`, with each name replaced by its index in the catalog."""
+
     def where(index: int) -> str:
-        table = tables[frame[SOURCE][index]]
-        return f"{table.source}, {table.unit} {frame[ROW][index]}"
+        return tables[int(frame[SOURCE][index])].where(frame[ROW][index])
 
     def to_ids(*names: str, case_matters: bool = False) -> list[str]:
-        table = pl.concat(frame[name].unique() for name in names).unique().sort()
+        distinct = pl.concat(frame[name].unique() for name in names).unique().sort()
         if not case_matters:
-            _refuse_case_twins(table, [frame[name] for name in names], where)
+            _refuse_case_variants(distinct, [frame[name] for name in names], where)
         for name in names:
-            columns[name] = frame[name].cast(pl.Enum(table)).to_physical().to_numpy()
-        return table.to_list()
+            columns[name] = frame[name].cast(pl.Enum(distinct)).to_physical().to_numpy()
+        return distinct.to_list()
 
     columns = {column.name: column.to_numpy() for column in frame.select(pl.col(pl.Float64))}
-    catalog, prompt_names = Catalog(models=to_ids("model_a", "model_b")), []
+    catalog = Catalog(models=to_ids("model_a", "model_b"))
     for name, table in NAME_TABLES.items():
         if name in frame.columns:
             getattr(catalog, table).extend(to_ids(name, case_matters=name == "judge_fingerprint"))
+    prompt_names = []
     if "prompt_id" in frame.columns:
         if frame["prompt_id"].str.contains("^(0|[1-9][0-9]{0,8})$").all():
             columns["prompt_id"] = frame["prompt_id"].cast(pl.Int32).to_numpy()
@@ -248,7 +244,7 @@ def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str,
     return VoteSet.checked(catalog, columns, prompt_names, unusable, where)
 
 
-def _refuse_case_twins(
+def _refuse_case_variants(
     names: pl.Series, columns: Sequence[pl.Series], where: Callable[[int], str]
 ) -> None:
     if twins := first_twins(names):

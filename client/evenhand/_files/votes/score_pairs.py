@@ -15,42 +15,43 @@ from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.measures import MEASURES
 from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
-from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, scored_rows
+from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, parse_score_rows
 from evenhand._files.votes.scores import outcome_of
 
 log = logging.getLogger("evenhand")
-# In a larger group each score meets this many others, drawn at random. More would add hardly any
-# information, as the same scores are in all of them, and the pairs grow with the square.
+# Each score is compared with at most this many others, drawn at random. More would add little
+# information, as the same scores are reused, and the number of pairs grows quadratically.
 MOST_OPPONENTS = 24
-# Past this many pairs in all, each score meets fewer still.
+# Each score gets fewer opponents if the total would exceed this many pairs.
 MOST_PAIRS = 12_000_000
 
 
 def score_votes(
     tables: Sequence[Table], first_source: int, codes: Codes
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """The comparisons among all the tables' rows, and why any numeric column cannot be a control.
+    """Returns the comparisons among the tables' scores, and why any control is unusable.
 
-    Each vote has `SOURCE`, which counts the tables from `first_source`, and `ROW`, of its side A.
+    Each vote has the `ROW` and `SOURCE` of its side A. Sources are numbered from `first_source`.
     """
-    # Each table's own faults come first: a run that failed has no metric to share.
+    # Report each table's own errors first: a failed run would otherwise look like a mismatch.
     frames = [
-        scored_rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
+        parse_score_rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
         for n, table in enumerate(tables, first_source)
     ]
     _check_scored_alike(tables)
     rows = pl.concat(frames, how="diagonal")
     group = [name for name in GROUP if name in rows]
     rows = rows.with_columns(pl.col(group).fill_null(NO_NAME))
-    rows, unusable = _with_whole_columns(rows, tables, first_source)
-    _refuse_two_runs(rows, group, dict(enumerate(tables, first_source)))
+    by_source = dict(enumerate(tables, first_source))
+    rows, unusable = _drop_incomplete_columns(rows, by_source)
+    _refuse_two_runs(rows, group, by_source)
     if not any(table.tool for table in tables):
-        _refuse_ids_by_place(rows, tables[0])
-    _log_gaps(rows, group)
+        _refuse_positional_ids(rows, tables[0])
+    _warn_of_missing_rows(rows, group)
 
-    # In an order of their own, so that the same rows give the same pairs however they came.
+    # Sorted, so that the pairs do not depend on the order of the input.
     rows = rows.sort(*group, "model", "score")
-    first, second = _pairs(rows.select(pl.struct(group).rle_id()).to_series().to_numpy())
+    first, second = _draw_pairs(rows.select(pl.struct(group).rle_id()).to_series().to_numpy())
     model = rows["model"].rank("dense").to_numpy()
     differ = model[first] != model[second]
     first, second = np.minimum(first, second)[differ], np.maximum(first, second)[differ]
@@ -86,7 +87,7 @@ def score_votes(
             grader_failed_b=side("grader_failed", second),
         )
     if rows["mechanical"].sum():
-        # A row with no score may not know what would have scored it, and counts for nothing anyway.
+        # A row with no score may not know its scorer. Its votes abstain anyway.
         fits = (rows["mechanical"] != 0) | rows["score"].is_null()
         votes = votes.with_columns(mechanical=(fits[first] & fits[second]).cast(pl.Float64))
     log.info("The higher score wins: that makes %s", counted(len(votes), "comparison"))
@@ -100,10 +101,11 @@ def _check_scored_alike(tables: Sequence[Table]) -> None:
             f"the logs are scored by {listed(sorted(metrics))}; give logs that share a metric"
         )
     picked = [table for table in tables if "score" in table.mapped]
-    for table in (table for table in tables if picked and "score" not in table.mapped):
+    lacking = [table for table in tables if "score" not in table.mapped]
+    if picked and lacking:
         raise InputError(
-            f"{table.source} lacks the column that gives the scores in {picked[0].source}; if its "
-            "own scores measure the same, give them the same name"
+            f"{lacking[0].source} lacks the column that gives the scores in {picked[0].source}; "
+            "if its own scores measure the same, give them the same name"
         )
     first_run: dict[str | None, Table] = {}
     for table in tables:
@@ -116,20 +118,18 @@ def _check_scored_alike(tables: Sequence[Table]) -> None:
             )
 
 
-def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
-    """Ids that only number the rows would set one question against another, once runs shuffle."""
+def _refuse_positional_ids(rows: pl.DataFrame, table: Table) -> None:
+    """Raises if the prompt ids look like row numbers, which pair different questions."""
     if PROMPT_DIGEST not in rows:
         return
     asked = rows.select("model", "prompt_id", PROMPT_DIGEST).drop_nulls().unique()
 
-    def shared_by_models(*key: str) -> int:
+    def shared_texts(*key: str) -> int:
         is_shared = pl.col("model").n_unique().over(key) > 1
         return asked.filter(is_shared)[PROMPT_DIGEST].n_unique()
 
     has_two_texts = asked.n_unique(["prompt_id", PROMPT_DIGEST]) > asked["prompt_id"].n_unique()
-    if has_two_texts and shared_by_models(PROMPT_DIGEST) > shared_by_models(
-        PROMPT_DIGEST, "prompt_id"
-    ):
+    if has_two_texts and shared_texts(PROMPT_DIGEST) > shared_texts(PROMPT_DIGEST, "prompt_id"):
         raise InputError(
             f"{table.source}: the models have the same prompts under other ids, so prompt_id would "
             "set one question against another; match them by their text with --column "
@@ -137,34 +137,31 @@ def _refuse_ids_by_place(rows: pl.DataFrame, table: Table) -> None:
         )
 
 
-def _with_whole_columns(
-    rows: pl.DataFrame, tables: Sequence[Table], first_source: int
+def _drop_incomplete_columns(
+    rows: pl.DataFrame, tables: Mapping[int, Table]
 ) -> tuple[pl.DataFrame, dict[str, str]]:
-    """Without the numbers that some scored row lacks. A row with no score needs none."""
+    """Drops each numeric column that a scored row lacks. Also returns the reason for each."""
     unusable = {}
     for name in (n for n in rows.columns if n in MEASURES or n.startswith(FEATURE)):
         is_bad = ~pl.col(name).abs().lt(1e11).fill_null(False)
-        for row in (
-            rows.filter(is_bad & pl.col("score").is_not_null()).head(1).iter_rows(named=True)
-        ):
+        if len(lacking := rows.filter(is_bad & pl.col("score").is_not_null())):
             title = name.removeprefix(FEATURE)
             problem = f"it has no usable {title}, but other rows have; add it, or its answer"
-            error = tables[row[SOURCE] - first_source].error(row[ROW], problem)
+            error = tables[lacking[SOURCE][0]].error(lacking[ROW][0], problem)
             if name == "length":
                 raise error
             unusable["style" if name in MEASURES else title] = str(error)
             rows = rows.drop(name)
-        if name in rows:
+        else:
             rows = rows.with_columns(pl.when(is_bad).then(0.0).otherwise(name).alias(name))
     return rows, unusable
 
 
 def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[int, Table]) -> None:
-    """Two files that score one model on one prompt are likely two versions under one name."""
+    """Raises if two files score one model on one prompt, as they are likely two versions."""
     key = [*group, "model", *({"sample"} & {*rows.columns})]
-    if len(tables) > 1 and len(
-        again := rows.filter(pl.col(SOURCE) > pl.col(SOURCE).min().over(key))
-    ):
+    is_repeat = pl.col(SOURCE) > pl.col(SOURCE).min().over(key)
+    if len(tables) > 1 and len(again := rows.filter(is_repeat)):
         row = again.row(0, named=True)
         raise tables[row[SOURCE]].error(
             row[ROW],
@@ -173,8 +170,8 @@ def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[i
         )
 
 
-def _log_gaps(rows: pl.DataFrame, group: Sequence[str]) -> None:
-    """A row that is absent makes no comparison at all, so only this can tell of it."""
+def _warn_of_missing_rows(rows: pl.DataFrame, group: Sequence[str]) -> None:
+    """Warns of models with no row for some prompts. Nothing in the votes would show that."""
     groups = rows.n_unique(group)
     counts = rows.unique([*group, "model"])["model"].value_counts().sort("count", "model")
     if short := [f"{quoted(m)} for {groups - n:,}" for m, n in counts.iter_rows() if n < groups]:
@@ -186,19 +183,20 @@ def _log_gaps(rows: pl.DataFrame, group: Sequence[str]) -> None:
         )
 
 
-def _pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    """From each row's group, in rising order, the two rows of each pair.
+def _draw_pairs(group: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The two row indices of each pair. `group` is each row's group number, in rising order.
 
-    The rows of a group stand in a ring, in a shuffled order, and each meets those up to a few
-    places ahead. In a small group that is all the others.
+    Each group's rows are shuffled into a ring, and each row is paired with the next few. In a small
+    group, that gives every pair.
     """
     sizes = np.bincount(group)
     size, start = sizes[group], (np.cumsum(sizes) - sizes)[group]
     ring = np.lexsort((np.random.default_rng(0).random(len(group)), group)).astype(np.int32)
     place = np.arange(len(group)) - start
     firsts, seconds = [], []
-    for ahead in range(1, min(MOST_OPPONENTS // 2, max(MOST_PAIRS // max(len(group), 1), 1)) + 1):
-        # Halfway round an even ring, two rows would meet each other twice.
+    reach = min(MOST_OPPONENTS // 2, max(MOST_PAIRS // max(len(group), 1), 1))
+    for ahead in range(1, reach + 1):
+        # Opposite rows of an even ring would be paired twice, so keep one of the two.
         rows = np.flatnonzero((2 * ahead < size) | ((2 * ahead == size) & (place < ahead)))
         firsts.append(ring[rows])
         seconds.append(ring[start[rows] + (place[rows] + ahead) % size[rows]])

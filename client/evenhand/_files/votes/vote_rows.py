@@ -6,7 +6,7 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import listed
 from evenhand._core.votes.columns import COLUMN_TYPES, COMPARED_SCORES, NAME_TABLES, REQUIRED
 from evenhand._files.cells.codes import Codes
-from evenhand._files.cells.names import named_rows
+from evenhand._files.cells.names import read_names
 from evenhand._files.cells.numbers import read_numbers
 from evenhand._files.cells.table import ROW, Table, first_row
 from evenhand._files.votes.winners import SCORE_SIDES, read_results, result_columns
@@ -16,26 +16,23 @@ _NAMES = ("model_a", "model_b", *NAME_TABLES, "prompt_id")
 _NUMBERS = [name for name in (*COLUMN_TYPES, FORMAT_COLUMN) if name not in (*_NAMES, "outcome")]
 
 
-def typed_votes(table: Table, codes: Codes) -> pl.DataFrame:
-    """Names as clean text and the rest as Float64, with null for an abstention."""
+def parse_votes(table: Table, codes: Codes) -> pl.DataFrame:
+    """The votes as a frame: names as clean text, the rest as Float64, and abstentions as null."""
     for name in ("model_a", "model_b"):
         if not table.has(name):
             raise _no_models(table, name)
     results = result_columns(table)
     names = [*_NAMES, "winner"] if "winner" in results else _NAMES
     others = [*_NUMBERS, *(name for name in results if name != "winner")]
-    frame = named_rows(table, names, others, required=["model_a", "model_b", "judge", "prompt_id"])
+    frame = read_names(table, names, others, required=["model_a", "model_b", "judge", "prompt_id"])
     numbers = [name for name in ("outcome", *_NUMBERS) if name in frame]
     frame = frame.with_columns(read_numbers(table, frame.select(ROW, *numbers)))
     if FORMAT_COLUMN in frame and (newer := frame[FORMAT_COLUMN] > FORMAT_VERSION).any():
-        raise table.error(
-            first_row(frame, newer), "a newer Evenhand wrote this; upgrade to read it"
-        )
+        problem = "a newer Evenhand wrote this; upgrade to read it"
+        raise table.error(first_row(frame, newer), problem)
     decided = read_results(table, frame, codes)
-    may_be_empty = (*REQUIRED, *COMPARED_SCORES)
-    unused = [
-        n for n in numbers if n not in may_be_empty and 0 < len(frame) == frame[n].null_count()
-    ]
+    optional = [name for name in numbers if name not in (*REQUIRED, *COMPARED_SCORES)]
+    unused = [name for name in optional if 0 < len(frame) == frame[name].null_count()]
     frame = frame.drop(*results, FORMAT_COLUMN, *unused, strict=False).with_columns(decided)
     if SCORE_SIDES[0] in results and "order_known" not in frame:
         return frame.with_columns(order_known=0.0)

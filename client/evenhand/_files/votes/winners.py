@@ -7,20 +7,17 @@ from evenhand._core.text import letters, listed, quoted
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.headers import ONE_HOT
-from evenhand._files.cells.numbers import NOTHING, read_numbers
+from evenhand._files.cells.numbers import MISSING_VALUES, read_numbers
 from evenhand._files.cells.table import ROW, Table, first_row
 from evenhand._files.votes.scores import outcome_of, read_scores
 
 SCORE_SIDES = (f"{FEATURE}score_a", f"{FEATURE}score_b")
-_THINGS = ("", "model", "answer", "response", "assistant", "candidate", "output", "option")
+_SIDE_NOUNS = ("", "model", "answer", "response", "assistant", "candidate", "output", "option")
 _TIES = "tie draw equal same both neither tiebothbad bothbad bothgood tieinconsistent inconsistent"
-SIDE_WORDS = {
-    **dict.fromkeys([*(f"{thing}a" for thing in _THINGS), "model1", "left", "first", "awins"], 1.0),
-    **dict.fromkeys(
-        [*(f"{thing}b" for thing in _THINGS), "model2", "right", "second", "bwins"], 0.0
-    ),
-    **dict.fromkeys(_TIES.split(), 0.5),
-}
+_A_WINS = [*(f"{noun}a" for noun in _SIDE_NOUNS), "model1", "left", "first", "awins"]
+_B_WINS = [*(f"{noun}b" for noun in _SIDE_NOUNS), "model2", "right", "second", "bwins"]
+SIDE_WORDS = dict.fromkeys(_A_WINS, 1.0) | dict.fromkeys(_B_WINS, 0.0)
+SIDE_WORDS |= dict.fromkeys(_TIES.split(), 0.5)
 _MEANINGS = {**SIDE_WORDS, **dict.fromkeys(["abstain", "abstention", "none", "skip", ""], None)}
 _VALUES_ADVICE = "say what each code means with --values, as in --values CODE=a,CODE=b,CODE=tie"
 
@@ -48,14 +45,14 @@ def result_columns(table: Table) -> list[str]:
 
 
 def read_results(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Series]:
-    """`outcome` and, where two scores decided it, those. The frame has `result_columns`."""
+    """Returns `outcome`, and the two scores if they decided it. `frame` has `result_columns`."""
     if SCORE_SIDES[0] in frame or SCORE_SIDES[1] in frame:
         return _from_scores(table, frame, codes)
     return [_outcomes(table, frame, codes).alias("outcome")]
 
 
 def _outcomes(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
-    """The chance that A wins, or null."""
+    """A's share of each win, from 0 to 1, or null for an abstention."""
     if any(name in frame for name in ONE_HOT):
         return _from_one_hot(table, frame)
     if "winner" not in frame:
@@ -78,30 +75,28 @@ def _from_scores(table: Table, frame: pl.DataFrame, codes: Codes) -> list[pl.Ser
 
 def _from_one_hot(table: Table, frame: pl.DataFrame) -> pl.Series:
     if not all(name in frame for name in ONE_HOT[:2]):
-        raise InputError(
-            f"{table.source}: winner_model_a and winner_model_b go together; give both"
-        )
+        problem = "winner_model_a and winner_model_b go together; give both"
+        raise InputError(f"{table.source}: {problem}")
     marks = read_numbers(table, frame.select(ROW, *(name for name in ONE_HOT if name in frame)))
     is_blank = marks.select(pl.all_horizontal(pl.all().is_null())).to_series()
     marks = marks.fill_null(0)
     total = marks.sum_horizontal()
     # With a column for ties, a row with no mark is no tie. Without one, it could be anything.
     abstained = total == 0 if ONE_HOT[2] in marks else is_blank
-    if (
-        bad := (~total.is_close(1, abs_tol=1e-3) & ~abstained) | (marks.min_horizontal() < 0)
-    ).any():
-        problem = (
-            f"{', '.join(marks.columns)} must add up to 1; mark one, with winner_tie for a tie"
-        )
+    bad = (~total.is_close(1, abs_tol=1e-3) & ~abstained) | (marks.min_horizontal() < 0)
+    if bad.any():
+        columns = ", ".join(marks.columns)
+        problem = f"{columns} must add up to 1; mark one, with winner_tie for a tie"
         raise table.error(first_row(frame, bad), problem)
     share = (marks[ONE_HOT[0]] + (total - marks[ONE_HOT[0]] - marks[ONE_HOT[1]]) / 2) / total
     return share.clip(0, 1).set(abstained, None)
 
 
 def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
-    """By the user's codes; else by a side's usual spellings, or the winning model's own name."""
-    winner, meanings = frame["winner"], codes.take(_side)
-    coded = codes.matched(winner)
+    """Reads `winner` as one of the user's codes, or else as a side or a model's name."""
+    winner = frame["winner"]
+    meanings = codes.meanings(_outcome_of_meaning)
+    coded = codes.normalise(winner)
     is_coded = coded.is_in(list(meanings)).fill_null(False)
     lowered = winner.set(is_coded, None).str.to_lowercase()
     spelled = lowered.str.replace_all(r"[\W_]", "")
@@ -109,25 +104,19 @@ def _from_winner(table: Table, frame: pl.DataFrame, codes: Codes) -> pl.Series:
     is_a, is_b = (lowered == frame[side].str.to_lowercase() for side in ("model_a", "model_b"))
     by_name = pl.select(pl.when(is_a & ~is_b).then(1.0).when(is_b & ~is_a).then(0.0)).to_series()
     outcome = by_side.fill_null(by_name)
-    abstained = lowered.is_in([*NOTHING, "error", "abstain"]).fill_null(True)
-    for chosen, problem in (
-        (
-            by_side != by_name,
-            f"which could mean a side or the model of that name; if a side, {_VALUES_ADVICE}",
-        ),
-        (
-            outcome.is_null() & ~abstained,
-            f"not model_a, model_b, tie, a model's name or empty; mend it, or {_VALUES_ADVICE}",
-        ),
-    ):
+    abstained = lowered.is_in([*MISSING_VALUES, "error", "abstain"]).fill_null(True)
+    ambiguous = f"which could mean a side or the model of that name; if a side, {_VALUES_ADVICE}"
+    unknown = f"not model_a, model_b, tie, a model's name or empty; mend it, or {_VALUES_ADVICE}"
+    is_unknown = outcome.is_null() & ~abstained
+    for chosen, problem in ((by_side != by_name, ambiguous), (is_unknown, unknown)):
         if chosen.any():
             found = quoted(winner.filter(chosen)[0])
             raise table.error(first_row(frame, chosen), f"winner is {found}, {problem}")
     return outcome.fill_null(coded.replace_strict(meanings, default=None, return_dtype=pl.Float64))
 
 
-def _side(meaning: object) -> float | None:
-    """A number is refused: 0 and 1 could be outcomes or places, and those are opposites."""
+def _outcome_of_meaning(meaning: object) -> float | None:
+    """The outcome that a code means. A number is refused, as 0 could mean "A loses" or "first"."""
     if meaning is not None and letters(meaning) not in _MEANINGS:
         raise InputError(
             f"values gives a code the meaning {quoted(meaning)}; it must be a, b, tie or abstain"

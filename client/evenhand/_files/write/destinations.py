@@ -25,13 +25,14 @@ def check_destination(path: str | PathLike[str]) -> Path:
 
 @contextmanager
 def replacing(path: str | PathLike[str]) -> Iterator[Path]:
-    """Yields a draft to write, which then takes the file's place and keeps its mode.
+    """Yields a temporary path to write to, which then replaces the file and keeps its mode.
 
-    A pipe or a terminal stays what it is, and is sent the draft's bytes.
+    If the destination is a pipe or a terminal, the bytes are written to it instead.
     """
     destination = check_destination(path)
+    open_draft = _stream_draft if _is_stream(destination) else _file_draft
     try:
-        with (_sent_to if _is_stream(destination) else _moved_to)(destination) as draft:
+        with open_draft(destination) as draft:
             yield draft
     except OSError as error:
         raise InputError(f"{path} cannot be written: {error.strerror or error}") from None
@@ -42,16 +43,18 @@ def _is_stream(path: Path) -> bool:
 
 
 @contextmanager
-def _sent_to(stream: Path) -> Iterator[Path]:
+def _stream_draft(stream: Path) -> Iterator[Path]:
     with TemporaryDirectory() as folder:
-        yield (draft := Path(folder) / "draft")
+        draft = Path(folder) / "draft"
+        yield draft
         stream.write_bytes(draft.read_bytes())
 
 
 @contextmanager
-def _moved_to(file: Path) -> Iterator[Path]:
+def _file_draft(file: Path) -> Iterator[Path]:
     file = file.resolve()
-    draft, earlier = file.with_name(f".{secrets.token_hex(6)}.draft"), file.exists() and file.stat()
+    draft = file.with_name(f".{secrets.token_hex(6)}.draft")
+    earlier = file.stat() if file.exists() else None
     try:
         # Until it has the earlier file's mode, nobody else may read it.
         draft.touch(0o600 if earlier else 0o666)
