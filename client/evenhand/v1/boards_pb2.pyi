@@ -46,7 +46,7 @@ class Board(google.protobuf.message.Message):
     models: builtins.int
     """How many models they have."""
     stale_seconds: builtins.float
-    """For how long a refit has been owed; 0 if none is."""
+    """For how long a refit has been pending; 0 if none is."""
     pinned: builtins.bool
     """Whether it has a pin. Unset in a list."""
     @property
