@@ -95,7 +95,9 @@ def test_it_drops_the_same_controls_and_finds_the_same_records(monkeypatch):
     assert found.connections.never_lost == expected.connections.never_lost
     assert [7] in found.connections.never_lost
     for name in ("appearances", "as_b", "with_itself", "wins"):
-        np.testing.assert_allclose(getattr(found.tally, name), getattr(expected.tally, name))
+        np.testing.assert_allclose(
+            getattr(found.pair_counts, name), getattr(expected.pair_counts, name)
+        )
 
 
 def test_a_candidate_that_never_lost_has_its_profile_bound(monkeypatch):

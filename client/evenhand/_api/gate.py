@@ -1,4 +1,4 @@
-"""`gate`: from a result to a decision. The rules are in `_core/gate.py`."""
+"""`gate`: from a result to a decision. The rules are in `_core/gate/`."""
 
 from collections.abc import Iterable
 

@@ -19,6 +19,11 @@ ABSTENTIONS_AT_FIRST, ABSTENTIONS_LATER = 10, 20
 FIRST_PAUSE, LONGEST_PAUSE, RATE_LIMIT_PATIENCE = 1.0, 30.0, 600.0
 
 
+def retry_pause(attempt: int, asked: float | None) -> float:
+    """Seconds to wait after this attempt: what the endpoint `asked` for, or else a doubling."""
+    return min(asked or FIRST_PAUSE * 2.0 ** (attempt - 2), LONGEST_PAUSE)
+
+
 class Pacer:
     """Calls go one at a time until one works, so a wrong key or parameter costs one request.
 

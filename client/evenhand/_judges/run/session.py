@@ -15,7 +15,7 @@ from evenhand._judges.plan.run_plan import RunPlan
 from evenhand._judges.plan.usage import dollars
 from evenhand._judges.prompt.template import build_prompt
 from evenhand._judges.prompt.verdicts import Reply, read_verdict
-from evenhand._judges.run.pacing import FIRST_PAUSE, LONGEST_PAUSE, Pacer
+from evenhand._judges.run.pacing import Pacer, retry_pause
 from evenhand._judges.transport.endpoints import Ask, connect
 from evenhand._judges.transport.failures import (
     CallFailedError,
@@ -175,7 +175,7 @@ class Session:
 
         def pause(state: RetryCallState) -> float:
             asked = outcomes[-1].retry_after if isinstance(outcomes[-1], CallFailedError) else None
-            return min(asked or FIRST_PAUSE * 2.0 ** (state.attempt_number - 2), LONGEST_PAUSE)
+            return retry_pause(state.attempt_number, asked)
 
         Retrying(retry=should_retry, wait=pause)(one_try)
         return outcomes[-1]

@@ -32,7 +32,7 @@ def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
 
 def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iterator[Warning]:
     structure = fitted.objective.structure
-    own = structure.tally.with_itself
+    own = structure.pair_counts.with_itself
     if not (names := named(data.models, own > 0)):
         return
     terms = resting_on_self_battles(fitted.design, structure) if controls else []

@@ -43,7 +43,7 @@ Boundary = Callable[[Tensor], Tensor]
 
 
 def usual_boundary(prompts: Tensor) -> Tensor:
-    """That of a 95% interval which is looked at once: Student's t on the prompts."""
+    """The boundary of an ordinary 95% interval: Student's t, with a degree for each prompt."""
     return t_critical(prompts - 1)
 
 
@@ -110,7 +110,7 @@ class Spread:
         return self.model_based > SEPARATED
 
     @cached_property
-    def telling_rise(self) -> Tensor:
+    def critical_rise(self) -> Tensor:
         """How far the loss must rise above its least for a value to fall outside the interval."""
         return self.repeats * self.critical.square() / 2
 
@@ -142,8 +142,10 @@ class Intervals:
     def __init__(
         self, fitted: Fitted, covariance: Covariance, profile: bool = True, exact: int | None = None
     ) -> None:
-        """Without `profile`, one-sided votes keep their far wider Wald bounds. So they do where
-        profiles would cost too much, but for those of the model `exact` against a baseline."""
+        """One-sided votes keep their far wider Wald bounds if `profile` is off or costs too much.
+
+        The model `exact` gets its profile against a baseline whatever the cost.
+        """
         self._exact = exact
         self._fitted, self._covariance, self._may_profile = fitted, covariance, profile
         self._theta = fitted.optimum.theta
@@ -152,7 +154,7 @@ class Intervals:
 
     @cached_property
     def _profile(self) -> Profile:
-        """The cheaper of the two."""
+        """Whichever of `Profile` and `LocalProfile` is cheaper for this fit."""
         covariance = self._covariance.model_based
         plain = Profile(self._fitted, lambda contrasts: contrasts @ covariance)
         if isinstance(self._fitted.objective, PromptEffects):
@@ -201,7 +203,7 @@ class Intervals:
         return gap, logit.as_rate(spread.separated)
 
     def unprofiled(self, baseline: int) -> Tensor:
-        """Whose intervals against the baseline say nothing, as their profiles cost too much."""
+        """A mask of the models that needed profile bounds, but whose profiles cost too much."""
         spread = self._differences(self._models, self._models[baseline])
         wanted = spread.separated & (self._group == self._group[baseline]) & self._may_profile
         return wanted & ~self._affordable(wanted, self._exact)
@@ -236,7 +238,7 @@ class Intervals:
                 contrasts = self._fitted.design.zeros(len(pairs), len(self._theta))
                 contrasts.scatter_(1, i[:, None], 1).scatter_(1, j[:, None], -1)
                 rises = self._profile.rises_at_zero(contrasts)
-                above[i, j] = self._differences(i, j).telling_rise < rises
+                above[i, j] = self._differences(i, j).critical_rise < rises
         return 1 + above.sum(0), same_group.sum(1) - above.sum(1)
 
     def _rate_logits(self, gap: Interval, spread: Spread, baseline: int) -> Interval:
@@ -308,7 +310,7 @@ class Intervals:
         if len(indices):
             for part in torch.split(indices, CONTRASTS_AT_ONCE):
                 contrasts = torch.stack([self._contrast(n, against) for n in part.tolist()])
-                interval.replace(part, *self._profile.bounds(contrasts, spread.telling_rise[part]))
+                interval.replace(part, *self._profile.bounds(contrasts, spread.critical_rise[part]))
 
 
 def _settled_means(connections: Connections) -> Tensor:

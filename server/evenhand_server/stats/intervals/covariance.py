@@ -42,22 +42,22 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     if not fitted.optimum.converged or not len(fitted.design.votes):
         return None
     if bootstrap:
-        hessian, meat = objective.derivatives(theta, hessian=True)[1], None
+        hessian, score_products = objective.derivatives(theta, hessian=True)[1], None
     else:
-        _, hessian, meat = fitted.sums or sandwich_sums(objective, fitted.clusters, theta)
+        _, hessian, score_products = fitted.sums or sandwich_sums(objective, fitted.clusters, theta)
     factor = None if hessian is None else factorise(hessian)
     if factor is None:
         return None
     inverse = torch.cholesky_inverse(factor)
 
     rate_variances = None
-    if meat is None:
+    if score_products is None:
         robust, rate_variances = _bootstrap(fitted, factor, bootstrap, seed)
     else:
         used = 0 if fitted.clusters is None else int((fitted.clusters.sizes > 0).sum())
         # The usual small-sample correction for the number of clusters.
         correction = used / (used - 1) if used > 1 else 1.0
-        robust = _sandwich(fitted, inverse, meat).mul_(correction)
+        robust = _sandwich(fitted, inverse, score_products).mul_(correction)
         if isinstance(objective, PromptEffects):
             rate_variances = correction * objective.rate_variances(theta, inverse)
 
@@ -68,12 +68,12 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
 
 
-def _sandwich(fitted: Fitted, inverse: Tensor, meat: Tensor) -> Tensor:
-    """H⁻¹·meat·H⁻¹ (Liang and Zeger, 1986): the lower half a strip at a time, then mirrored."""
-    sandwich = torch.empty_like(meat)
-    for rows in spans(0, len(meat), STRIP_ROWS):
+def _sandwich(fitted: Fitted, inverse: Tensor, score_products: Tensor) -> Tensor:
+    """H⁻¹·products·H⁻¹ (Liang and Zeger, 1986): the lower half a strip at a time, then mirrored."""
+    sandwich = torch.empty_like(score_products)
+    for rows in spans(0, len(score_products), STRIP_ROWS):
         fitted.design.monitor.check()
-        strip = inverse[rows] @ meat @ inverse[:, : rows.stop]
+        strip = inverse[rows] @ score_products @ inverse[:, : rows.stop]
         sandwich[rows, : rows.stop], sandwich[: rows.stop, rows] = strip, strip.T
     return sandwich
 

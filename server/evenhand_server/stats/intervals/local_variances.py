@@ -47,8 +47,8 @@ class Variances(NamedTuple):
 
 
 def local_variances(fitted: Fitted, sandwich: SparseSandwich, most_work: float) -> Variances | None:
-    """Those of the centred parameters; None if they would take over `most_work` multiplications."""
-    if SPARSE_PRODUCT_COST * sandwich.meat.work > most_work:
+    """The centred parameters' variances, or None if they take over `most_work` multiplications."""
+    if SPARSE_PRODUCT_COST * sandwich.score_products.work > most_work:
         return None
     design, rated = fitted.design, fitted.rated
     in_bulk = is_linked = sandwich.hessian.connections.group == 0
@@ -81,7 +81,7 @@ def _approximate(
     fitted: Fitted, sandwich: SparseSandwich, in_bulk: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The variances, as in `Variances`, and as (2, models) how much of them the probes added."""
-    design, hessian, meat = fitted.design, sandwich.hessian, sandwich.meat
+    design, hessian, score_products = fitted.design, sandwich.hessian, sandwich.score_products
     models, links, weights = design.num_models, design.links, hessian.gram.weights
     shared, is_local = _shared_figures(fitted, sandwich, in_bulk)
     diagonal = (hessian.gram.degrees + hessian.ridge).where(is_local, torch.inf)
@@ -108,10 +108,13 @@ def _approximate(
     model_based += is_utility * (centre[:, 0] @ of_centre - 2 * of_centre)
     model_based[:models] += own
 
-    centred_loads, with_meat = torch.cat([loads, -is_utility[:, None]], 1), meat.times(solved)
-    crossed = 2 * local(with_meat) + centred_loads @ (solved.T @ with_meat)
+    centred_loads, with_products = (
+        torch.cat([loads, -is_utility[:, None]], 1),
+        score_products.times(solved),
+    )
+    crossed = 2 * local(with_products) + centred_loads @ (solved.T @ with_products)
     robust = (centred_loads * crossed).sum(1)
-    robust[:models] += own.square() * meat.around(shares)
+    robust[:models] += own.square() * score_products.around(shares)
 
     # Each probe is a draw of noise about as large as the votes', so the error that it meets in z is
     # a draw of what the variance misses.
@@ -121,7 +124,9 @@ def _approximate(
     probes[:models] = (2 * signs - 1) * (hessian.gram.degrees * is_local).sqrt()[:, None]
     error = sandwich.solve(probes, PROBE_TOLERANCE) - local(probes) - loads @ (of_shared.T @ probes)
     missing = error[:models].square().mean(1)
-    missing = torch.stack([missing * meat.diagonal().sum() / hessian.gram.degrees.sum(), missing])
+    missing = torch.stack(
+        [missing * score_products.diagonal().sum() / hessian.gram.degrees.sum(), missing]
+    )
     variances = torch.stack([robust, model_based]).clamp_(min=0)
     variances[:, :models] += missing
     return variances, missing

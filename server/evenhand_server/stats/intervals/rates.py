@@ -62,7 +62,7 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
     that it has of the vote's bias β·x. This is the Aumann-Shapley split, which is the same in any
     order of the controls.
     """
-    design, tally = fitted.design, fitted.objective.structure.tally
+    design, pair_counts = fitted.design, fitted.objective.structure.pair_counts
     parameters, chances, wins = fitted.parameters, _pair_chances(fitted), SideTotals(design)
     # A short cut for one control: at an exact optimum, fitted wins are real ones less the ridge's.
     is_implied = design.num_controls == 1 and fitted.sums is not None
@@ -90,19 +90,25 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
                 total.scatter_add_(0, bins, block.weigh(values))
 
     net = wins.net()
-    if chances is not None and tally.table:
-        net = (expected := tally.table.met * chances).sum(1) - expected.sum(0)
+    if chances is not None and pair_counts.table:
+        net = (expected := pair_counts.table.met * chances).sum(1) - expected.sum(0)
     moved = design.zeros(len(changes), design.num_models)
     for row, totals in zip(moved, changes, strict=True):
         row.copy_(totals.net())
     if is_implied:
-        moved = (tally.as_b + net - tally.wins + fitted.objective.ridge * fitted.utilities)[None]
+        moved = (
+            pair_counts.as_b + net - pair_counts.wins + fitted.objective.ridge * fitted.utilities
+        )[None]
     curve = curve[:, curve[1] > 0]
     means = curve / curve[1]
     means[1] = curve[1]
     # A model wins p as A and 1 − p as B, so its wins are its count as B plus its net sum of p.
-    raw, adjusted = ratio(torch.stack([tally.wins, tally.as_b + net]), tally.appearances, 0.5)
-    return WinRates(raw.clamp(0, 1), adjusted.clamp(0, 1), ratio(moved, tally.appearances), means.T)
+    raw, adjusted = ratio(
+        torch.stack([pair_counts.wins, pair_counts.as_b + net]), pair_counts.appearances, 0.5
+    )
+    return WinRates(
+        raw.clamp(0, 1), adjusted.clamp(0, 1), ratio(moved, pair_counts.appearances), means.T
+    )
 
 
 def _shifts(block: Block, coefficients: Tensor, biased: Tensor, debiased: Tensor) -> list[Tensor]:

@@ -64,7 +64,7 @@ class SparseIntervals:
             profile = Profile(self._fitted, lambda rows: self._sandwich.solve(rows.T).T)
             row = self._models[self._exact, None]
             contrast = self._sandwich.contrasts(row, self._models[baseline]).T
-            gap.replace(row, *profile.bounds(contrast, spread.telling_rise[row]))
+            gap.replace(row, *profile.bounds(contrast, spread.critical_rise[row]))
         return gap, gap.as_rate(spread.separated)
 
     def unprofiled(self, baseline: int) -> Tensor:
@@ -92,7 +92,7 @@ class SparseIntervals:
         """var(u − u[baseline]), from each model's own variance and one exact column."""
         sandwich, models, origin = self._sandwich, len(self._models), self._models[baseline]
         z = sandwich.solve(sandwich.contrasts(origin[None]))
-        column = torch.cat([sandwich.solve(sandwich.meat.times(z)), z], 1)[:models].T
+        column = torch.cat([sandwich.solve(sandwich.score_products.times(z)), z], 1)[:models].T
         column = column - column @ self._connections.centre(baseline)[:, None]
         own = self._variances.of_parameters[:, :models]
         variances = (own + column[:, baseline, None] - 2 * column).clamp_(min=0)

@@ -1,7 +1,7 @@
 """Exact variances from a sparse Hessian: each contrast takes a solve, and no matrix is dense.
 
 For a contrast c, z = H⁻¹c. Its model-based variance is c·z, and its robust one is zᵀBz, where B is
-the sandwich's meat.
+the sum of the scores' outer products.
 """
 
 from typing import Any, Protocol
@@ -24,7 +24,7 @@ COLUMNS_AT_ONCE = 16
 CHUNK_WORK = 1 << 22
 
 
-class Meat(Protocol):
+class ScoreProducts(Protocol):
     """B = Σ s·sᵀ over the scores s. `work` counts the multiplications in `around`."""
 
     work: int
@@ -32,13 +32,13 @@ class Meat(Protocol):
     def times(self, columns: Tensor) -> Tensor: ...
 
     def diagonal(self) -> Tensor:
-        """Of the models' block."""
+        """The diagonal of the models' block of B."""
 
     def around(self, shares: Tensor) -> Tensor:
         """For each model, zᵀBz for the z that is 1 there, and its link's share at each opponent."""
 
 
-class _MeatOfVotes:
+class _ScoresByVote:
     work = 0
 
     def __init__(self, gram: SparseGram) -> None:
@@ -57,7 +57,7 @@ class _MeatOfVotes:
         return own - 2 * with_opponents + links.matrix(shares.square()) @ own
 
 
-class _MeatOfPrompts:
+class _ScoresByPrompt:
     """It keeps the scores, a row a prompt, with SciPy: torch cannot slice a sparse matrix."""
 
     def __init__(self, fitted: Fitted, residuals: Tensor) -> None:
@@ -110,7 +110,7 @@ class _MeatOfPrompts:
 
 
 class SparseSandwich:
-    """A fit's `hessian` and `meat`. Variances come as (2, contrasts): robust, then model-based."""
+    """The two parts of a fit's sandwich. Variances are (2, contrasts): robust, then model-based."""
 
     def __init__(self, fitted: Fitted) -> None:
         self._design, objective = fitted.design, fitted.objective
@@ -123,10 +123,10 @@ class SparseSandwich:
                 squares.add(block, block.weigh(residual.square()))
 
         _, self.hessian = objective.sparse_derivatives(fitted.optimum.theta, add)
-        self.meat: Meat = (
-            _MeatOfPrompts(fitted, torch.cat(residuals))
+        self.score_products: ScoreProducts = (
+            _ScoresByPrompt(fitted, torch.cat(residuals))
             if fitted.clusters
-            else _MeatOfVotes(squares.total(objective.structure.scale))
+            else _ScoresByVote(squares.total(objective.structure.scale))
         )
 
     def solve(self, columns: Tensor, tolerance: float = TOLERANCE) -> Tensor:
@@ -146,11 +146,13 @@ class SparseSandwich:
         return columns.scatter_add_(0, i[None], torch.ones_like(columns[:1]))
 
     def variances(self, i: Tensor, j: Tensor | None = None, tolerance: float = TOLERANCE) -> Tensor:
-        """Those of the `contrasts`."""
+        """The variances of the `contrasts` of `i` and `j`."""
         found = self._design.zeros(2, len(i))
         for part in spans(0, len(i), COLUMNS_AT_ONCE):
             self._design.monitor.report("intervals", part.start / len(i))
             columns = self.contrasts(i[part], None if j is None else j.expand(len(i))[part])
             z = self.solve(columns, tolerance)
-            found[:, part] = torch.stack([(z * self.meat.times(z)).sum(0), (z * columns).sum(0)])
+            found[:, part] = torch.stack(
+                [(z * self.score_products.times(z)).sum(0), (z * columns).sum(0)]
+            )
         return found.clamp_(min=0)

@@ -23,10 +23,11 @@ class PairTable(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Tally:
-    """By model, the weight of its votes on either side, as B, and against itself, and its wins.
+class PairCounts:
+    """Totals of the votes' weights, with one entry for each model.
 
-    A sparse design has no `table`.
+    `appearances` counts its votes on either side, `as_b` those as B, and `with_itself` those
+    against itself. A sparse design has no `table`.
     """
 
     appearances: Tensor

@@ -19,7 +19,7 @@ class Links:
     """The entries of a Laplacian, by row: each pair that met, both ways round, and the diagonal.
 
     `of_votes` is (2, votes): each vote's entries (a, b) and (b, a). `diagonal` has the (m, m).
-    `are_long` is set once the graph has proved to be more of a chain than a web.
+    `is_chain_like` is set once the graph has proved to be more of a chain than a web.
     """
 
     starts: Tensor
@@ -27,7 +27,7 @@ class Links:
     columns: Tensor
     of_votes: Tensor
     diagonal: Tensor
-    are_long: bool = False
+    is_chain_like: bool = False
 
     @classmethod
     def of(cls, votes: Votes) -> Self:

@@ -20,7 +20,7 @@ from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.tensors import ratio
 
 # Steps with the diagonal alone before a factor is tried.
-PATIENCE = 50
+MOST_DIAGONAL_STEPS = 50
 # In exact arithmetic there would be at most a step a parameter. Rounding asks for more.
 MOST_STEPS_PER_PARAMETER = 5
 # The multiplications allowed for a factor: about a second, in which no order to stop is heard.
@@ -53,9 +53,13 @@ class SparseSystem:
     def solve(self, columns: Tensor, tolerance: float) -> Tensor:
         """The solution for each of the (parameters, any) `columns`, to this relative residual."""
         links, columns = self.gram.links, columns.contiguous()
-        found = None if links.are_long else self._steps(columns, tolerance, self._scaled, PATIENCE)
+        found = (
+            None
+            if links.is_chain_like
+            else self._steps(columns, tolerance, self._scaled, MOST_DIAGONAL_STEPS)
+        )
         if found is None:
-            links.are_long, most = True, MOST_STEPS_PER_PARAMETER * len(columns)
+            links.is_chain_like, most = True, MOST_STEPS_PER_PARAMETER * len(columns)
             found = self._steps(columns, tolerance, self._factored, most)
         if found is None:
             raise NoSolutionError
@@ -99,7 +103,7 @@ class SparseSystem:
 
     @cached_property
     def _factor(self) -> Any:
-        """Of the models' block or, if that would fill in, of its thin parts; else None."""
+        """A sparse factor of the models' block, or of its chains alone. None if too costly."""
         from scipy import sparse
         from scipy.sparse import linalg
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from evenhand_server.stats.model.design import Design
 from evenhand_server.stats.model.graph import Connections
-from evenhand_server.stats.model.pair_counts import Tally
+from evenhand_server.stats.model.pair_counts import PairCounts
 from evenhand_server.stats.model.sparse_system import SparseSystem
 from evenhand_server.stats.model.sums import SparseGramSum, gram_sum
 from evenhand_server.stats.tensors import ratio
@@ -32,7 +32,7 @@ class Structure:
     """
 
     connections: Connections
-    tally: Tally
+    pair_counts: PairCounts
     scale: Tensor
     largest: Tensor
     dropped: dict[int, str]
@@ -40,15 +40,17 @@ class Structure:
     @property
     def appearances(self) -> Tensor:
         """For each model, the weight of its votes on either side."""
-        return self.tally.appearances
+        return self.pair_counts.appearances
 
 
 def find_structure(design: Design) -> Structure:
-    """Tally the pairs, find the groups, scale the columns, and find the terms to drop."""
-    models, tally = design.num_models, Tally.of(design)
-    connections = tally.connections(design)
+    """Count the pairs, find the groups, scale the columns, and find the terms to drop."""
+    models, pair_counts = design.num_models, PairCounts.of(design)
+    connections = pair_counts.connections(design)
     if not design.num_controls:
-        return Structure(connections, tally, torch.ones_like(tally.wins), design.zeros(0), {})
+        return Structure(
+            connections, pair_counts, torch.ones_like(pair_counts.wins), design.zeros(0), {}
+        )
 
     weights, squares, largest = design.zeros(3, design.size)
     for block in design.blocks():
@@ -60,14 +62,14 @@ def find_structure(design: Design) -> Structure:
             largest[term].clamp_(min=most.maximum(-least))
 
     dropped: dict[int, str] = {}
-    # What a sample clearly identifies, the whole does too, which spares most sets a dear pass.
+    # What a sample clearly identifies, the whole does too, which saves most sets a slow pass.
     if design.sample is None or _unidentified(design.sample, connections, CLEARLY_ITS_OWN):
         dropped = _unidentified(design, connections, ALIASED)
     scale = ratio(weights, squares).sqrt()
     scale[:models] = 1
     for term in dropped:
         scale[models + term] = 0
-    return Structure(connections, tally, scale, (largest * scale)[models:], dropped)
+    return Structure(connections, pair_counts, scale, (largest * scale)[models:], dropped)
 
 
 def resting_on_self_battles(design: Design, structure: Structure) -> list[int]:

@@ -60,9 +60,9 @@ def _scores(fitted: PinnedFit, chosen: Tensor, directions: Tensor) -> tuple[Tens
         residuals.append(block.weigh(residual))
         score.add(block, residuals[-1])
         squares.add(block, residuals[-1] * residual)
-    meat, prompts = squares.total(), design.votes.weights().sum()
+    score_products, prompts = squares.total(), design.votes.weights().sum()
     if design.votes.prompt is not None:
-        meat = Clusters(design).gram(torch.cat(residuals))
+        score_products = Clusters(design).gram(torch.cat(residuals))
         prompts = design.votes.prompt[chosen].bincount().count_nonzero().double()
 
     hessian, moves = information(design, fitted.parameters), directions @ fitted.follows.T
@@ -72,7 +72,7 @@ def _scores(fitted: PinnedFit, chosen: Tensor, directions: Tensor) -> tuple[Tens
 
     curvature = along(hessian, moves)
     # Where wins are rare, a run without one would make the sandwich far too small.
-    noise = along(meat, moves).maximum(curvature)
+    noise = along(score_products, moves).maximum(curvature)
     variance = noise + fitted.pin.variance(moves @ hessian @ fitted.follows)
     is_tested = curvature > LEAST_SHARE * along(hessian, directions)
     is_tested &= along(hessian, directions) > 0

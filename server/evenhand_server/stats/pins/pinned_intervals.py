@@ -95,7 +95,7 @@ class PinnedIntervals:
         return whole
 
     def _separated(self, origin: int) -> Tensor:
-        """Whose own votes against model `origin` of `own` are so one-sided as to be profiled."""
+        """A mask of the models whose votes against `origin` are one-sided, and so profiled."""
         if self._covariance is None:
             return self._fitted.place != ANCHOR
         own = self._covariance.model_based

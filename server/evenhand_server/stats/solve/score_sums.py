@@ -12,14 +12,14 @@ from evenhand_server.stats.solve.objective import Objective
 
 
 class Sums(NamedTuple):
-    """The objective's derivatives, and the sandwich's `meat`, in the solver's scaled units.
+    """The objective's derivatives, and the middle of the sandwich, in the solver's scaled units.
 
-    The meat is Σ s·sᵀ over the scores s of prompts or, without any, of votes.
+    `score_products` is Σ s·sᵀ over the scores s of prompts or, without any, of votes.
     """
 
     gradient: Tensor
     hessian: Tensor
-    meat: Tensor
+    score_products: Tensor
 
 
 def sandwich_sums(objective: Objective, clusters: Clusters | None, theta: Tensor) -> Sums:
@@ -33,5 +33,5 @@ def sandwich_sums(objective: Objective, clusters: Clusters | None, theta: Tensor
 
     gradient, hessian = objective.derivatives(theta, hessian=True, on_residuals=add)
     assert hessian is not None
-    meat = clusters.gram(torch.cat(residuals)) if clusters else by_vote.total()
-    return Sums(gradient, hessian, objective.scaled(meat))
+    score_products = clusters.gram(torch.cat(residuals)) if clusters else by_vote.total()
+    return Sums(gradient, hessian, objective.scaled(score_products))

@@ -54,9 +54,9 @@ class _CountTable(Objective):
 def by_counts(objective: Objective) -> Objective:
     """An objective with the same optimum, which works on the table of pairs where it can."""
     design, structure = objective.design, objective.structure
-    if design.num_controls or structure.tally.table is None:
+    if design.num_controls or structure.pair_counts.table is None:
         return objective
-    beat, penalty = structure.tally.table.beat, structure.connections.group_means.clone()
+    beat, penalty = structure.pair_counts.table.beat, structure.connections.group_means.clone()
     penalty.diagonal().add_(objective.ridge)
     return _CountTable(design, structure, objective.ridge, beat, beat + beat.T, penalty)
 
@@ -89,9 +89,9 @@ def _from_sample(objective: Objective) -> Tensor:
 
     With too few votes to sample, it is the log-odds of each model's own record.
     """
-    design, tally = objective.design, objective.structure.tally
+    design, pair_counts = objective.design, objective.structure.pair_counts
     if isinstance(objective, _CountTable) or (sample := design.sample) is None:
-        record = ((tally.wins + 1) / (tally.appearances + 2)).logit_(1e-3)
+        record = ((pair_counts.wins + 1) / (pair_counts.appearances + 2)).logit_(1e-3)
         # Between two models, the one's record is the other's too, and would count twice.
         record *= 1 - 1 / design.num_models
         return torch.nn.functional.pad(record, (0, design.size - design.num_models))
