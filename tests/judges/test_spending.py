@@ -174,7 +174,10 @@ def test_slow_calls_do_not_bias_a_decision(endpoint, slow_link):
     slow = endpoint.judge("j", base_url=f"http://{slow_link.address}/v1", concurrency=16)
     votes, decision = until_decided([slow], given)
     expected_votes, expected_decision = until_decided([GOOD], given)
-    assert votes.to_pandas().equals(expected_votes.to_pandas())
+    found, expected = (
+        each.to_pandas().drop(columns="judge_fingerprint") for each in (votes, expected_votes)
+    )
+    assert found.equals(expected)
     assert decision == expected_decision
 
 

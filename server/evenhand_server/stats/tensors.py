@@ -52,18 +52,6 @@ def ratio(top: Tensor, bottom: Tensor, otherwise: float = 0.0) -> Tensor:
     return torch.where(bottom != 0, top / bottom, otherwise)
 
 
-def places_of(chosen: Tensor) -> Tensor:
-    """The indices at which a non-empty mask is true.
-
-    It has no branch to mispredict, and so is far quicker than `nonzero` on a random mask.
-    """
-    # Chosen rows go to slots 1, 2, …, and all the others to slot 0, which is thrown away.
-    slots = chosen.cumsum(0)
-    places = slots.new_empty(int(slots[-1]) + 1)
-    rows = torch.arange(len(chosen), device=chosen.device)
-    return places.scatter_(0, slots.mul_(chosen), rows)[1:]
-
-
 def renumber(keys: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct non-negative keys in rising order, and each key's place among them."""
     limit = int(keys.max()) + 1 if len(keys) else 0

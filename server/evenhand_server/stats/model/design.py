@@ -19,7 +19,7 @@ from torch import Tensor
 from evenhand_server.stats.model.sparse_gram import Links
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.monitor import Monitor
-from evenhand_server.stats.tensors import block_rows, places_of, spans
+from evenhand_server.stats.tensors import block_rows, spans
 
 # A prime, so that a sample does not fall in step with a regular layout of judges or pairs.
 SAMPLE_STRIDE = 17
@@ -226,7 +226,7 @@ class Design:
         votes = replace(self.votes, weight=weight)
         if keep_rows:
             return replace(self, votes=votes)
-        rows = places_of(weight > 0)
+        rows = (weight > 0).nonzero()[:, 0]
         starts = torch.searchsorted(rows, rows.new_tensor(self.section_starts)).tolist()
         return self._take(rows, replace(votes, prompt=None, judge=None), tuple(starts))
 
