@@ -151,6 +151,9 @@ def check_header(header: JobHeader, limits: Limits) -> None:
         if fit.per_judge or pin.settings.per_judge:
             limits.check("max_judge_terms", "the number of judges", len(catalog.judges))
     limits.check("max_judges", "the number of judges", len(catalog.judges))
+    limits.check("max_judges", "the number of voters", len(catalog.voters))
+    if catalog.batch_rows and sum(catalog.batch_rows) != catalog.vote_count:
+        raise InputError("batch_rows must add up to vote_count")
     limits.check("max_labels", "the number of labels", len(header.labels))
     limits.check("max_family_patterns", "the number of family patterns", len(families))
     limits.check("max_controls", "the number of controls", len(controls))

@@ -22,11 +22,10 @@ _JOB_DIGEST_MARK = "2:"
 # The columns of version 0.1. The same file, read today, may give others too.
 _LEGACY_COLUMNS = {
     *("model_a", "model_b", "outcome", "length_a", "length_b", "length_difference", "prompt_id"),
-    *("judge", "judge_fingerprint", "category", "weight", "order_known", PROMPT_NAMES),
-    *(*STYLE_COLUMNS, FEATURE),
+    *("judge", "judge_fingerprint", "category", "weight", "order_known", "style", FEATURE),
 }
-# That version left each of these out of some jobs.
-_SOMETIMES_UNSENT = ("judge", "judge_fingerprint", "category", FEATURE)
+# That version left each of these out of some jobs, or did not make it from a prompt's text.
+_SOMETIMES_UNSENT = ("judge", "judge_fingerprint", "category", "prompt_id", "style", FEATURE)
 
 
 def request_key(request_id: str) -> str:
@@ -84,4 +83,9 @@ def legacy_forms(names: Sequence[str], catalog: Catalog) -> Iterator[tuple[list[
 
 
 def _kind(column: str) -> str:
+    """A name that the columns which are sent or left out together have in common."""
+    if column in STYLE_COLUMNS:
+        return "style"
+    if column == PROMPT_NAMES:
+        return "prompt_id"
     return FEATURE if column.startswith(FEATURE) else column

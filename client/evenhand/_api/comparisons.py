@@ -29,6 +29,7 @@ class Comparisons:
         length_difference: A's length minus B's. Or give `length_a` and `length_b`.
         prompt_id: The same for all votes on one prompt. Intervals and arbitration depend on it.
         judge, category, judge_fingerprint: Names. The last identifies the judge's set-up.
+        voter: The person who cast the vote. No one voter can then move a rank. None is unknown.
         weight: How many identical votes the entry stands for.
         headers_a, headers_b, lists_a, lists_b, bold_a, bold_b: Counts for the style control.
         order_known: False where A is not known to have been shown first.
@@ -68,6 +69,7 @@ class Comparisons:
         grader_failed_a: Column | None = None,
         grader_failed_b: Column | None = None,
         mechanical: Column | None = None,
+        voter: Column | None = None,
         features: Mapping[str, Column] | None = None,
         num_models: int | None = None,
     ) -> None:

@@ -5,7 +5,7 @@ from typing import Literal, TypeVar
 
 from evenhand._api.rows import MessageView, Row
 from evenhand._core.errors import GateError
-from evenhand._core.gate.rules import FAIL, PASS
+from evenhand._core.gate.verdict import FAIL, PASS
 from evenhand.v1 import results_pb2 as pb
 
 D = TypeVar("D", pb.GateDecision, pb.CategoryDecision)
@@ -53,6 +53,9 @@ class Decision(_Decided[pb.GateDecision]):
     labels_needed: int
     allowed: Sequence[str]
     blocked_by: Sequence[str]
+    checks: Sequence[pb.CheckOutcome]
+    waivers: Sequence[pb.Waiver]
+    best_of: int
     warnings: Sequence[pb.Warning]
 
     @property

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
-from evenhand._core.votes.columns import FLAGS, NAME_TABLES, check_shape, row_from_zero
+from evenhand._core.votes.columns import FLAGS, NAME_TABLES, NO_NAME, check_shape, row_from_zero
 from evenhand._core.votes.controls import FEATURE, check_feature_names
 from evenhand._core.votes.vote_set import VoteSet
 from evenhand._core.wire.chunks import Columns
@@ -93,10 +93,11 @@ def _encode_names(columns: Columns, *names: str) -> list[str]:
     spelling: dict[Any, str] = {}
     for name, column in values.items():
         for value in dict.fromkeys(column):
-            if not isinstance(value, str | int | float) or value == "" or value != value:
+            is_empty = not isinstance(value, str | int | float) or value == "" or value != value
+            if is_empty and name != "voter":
                 row = next(row for row, other in enumerate(column) if other is value)
                 raise InputError(f"{row_from_zero(row)}: {name} is empty; it must be a name")
-            spelling[value] = str(value)
+            spelling[value] = NO_NAME if is_empty else str(value)
             if _SURROGATE.search(spelling[value]):
                 raise InputError(
                     f"{row_from_zero(column.index(value))}: {name} is {quoted(value)}, which has "

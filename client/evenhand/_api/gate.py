@@ -15,15 +15,29 @@ def gate(
     at_least: float = 0.5,
     allow: Iterable[str] = (),
     anytime: bool = False,
-    by_category: bool = False,
+    by_category: bool | None = None,
     category_at_least: float | None = None,
 ) -> Decision:
-    """Pass if the interval of the candidate's `vs_baseline` lies at or above `at_least`.
+    """Decide whether a candidate may be released.
 
-    Fail if it lies below. Anything else is inconclusive, and so is a fit with a warning that
-    undermines the comparison, unless its code is in `allow`. `anytime` widens the interval so that
-    the gate may be rerun as votes arrive. `by_category`, on a fit by category, also fails a
-    candidate that is below `category_at_least` in any one; by default that is `at_least`.
+    It passes if the interval of its `vs_baseline` lies at or above `at_least`, and every
+    cross-check that the votes allow agrees. It fails if the interval lies below. Anything else is
+    inconclusive.
+
+    Args:
+        result: A fit with a baseline.
+        candidate: The model under test.
+        at_least: The bar for its chance of beating the baseline.
+        allow: The codes of objections to waive.
+        anytime: Widens the intervals, so that the gate may be rerun as votes arrive.
+        by_category: Whether one bad category fails it. By default it does, if the fit has any.
+        category_at_least: The bar in each category. By default it is `at_least`.
+
+    Returns:
+        The decision, which is true only for a pass.
+
+    Raises:
+        InputError: The fit has no baseline or no such model, or an argument makes no sense.
     """
     if not (isinstance(result, FitResult) and result.summary.settings.HasField("baseline")):
         raise InputError("a gate needs a fit with a baseline; give Fit one")
@@ -37,6 +51,4 @@ def gate(
         by_category,
         category_at_least,
     )
-    if by_category and not summary.settings.by_category:
-        raise InputError("a gate by category needs a fit by category; give Fit by_category=True")
     return Decision(rules.decide(summary))

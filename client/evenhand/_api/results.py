@@ -145,7 +145,7 @@ class FitResult(Result):
 
     @property
     def categories(self) -> dict[str, "FitResult"]:
-        """With `by_category`, each category's own fit, without per-vote probabilities."""
+        """With `by_category` or a baseline, each category's own fit, without probabilities."""
         return {board.category: FitResult(board, {}) for board in self.summary.categories}
 
     def standing(self, model: str | int) -> Row[pb.Standing]:

@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
+from evenhand._render.tables.fit_tables import asked_categories
 from evenhand.v1 import results_pb2 as pb
 
 _ESTIMATE_PARTS = ("standard_error", "low", "high")
@@ -13,13 +14,13 @@ _ESTIMATE_PARTS = ("standard_error", "low", "high")
 
 def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
     """The overall leaderboard, with an empty category, and then each category's own."""
-    boards = [summary, *summary.categories]
+    boards = [summary, *asked_categories(summary)]
     rows = [row for board in boards for row in board.leaderboard]
     columns = message_columns(pb.Standing.DESCRIPTOR, rows)
     changes = [{move.control: move.change for move in row.adjustments} for row in rows]
     for control in dict.fromkeys(control for change in changes for control in change):
         columns[f"{control}_adjustment"] = [change.get(control) for change in changes]
-    if summary.categories:
+    if boards[1:]:
         columns["category"] = [each.category or None for each in boards for _ in each.leaderboard]
     if summary.HasField("anchoring"):
         anchored = [row for board in boards for row in board.anchoring.models]

@@ -78,11 +78,14 @@ class Fit(FitOptions, Task[FitResult]):
         votes: A `Comparisons`.
         controls: Of "length" (the default), "style", "position", "family" and the votes' features.
         baseline: The model to compare with. It adds `vs_baseline` to each row.
-        length_shape: How length enters: "linear" (the default), "tanh" or "relative".
-        per_judge: Fit each judge's own biases.
-        families: Maps names or globs to families, or is the path of a TOML file that does.
+        length_shape: How length enters: "capped" (the default), "linear", "tanh" or "relative".
+        per_judge: Fit each judge's own biases, even where the votes do not call for that.
+        families: Maps names or globs to families, or is the path of a TOML file that does. It adds
+            the family control wherever that can be estimated.
         prompt_effects: Let the baseline's strength vary by prompt.
-        by_category: Add a separate fit for each category.
+        by_category: Add a separate fit for each category. With a baseline they are added for the
+            gate, unless this is False.
+        order_unknown: A is not known to be the answer that was shown first, in any vote.
         gold: The judge whose votes are people's labels. A sheet of labels sets it by itself.
         pin: An earlier `FitResult`, or the path of its JSON, whose scores and settings are kept.
         exact: In a large fit, the model whose interval against the baseline must be exact.

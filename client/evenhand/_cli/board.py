@@ -56,11 +56,16 @@ def add(
         str | None,
         Option(metavar="MODEL", help="The files' baseline, and the board's if it has none."),
     ] = None,
+    order_unknown: Annotated[
+        bool, Option("--order-unknown", help="In these files, A was not known to be shown first.")
+    ] = False,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
     """Add the files' votes as one batch, and create the board if need be."""
     votes, labels = source.read(baseline), key_values("--label", label)
+    if order_unknown:
+        votes = votes._of(votes._set.with_order_unknown())
     with location.board(name) as board:
         if baseline is not None:
             check_name("baseline", baseline, votes.models)
@@ -106,7 +111,7 @@ def gate(
     baseline: Baseline = None,
     anytime: Annotated[bool, Option(help="Use an interval that holds at every look.")] = True,
     by_category: Annotated[
-        bool | None, Option(help="Gate each category too.  [default: as the board is fitted]")
+        bool | None, Option(help="Gate each category too.  [default: if there are any]")
     ] = None,
     label: Labels = None,
     style: GateFormatFlag = GateFormat.TABLE,
@@ -207,7 +212,9 @@ def set_options(
     """Change how the board is fitted, and create it if need be. With no option, print that."""
     from evenhand._render.tables.settings import settings_phrase
 
-    given = {key: v for key, v in vars(options).items() if v is not None and v is not False}
+    given = {key: v for key, v in vars(options).items() if v is not None}
+    # A flag that is not given is false. Only --no-by-category says false on purpose.
+    given = {key: v for key, v in given.items() if v is not False or key == "by_category"}
     for word in comma_separated(reset):
         key = word.lstrip("-").replace("-", "_")
         if given.setdefault("controls" if key == "control" else key, None) is not None:

@@ -42,9 +42,9 @@ class GateFlags:
     candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")]
     at_least: Annotated[float, Option(help="The bar for its chance against the baseline.")] = 0.5
     category_at_least: Annotated[
-        float | None, Option(help="With --by-category, the bar in each.  [default: --at-least]")
+        float | None, Option(help="The bar in each category.  [default: --at-least]")
     ] = None
-    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive a warning.")] = None
+    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive an objection.")] = None
 
 
 @with_groups
@@ -61,7 +61,7 @@ def gate(
     gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
-    """Decide whether a candidate beats the baseline; with --by-category, in every category too.
+    """Decide whether a candidate beats the baseline, however the votes are fairly read.
 
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
@@ -119,7 +119,7 @@ def print_decision(decision: "GateDecision", style: GateFormat) -> None:
             print(decisions.as_junit(decision))
         case GateFormat.TABLE:
             print("\n".join(map(printable, decisions.sentences(decision))))
-            if decision.categories:
+            for table in decisions.tables(decision):
                 print()
-                print_table(console_for(), decisions.category_table(decision))
+                print_table(console_for(), table)
     sys.stdout.flush()

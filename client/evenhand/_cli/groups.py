@@ -48,6 +48,8 @@ def _as_flag(field: inspect.Parameter) -> inspect.Parameter:
         return field
     # It may be repeated, so the flag for controls is in the singular.
     flag = "--control" if field.name == "controls" else f"--{field.name.replace('_', '-')}"
+    if get_args(kind) == (bool, type(None)):
+        flag += f"/--no-{flag.removeprefix('--')}"
     text = option.help
     if option.choices:
         text += f" One of {', '.join(option.choices)}."

@@ -25,6 +25,9 @@ class Catalog(google.protobuf.message.Message):
     CATEGORIES_FIELD_NUMBER: builtins.int
     JUDGE_FINGERPRINTS_FIELD_NUMBER: builtins.int
     JUDGES_ARE_GUESSED_FIELD_NUMBER: builtins.int
+    VOTERS_FIELD_NUMBER: builtins.int
+    BATCH_ROWS_FIELD_NUMBER: builtins.int
+    BATCH_COPIES_FIELD_NUMBER: builtins.int
     vote_count: builtins.int
     """Rows in the set, abstentions included. An upload that brings any other number is refused."""
     num_models: builtins.int
@@ -33,6 +36,8 @@ class Catalog(google.protobuf.message.Message):
     """Whether judges are only named after their files, and so may be one and the same. A board's
     batch says this in its header instead.
     """
+    batch_copies: builtins.int
+    """For a board's votes, the most copies that it has of one batch with no prompt ids."""
     @property
     def models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Model names by id. Without them, a model is named by its id."""
@@ -49,6 +54,14 @@ class Catalog(google.protobuf.message.Message):
     def judge_fingerprints(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Judges' set-ups by id; needed with the `judge_fingerprint` column."""
 
+    @property
+    def voters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Voter names by id. A fit needs none: without them, any id from 0 is a voter and -1 is unknown."""
+
+    @property
+    def batch_rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """For a board's votes, how many rows each batch has, oldest first. They add up to `vote_count`."""
+
     def __init__(
         self,
         *,
@@ -59,8 +72,11 @@ class Catalog(google.protobuf.message.Message):
         categories: collections.abc.Iterable[builtins.str] | None = ...,
         judge_fingerprints: collections.abc.Iterable[builtins.str] | None = ...,
         judges_are_guessed: builtins.bool = ...,
+        voters: collections.abc.Iterable[builtins.str] | None = ...,
+        batch_rows: collections.abc.Iterable[builtins.int] | None = ...,
+        batch_copies: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch_copies", b"batch_copies", "batch_rows", b"batch_rows", "categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count", "voters", b"voters"]) -> None: ...
 
 global___Catalog = Catalog
 
@@ -115,6 +131,7 @@ class VoteColumns(google.protobuf.message.Message):
     GRADER_FAILED_A_FIELD_NUMBER: builtins.int
     GRADER_FAILED_B_FIELD_NUMBER: builtins.int
     MECHANICAL_FIELD_NUMBER: builtins.int
+    VOTER_FIELD_NUMBER: builtins.int
     @property
     def model_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The model whose answer was shown first."""
@@ -219,6 +236,10 @@ class VoteColumns(google.protobuf.message.Message):
         false when absent.
         """
 
+    @property
+    def voter(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """An index into `Catalog.voters`: the person who cast the vote. "(none)" is an unknown one."""
+
     def __init__(
         self,
         *,
@@ -247,8 +268,9 @@ class VoteColumns(google.protobuf.message.Message):
         grader_failed_a: collections.abc.Iterable[builtins.bool] | None = ...,
         grader_failed_b: collections.abc.Iterable[builtins.bool] | None = ...,
         mechanical: collections.abc.Iterable[builtins.bool] | None = ...,
+        voter: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "weight", b"weight"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "voter", b"voter", "weight", b"weight"]) -> None: ...
 
 global___VoteColumns = VoteColumns
 

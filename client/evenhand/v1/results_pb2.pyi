@@ -105,7 +105,9 @@ class Warning(google.protobuf.message.Message):
 
     @property
     def controls(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """For SELF_BATTLES, the controls that rest on those votes alone. For DRIFT, those that changed."""
+        """For SELF_BATTLES, the controls that rest on those votes alone. For DRIFT, those that changed.
+        For CONTROL_DROPPED, "family" where known families could not be used.
+        """
 
     def __init__(
         self,
@@ -187,7 +189,9 @@ class Adjustment(google.protobuf.message.Message):
     CONTROL_FIELD_NUMBER: builtins.int
     CHANGE_FIELD_NUMBER: builtins.int
     control: builtins.str
-    """As in `Effect`. With `gold`, "judges" is their taste, which the labels corrected."""
+    """As in `Effect`. With `gold`, "judges" is their taste, which the labels corrected. "voters" is
+    the cap on each voter's weight.
+    """
     change: builtins.float
     """The change; over all controls these add up to `win_rate` minus `raw_win_rate`."""
     def __init__(
@@ -315,24 +319,33 @@ class GateEvidence(google.protobuf.message.Message):
     UNCHECKED_FIELD_NUMBER: builtins.int
     APPROXIMATE_FIELD_NUMBER: builtins.int
     UNPROFILED_FIELD_NUMBER: builtins.int
+    CROSS_CHECKED_FIELD_NUMBER: builtins.int
+    READINGS_FIELD_NUMBER: builtins.int
+    AMONG_MODELS_FIELD_NUMBER: builtins.int
+    ANYTIME_AMONG_MODELS_FIELD_NUMBER: builtins.int
+    ONLY_SCORES_FIELD_NUMBER: builtins.int
     raw_head_to_head: builtins.float
     """Its mean outcome in its votes against the baseline, if it has any. With `gold`, in the judges'."""
     head_to_head_share: builtins.float
     """The share of its votes with an outcome that are against the baseline."""
     abstention_share: builtins.float
-    """The share of its votes that are abstentions."""
+    """Only in results stored by version 0.1."""
     shown_first_lead: builtins.float
     """The share of its votes in which it is known to have been shown first, less that for second."""
     model: builtins.str
     """The model's name."""
     repeats: builtins.float
-    """With REPEATED_VOTES, how many votes it seems to have on each pair of answers; else 1."""
+    """Only in results stored by version 0.1. It is now among `readings`."""
     unchecked: builtins.bool
-    """It was pinned against another baseline, on votes that this fit lacks, so the above say little."""
+    """It was pinned on votes that this fit lacks, and the pin has no cross-checks against this baseline."""
     approximate: builtins.bool
     """Its standard errors may be approximate, as the fit has over 5,000 models and it is not `exact`."""
     unprofiled: builtins.bool
     """Its votes are one-sided, but the fit was too large to profile them, so its intervals say nothing."""
+    cross_checked: builtins.bool
+    """Whether the cross-checks were run. It is false in results stored by version 0.1."""
+    only_scores: builtins.bool
+    """Whether all its votes compare scores, so that its abstentions are missing scores."""
     @property
     def anytime(self) -> global___Estimate:
         """`vs_baseline` with an interval that holds however often one looks. In the board of one of K
@@ -345,17 +358,27 @@ class GateEvidence(google.protobuf.message.Message):
 
     @property
     def head_to_head(self) -> global___Estimate:
-        """What those votes alone say of `vs_baseline`, with the fit's biases removed."""
+        """Only in results stored by version 0.1. It is now among `readings`."""
 
     @property
     def rebalanced(self) -> global___Estimate:
-        """`vs_baseline` with each pair of answers counted once, and position removed. Set only where the
-        votes are uneven in those respects.
-        """
+        """Only in results stored by version 0.1. It is now among `readings`."""
 
     @property
     def unpinned(self) -> global___Estimate:
-        """In a pinned fit, `vs_baseline` from these votes with nothing pinned."""
+        """Only in results stored by version 0.1. It is now among `readings`."""
+
+    @property
+    def readings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Reading]:
+        """What each cross-check that applies to it says of `vs_baseline`."""
+
+    @property
+    def among_models(self) -> global___Estimate:
+        """`vs_baseline` with an interval at level 1 - 0.05 / K, where K models have one, the baseline aside."""
+
+    @property
+    def anytime_among_models(self) -> global___Estimate:
+        """`anytime` at that level."""
 
     def __init__(
         self,
@@ -374,12 +397,90 @@ class GateEvidence(google.protobuf.message.Message):
         unchecked: builtins.bool = ...,
         approximate: builtins.bool = ...,
         unprofiled: builtins.bool = ...,
+        cross_checked: builtins.bool = ...,
+        readings: collections.abc.Iterable[global___Reading] | None = ...,
+        among_models: global___Estimate | None = ...,
+        anytime_among_models: global___Estimate | None = ...,
+        only_scores: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "anytime", b"anytime", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "unpinned", b"unpinned"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "anytime", b"anytime", "approximate", b"approximate", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unchecked", b"unchecked", "unpinned", b"unpinned", "unprofiled", b"unprofiled"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "among_models", b"among_models", "anytime", b"anytime", "anytime_among_models", b"anytime_among_models", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "unpinned", b"unpinned"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "among_models", b"among_models", "anytime", b"anytime", "anytime_among_models", b"anytime_among_models", "approximate", b"approximate", "cross_checked", b"cross_checked", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "only_scores", b"only_scores", "raw_head_to_head", b"raw_head_to_head", "readings", b"readings", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unchecked", b"unchecked", "unpinned", b"unpinned", "unprofiled", b"unprofiled"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_raw_head_to_head", b"_raw_head_to_head"]) -> typing.Literal["raw_head_to_head"] | None: ...
 
 global___GateEvidence = GateEvidence
+
+@typing.final
+class CrossCheck(google.protobuf.message.Message):
+    """Another fair way to read the same votes. A pass must hold in each."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    CODE_FIELD_NUMBER: builtins.int
+    PHRASE_FIELD_NUMBER: builtins.int
+    REMEDY_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """A short name, such as "linear length"."""
+    code: builtins.str
+    """The code that waives it."""
+    phrase: builtins.str
+    """How it reads the votes, as the start of a sentence: "with length taken as linear"."""
+    remedy: builtins.str
+    """What to do when a pass does not hold in it."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        code: builtins.str = ...,
+        phrase: builtins.str = ...,
+        remedy: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "name", b"name", "phrase", b"phrase", "remedy", b"remedy"]) -> None: ...
+
+global___CrossCheck = CrossCheck
+
+@typing.final
+class Reading(google.protobuf.message.Message):
+    """What one cross-check says of one model."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHECK_FIELD_NUMBER: builtins.int
+    VS_BASELINE_FIELD_NUMBER: builtins.int
+    ANYTIME_FIELD_NUMBER: builtins.int
+    WEAK_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    IS_MEAN_FIELD_NUMBER: builtins.int
+    check: builtins.str
+    """The `CrossCheck`'s name."""
+    weak: builtins.bool
+    """Whether it is too weak to have to clear the bar. It must then only not be wholly below it."""
+    subject: builtins.str
+    """The name that takes the place of {} in the check's phrase, such as a judge's."""
+    is_mean: builtins.bool
+    """Whether it is a mean of scores, which is on another scale: its bar is at most a half."""
+    @property
+    def vs_baseline(self) -> global___Estimate:
+        """The model's chance of beating the baseline, with an interval at the level of the board's gate."""
+
+    @property
+    def anytime(self) -> global___Estimate:
+        """The same, with an interval that holds however often one looks."""
+
+    def __init__(
+        self,
+        *,
+        check: builtins.str = ...,
+        vs_baseline: global___Estimate | None = ...,
+        anytime: global___Estimate | None = ...,
+        weak: builtins.bool = ...,
+        subject: builtins.str = ...,
+        is_mean: builtins.bool = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["anytime", b"anytime", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["anytime", b"anytime", "check", b"check", "is_mean", b"is_mean", "subject", b"subject", "vs_baseline", b"vs_baseline", "weak", b"weak"]) -> None: ...
+
+global___Reading = Reading
 
 @typing.final
 class LengthBin(google.protobuf.message.Message):
@@ -441,6 +542,7 @@ class FitSummary(google.protobuf.message.Message):
     LEADS_FIELD_NUMBER: builtins.int
     ROWS_FIELD_NUMBER: builtins.int
     MECHANICAL_FIELD_NUMBER: builtins.int
+    CROSS_CHECKS_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """The votes by weight, abstentions included."""
     abstentions: builtins.int
@@ -448,7 +550,9 @@ class FitSummary(google.protobuf.message.Message):
     converged: builtins.bool
     """Whether the solver reached the optimum. Without it there are no intervals."""
     length_coefficient: builtins.float
-    """The length effect: 0 when length is not in the fit, unset with `per_judge`."""
+    """The length effect: 0 when length is not in the fit, unset with `per_judge`. Where judges got
+    their own without it, their mean, weighted by votes.
+    """
     iterations: builtins.int
     """Newton iterations or descent steps made."""
     category: builtins.str
@@ -487,7 +591,7 @@ class FitSummary(google.protobuf.message.Message):
 
     @property
     def categories(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FitSummary]:
-        """With `by_category`, a separate fit of each category's votes."""
+        """A separate fit of each category's votes: with `by_category`, or for a gate."""
 
     @property
     def gate_evidence(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GateEvidence]:
@@ -504,6 +608,10 @@ class FitSummary(google.protobuf.message.Message):
     @property
     def leads(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Lead]:
         """The gap from each of the first 100 models to the next of its group."""
+
+    @property
+    def cross_checks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CrossCheck]:
+        """The cross-checks that `gate_evidence` has readings of."""
 
     def __init__(
         self,
@@ -528,9 +636,10 @@ class FitSummary(google.protobuf.message.Message):
         leads: collections.abc.Iterable[global___Lead] | None = ...,
         rows: builtins.int | None = ...,
         mechanical: builtins.bool = ...,
+        cross_checks: collections.abc.Iterable[global___CrossCheck] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "length_coefficient", b"length_coefficient", "rows", b"rows", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "mechanical", b"mechanical", "models", b"models", "rows", b"rows", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "cross_checks", b"cross_checks", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "mechanical", b"mechanical", "models", b"models", "rows", b"rows", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
@@ -579,7 +688,7 @@ class Basis(google.protobuf.message.Message):
     COVARIANCE_FIELD_NUMBER: builtins.int
     MEAN_OUTCOMES_FIELD_NUMBER: builtins.int
     length_scale: builtins.float
-    """With the "tanh" shape, the length difference that it divides by."""
+    """The median non-zero length difference with the "capped" shape, and the RMS one with "tanh"."""
     @property
     def covariance(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """The lower triangle, by rows, of the covariance of the utilities in the order of `models` and
@@ -719,6 +828,9 @@ class GateDecision(google.protobuf.message.Message):
     LABELS_NEEDED_FIELD_NUMBER: builtins.int
     ALLOWED_FIELD_NUMBER: builtins.int
     BLOCKED_BY_FIELD_NUMBER: builtins.int
+    CHECKS_FIELD_NUMBER: builtins.int
+    WAIVERS_FIELD_NUMBER: builtins.int
+    BEST_OF_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -739,6 +851,8 @@ class GateDecision(google.protobuf.message.Message):
     """In a gate by category, the bar for each."""
     labels_needed: builtins.int
     """With `gold`, roughly how many more labels would settle it; `reason` says whether alone."""
+    best_of: builtins.int
+    """How many models the candidate may have been picked from. `vs_baseline` is widened for them."""
     @property
     def vs_baseline(self) -> global___Estimate:
         """The candidate's debiased probability of beating the baseline, with the interval decided on."""
@@ -759,6 +873,14 @@ class GateDecision(google.protobuf.message.Message):
     def blocked_by(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The codes that keep it from deciding, whatever the interval."""
 
+    @property
+    def checks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CheckOutcome]:
+        """The cross-checks that the votes allow."""
+
+    @property
+    def waivers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Waiver]:
+        """The objections that `allowed` overrode."""
+
     def __init__(
         self,
         *,
@@ -777,9 +899,12 @@ class GateDecision(google.protobuf.message.Message):
         labels_needed: builtins.int | None = ...,
         allowed: collections.abc.Iterable[builtins.str] | None = ...,
         blocked_by: collections.abc.Iterable[builtins.str] | None = ...,
+        checks: collections.abc.Iterable[global___CheckOutcome] | None = ...,
+        waivers: collections.abc.Iterable[global___Waiver] | None = ...,
+        best_of: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "blocked_by", b"blocked_by", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "warnings", b"warnings"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best_of", b"best_of", "blocked_by", b"blocked_by", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "checks", b"checks", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "waivers", b"waivers", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
     @typing.overload
@@ -790,6 +915,73 @@ class GateDecision(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_raw_rate", b"_raw_rate"]) -> typing.Literal["raw_rate"] | None: ...
 
 global___GateDecision = GateDecision
+
+@typing.final
+class CheckOutcome(google.protobuf.message.Message):
+    """Whether a pass would hold in one cross-check."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    VS_BASELINE_FIELD_NUMBER: builtins.int
+    HOLDS_FIELD_NUMBER: builtins.int
+    CODE_FIELD_NUMBER: builtins.int
+    READING_FIELD_NUMBER: builtins.int
+    WEAK_FIELD_NUMBER: builtins.int
+    SUBJECT_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """As in `CrossCheck`."""
+    holds: builtins.bool
+    """Whether it lets the candidate pass."""
+    code: builtins.str
+    """As in `CrossCheck`."""
+    reading: builtins.str
+    """How it reads the votes, in words."""
+    weak: builtins.bool
+    """As in `Reading`."""
+    subject: builtins.str
+    """As in `Reading`."""
+    @property
+    def vs_baseline(self) -> global___Estimate:
+        """The candidate's chance of beating the baseline, read that way."""
+
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        vs_baseline: global___Estimate | None = ...,
+        holds: builtins.bool = ...,
+        code: builtins.str = ...,
+        reading: builtins.str = ...,
+        weak: builtins.bool = ...,
+        subject: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "holds", b"holds", "name", b"name", "reading", b"reading", "subject", b"subject", "vs_baseline", b"vs_baseline", "weak", b"weak"]) -> None: ...
+
+global___CheckOutcome = CheckOutcome
+
+@typing.final
+class Waiver(google.protobuf.message.Message):
+    """An objection that was waived."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CODE_FIELD_NUMBER: builtins.int
+    OVERRODE_FIELD_NUMBER: builtins.int
+    code: builtins.str
+    """Its code."""
+    overrode: builtins.str
+    """What it would have said."""
+    def __init__(
+        self,
+        *,
+        code: builtins.str = ...,
+        overrode: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["code", b"code", "overrode", b"overrode"]) -> None: ...
+
+global___Waiver = Waiver
 
 @typing.final
 class CategoryDecision(google.protobuf.message.Message):

@@ -143,10 +143,13 @@ class FitTask(google.protobuf.message.Message):
     GOLD_FIELD_NUMBER: builtins.int
     PIN_FIELD_NUMBER: builtins.int
     EXACT_FIELD_NUMBER: builtins.int
+    ORDER_UNKNOWN_FIELD_NUMBER: builtins.int
     length_shape: builtins.str
-    """"linear" (default), "tanh" or "relative"."""
+    """"capped" (default), "linear", "tanh" or "relative". The reference descent is always linear."""
     per_judge: builtins.bool
-    """Gives every judge its own coefficients."""
+    """Gives every judge its own coefficients. Judges whose biases differ, and who judged different
+    models, get them without it.
+    """
     baseline: builtins.str
     """The model that ratings and `vs_baseline` are relative to."""
     prompt_effects: builtins.bool
@@ -162,20 +165,22 @@ class FitTask(google.protobuf.message.Message):
     learning_rate: builtins.float
     """The step size of the reference descent."""
     by_category: builtins.bool
-    """Adds one board for each category."""
+    """Adds one board for each category. If it is unset, a fit with a baseline adds them for its gate."""
     gold: builtins.str
     """A judge whose votes are people's labels of random pairs. The board is then the one that it
     would give if it voted on every pair.
     """
     exact: builtins.str
     """A large fit may approximate intervals against the baseline, or skip their profiles. Not this model's."""
+    order_unknown: builtins.bool
+    """Says that A is not known to have been shown first in any vote."""
     @property
     def controls(self) -> global___Controls:
         """The biases to remove. Default: length, where the votes have lengths and are not all mechanical."""
 
     @property
     def families(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
-        """Name or glob, in any letter case, to family."""
+        """Name or glob, in any letter case, to family. It adds the family control where that can be fitted."""
 
     @property
     def pin(self) -> google.protobuf.any_pb2.Any:
@@ -197,17 +202,20 @@ class FitTask(google.protobuf.message.Message):
         seed: builtins.int | None = ...,
         steps: builtins.int | None = ...,
         learning_rate: builtins.float | None = ...,
-        by_category: builtins.bool = ...,
+        by_category: builtins.bool | None = ...,
         gold: builtins.str | None = ...,
         pin: google.protobuf.any_pb2.Any | None = ...,
         exact: builtins.str | None = ...,
+        order_unknown: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "controls", b"controls", "exact", b"exact", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "pin", b"pin", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "per_judge", b"per_judge", "pin", b"pin", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_by_category", b"_by_category", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "pin", b"pin", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_by_category", b"_by_category", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "order_unknown", b"order_unknown", "per_judge", b"per_judge", "pin", b"pin", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bootstrap", b"_bootstrap"]) -> typing.Literal["bootstrap"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_by_category", b"_by_category"]) -> typing.Literal["by_category"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_exact", b"_exact"]) -> typing.Literal["exact"] | None: ...
     @typing.overload

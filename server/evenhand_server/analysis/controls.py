@@ -9,7 +9,7 @@ from torch import Tensor
 
 from evenhand._core.votes.controls import FEATURE, STYLES, terms_of
 from evenhand_server.analysis.dataset import Dataset, Kin
-from evenhand_server.stats.model.controls import kinship, relative, tanh_length
+from evenhand_server.stats.model.controls import capped_length, kinship, relative, tanh_length
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,14 @@ def _column(term: str, inputs: _Inputs) -> Tensor:
 
 
 def _length(inputs: _Inputs) -> Tensor:
-    if inputs.length_shape == "relative":
-        return inputs.data.zero_mechanical(_relative_difference("length", inputs))
-    delta = inputs.data.length_difference
+    data, shape = inputs.data, inputs.length_shape
+    if shape == "relative":
+        return data.zero_mechanical(_relative_difference("length", inputs))
+    delta = data.length_difference
     assert delta is not None, "admission has checked for lengths"
-    return tanh_length(delta, inputs.data.length_scale) if inputs.length_shape == "tanh" else delta
+    if shape == "capped":
+        return capped_length(delta, data.shorter_length(), data.length_scale(shape))
+    return tanh_length(delta, data.length_scale(shape)) if shape == "tanh" else delta
 
 
 def _relative_difference(stem: str, inputs: _Inputs) -> Tensor:

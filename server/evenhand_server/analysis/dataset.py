@@ -1,7 +1,7 @@
 """A job's votes on a device, with their names."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -13,8 +13,11 @@ from torch import Tensor
 from evenhand._core.votes.columns import (
     ALL_MECHANICAL,
     COLUMN_TYPES,
+    LARGEST_PANEL,
+    NO_NAME,
     PROMPT_NAMES,
     REQUIRED,
+    UNKNOWN_VOTER,
     as_count,
     contents_of,
     model_names,
@@ -23,11 +26,14 @@ from evenhand._core.votes.families import families_of
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.stats.model import controls
+from evenhand_server.stats.model.voters import with_voters
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.panel import balance
 from evenhand_server.stats.tensors import ratio, renumber
 
 UNNAMED_JUDGE = "judge"
+# The column that numbers each vote's batch on a board, oldest first.
+BATCH = "batch"
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,12 @@ class Dataset:
     # Whether every vote of the whole job is mechanical, even in a subset of it.
     is_mechanical: bool
     judges_are_guessed: bool
-    pinned_length_scale: float | None = None
+    # The most copies that a board has of one batch with no prompt ids.
+    batch_copies: int = 1
+    # By length shape, the scale that a pin keeps.
+    pinned_length_scales: Mapping[str, float] = field(default_factory=dict)
+    # Whether `votes` holds down busy voters. Only a leaderboard asks for that.
+    caps_voters: bool = False
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Columns, device: torch.device) -> Self:
@@ -73,6 +84,11 @@ class Dataset:
             for name, column in columns.items()
             if name != PROMPT_NAMES
         }
+        if "voter" in tensors:
+            tensors["voter"] = _as_voters(tensors["voter"], catalog.voters)
+        if len(catalog.batch_rows) > 1:
+            rows = torch.tensor(catalog.batch_rows, dtype=torch.int32, device=device)
+            tensors[BATCH] = torch.repeat_interleave(rows)
         judges = list(catalog.judges) if "judge" in columns else [UNNAMED_JUDGE]
         tables = list(catalog.categories), list(catalog.judge_fingerprints)
         return cls(
@@ -83,6 +99,7 @@ class Dataset:
             prompt_names,
             is_mechanical,
             catalog.judges_are_guessed,
+            max(catalog.batch_copies, 1),
         )
 
     @cached_property
@@ -92,6 +109,27 @@ class Dataset:
 
     @cached_property
     def votes(self) -> Votes:
+        """The votes to fit: `as_cast`, with their voters if `caps_voters` is set."""
+        if not self.caps_voters or self.voter is None:
+            return self.as_cast
+        return with_voters(self.as_cast, self.voter)
+
+    @cached_property
+    def voter(self) -> Tensor | None:
+        """Each vote's voter: from its own column, or the judge where the judges are a crowd.
+
+        It is None where all votes have the same voter, who is then simply the judge.
+        """
+        voter = self.columns.get("voter")
+        if voter is None and len(self.judges) > LARGEST_PANEL:
+            voter = _as_voters(self.columns["judge"], self.judges)
+        if voter is None or not len(voter):
+            return None
+        return None if voter.min() == voter.max() else voter
+
+    @cached_property
+    def as_cast(self) -> Votes:
+        """The votes with the weights that they were given."""
         return Votes(
             len(self.models),
             self.columns["model_a"],
@@ -127,26 +165,40 @@ class Dataset:
     @property
     def vote_count(self) -> int:
         """The votes' total weight as a count, including abstentions."""
-        weight = self.votes.weight
-        return len(self.votes) if weight is None else as_count(float(weight.sum()))
+        weight = self.as_cast.weight
+        return len(self.as_cast) if weight is None else as_count(float(weight.sum()))
 
     @property
     def abstention_count(self) -> int:
         if not self.votes.has_abstentions:
             return 0
-        return as_count(float(self.votes.weights()[self.abstained].sum()))
+        return as_count(float(self.as_cast.weights()[self.abstained].sum()))
+
+    def length_scale(self, shape: str) -> float:
+        """The length difference that the "capped" or the "tanh" shape measures the others by."""
+        if shape in self.pinned_length_scales:
+            return self.pinned_length_scales[shape]
+        return self._rms_length if shape == "tanh" else self._median_length
 
     @cached_property
-    def length_scale(self) -> float:
-        """What the tanh shape divides a length difference by."""
-        if self.pinned_length_scale is not None:
-            return self.pinned_length_scale
+    def _rms_length(self) -> float:
         delta = self.length_difference
-        return 0.0 if delta is None else controls.length_scale(self.votes, delta)
+        return 0.0 if delta is None else controls.rms_length(self.votes, delta)
+
+    @cached_property
+    def _median_length(self) -> float:
+        delta = self.length_difference
+        return 0.0 if delta is None else controls.median_length(self.votes, delta)
+
+    def shorter_length(self) -> Tensor | None:
+        """The length of each vote's shorter answer, as a new tensor, if lengths are known."""
+        if "length_a" not in self.columns:
+            return None
+        return torch.minimum(self.columns["length_a"], self.columns["length_b"])
 
     @cached_property
     def coverage(self) -> Coverage:
-        votes, size = self.votes, len(self.models)
+        votes, size = self.as_cast, len(self.models)
         lost = votes.take(self.abstained.nonzero()[:, 0])
         if votes.weight is None:
             rows = votes.model_a.bincount(minlength=size) + votes.model_b.bincount(minlength=size)
@@ -162,7 +214,7 @@ class Dataset:
         if "prompt_id" in self.columns or "length_a" not in self.columns:
             return self.votes.outcome.new_ones(len(self.models))
         part = self.take(self.votes.counted())
-        return balance.repeats(part.votes, part.columns["length_a"], part.columns["length_b"])
+        return balance.repeats(part.as_cast, part.columns["length_a"], part.columns["length_b"])
 
     def number_of(self, model: str) -> int | None:
         return self.models.index(model) if model and model in self.models else None
@@ -194,3 +246,10 @@ class Dataset:
             for names in (models, judges)
         )
         return Kin(models, judges, model, judge)
+
+
+def _as_voters(ids: Tensor, names: Sequence[str]) -> Tensor:
+    """The ids, with that of the empty name marked as unknown."""
+    if NO_NAME not in names:
+        return ids
+    return ids.masked_fill(ids == list(names).index(NO_NAME), UNKNOWN_VOTER)

@@ -1,7 +1,8 @@
 """Adds batches of votes to a board, retracts them, and reads them back."""
 
+import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, Row
@@ -10,7 +11,7 @@ from evenhand._core.checks import check_columns
 from evenhand._core.errors import InputError, NotFoundError
 from evenhand._core.tasks.pins import check_spelling, pin_of, unknown_judge
 from evenhand._core.text import quoted
-from evenhand._core.votes.columns import as_count, has_lengths
+from evenhand._core.votes.columns import PROMPT_NAMES, as_count, has_lengths
 from evenhand._core.votes.vote_set import SHEET_FINGERPRINT
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.board_service_pb2 import AddBatchRequest, AddBatchResponse, RetractBatchRequest
@@ -33,12 +34,29 @@ PAGE_VOTES = 500_000
 PAGE_BATCHES = 500
 # Smaller batches can be identical by chance.
 FEWEST_VOTES_IN_A_REPEAT = 20
+_DIGEST = re.compile("[0-9a-f]{16}")
+
+
+class Repeat(NamedTuple):
+    """How many copies there are of the batch with this number."""
+
+    copies: int = 1
+    number: int = 0
+
+
+def added_by(board_id: str, revision: int) -> ColumnElement[bool]:
+    """The SQL condition for the batches that a board had been given by `revision`."""
+    return (batches.c.board_id == board_id) & (batches.c.added <= revision)
+
+
+def count(sql: Connection, which: ColumnElement[bool]) -> int:
+    return sql.scalars(sa.select(sa.func.count()).where(which)).one()
 
 
 def live_at(board_id: str, revision: int) -> ColumnElement[bool]:
     """The SQL condition for the batches that are on a board at `revision`."""
     is_kept = batches.c.retracted.is_(None) | (batches.c.retracted > revision)
-    return (batches.c.board_id == board_id) & (batches.c.added <= revision) & is_kept
+    return added_by(board_id, revision) & is_kept
 
 
 def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
@@ -65,8 +83,8 @@ def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
     row = {"board_id": board.id, "number": number, "digest": batch.digest}
     sql.execute(batches.insert(), row | new.to_row() | {"added": board.revision + 1})
     sql.execute(votes.insert(), {"board_id": board.id, "batch": number, "data": batch.data})
-    count = as_count(new.total_weight)
-    added = Batch(number=number, request_id=entry.request_id, votes=count, same_as=same_as)
+    size = as_count(new.total_weight)
+    added = Batch(number=number, request_id=entry.request_id, votes=size, same_as=same_as)
     totals = _totals(after, board.batch_count + 1)
     event = locked.add_revision(BoardEvent(kind="batch", batch=added), last_batch=number, **totals)
     return AddBatchResponse(event=event)
@@ -84,6 +102,9 @@ def _check_compatible(task: FitTask, old: VoteMetadata, new: VoteMetadata, batch
     if not old.catalog.vote_count:
         return
     must_agree = {"prompt_id": ("prompt_id" in old.columns, "prompt_id" in new.columns)}
+    # Such ids were made from the prompts' text, so the file itself is like the board's others.
+    if "prompt_id" not in old.columns and any(map(_DIGEST.fullmatch, batch.get(PROMPT_NAMES, ()))):
+        del must_agree["prompt_id"]
     if not (task.HasField("controls") or task.HasField("pin")):  # Length is then the default.
         must_agree["lengths"] = has_lengths(old.columns), has_lengths(new.columns)
     for what, (had, has) in must_agree.items():
@@ -105,25 +126,21 @@ def _check_compatible_with_pin(pin: FitSummary, catalog: Catalog) -> None:
         raise unknown_judge(min(unknown))
 
 
-def mark_repeats(sql: Connection, which: ColumnElement[bool], summary: FitSummary) -> None:
-    """Warns of a repeated batch with no prompt ids, which would count as independent evidence."""
+def most_repeated(sql: Connection, which: ColumnElement[bool]) -> Repeat:
+    """The most repeated batch, if it has no prompt ids. Its copies count as fresh evidence."""
     times = sa.func.count()
-    most_repeated = sql.execute(
+    found = sql.execute(
         sa.select(times, sa.func.min(batches.c.number))
         .where(which, batches.c.vote_count >= FEWEST_VOTES_IN_A_REPEAT)
         .group_by(batches.c.digest)
         .having(times > 1)
         .order_by(times.desc())
     ).first()
-    if most_repeated is None:
-        return
-    most, number = most_repeated
+    if found is None:
+        return Repeat()
+    copies, number = found
     first = sa.select(batches.c.column_names).where(which, batches.c.number == number)
-    if "prompt_id" not in sql.scalars(first).one():
-        message = f"Batch {number} is on the board {most} times, with no prompt_id. Retract copies."
-        summary.warnings.add(code="REPEATED_VOTES", message=message)
-        for evidence in summary.gate_evidence:
-            evidence.repeats = max(evidence.repeats, most)
+    return Repeat() if "prompt_id" in sql.scalars(first).one() else Repeat(copies, number)
 
 
 def retract(locked: LockedBoard, request: RetractBatchRequest) -> BoardEvent:
@@ -149,8 +166,8 @@ def retract(locked: LockedBoard, request: RetractBatchRequest) -> BoardEvent:
     return locked.add_revision(event, **totals)
 
 
-def _totals(live: VoteMetadata, count: int) -> dict[str, Any]:
-    return live.to_row() | {"batch_count": count, "model_count": live.catalog.num_models}
+def _totals(live: VoteMetadata, batch_count: int) -> dict[str, Any]:
+    return live.to_row() | {"batch_count": batch_count, "model_count": live.catalog.num_models}
 
 
 def find_batch(sql: Connection, board: Row[Any], number: int) -> Row[Any]:

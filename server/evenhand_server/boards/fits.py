@@ -4,7 +4,7 @@ import hashlib
 import time
 from contextlib import AbstractContextManager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -41,7 +41,7 @@ class FitRequest:
     exact: bool = False
     # If set, these override the board's settings.
     baseline: str | None = None
-    by_category: bool = False
+    by_category: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,16 @@ class FitPlan:
     task: FitTask
     variant: str
     key: str
+    # How many batches had been retracted by then.
+    retracted: int
+    # Whether to fit those too.
+    restores: bool = False
+
+    def cross_check(self, summary: FitSummary) -> "FitPlan | None":
+        """The plan that puts retracted batches back, if a gate on `summary` would need it."""
+        if not (self.retracted and summary.gate_evidence):
+            return None
+        return replace(self, key=_hashed(self.key), restores=True)
 
 
 @dataclass(frozen=True)
@@ -76,15 +86,20 @@ class FitStore:
             own, since, _ = settings_at(sql, board, change.revision)
             task = copy(own)
             task.MergeFrom(FitTask(baseline=request.baseline, by_category=request.by_category))
-            overrides = task.baseline, task.by_category
+            overrides = task.baseline, task.by_category, task.HasField("by_category")
             variant = DEFAULT_VARIANT if task == own else _hashed(repr(overrides))
             stored = _stored(sql, board, variant)
             if stored and max(request.revision, since) <= stored.revision <= change.revision:
                 summary = unpack(FitSummary, stored.data)
-                return BoardFit(board.id, change_at(sql, board, stored.revision), summary)
+                if not _is_outdated(summary):
+                    return BoardFit(board.id, change_at(sql, board, stored.revision), summary)
+            retracted = (
+                batches.count(sql, batches.added_by(board.id, change.revision)) - change.batches
+            )
         if not change.batches:
             raise InputError(f"the board {quoted(request.name)} has no votes; add some")
-        return FitPlan(request, change, task, variant, _hashed(board.id + change.cursor + variant))
+        key = _hashed(f"{board.id} {change.cursor} {variant}")
+        return FitPlan(request, change, task, variant, key, retracted)
 
     def newest(self, name: str) -> BoardFit | None:
         """The board's latest stored fit, which may be stale."""
@@ -98,12 +113,14 @@ class FitStore:
     def payload(self, plan: FitPlan) -> Payload:
         """What `Fit` would send for the same votes and settings."""
         board_id, change = plan.request.board_id, plan.change
-        live = batches.live_at(board_id, change.revision)
+        which, count = batches.live_at(board_id, change.revision), change.batches
+        if plan.restores:
+            which, count = batches.added_by(board_id, change.revision), count + plan.retracted
         parts = [
             VoteSet.from_wire(
                 copy(batch.header.catalog), from_chunk(batch.votes), batch.header.judges_are_guessed
             )
-            for batch in batches.read(self._database, board_id, live, change.batches)
+            for batch in batches.read(self._database, board_id, which, count)
         ]
         votes = join_sets(parts, quietly=True)
         task = copy(plan.task)
@@ -111,23 +128,33 @@ class FitStore:
             raise InputError("only some of the board's batches have lengths; set its controls")
         if not task.HasField("gold") and (gold := votes.sheet_judge()):
             task.gold = gold
-        return payload_of(Task(fit=task), votes)
+        payload = payload_of(Task(fit=task), votes)
+        payload.catalog.batch_rows.extend(part.catalog.vote_count for part in parts)
+        with self._database.reading() as sql:
+            payload.catalog.batch_copies = batches.most_repeated(sql, which).copies
+        return payload
 
     def save(self, plan: FitPlan, summary: FitSummary) -> BoardFit:
-        """Stores a fit, unless one as new is there. The default variant also adds an event."""
+        """Stores a fit, unless a newer one is there. The default variant also adds an event."""
         request, change = plan.request, plan.change
         with self._database.reading() as sql:
-            batches.mark_repeats(sql, batches.live_at(request.board_id, change.revision), summary)
+            copies, number = batches.most_repeated(
+                sql, batches.live_at(request.board_id, change.revision)
+            )
+        if copies > 1:
+            message = f"Batch {number} is on the board {copies} times, with no prompt_id."
+            summary.warnings.add(code="REPEATED_VOTES", message=f"{message} Retract copies.")
         data = pack(summary)
         with self._lock(request) as locked:
             sql, board = locked.sql, locked.board
             stored = _stored(sql, board, plan.variant)
-            if stored is None or stored.revision < change.revision:
+            if stored is None or stored.revision <= change.revision:
                 # Older fits are deleted, but the default variant stays until it is replaced.
                 is_outdated = results.c.variant != DEFAULT_VARIANT
-                is_outdated |= results.c.variant == plan.variant
                 older = results.c.board_id == board.id, results.c.revision < change.revision
                 sql.execute(results.delete().where(*older, is_outdated))
+                same = results.c.board_id == board.id, results.c.variant == plan.variant
+                sql.execute(results.delete().where(*same))
                 row = {"board_id": board.id, "variant": plan.variant, "revision": change.revision}
                 sql.execute(results.insert(), row | {"data": data})
             if plan.variant == DEFAULT_VARIANT and board.fitted_revision < change.revision:
@@ -159,6 +186,12 @@ class FitStore:
 def _stored(sql: Connection, board: Row[Any], variant: str) -> Row[Any] | None:
     where = results.c.board_id == board.id, results.c.variant == variant
     return sql.execute(results.select().where(*where)).first()
+
+
+def _is_outdated(summary: FitSummary) -> bool:
+    """Whether it was stored without the cross-checks that a gate needs."""
+    is_checked = any(each.cross_checked for each in summary.gate_evidence)
+    return not is_checked and any(row.vs_baseline.HasField("low") for row in summary.leaderboard)
 
 
 def _as_refit(summary: FitSummary) -> Refit:

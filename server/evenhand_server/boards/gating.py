@@ -32,13 +32,14 @@ def rules_for(sql: Connection, board: Row[Any], request: GateBoardRequest) -> Ru
     for role, model in (("candidate", request.candidate), ("baseline", baseline)):
         if model_id(catalog, model) is None:
             check_name(role, model, [*model_names(catalog), *pin.models], of="board's votes")
+    asked = request if request.HasField("by_category") else task
     return Rules.checked(
         request.candidate,
         baseline,
         request.at_least if request.HasField("at_least") else 0.5,
         request.allow,
         request.anytime or not request.HasField("anytime"),
-        request.by_category if request.HasField("by_category") else task.by_category,
+        asked.by_category if asked.HasField("by_category") else None,
         request.category_at_least if request.HasField("category_at_least") else None,
     )
 

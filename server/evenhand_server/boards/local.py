@@ -14,10 +14,12 @@ from evenhand._core.deadline import Deadline
 from evenhand._core.errors import InputError, MissingDependencyError
 from evenhand._core.extras import needs_extra
 from evenhand.v1 import board_service_pb2 as pb
+from evenhand.v1.results_pb2 import FitSummary
 from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
-from evenhand_server.boards.fits import BoardFit, FitRequest
+from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
 from evenhand_server.boards.history import Watch
+from evenhand_server.boards.retracted import add_restored_readings, warn_not_restored
 from evenhand_server.boards.service import BoardRequest, Boards, is_refit_due
 from evenhand_server.limits import Limits
 
@@ -77,10 +79,18 @@ class LocalBoards:
         def check_time(_stage: str, _done: float) -> None:
             deadline.check("the board's fit was not done after {}")
 
+        def run(each: FitPlan) -> FitSummary:
+            task, catalog, columns = fits.payload(each)
+            return analyse_locally(task, catalog, columns, "auto", check_time)[0].fit
+
         try:
-            task, catalog, columns = fits.payload(plan)
-            summary, _ = analyse_locally(task, catalog, columns, "auto", check_time)
+            summary = run(plan)
         except InputError as error:
             fits.record_failure(plan, error)
             raise
-        return fits.save(plan, summary.fit)
+        if restoring := plan.cross_check(summary):
+            try:
+                add_restored_readings(summary, run(restoring))
+            except InputError as error:
+                warn_not_restored(summary, error)
+        return fits.save(plan, summary)

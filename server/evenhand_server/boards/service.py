@@ -89,7 +89,7 @@ class Boards:
                 needs = FitRequest(board.name, board.id, board.revision)
                 if isinstance(request, pb.GateBoardRequest):
                     rules = gating.rules_for(sql, board, request)
-                    by_category = rules.category_at_least is not None
+                    by_category = request.by_category if request.HasField("by_category") else None
                     needs = replace(needs, baseline=rules.baseline, by_category=by_category)
         return PreparedRequest(request, submitter, needs, rules)
 

@@ -1,6 +1,7 @@
 """The names, columns and weight of stored votes, so that a new batch is checked without them."""
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any, NamedTuple, Self
 
 from sqlalchemy import Row
@@ -32,6 +33,8 @@ class VoteMetadata(NamedTuple):
         # Both forms of lengths give a difference, so batches of either form share that column.
         lengths = ["length_difference"] if has_lengths(columns) else []
         names = sorted({*contents_of(columns), *lengths} - {PROMPT_NAMES})
+        catalog = copy(catalog)
+        catalog.ClearField("voters")
         return cls(catalog, names, total_weight(columns))
 
     @classmethod
@@ -53,7 +56,8 @@ def merge_metadata(sets: Iterable[VoteMetadata]) -> VoteMetadata:
     if len({bool(part.catalog.models) for part in parts}) > 1:
         raise InputError("a board's batches must all name their models, or all number them")
     catalog = Catalog(vote_count=sum(part.catalog.vote_count for part in parts))
-    for table in ("models", *NAME_TABLES.values()):
+    # Voters can be millions, and no check of a new batch needs their names.
+    for table in ("models", *(table for table in NAME_TABLES.values() if table != "voters")):
         tables = [getattr(part.catalog, table) for part in parts]
         names = sorted({name for names in tables for name in names})
         if table != "judge_fingerprints":

@@ -2,6 +2,7 @@
 
 import math
 
+from evenhand._core.gate.boundary import MOST_CATEGORIES
 from evenhand._core.tasks.kinds import ARBITRATE, AUDIT, FIT, Kind
 from evenhand._core.votes.columns import model_count
 from evenhand.v1.comparisons_pb2 import Catalog
@@ -12,6 +13,8 @@ SMALL_WORK = 10_000
 # A smaller result needs no reservation, because part of Redis is always kept free.
 SMALL_RESULT_BYTES = 64 << 10
 MODEL_BYTES = 500
+# With a baseline, each model has about ten cross-checks too.
+EVIDENCE_BYTES = 1_000
 # The work for each model in a sparse fit.
 SPARSE_MODEL_WORK = 2_000
 
@@ -26,8 +29,12 @@ def size_class(kind: Kind, fit: FitTask, catalog: Catalog) -> int:
 
 def result_bytes(kind: Kind, fit: FitTask, catalog: Catalog, input_bytes: int) -> int:
     """The bytes to reserve for the result: a rough upper bound, or 0 for a small result."""
-    boards = 1 + (len(catalog.categories) if fit.by_category else 0)
-    size = boards * model_count(catalog) * MODEL_BYTES + len(fit.pin.value)
+    is_gated = fit.HasField("baseline")
+    gates_categories = is_gated and len(catalog.categories) <= MOST_CATEGORIES
+    boards = 1 + (len(catalog.categories) if fit.by_category or gates_categories else 0)
+    size = boards * model_count(catalog) * (MODEL_BYTES + is_gated * EVIDENCE_BYTES) + len(
+        fit.pin.value
+    )
     if kind is FIT:
         size += 8 * catalog.vote_count
     elif kind is ARBITRATE:  # Each vote may be a verdict, with three totals and a ballot.

@@ -12,6 +12,11 @@ MIXTURE_PROMPTS = 40
 FEWEST_PROMPTS = 30
 # The cap on a count of prompts still needed, which stands for "too near the bar to settle".
 MOST_PROMPTS = 10_000_000
+# The most categories that a fit adds for a gate unasked.
+MOST_CATEGORIES = 200
+# With less than this share of its votes against the baseline, a candidate is compared mostly
+# through other models, and then faults in the baseline's votes matter as much as in its own.
+MOSTLY_HEAD_TO_HEAD = 0.5
 
 
 def anytime_critical(prompts: float, miss_rate: float = MISS_RATE) -> float:

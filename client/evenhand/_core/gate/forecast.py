@@ -4,9 +4,57 @@ import math
 from bisect import bisect_left
 
 from evenhand._core.gate.boundary import FEWEST_PROMPTS, MOST_PROMPTS, anytime_critical, logit
-from evenhand._core.gate.objections import Match
+from evenhand._core.gate.codes import Code
+from evenhand._core.gate.match import Match
+from evenhand._core.gate.verdict import INCONCLUSIVE, Verdict
 from evenhand._core.text import counted
 from evenhand.v1 import results_pb2 as pb
+
+
+def add_forecast(decision: pb.GateDecision, match: Match, verdict: Verdict) -> None:
+    """Adds to an inconclusive decision how much more evidence would settle it, if any would."""
+    more = _more_prompts(decision, match, verdict)
+    if more and not match.anchored:
+        decision.prompts_needed = more
+    elif more and match.prompts >= (FEWEST_PROMPTS if decision.anytime else 1):
+        labels, prompts, way = labels_or_votes(match, more)
+        decision.MergeFrom(pb.GateDecision(labels_needed=labels, prompts_needed=prompts))
+        decision.reason += f"; {way}{_which_way(decision)}"
+    elif more:  # No number of votes can stand in for the first labels.
+        labels = max(match.board.anchoring.labels, 1)
+        decision.labels_needed = min(math.ceil(labels * more / max(match.prompts, 1)), MOST_PROMPTS)
+        decision.reason += (
+            f"; about {counted(decision.labels_needed, 'more label')} would settle it"
+        )
+    if more and not decision.anytime:
+        decision.reason += "; looking again with more votes calls for --anytime"
+
+
+def likely_end(decision: pb.GateDecision) -> str:
+    """What more evidence would make of an inconclusive decision, if the estimate held."""
+    return "a pass" if decision.vs_baseline.estimate >= decision.at_least else "a fail"
+
+
+def _which_way(decision: pb.GateDecision) -> str:
+    return f" (as {likely_end(decision)}, if the estimate holds)"
+
+
+def _more_prompts(decision: pb.GateDecision, match: Match, verdict: Verdict) -> int | None:
+    """The prompts that the slowest interval needs, or None if something else is in the way."""
+    bar, rate = decision.at_least, decision.vs_baseline
+    intervals = [(rate, bar)] if verdict.side == INCONCLUSIVE else []
+    settled_by_more = {Code.FEW_LABELS.value, Code.BEST_OF_MANY.value}
+    for check in verdict.checks if rate.estimate >= bar else []:
+        if check.outcome.holds or check.outcome.code in decision.allowed:
+            continue
+        if check.outcome.vs_baseline.estimate > check.bar:
+            intervals.append((check.outcome.vs_baseline, check.bar))
+            settled_by_more.add(check.outcome.code)
+        else:  # More of the same would never let it pass.
+            return None
+    if not intervals or not {*decision.blocked_by} <= settled_by_more:
+        return None
+    return max(prompts_needed(*each, match.prompts, decision.anytime) for each in intervals)
 
 
 def prompts_needed(rate: pb.Estimate, at_least: float, prompts: int, anytime: bool) -> int:

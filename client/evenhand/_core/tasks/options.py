@@ -69,14 +69,20 @@ class FitOptions:
     ] = None
     length_shape: Annotated[
         str | None,
-        Option("How length enters.", "linear", choices=tuple(LENGTH_SHAPES), metavar="SHAPE"),
+        Option("How length enters.", "capped", choices=tuple(LENGTH_SHAPES), metavar="SHAPE"),
     ] = None
     per_judge: Annotated[bool, Option("Fit each judge's own biases.", needs=["judge"])] = False
     families: Annotated[Families | None, _FAMILIES] = None
     prompt_effects: Annotated[
         bool, Option("Let the baseline's strength vary by prompt.", needs=["prompt_id"])
     ] = False
-    by_category: Annotated[bool, Option("Add a board a category.", needs=["category"])] = False
+    by_category: Annotated[
+        bool | None,
+        Option("Fit and gate each category too.  [default: only for a gate]", needs=["category"]),
+    ] = None
+    order_unknown: Annotated[
+        bool, Option("A is not known to be the answer that was shown first.")
+    ] = False
     gold: Annotated[
         str | None, _gold("Anchor the judges to this one's labels of random pairs.")
     ] = None

@@ -1,15 +1,25 @@
 """Picks out the columns that a task needs from a set of votes."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from evenhand._core.tasks.resolving import columns_used, resolve
-from evenhand._core.votes.columns import NAME_TABLES, PROMPT_NAMES, contents_of
+from evenhand._core.votes.columns import (
+    NAME_TABLES,
+    NO_NAME,
+    PROMPT_NAMES,
+    UNKNOWN_VOTER,
+    contents_of,
+)
 from evenhand._core.votes.vote_set import VoteSet
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
-from evenhand.v1.tasks_pb2 import Task
+from evenhand.v1.tasks_pb2 import FitTask, Task
 
-# With more judges, a fit sends them only if an option needs them: their names swell the header.
+# A fit sends the names of more judges than this only if an option needs them: they fill the header.
 LARGE_CROWD = 10_000
 
 
@@ -24,13 +34,29 @@ class Payload(NamedTuple):
 def payload_of(task: Task, votes: VoteSet) -> Payload:
     """Raises an `InputError` if the task cannot be run on these votes."""
     resolved = resolve(task, votes.catalog, contents_of(votes.columns))
-    is_crowd = task.HasField("fit") and len(votes.catalog.judges) > LARGE_CROWD
-    used = columns_used(resolved, [*votes.columns, PROMPT_NAMES], ["judge"] if is_crowd else [])
+    used = columns_used(resolved, [*votes.columns, PROMPT_NAMES])
     available = votes.wire_columns(PROMPT_NAMES in used)
     columns = {name: column for name, column in available.items() if name in used}
     catalog = Catalog(judges_are_guessed=votes.judges_are_guessed)
     catalog.MergeFrom(votes.catalog)
+    if "voter" in columns:
+        columns["voter"] = _anonymous(columns["voter"], catalog.voters)
+    if resolved.HasField("fit") and _has_only_a_crowd(resolved.fit, catalog):
+        columns.setdefault("voter", _anonymous(columns.pop("judge"), catalog.judges))
     for name, table in NAME_TABLES.items():
-        if name not in columns:
+        if name not in columns or name == "voter":
             catalog.ClearField(table)  # type: ignore[arg-type]
     return Payload(task, catalog, columns)
+
+
+def _has_only_a_crowd(fit: FitTask, catalog: Catalog) -> bool:
+    """Whether the judges are so many that they are only voters, whom no option asks for by name."""
+    needs_names = fit.per_judge or fit.HasField("gold") or "family" in fit.controls.names
+    return len(catalog.judges) > LARGE_CROWD and not needs_names
+
+
+def _anonymous(ids: NDArray[Any], names: Sequence[str]) -> NDArray[Any]:
+    """Voters' ids in the form that needs no table of names."""
+    if NO_NAME not in names:
+        return ids
+    return np.where(ids == list(names).index(NO_NAME), UNKNOWN_VOTER, ids).astype(ids.dtype)

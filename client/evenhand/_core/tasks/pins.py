@@ -42,6 +42,11 @@ def held_rows(pin: FitSummary) -> dict[str, Standing]:
     return {row.model: row for row in rated if row.group == group and not row.provisional}
 
 
+def has_length_scale(fit: FitTask) -> bool:
+    """Whether the fit's length column depends on a scale, which a pin must then keep."""
+    return fit.length_shape in ("capped", "tanh") and "length" in fit.controls.names
+
+
 def inherit_settings(fit: FitTask, with_lengths: bool) -> None:
     """Copies the pin's settings into `fit`. Refuses any that would change the scores' scale."""
     pin = pin_of(fit)
@@ -99,8 +104,11 @@ def _check_figures(pin: FitSummary) -> None:
     if not (pin.converged and held_rows(pin)):
         raise InputError("the pin has no intervals; pin a fit that has votes, and converged")
     for board in (pin, *pin.categories):
-        is_shaped = pin.settings.length_shape == "tanh" and "length" in pin.settings.controls.names
-        if is_shaped and held_rows(board) and not board.basis.HasField("length_scale"):
+        if (
+            has_length_scale(pin.settings)
+            and held_rows(board)
+            and not board.basis.HasField("length_scale")
+        ):
             raise InputError("the pin lacks its length scale; fit its votes again, and pin that")
         estimates = [row.utility for row in board.leaderboard]
         estimates += [effect.coefficient for effect in board.effects]

@@ -10,7 +10,7 @@ from evenhand._core.tasks.options import Option, declared
 from evenhand._core.tasks.pins import pin_of
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import COLUMN_TYPES, model_id
-from evenhand._core.votes.controls import FEATURE, control
+from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS, control
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import Task
 
@@ -50,8 +50,9 @@ def fill_defaults(settings: Any, options: type) -> None:
 
 
 def options_set(settings: Any, options: type) -> dict[str, Option]:
-    """The options that are set in a kind's message."""
-    return {field.name: declared(options)[field.name] for field, _ in settings.ListFields()}
+    """The options that are set in a kind's message, but for those that are switched off."""
+    names = (field.name for field, value in settings.ListFields() if value is not False)
+    return {name: declared(options)[name] for name in names}
 
 
 def controls_in(settings: Any) -> Sequence[str]:
@@ -63,17 +64,19 @@ def families_in(settings: Any) -> Mapping[str, str]:
     return getattr(settings, "families", {})
 
 
-def columns_used(resolved: Task, present: Collection[str], on_demand: Collection[str]) -> list[str]:
-    """The columns to send. Those in `on_demand`, or in the kind's, are sent only if needed."""
+def columns_used(resolved: Task, present: Collection[str]) -> list[str]:
+    """The columns to send. Those in the kind's `on_demand` are sent only if they are needed."""
     kind, settings = kind_of(resolved)
     options = options_set(settings, kind.options).values()
     needed = {*kind.needs, *(name for option in options for name in option.needs)}
     needed |= {name for each in controls_in(settings) for name in control(each).needs}
-    optional = [*kind.on_demand, *on_demand]
+    if resolved.fit.HasField("baseline"):  # The gate checks these without being asked.
+        needed |= {*STYLE_COLUMNS} if "length" in controls_in(settings) else set()
+        needed |= set() if resolved.fit.HasField("by_category") else {"category"}
     return [
         name
         for name in present
-        if name in needed or (FEATURE if name.startswith(FEATURE) else name) not in optional
+        if name in needed or (FEATURE if name.startswith(FEATURE) else name) not in kind.on_demand
     ]
 
 

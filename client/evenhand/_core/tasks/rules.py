@@ -29,6 +29,8 @@ def default_fit(fit: FitTask, present: Collection[str]) -> None:
         fit.controls.names.extend(["length"] if has_judged_lengths(present) else [])
     if fit.HasField("steps") and not fit.HasField("ridge"):
         fit.ridge = 0
+    if fit.HasField("steps") and not fit.HasField("length_shape"):
+        fit.length_shape = "linear"
 
 
 def check_fit(fit: FitTask, present: Collection[str]) -> None:
@@ -39,6 +41,8 @@ def check_fit(fit: FitTask, present: Collection[str]) -> None:
     if fit.HasField("gold"):
         _check_anchoring(fit)
     check_controls(fit, present)
+    if fit.order_unknown and "position" in fit.controls.names:
+        raise InputError("the position control needs the order; leave out it or order_unknown")
     if fit.bootstrap:
         check_range("bootstrap", fit.bootstrap, FEWEST_REPLICATES)
     if fit.HasField("exact") and not fit.HasField("baseline"):

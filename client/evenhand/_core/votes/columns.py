@@ -24,8 +24,15 @@ NAME_TABLES = {
     "judge": "judges",
     "category": "categories",
     "judge_fingerprint": "judge_fingerprints",
+    "voter": "voters",
 }
+# In these columns, names that differ only in letter case are different names.
+CASE_MATTERS = ("judge_fingerprint", "voter")
 NO_NAME = "(none)"
+# The id of an unknown voter, where voters are sent without their names.
+UNKNOWN_VOTER = -1
+# More judges than this are a crowd of voters.
+LARGEST_PANEL = 64
 FLAGS = tuple(name for name, kind in COLUMN_TYPES.items() if kind == np.dtype(bool))
 COMPARED_SCORES = ("compared_score_a", "compared_score_b")
 # Not a column: `contents_of` adds this marker if every vote is mechanical.
@@ -141,6 +148,8 @@ def check_values(
         if name == "outcome":
             if len(column) and not 0 <= column.min() <= column.max() <= 1:
                 refuse(name, (column < 0) | (column > 1), _OUTCOMES)
+        elif name == "voter" and not catalog.voters:
+            keep_within(name, UNKNOWN_VOTER, 2**31 - 1, "an id from 0, or -1 if it is unknown")
         elif name in id_counts:
             count = id_counts[name]
             wanted = f"an id from 0 to {count - 1}" if count else "an id, but none is declared"

@@ -14,6 +14,7 @@ STYLES = ("headers", "lists", "bold")
 STYLE_COLUMNS = tuple(f"{style}_{side}" for style in STYLES for side in "ab")
 # Each shape, with the unit of its coefficient.
 LENGTH_SHAPES = {
+    "capped": "per unit of length",
     "linear": "per unit of length",
     "tanh": "per unit of tanh(Δ / RMS)",
     "relative": "per unit of Δ / total length",
@@ -23,6 +24,8 @@ FEATURE = "features."
 LONGEST_FEATURE_NAME = 64
 # In an anchored fit, the name of the adjustment that people's labels make to the judges' votes.
 JUDGES_TASTE = "judges"
+# The name of the adjustment that capping each voter's weight makes.
+BUSY_VOTERS = "voters"
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A set of votes in the form that the wire carries: numbers, and tables of names."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -72,6 +72,11 @@ class VoteSet:
         if column == "prompt_id":
             return self.prompt_names
         return list(getattr(self.catalog, NAME_TABLES[column])) if column in NAME_TABLES else ()
+
+    def with_order_unknown(self) -> Self:
+        """A copy in which A is not known to have been shown first in any vote."""
+        unknown = np.zeros(self.catalog.vote_count, bool)
+        return replace(self, columns=self.columns | {"order_known": unknown})
 
     def sheet_judge(self) -> str | None:
         """The judge whose votes came from a sheet of labels, now or before they were saved."""

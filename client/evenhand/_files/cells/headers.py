@@ -22,7 +22,7 @@ MAPPABLE = (
 )
 _BENCHMARK_COLUMNS = """
     instruction output_1 output_2 generator_1 generator_2 annotator preference dataset output
-    generator question_id uid games baseline model_id choices turn model_1 model_2
+    generator question question_id uid games baseline model_id choices turn model_1 model_2
     g1_winner g2_winner conversation_a conversation_b response_a response_b conv_metadata
     chosen rejected chosen_model rejected_model winner_model loser_model pair verdict
 """.split()  # noqa: SIM905

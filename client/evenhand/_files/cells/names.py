@@ -50,7 +50,7 @@ def clean_name(table: Table, text: str) -> str:
 def _clean_names(table: Table, column: pl.Series) -> pl.Series:
     column = (column.fill_nan(None) if column.dtype.is_float() else column).cast(pl.String)
     distinct = column.drop_nulls().unique()
-    if column.name == "prompt_id" and distinct.str.contains(r"^\d+(\.0)?$").all():
+    if column.name in ("prompt_id", "voter") and distinct.str.contains(r"^\d+(\.0)?$").all():
         return column.str.strip_suffix(".0")  # Ids that have been through a column of floats.
     unusual = distinct.filter(~distinct.str.contains(r"^[0-9A-Za-z]([ -~]*[!-~])?$"))
     cleaned = {text: clean_name(table, text) or None for text in unusual}

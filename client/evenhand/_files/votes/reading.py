@@ -12,7 +12,14 @@ import polars as pl
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, first_twins, listed, quoted
-from evenhand._core.votes.columns import COLUMN_TYPES, LARGEST, NAME_TABLES, as_count, check_shape
+from evenhand._core.votes.columns import (
+    CASE_MATTERS,
+    COLUMN_TYPES,
+    LARGEST,
+    NAME_TABLES,
+    as_count,
+    check_shape,
+)
 from evenhand._core.votes.controls import FEATURE
 from evenhand._core.votes.vote_set import LABELLER, VoteSet
 from evenhand._files.answers.rows import ANSWER_COLUMNS, AnswerTexts, answer_texts, holds_answers
@@ -26,6 +33,7 @@ from evenhand._files.votes.label_sheets import is_sheet, sheet_votes
 from evenhand._files.votes.merging import Part, merge
 from evenhand._files.votes.native import as_votes, unnamed_baseline
 from evenhand._files.votes.prompt_ids import with_shared_prompt_ids
+from evenhand._files.votes.prompt_texts import with_ids_from_prompts, with_prompt_digests
 from evenhand._files.votes.score_pairs import score_votes
 from evenhand._files.votes.score_table import columns_used, holds_scores
 from evenhand._files.votes.vote_rows import parse_votes
@@ -75,6 +83,7 @@ def locate_votes(
     unnamed = unnamed_baseline(pairwise, answers, baseline)
     parts = [_pairwise_part(table, number, unnamed, codes) for number, table in enumerate(pairwise)]
     as_read = [part.table for part in parts]
+    parts = with_ids_from_prompts(parts, others_have_ids=bool(scored or sheets))
     if scored:
         parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
     for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
@@ -139,6 +148,7 @@ def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Par
     # Scores that decided a vote cannot also be a control for it.
     deciding_scores = set(result_columns(votes)) & set(SCORE_SIDES)
     frame, unusable = with_features(votes.without(*deciding_scores), frame)
+    frame = with_prompt_digests(votes, frame)
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
 
 
@@ -169,6 +179,7 @@ def _check_mapped_are_used(
         elif table.has("winner", "loser"):
             results = ["winner", "loser", "tie", "outcome"]
         usable = [*(n for n in COLUMN_TYPES if n != "outcome"), "answer_a", "answer_b", *results]
+        usable += [] if table.has("prompt_id") else ["prompt"]
         used |= {name for name in table.mapped if name in usable or name.startswith(FEATURE)}
     used |= {name for table in scored for name in table.mapped if name in columns_used(table)}
     used |= {name for table in answered for name in table.mapped if name in ANSWER_COLUMNS}
@@ -234,7 +245,7 @@ def _encode(frame: pl.DataFrame, tables: Sequence[Table], unusable: Mapping[str,
     catalog = Catalog(models=to_ids("model_a", "model_b"))
     for name, table in NAME_TABLES.items():
         if name in frame.columns:
-            getattr(catalog, table).extend(to_ids(name, case_matters=name == "judge_fingerprint"))
+            getattr(catalog, table).extend(to_ids(name, case_matters=name in CASE_MATTERS))
     prompt_names = []
     if "prompt_id" in frame.columns:
         if frame["prompt_id"].str.contains("^(0|[1-9][0-9]{0,8})$").all():

@@ -49,22 +49,25 @@ def score_votes(
         _refuse_positional_ids(rows, tables[0])
     _warn_of_missing_rows(rows, group)
 
+    if rows["model"].n_unique() == 1:
+        raise InputError(
+            f"every score is of {quoted(rows['model'][0])}; add another model's or, for two "
+            "set-ups of one, name each file's model, as in old=FILE new=FILE"
+        )
+    is_alone = pl.col("model").n_unique().over(group) == 1
+    if len(alone := rows.filter(is_alone)) == len(rows):
+        raise InputError(
+            f"{tables[0].source}: no two models have a score on the same {', '.join(group)}; give "
+            "two models' scores on the same prompts"
+        )
+    rows = pl.concat([rows, _missing_opponents(alone.unique(group, maintain_order=True), rows)])
+
     # Sorted, so that the pairs do not depend on the order of the input.
     rows = rows.sort(*group, "model", "score")
     first, second = _draw_pairs(rows.select(pl.struct(group).rle_id()).to_series().to_numpy())
     model = rows["model"].rank("dense").to_numpy()
     differ = model[first] != model[second]
     first, second = np.minimum(first, second)[differ], np.maximum(first, second)[differ]
-    if rows["model"].n_unique() == 1:
-        raise InputError(
-            f"every score is of {quoted(rows['model'][0])}; add another model's or, for two "
-            "set-ups of one, name each file's model, as in old=FILE new=FILE"
-        )
-    if not len(first):
-        raise InputError(
-            f"{tables[0].source}: no two models have a score on the same {', '.join(group)}; give "
-            "two models' scores on the same prompts"
-        )
 
     def side(name: str, places: NDArray[Any]) -> pl.Series:
         return rows[name].gather(places)
@@ -92,6 +95,25 @@ def score_votes(
         votes = votes.with_columns(mechanical=(fits[first] & fits[second]).cast(pl.Float64))
     log.info("The higher score wins: that makes %s", counted(len(votes), "comparison"))
     return votes, unusable
+
+
+def _missing_opponents(alone: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
+    """For each row that is alone on its prompt, an empty one of another model with the same judge.
+
+    The two make an abstention. Without it, a prompt that a model failed on would leave no trace.
+    """
+    judge = [name for name in ("judge",) if name in rows]
+    # Of any two models, at least one is not the lone row's own.
+    two = pl.col("model").unique().sort().head(2).implode().alias("#two")
+    with_two = (
+        alone.join(rows.group_by(judge).agg(two), judge)
+        if judge
+        else alone.join(rows.select(two), how="cross")
+    )
+    first, second = (pl.col("#two").list.get(n, null_on_oob=True) for n in (0, 1))
+    other = pl.when(first != pl.col("model")).then(first).otherwise(second)
+    empty = with_two.with_columns(model=other, score=pl.lit(None, pl.Float64), grader_failed=0.0)
+    return empty.drop("#two").drop_nulls("model")
 
 
 def _check_scored_alike(tables: Sequence[Table]) -> None:
@@ -171,13 +193,13 @@ def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[i
 
 
 def _warn_of_missing_rows(rows: pl.DataFrame, group: Sequence[str]) -> None:
-    """Warns of models with no row for some prompts. Nothing in the votes would show that."""
+    """Warns of models with no row for some prompts, which a gate counts against them."""
     groups = rows.n_unique(group)
     counts = rows.unique([*group, "model"])["model"].value_counts().sort("count", "model")
     if short := [f"{quoted(m)} for {groups - n:,}" for m, n in counts.iter_rows() if n < groups]:
         log.warning(
-            "Of %s, some have no row for a model, and make no comparison with it: %s. Run every "
-            "model on the same prompts, and keep the rows on which one failed",
+            "Of %s, some have no row for a model, and make no comparison with it: %s. A gate "
+            "checks that as the lowest score, so run every model on the same prompts",
             counted(groups, "prompt"),
             ", ".join(short[:6]) + (", and more" if short[6:] else ""),
         )

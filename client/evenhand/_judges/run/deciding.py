@@ -9,7 +9,8 @@ from evenhand._api.results import FitResult
 from evenhand._api.tasks import Fit
 from evenhand._core.errors import InputError
 from evenhand._core.gate.boundary import FEWEST_PROMPTS
-from evenhand._core.gate.rules import INCONCLUSIVE, Rules
+from evenhand._core.gate.rules import Rules
+from evenhand._core.gate.verdict import INCONCLUSIVE
 from evenhand._core.text import quoted
 from evenhand._judges.prompt.verdicts import Reading, Reply
 from evenhand._judges.run.collecting import Vote, as_comparisons, finish, votes_so_far
@@ -45,7 +46,8 @@ class Decider:
                 decision.decision = INCONCLUSIVE
                 decision.reason = f"the judge {quoted(stopped[0])} stopped before a decision"
                 decision.ClearField("prompts_needed")
-            blocked_since = {code: blocked_since.get(code, wanted) for code in decision.blocked_by}
+            blocks = () if decision.prompts_needed else decision.blocked_by
+            blocked_since = {code: blocked_since.get(code, wanted) for code in blocks}
             if is_stuck := wanted >= PATIENCE * min(blocked_since.values(), default=math.inf):
                 decision.reason += "; judging stopped, as more prompts have not changed that"
             if (
@@ -86,7 +88,7 @@ class Decider:
             as_comparisons(votes, session.plan.schedule.answers.numbers),
             baseline=rules.baseline,
             controls=self.controls,
-            families=self.families if "family" in (self.controls or ()) else None,
+            families=self.families or None,
         )
         return rules.decide(self.run(task).summary)
 

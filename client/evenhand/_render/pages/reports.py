@@ -62,6 +62,7 @@ def gate_report(decision: pb.GateDecision, summary: pb.FitSummary | None, source
         )
     if decision.decision != "pass":
         sentences.append("To read the prompts that it loses, run evenhand losses.")
+    checks = decisions.check_table(decision)
     by_category = replace(decisions.category_table(decision), title="The gate in each category")
     return replace(
         fit,
@@ -69,7 +70,7 @@ def gate_report(decision: pb.GateDecision, summary: pb.FitSummary | None, source
         finding=sentences,
         tone=decision.decision,
         blocks=_with_rows(
-            [*charts.decision(decision), by_category, *_without_verdicts(fit.blocks)]
+            [*charts.decision(decision), checks, by_category, *_without_verdicts(fit.blocks)]
         ),
         cautions=_cautions(decision.warnings, summary.categories if summary else ()),
     )

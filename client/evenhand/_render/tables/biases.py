@@ -32,8 +32,8 @@ class LengthScale(NamedTuple):
         bins = summary.length_curve
         votes = sum(each.votes for each in bins) or 1
         mean_square = sum(each.votes * each.length_difference**2 for each in bins) / votes
-        typical = summary.basis.length_scale or math.sqrt(mean_square)
-        return cls(summary.settings.length_shape, typical)
+        shape = summary.settings.length_shape
+        return cls(shape, summary.basis.length_scale or math.sqrt(mean_square))
 
     def advantage(self, name: str) -> Advantage:
         if name in _STYLE_NOUNS:

@@ -4,21 +4,54 @@ import re
 from xml.etree import ElementTree
 
 from evenhand._core.gate.boundary import MOST_PROMPTS
+from evenhand._core.gate.forecast import likely_end
 from evenhand._core.text import counted, printable, quoted
 from evenhand._render.tables.table import TextTable, bounds, figure
-from evenhand.v1.results_pb2 import CategoryDecision, GateDecision
+from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision
 
 
 def sentences(decision: GateDecision) -> list[str]:
     """The decision with its reason, and then what would settle it."""
     lines = [f"{decision.decision.upper()}: {decision.reason}."]
-    if "settle it" in decision.reason:  # With gold, the reason sets labels against votes.
-        return lines
-    if decision.prompts_needed >= MOST_PROMPTS:
+    # With gold, the reason itself sets labels against votes.
+    needed = 0 if "settle it" in decision.reason else decision.prompts_needed
+    if needed >= MOST_PROMPTS:
         lines.append("The estimate is too near the bar for more prompts to settle it.")
-    elif decision.prompts_needed:
-        lines.append(f"About {counted(decision.prompts_needed, 'more prompt')} would settle it.")
-    return lines
+    elif needed:
+        more = counted(needed, "more prompt")
+        lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
+    return lines + [f"Waived {each.code}: {each.overrode}." for each in decision.waivers]
+
+
+def tables(decision: GateDecision) -> list[TextTable]:
+    """The decision's cross-checks and its categories, where it has them."""
+    return [
+        *([check_table(decision)] if decision.checks else []),
+        *([category_table(decision)] if decision.categories else []),
+    ]
+
+
+def check_table(decision: GateDecision) -> TextTable:
+    checks = decision.checks
+    columns = {
+        "Cross-check": [check.name for check in checks],
+        "Beats baseline": [figure(check, "vs_baseline", ".1%") for check in checks],
+        "Interval": [bounds(check.vs_baseline, ".1%") for check in checks],
+        "Holds": [_holds(check, decision) for check in checks],
+        "Code": [check.code for check in checks],
+    }
+    note = "Each is another fair way to read the same votes, and a pass must hold in all of them."
+    if any(check.weak for check in checks):
+        note += " A weak one need only not lie wholly below the bar."
+    plot = {"plot": [check.vs_baseline for check in checks], "plot_mark": decision.at_least}
+    texts = ("Cross-check", "Holds", "Code")
+    return TextTable.of_columns("Cross-checks", columns, texts, note, **plot)
+
+
+def _holds(check: CheckOutcome, decision: GateDecision) -> str:
+    if check.holds:
+        return "yes (weak)" if check.weak else "yes"
+    return "no (waived)" if check.code in decision.allowed else "no"
 
 
 def category_table(decision: GateDecision) -> TextTable:
@@ -44,16 +77,19 @@ def as_markdown(decision: GateDecision) -> str:
         decision.baseline,
         *(part.category for part in decision.categories),
     ]
+    names += [check.subject for check in decision.checks if check.subject]
     _, *advice = sentences(decision)
     title = f"{_code(decision.candidate)} against {_code(decision.baseline)}"
     blocks = [
         f"### {decision.decision.upper()}: {title}",
         _prose(decision.reason, names) + ".",
-        *advice,
+        *(_prose(line, names) for line in advice),
     ]
-    if decision.categories:
-        table = category_table(decision)
-        rows = [table.header, [":--", "--:", "--:", "--:", ":--"]]
+    for table in tables(decision):
+        rows = [
+            table.header,
+            [":--" if n in table.text_columns else "--:" for n in range(len(table.header))],
+        ]
         rows += [[_code(name).replace("|", "\\|"), *cells] for name, *cells in table.rows]
         blocks += ["\n".join(f"| {' | '.join(row)} |" for row in rows), table.note]
     # They can name any model, and an indented block holds any text as it is.
@@ -90,11 +126,20 @@ def as_junit(decision: GateDecision) -> str:
         ElementTree.SubElement(case, "system-out").text = reason
 
     add(title, decision, when_undecided="error")
+    properties = ElementTree.Element("properties")
+    for name, rate, interval, holds, _ in check_table(decision).rows:
+        value = f"{rate} ({interval}); holds: {holds}"
+        ElementTree.SubElement(properties, "property", name=f"cross-check: {name}", value=value)
+    for waiver in decision.waivers:
+        name, value = f"waived: {waiver.code}", _xml_text(waiver.overrode)
+        ElementTree.SubElement(properties, "property", name=name, value=value)
     for part in decision.categories:
         add(f"{title}, in {_xml_text(part.category)}", part, when_undecided="skipped")
     suite.set("tests", str(len(suite)))
     for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"*/{tag}"))))
+    if len(properties):
+        suite.insert(0, properties)
     warnings = [_xml_text(f"{each.code}: {each.message}") for each in decision.warnings]
     ElementTree.SubElement(suite, "system-err").text = "\n".join(warnings)
     document = ElementTree.Element("testsuites")

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from evenhand._core.text import counted
-from evenhand._core.votes.controls import JUDGES_TASTE
+from evenhand._core.votes.controls import BUSY_VOTERS, JUDGES_TASTE
 from evenhand._render.tables.biases import LengthScale, effects_table
 from evenhand._render.tables.table import (
     ABSENT,
@@ -60,7 +60,12 @@ def tables(summary: pb.FitSummary) -> Iterator[TextTable]:
     yield anchoring(summary)
     yield effects_table(summary.effects, LengthScale.of(summary))
     yield adjustments(summary)
-    yield from map(leaderboard, summary.categories)
+    yield from map(leaderboard, asked_categories(summary))
+
+
+def asked_categories(summary: pb.FitSummary) -> Sequence[pb.FitSummary]:
+    """The categories' leaderboards, unless they were only fitted in case of a gate."""
+    return summary.categories if summary.settings.by_category else []
 
 
 def has_baseline(summary: pb.FitSummary) -> bool:
@@ -136,7 +141,10 @@ def _whose_votes(summary: pb.FitSummary) -> str:
 
 def _adjusted_for(summary: pb.FitSummary) -> list[str]:
     """The names of the adjustments between a raw rate and an adjusted one."""
-    return removed_controls(summary) + ([JUDGES_TASTE] if summary.HasField("anchoring") else [])
+    made = {each.control for row in summary.leaderboard for each in row.adjustments}
+    return removed_controls(summary) + [
+        name for name in (JUDGES_TASTE, BUSY_VOTERS) if name in made
+    ]
 
 
 def _rank_cell(row: pb.Standing) -> str:

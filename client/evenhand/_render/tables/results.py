@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from evenhand._render.tables import arbitration_tables, audit_tables, findings, fit_tables
+from evenhand._render.tables.fit_tables import asked_categories
 from evenhand._render.tables.table import TextTable
 from evenhand.v1 import results_pb2 as pb
 
@@ -50,6 +51,6 @@ def tables(summary: AnySummary) -> list[TextTable]:
 def warnings(summary: AnySummary) -> list[tuple[str, str]]:
     """Each warning's code and message, those of a fit's categories included."""
     found = [(warning.code, warning.message) for warning in summary.warnings]
-    for board in summary.categories if isinstance(summary, pb.FitSummary) else ():
+    for board in asked_categories(summary) if isinstance(summary, pb.FitSummary) else ():
         found += [(w.code, f"In {board.category}: {w.message}") for w in board.warnings]
     return found

@@ -12,7 +12,7 @@ def _as_strings(settings: Any) -> dict[str, str]:
             value = ",".join(value.names) or "none"
         elif field.name == "families":
             value = ", ".join(map(":".join, sorted(value.items())))
-        shown[field.name] = "yes" if value is True else str(value)
+        shown[field.name] = ("yes" if value else "no") if isinstance(value, bool) else str(value)
     return shown
 
 

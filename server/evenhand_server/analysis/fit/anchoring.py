@@ -14,8 +14,10 @@ from evenhand._core.votes.controls import JUDGES_TASTE
 from evenhand.v1 import results_pb2 as pb
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis import messages
+from evenhand_server.analysis.checks.run import add_readings
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.analysis.fit.gate_evidence import add_gate_evidence, view_of
 from evenhand_server.analysis.fit.solution import Solution, baseline_in, lay_out, solve
 from evenhand_server.analysis.pairs import pair_columns
 from evenhand_server.analysis.warnings import vote_warnings
@@ -23,7 +25,6 @@ from evenhand_server.stats.intervals.bounds import SEPARATED, Intervals
 from evenhand_server.stats.intervals.rates import win_rates
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.panel.anchoring import Anchored, anchor
-from evenhand_server.stats.panel.balance import head_to_head
 from evenhand_server.stats.panel.ballots import gather_ballots
 from evenhand_server.stats.panel.calibration import gold_and_leans
 from evenhand_server.stats.solve.fit import Fitted
@@ -57,11 +58,14 @@ def anchored_board(
         Intervals(found.fitted, found.covariance, profile=False) if found.covariance else None
     )
     solution = Solution(imputed, controls, columns, found.fitted, intervals)
-    summary = lay_out(task, data, solution, among)
+    summary = lay_out(task, data, solution)
 
     is_gold = data.votes.judges() == gold
     judges = solve(task, data.take(~is_gold), monitor)
-    _show_judges_votes_as_raw(summary, judges, baseline_in(task, solution))
+    _show_judges_votes_as_raw(summary, judges)
+    if levels := add_gate_evidence(summary, solution, judges.data, among):
+        view = replace(view_of(summary, solution, levels), labels=data.take(is_gold))
+        add_readings(summary, summary.gate_evidence, levels, view, view_of(summary, judges, levels))
     people = solve(task, pairs.take(labelled), monitor)
     by_model = pairs.votes.by_model(labelled)
     rows = dict(
@@ -86,9 +90,7 @@ def anchored_board(
     return summary, found.fitted
 
 
-def _show_judges_votes_as_raw(
-    summary: pb.FitSummary, judges: Solution, baseline: int | None
-) -> None:
+def _show_judges_votes_as_raw(summary: pb.FitSummary, judges: Solution) -> None:
     """The anchored fit is of predicted labels, which nobody cast, so its raw rates are no use."""
     models = judges.data.models
     raw = dict(zip(models, win_rates(judges.fitted, None).raw.tolist(), strict=True))
@@ -96,14 +98,6 @@ def _show_judges_votes_as_raw(
         if row.rank:
             row.adjustments.add(control=JUDGES_TASTE, change=row.raw_win_rate - raw[row.model])
         row.raw_win_rate = raw[row.model]
-    if baseline is None:
-        return
-    direct = head_to_head(judges.fitted, baseline)
-    for evidence in summary.gate_evidence:
-        model = models.index(evidence.model)
-        evidence.ClearField("raw_head_to_head")
-        if direct.weight[model] > 0:
-            evidence.raw_head_to_head = float(direct.raw[model])
 
 
 def _rows(

@@ -12,17 +12,17 @@ from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.fit import pins
-from evenhand_server.analysis.fit.gate_evidence import rates_of
+from evenhand_server.analysis.fit.pinned_evidence import add_pinned_evidence
 from evenhand_server.analysis.fit.solution import Solution, lay_out
 from evenhand_server.stats.intervals.covariance import estimate_covariance
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.pins.drift import LEVEL, Drift, find_drift
 from evenhand_server.stats.pins.pinned_intervals import PinnedIntervals
 from evenhand_server.stats.pins.pinning import PinnedFit, fit_pinned
-from evenhand_server.stats.solve.fit import Fitted, fit, prepare
+from evenhand_server.stats.solve.fit import Fitted, prepare
 
 # These are said anew of every fit. Any other warning stays with the figures that it was about.
-_NOT_CARRIED = ("DISCONNECTED", "UNBEATEN", "OPTION_UNUSED", "CONTROL_DROPPED")
+_NOT_CARRIED = ("DISCONNECTED", "UNBEATEN", "OPTION_UNUSED", "CONTROL_DROPPED", "BUSY_VOTERS")
 _OF_THE_WHOLE = ("DRIFT", "POOLED_LABELS")
 
 
@@ -39,18 +39,19 @@ def pinned_board(
     """As any board, with the models of `earlier` on it as they were."""
     monitor.report("fitting")
     absent = sorted({*held_rows(earlier), task.baseline} - {*data.models, ""})
-    scale = earlier.basis.length_scale if earlier.basis.HasField("length_scale") else None
+    has_scale = earlier.basis.HasField("length_scale")
+    scales = {task.length_shape: earlier.basis.length_scale} if has_scale else {}
+    # The earlier fit may have given each judge its own coefficients unasked.
+    per_judge = task.per_judge or any(effect.judge for effect in earlier.effects)
     judges = data.judges
-    if task.per_judge:  # A pinned judge keeps its coefficients, votes or no votes.
+    if per_judge:  # A pinned judge keeps its coefficients, votes or no votes.
         judges = list(dict.fromkeys([*judges, *(effect.judge for effect in earlier.effects)]))
-    data = replace(data, models=data.models + absent, judges=judges, pinned_length_scale=scale)
+    data = replace(data, models=data.models + absent, judges=judges, pinned_length_scales=scales)
 
     kin = data.kin(task.families) if "family" in task.controls.names else None
     controls, columns = control_columns(data, task.controls.names, task.length_shape, kin)
-    terms = [(judge, name) for judge in (judges if task.per_judge else [""]) for name in controls]
-    problem = prepare(
-        data.votes, columns, per_judge=task.per_judge, ridge=task.ridge, monitor=monitor
-    )
+    terms = [(judge, name) for judge in (judges if per_judge else [""]) for name in controls]
+    problem = prepare(data.votes, columns, per_judge=per_judge, ridge=task.ridge, monitor=monitor)
     unmeasured = problem.objective.structure.dropped
     is_used = [unmeasured.get(term) != "constant" for term in range(len(terms))]
     dropped = pins.terms_dropped(earlier, terms, is_used)
@@ -62,8 +63,9 @@ def pinned_board(
         raise InputError("the new models have no finite optimum on the pin; use a larger ridge")
     exact = data.number_of(task.exact)
     intervals = PinnedIntervals(fitted, own, exact)
-    summary = lay_out(task, data, Solution(data, controls, columns, fitted, intervals), among)
-    _restore_evidence(summary, earlier)
+    solution = Solution(data, controls, columns, fitted, intervals, per_judge, is_pinned=True)
+    summary = lay_out(task, data, solution)
+    add_pinned_evidence(summary, earlier, solution, among)
     _restore_rows(summary, earlier, fitted, intervals)
     summary.basis.mean_outcomes.extend(pins.mean_outcomes(data).tolist())
 
@@ -72,13 +74,6 @@ def pinned_board(
     drift = find_drift(fitted, unseen, LEVEL / (among or 1))
     summary.warnings.extend(_drift_warning(drift, data.models, terms))
     summary.warnings.extend(list(_carried_warnings(earlier, summary.warnings)))
-    if summary.gate_evidence and unseen.any():
-        free = fit(data.votes, columns, ridge=task.ridge, per_judge=task.per_judge, monitor=monitor)
-        rates = rates_of(free, data.models.index(task.baseline), exact) or []
-        by_model = dict(zip(data.models, rates, strict=False))
-        for evidence in summary.gate_evidence:
-            if rate := by_model.get(evidence.model):
-                evidence.unpinned.CopyFrom(rate)
     return summary, fitted
 
 
@@ -109,22 +104,6 @@ def _restore_rows(
     coefficients = {(effect.judge, effect.control): effect for effect in earlier.effects}
     for effect in summary.effects:
         effect.CopyFrom(coefficients[effect.judge, effect.control])
-
-
-def _restore_evidence(summary: pb.FitSummary, earlier: pb.FitSummary) -> None:
-    """A pinned figure is checked as it was when it was made, whichever votes are given now."""
-    held, before = held_rows(earlier), {each.model: each for each in earlier.gate_evidence}
-    same_origin = summary.settings.baseline == earlier.settings.baseline in held
-    given = {row.model: row.votes for row in summary.leaderboard}
-    for evidence in summary.gate_evidence:
-        if (row := held.get(evidence.model)) is None:
-            continue
-        if same_origin and evidence.model in before:
-            evidence.CopyFrom(before[evidence.model])
-        else:
-            share = row.abstentions / max(row.votes, 1)
-            evidence.abstention_share = max(evidence.abstention_share, share)
-            evidence.unchecked = given[row.model] < row.votes
 
 
 def _carried_warnings(earlier: pb.FitSummary, fresh: Sequence[pb.Warning]) -> Iterator[pb.Warning]:

@@ -69,16 +69,18 @@ def terms_dropped(
         if term in known:
             continue
         reason = reasons.get(term)
-        if used and reason is None:
+        if used and reason is None and earlier.settings.per_judge:
             raise unknown_judge(term[0])
         # A bias that the pin had no occasion to measure stays in the new models' ratings.
-        dropped[index] = "confounded" if used and reason == "constant" else reason or "constant"
+        dropped[index] = (
+            "confounded" if used and reason in (None, "constant") else reason or "constant"
+        )
     return dropped
 
 
 def mean_outcomes(data: Dataset) -> Tensor:
     """Each model's raw win rate, or 0.5 without votes."""
-    votes, size = data.votes, len(data.models)
+    votes, size = data.as_cast, len(data.models)
     weight, outcome = votes.weights() * votes.counted(), votes.outcome.nan_to_num()
     wins = sum_by(votes.model_a, weight * outcome, size)
     wins += sum_by(votes.model_b, weight * (1 - outcome), size)

@@ -7,14 +7,17 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from evenhand._core.tasks.pins import has_length_scale
+from evenhand._core.votes.controls import BUSY_VOTERS
 from evenhand.v1 import results_pb2
 from evenhand.v1.results_pb2 import FitSummary, LengthBin
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis import messages
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
-from evenhand_server.analysis.fit.gate_evidence import gate_evidence
+from evenhand_server.analysis.fit.defaults import judges_need_their_own
 from evenhand_server.analysis.fit.leaderboard import add_standings, leads
+from evenhand_server.analysis.fit.pins import mean_outcomes
 from evenhand_server.analysis.warnings import fit_warnings, vote_warnings
 from evenhand_server.stats.intervals.bounds import Bounds, Intervals
 from evenhand_server.stats.intervals.covariance import estimate_covariance
@@ -24,6 +27,7 @@ from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.reference.descent import descend
 from evenhand_server.stats.solve.fit import Fitted, fit, prepare
 from evenhand_server.stats.solve.newton import Optimum
+from evenhand_server.stats.tensors import sum_by
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,9 @@ class Solution:
     columns: Tensor
     fitted: Fitted
     intervals: Bounds | None
+    # Whether each judge has its own coefficients, asked for or not.
+    per_judge: bool = False
+    is_pinned: bool = False
 
 
 def solve(task: FitTask, data: Dataset, monitor: Monitor) -> Solution:
@@ -43,11 +50,14 @@ def solve(task: FitTask, data: Dataset, monitor: Monitor) -> Solution:
     controls, columns = control_columns(data, task.controls.names, task.length_shape, kin)
     if task.HasField("steps"):
         return Solution(data, controls, columns, _descend(task, data, columns, monitor), None)
+    per_judge = task.per_judge or (
+        not task.HasField("gold") and judges_need_their_own(task, data, columns, monitor)
+    )
     fitted = fit(
         data.votes,
         columns,
         ridge=task.ridge,
-        per_judge=task.per_judge,
+        per_judge=per_judge,
         prompt_effects_around=data.models.index(task.baseline) if task.prompt_effects else None,
         for_sandwich=not task.bootstrap,
         monitor=monitor,
@@ -65,7 +75,7 @@ def solve(task: FitTask, data: Dataset, monitor: Monitor) -> Solution:
             for_a_gate=task.HasField("baseline"),
             exact=data.number_of(task.exact),
         )
-    return Solution(data, controls, columns, fitted, intervals)
+    return Solution(data, controls, columns, fitted, intervals, per_judge)
 
 
 def baseline_in(task: FitTask, solution: Solution) -> int | None:
@@ -76,16 +86,13 @@ def baseline_in(task: FitTask, solution: Solution) -> int | None:
     return baseline if solution.fitted.rated[baseline] else None
 
 
-def lay_out(task: FitTask, data: Dataset, solution: Solution, among: int | None) -> FitSummary:
-    """The summary of a solution to the votes in `data`, which it may have merged into pairs.
-
-    `among` is the number of categories, where these votes are one's.
-    """
+def lay_out(task: FitTask, data: Dataset, solution: Solution) -> FitSummary:
+    """The summary of a solution to the votes in `data`, which it may have merged into pairs."""
     fitted, intervals, controls = solution.fitted, solution.intervals, solution.controls
     baseline = baseline_in(task, solution)
     fitted.design.monitor.report("leaderboard")
     bounds = intervals.parameters() if intervals else messages.without_bounds(fitted.parameters)
-    judges = data.judges if task.per_judge else [""]
+    judges = data.judges if solution.per_judge else [""]
     effects, dropped = messages.effects(fitted, bounds, controls, judges, task.prompt_effects)
     rates = win_rates(fitted, solution.data.length_difference)
     summary = FitSummary(
@@ -105,23 +112,43 @@ def lay_out(task: FitTask, data: Dataset, solution: Solution, among: int | None)
         ],
     )
     add_standings(summary, data, fitted, intervals, bounds, baseline, rates, controls)
+    _show_votes_as_cast(summary, solution.data)
     if not task.per_judge:
-        length_effects = [e.coefficient.estimate for e in effects if e.control == "length"]
-        summary.length_coefficient = math.fsum(length_effects)
+        summary.length_coefficient = _length_coefficient(summary, solution)
     if intervals:
         summary.leads.extend(leads(summary.leaderboard, data, intervals))
-    if task.length_shape == "tanh" and "length" in controls:
-        summary.basis.length_scale = solution.data.length_scale
+    if has_length_scale(task):
+        summary.basis.length_scale = solution.data.length_scale(task.length_shape)
     if intervals and (covariance := intervals.covariance()) is not None:
         kept = (fitted.objective.structure.scale != 0).nonzero()[:, 0]
         rows, columns = kept[torch.tril_indices(len(kept), len(kept), device=kept.device)]
         summary.basis.covariance.extend(covariance[rows, columns].tolist())
-    if intervals and baseline is not None:
-        evidence = gate_evidence(task, solution.data, solution.columns, fitted, intervals, among)
-        rated = {row.model for row in summary.leaderboard if row.vs_baseline.HasField("low")}
-        summary.gate_evidence.extend(each for each in evidence if each.model in rated)
     summary.warnings.extend(_warnings(summary, data, solution, baseline))
     return summary
+
+
+def _show_votes_as_cast(summary: FitSummary, data: Dataset) -> None:
+    """Where busy voters were held down, the raw rates go back to those of the votes as cast."""
+    if data.votes.weight is data.as_cast.weight:
+        return
+    raw = dict(zip(data.models, mean_outcomes(data).tolist(), strict=True))
+    for row in summary.leaderboard:
+        if row.rank:
+            row.adjustments.add(control=BUSY_VOTERS, change=row.raw_win_rate - raw[row.model])
+        row.raw_win_rate = raw[row.model]
+
+
+def _length_coefficient(summary: FitSummary, solution: Solution) -> float:
+    """The length effect, or the judges' mean of it, weighted by their votes. It is 0 with none."""
+    effects = {e.judge: e.coefficient.estimate for e in summary.effects if e.control == "length"}
+    if not solution.per_judge:
+        return math.fsum(effects.values())
+    votes, judges = solution.fitted.design.votes, solution.data.judges
+    cast = dict(
+        zip(judges, sum_by(votes.judges(), votes.weights(), len(judges)).tolist(), strict=True)
+    )
+    total = math.fsum(cast[judge] for judge in effects)
+    return math.fsum(cast[judge] * value for judge, value in effects.items()) / (total or 1)
 
 
 def _warnings(
@@ -138,6 +165,7 @@ def _warnings(
         for control in dict.fromkeys(effect.control for effect in summary.effects):
             yield from fit_warnings.extrapolated(solution.data, fitted, control)
     yield from vote_warnings.low_coverage(data)
+    yield from vote_warnings.busy_voters(solution.data)
     yield from vote_warnings.self_battles(data, fitted, controls)
     yield from vote_warnings.mixed_judges(data)
     if baseline is not None and not summary.settings.HasField("gold"):

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import torch
 from torch import Tensor
 
+from evenhand._core.gate.codes import Code
 from evenhand._core.text import counted, listed
 from evenhand._core.votes.controls import FEATURE
 from evenhand._core.votes.families import unknown_family_message
@@ -107,14 +108,14 @@ def extrapolated(data: Dataset, fitted: Fitted, control: str) -> Iterator[Warnin
         yield Warning(code="EXTRAPOLATED", message=message, models=names)
 
 
-def unused_options(task: FitTask) -> Iterator[Warning]:
+def unused_options(task: FitTask, uses_families: bool) -> Iterator[Warning]:
     controls = task.controls.names
     unused = {
         "length_shape has no effect, as length is not a control": (
-            task.length_shape != "linear" and "length" not in controls
+            task.length_shape not in ("capped", "linear") and "length" not in controls
         ),
         "families has no effect, as family is not a control": (
-            task.families and "family" not in controls
+            task.families and "family" not in controls and not uses_families
         ),
         "per_judge has no effect without a control": task.per_judge and not controls,
         "seed has no effect without bootstrap": task.seed and not task.bootstrap,
@@ -123,6 +124,13 @@ def unused_options(task: FitTask) -> Iterator[Warning]:
         if applies:
             message = f"The option {why}. Add what it needs, or leave it out."
             yield Warning(code="OPTION_UNUSED", message=message)
+
+
+def unchecked_categories(why: str) -> Warning:
+    message = (
+        f"A gate cannot check the categories, as {why}. To leave them out, use --no-by-category."
+    )
+    return Warning(code=Code.UNCHECKED, message=message)
 
 
 def not_converged(steps: int | None) -> Warning:

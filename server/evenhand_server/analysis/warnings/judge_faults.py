@@ -7,12 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from evenhand._core.votes.columns import NO_NAME
+from evenhand._core.votes.columns import LARGEST_PANEL, NO_NAME
 from evenhand._core.votes.vote_set import PEOPLES_FINGERPRINTS
 from evenhand._core.wire.chunks import Columns
 
-# More judges than this are a crowd, whose members are expected to vote on different models.
-LARGEST_PANEL = 64
 # The share of a model's votes that must come from the baseline's judges.
 LEAST_SHARED = 0.1
 # A word in a judge's name that shows it to be a person, as in "human", "rater_3" or "expert_0".

@@ -12,6 +12,7 @@ from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.warnings import judge_faults
 from evenhand_server.analysis.warnings.fit_warnings import named
 from evenhand_server.stats.model.structure import resting_on_self_battles
+from evenhand_server.stats.model.voters import MOST_SHARE, MOST_VOTES
 from evenhand_server.stats.solve.fit import Fitted
 
 MOST_ABSTENTIONS = 0.10
@@ -28,6 +29,20 @@ def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
             "the rest may not be typical. Find why the judge failed, and judge those pairs again."
         )
         yield Warning(code="LOW_COVERAGE", message=message, models=names)
+
+
+def busy_voters(data: Dataset) -> Iterator[Warning]:
+    capped, cast = data.votes, data.as_cast
+    if capped.weight is cast.weight:
+        return
+    lost = (cast.weights() - capped.weights()) * cast.counted()
+    names = named(data.models, cast.by_model(lost) > 0)
+    message = (
+        f"A few voters cast many of the votes on {listed(names)}. Each counts for at most "
+        f"{MOST_VOTES} votes on a model, or {MOST_SHARE:.0%} of them if that is more. If they are "
+        "judges and not people, put their names in the judge column."
+    )
+    yield Warning(code="BUSY_VOTERS", message=message, models=names)
 
 
 def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iterator[Warning]:

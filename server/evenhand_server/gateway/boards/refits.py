@@ -19,6 +19,7 @@ from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED, Job, Job
 from evenhand.v1.results_pb2 import FitSummary, Summary
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
+from evenhand_server.boards.retracted import add_restored_readings, warn_not_restored
 from evenhand_server.boards.service import Boards
 from evenhand_server.gateway.boards.sql_threads import SqlThreads
 from evenhand_server.gateway.jobs.hub import EventHub
@@ -76,6 +77,11 @@ class Refits:
         except (InputError, JobFailedError) as error:
             await self._in_thread(self._fits.record_failure, plan, error)
             raise
+        if restoring := plan.cross_check(summary):
+            try:
+                add_restored_readings(summary, await self._run(restoring))
+            except (InputError, JobFailedError) as error:
+                warn_not_restored(summary, error)
         return await self._in_thread(self._fits.save, plan, summary)
 
     async def _run(self, plan: FitPlan) -> FitSummary:

@@ -173,8 +173,8 @@ class Intervals:
     def parameters(self) -> Interval:
         """Intervals for the centred utilities and then the coefficients, in natural units."""
         c, scale = self._covariance, self._fitted.objective.structure.scale
-        robust, model_based = map(self._centred_variances, (c.robust, c.model_based))
-        spread = Spread(robust, model_based, c.prompts, c.repeats)
+        robust = c.robust_variances(self._centred_variances)
+        spread = Spread(robust, self._centred_variances(c.model_based), c.prompts, c.repeats)
         interval = spread.around(self._fitted.centred)
         self._profile_where(
             self._affordable(spread.separated & (scale > 0)), interval, spread, None
@@ -194,7 +194,7 @@ class Intervals:
         self, baseline: int, boundary: Boundary = usual_boundary
     ) -> tuple[Interval, Interval]:
         """Each model's intervals for u − u[baseline] and for its chance of beating the baseline."""
-        spread = replace(self._differences(self._models, self._models[baseline]), boundary=boundary)
+        spread = replace(self.differences(self._models, self._models[baseline]), boundary=boundary)
         gap = spread.around(self._fitted.utilities - self._theta[baseline])
         wanted = spread.separated & (self._group == self._group[baseline])
         self._profile_where(self._affordable(wanted, self._exact), gap, spread, baseline)
@@ -204,13 +204,13 @@ class Intervals:
 
     def unprofiled(self, baseline: int) -> Tensor:
         """A mask of the models that needed profile bounds, but whose profiles cost too much."""
-        spread = self._differences(self._models, self._models[baseline])
+        spread = self.differences(self._models, self._models[baseline])
         wanted = spread.separated & (self._group == self._group[baseline]) & self._may_profile
         return wanted & ~self._affordable(wanted, self._exact)
 
     def between(self, i: Tensor, j: Tensor) -> Interval:
         """The Wald intervals of u[i] − u[j], which are far too wide where votes are one-sided."""
-        return self._differences(i, j).around(self._theta[i] - self._theta[j])
+        return self.differences(i, j).around(self._theta[i] - self._theta[j])
 
     def rank_ranges(self) -> tuple[Tensor, Tensor]:
         """Each model's best and worst plausible rank within its group, counted from 1.
@@ -225,7 +225,7 @@ class Intervals:
         above, doubtful = torch.zeros_like(same_group), torch.zeros_like(same_group)
         for rows in spans(0, size, RANK_STRIP_ROWS):
             self._fitted.design.monitor.check()
-            spread = self._differences(self._models[rows, None], self._models)
+            spread = self.differences(self._models[rows, None], self._models)
             gap = utility[rows, None] - utility
             # A pair has the prompts of its model with fewer, and so the larger critical value.
             above[rows] = gap > critical[rows, None].maximum(critical) * spread.standard_error
@@ -238,7 +238,7 @@ class Intervals:
                 contrasts = self._fitted.design.zeros(len(pairs), len(self._theta))
                 contrasts.scatter_(1, i[:, None], 1).scatter_(1, j[:, None], -1)
                 rises = self._profile.rises_at_zero(contrasts)
-                above[i, j] = self._differences(i, j).critical_rise < rises
+                above[i, j] = self.differences(i, j).critical_rise < rises
         return 1 + above.sum(0), same_group.sum(1) - above.sum(1)
 
     def _rate_logits(self, gap: Interval, spread: Spread, baseline: int) -> Interval:
@@ -272,7 +272,7 @@ class Intervals:
         of_centre = structure.connections.settled_mean(shared)
         return torch.cat([variances[:models] - 2 * shared + of_centre, variances[models:]])
 
-    def _differences(self, i: Tensor, j: Tensor) -> Spread:
+    def differences(self, i: Tensor, j: Tensor) -> Spread:
         """The spread of u[i] − u[j], for tensors of model ids that broadcast together."""
 
         def variance(matrix: Tensor) -> Tensor:
@@ -281,7 +281,7 @@ class Intervals:
 
         c = self._covariance
         return Spread(
-            variance(c.robust),
+            c.robust_variances(variance),
             variance(c.model_based),
             torch.minimum(c.prompts[i], c.prompts[j]),
             torch.minimum(c.repeats[i], c.repeats[j]),

@@ -1,17 +1,20 @@
 """The covariance of a fit's scaled parameters: sandwich or bootstrap, and model-based."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from evenhand_server.stats.intervals.bootstrap import replicates, replicates_in_batches
+from evenhand_server.stats.model.clusters import Clusters
 from evenhand_server.stats.solve.curvature import factorise
 from evenhand_server.stats.solve.fit import Fitted
 from evenhand_server.stats.solve.objective import Objective
 from evenhand_server.stats.solve.prompt_effects import PromptEffects
 from evenhand_server.stats.solve.score_sums import sandwich_sums
-from evenhand_server.stats.tensors import batching_pays, ratio, spans, sum_by
+from evenhand_server.stats.tensors import batching_pays, ratio, renumber, spans, sum_by
 
 # Rows of the sandwich to multiply at once, so that an order to stop is heard in good time.
 STRIP_ROWS = 256
@@ -24,6 +27,9 @@ class Covariance:
     `robust` is the sandwich or the bootstrap's; `model_based` is the inverse Hessian. For each
     parameter, `prompts` is how many prompts inform it and `repeats` their mean number of votes.
     Under prompt effects, `rate_variances` holds the variance of each model's `vs_baseline`.
+
+    With voters, `robust` is clustered by prompt and by voter, and `prompts` counts the fewer kind
+    of cluster. `one_way` has the two covariances that are clustered by only one of them.
     """
 
     robust: Tensor
@@ -31,6 +37,11 @@ class Covariance:
     prompts: Tensor
     repeats: Tensor
     rate_variances: Tensor | None
+    one_way: tuple[Tensor, ...] = ()
+
+    def robust_variances(self, of: Callable[[Tensor], Tensor]) -> Tensor:
+        """The variances that `of` reads from a covariance: never less than either `one_way`."""
+        return reduce(torch.maximum, map(of, self.one_way), of(self.robust))
 
 
 def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Covariance | None:
@@ -54,18 +65,58 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
     if score_products is None:
         robust, rate_variances = _bootstrap(fitted, factor, bootstrap, seed)
     else:
-        used = 0 if fitted.clusters is None else int((fitted.clusters.sizes > 0).sum())
-        # The usual small-sample correction for the number of clusters.
-        correction = used / (used - 1) if used > 1 else 1.0
+        correction = _small_sample_correction(fitted.clusters)
         robust = _sandwich(fitted, inverse, score_products).mul_(correction)
         if isinstance(objective, PromptEffects):
             rate_variances = correction * objective.rate_variances(theta, inverse)
 
+    votes, prompts = evidence(fitted)
+    covariance = Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
+    if fitted.design.votes.voter is not None:
+        covariance = _with_voters(fitted, covariance, fitted.design.votes.voter)
     models = fitted.design.num_models
     # The centring term gave each group's mean a variance, which centred utilities do not have.
     inverse[:models, :models] -= objective.structure.connections.group_means / (1 + objective.ridge)
-    votes, prompts = evidence(fitted)
-    return Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
+    return covariance
+
+
+def _small_sample_correction(clusters: Clusters | None) -> float:
+    used = 0 if clusters is None else int(clusters.sizes.count_nonzero())
+    return used / (used - 1) if used > 1 else 1.0
+
+
+def _with_voters(fitted: Fitted, by_prompt: Covariance, voter: Tensor) -> Covariance:
+    """Clusters by voter too: by prompt, plus by voter, less by both (Cameron et al., 2011)."""
+    design, objective, votes = fitted.design, fitted.objective, fitted.design.votes
+    chances = design.joined(objective.logits(fitted.optimum.theta)).sigmoid_()
+    scores = (chances - votes.outcome) * votes.weights()
+
+    def clustered(keys: Tensor) -> tuple[Clusters, Tensor]:
+        distinct, cluster = renumber(keys)
+        relabelled = replace(votes, prompt=cluster, num_prompts=len(distinct))
+        clusters = Clusters(replace(design, votes=relabelled))
+        products = objective.scaled(clusters.gram(scores))
+        sandwich = _sandwich(fitted, by_prompt.model_based, products)
+        return clusters, sandwich.mul_(_small_sample_correction(clusters))
+
+    voters, by_voter = clustered(voter)
+    two_way = by_voter  # Without prompt ids each vote is a prompt, and the other two cancel.
+    if votes.prompt is not None:
+        by_both = clustered(votes.prompt.long() * votes.num_voters + voter)[1]
+        two_way = by_prompt.robust + by_voter - by_both
+    fewer = by_prompt.prompts.clamp(max=int(voters.sizes.count_nonzero()))
+    fewer[: design.num_models].clamp_(max=voters.prompts_by_model())
+    whole = replace(by_prompt, robust=two_way, prompts=fewer, one_way=(by_prompt.robust, by_voter))
+    if isinstance(objective, PromptEffects) and by_prompt.rate_variances is not None:
+        models, baseline = design.num_models, objective.baseline
+
+        def of_gaps(matrix: Tensor) -> Tensor:
+            return (matrix.diagonal() + matrix[baseline, baseline] - 2 * matrix[baseline])[:models]
+
+        # A rate's variance grows as that of its gap to the baseline does.
+        growth = ratio(whole.robust_variances(of_gaps), of_gaps(by_prompt.robust), 1.0)
+        whole = replace(whole, rate_variances=by_prompt.rate_variances * growth)
+    return whole
 
 
 def _sandwich(fitted: Fitted, inverse: Tensor, score_products: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
 """The control columns. Each is 0 when the sides are alike, so none is centred."""
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -8,9 +9,45 @@ from evenhand_server.stats.tensors import ratio
 
 # The family id of a name that is not recognised. It matches nobody, not even itself.
 UNKNOWN_FAMILY = -1
+CAP_IN_SHORTER_LENGTHS, CAP_IN_MEDIANS = 20, 4
 
 
-def length_scale(votes: Votes, delta: Tensor) -> float:
+def median_length(votes: Votes, delta: Tensor) -> float:
+    """The median of the non-zero |Δ|, weighted over the votes that count. It is 0 with none."""
+    sizes = delta.abs().cpu().numpy()
+    if votes.weight is not None:
+        weights = (votes.weight * votes.counted() * (delta != 0)).cpu().numpy()
+        if not weights.any():
+            return 0.0
+        lower, upper = (
+            side * np.quantile(side * sizes, 0.5, weights=weights, method="inverted_cdf")
+            for side in (1, -1)
+        )
+        return float(lower + upper) / 2
+    if votes.has_abstentions:
+        sizes[votes.outcome.isnan().cpu().numpy()] = 0
+    if not (count := np.count_nonzero(sizes != 0)):
+        return 0.0
+    # The zeros sort first, so one partition finds the middle of the rest without copying them.
+    middle = len(sizes) - count + count // 2
+    sizes.partition(middle)
+    return float(sizes[middle] if count % 2 else (sizes[middle] + sizes[:middle].max()) / 2)
+
+
+def capped_length(delta: Tensor, shorter: Tensor | None, median: float) -> Tensor:
+    """Δ, but at most 20 times the `shorter` answer's length and 4 times the `median` |Δ|.
+
+    The first cap gives a blank answer no excuse for losing. The second keeps a few runaway answers
+    from flattening the slope. `shorter` is overwritten.
+    """
+    most = CAP_IN_MEDIANS * median
+    if shorter is None:
+        return delta.clamp(-most, most)
+    cap = shorter.mul_(CAP_IN_SHORTER_LENGTHS).clamp_(max=most)
+    return torch.minimum(delta, cap).clamp_(min=cap.neg_())
+
+
+def rms_length(votes: Votes, delta: Tensor) -> float:
     """The RMS of Δ, weighted over the votes that count."""
     weight = votes.counted() * votes.weights().double()
     return float(ratio(weight @ delta.square(), weight.sum()).sqrt())

@@ -221,14 +221,14 @@ class Design:
     def reweighted(self, weight: Tensor, keep_rows: bool) -> Self:
         """A copy with a new `weight` for each vote.
 
-        Unless `keep_rows` is set, it leaves out the votes of weight 0, and prompt and judge ids.
+        Unless `keep_rows` is set, it leaves out the votes of weight 0, and all ids but the models'.
         """
         votes = replace(self.votes, weight=weight)
         if keep_rows:
             return replace(self, votes=votes)
         rows = (weight > 0).nonzero()[:, 0]
         starts = torch.searchsorted(rows, rows.new_tensor(self.section_starts)).tolist()
-        return self._take(rows, replace(votes, prompt=None, judge=None), tuple(starts))
+        return self._take(rows, replace(votes, prompt=None, judge=None, voter=None), tuple(starts))
 
     def _take(self, rows: Tensor, votes: Votes, starts: tuple[int, ...]) -> Self:
         """A design of the given `rows` of `votes`, with sections that begin at `starts`."""

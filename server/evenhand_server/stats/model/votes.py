@@ -12,7 +12,7 @@ from evenhand_server.stats.tensors import sum_by
 
 @dataclass(frozen=True)
 class Votes:
-    """Columns with one entry for each vote. Models, prompts and judges are numbered from 0.
+    """Columns with one entry for each vote. Models, prompts, judges and voters count from 0.
 
     `outcome` is 1 when A wins, 0 when B wins, in between for a tie or a soft label, and NaN for an
     abstention.
@@ -27,6 +27,8 @@ class Votes:
     num_prompts: int = 0
     judge: Tensor | None = None
     num_judges: int = 1
+    voter: Tensor | None = None
+    num_voters: int = 0
 
     def __len__(self) -> int:
         return self.outcome.shape[0]

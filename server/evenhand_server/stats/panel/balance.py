@@ -5,9 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from evenhand_server.stats.intervals.bounds import Interval, usual_boundary
 from evenhand_server.stats.model.votes import Votes
-from evenhand_server.stats.solve.fit import Fitted
 from evenhand_server.stats.tensors import ratio, renumber, sum_by
 
 # A nudge moves a length up by fewer than this many places among all lengths.
@@ -19,41 +17,29 @@ FEWEST_DISTINCT = 20
 
 
 class HeadToHead(NamedTuple):
-    """By model, over its votes against the baseline; NaN where it has none.
+    """By model: the share of its votes that are against the baseline, and its mean outcome in them.
 
-    `surprise` is its mean outcome less what the whole fit expects of those same votes.
+    `raw` is NaN where it has none.
     """
 
-    weight: Tensor
+    share: Tensor
     raw: Tensor
-    surprise: Interval
 
 
-def head_to_head(fitted: Fitted, baseline: int) -> HeadToHead:
-    votes, models = fitted.design.votes, fitted.design.num_models
-    rows = ((votes.model_a == baseline) != (votes.model_b == baseline)).nonzero()[:, 0]
-    logits = fitted.design.joined(fitted.objective.logits(fitted.optimum.theta))
-    direct, expected = votes.take(rows), logits[rows].sigmoid_()
-    is_a = direct.model_b == baseline
-    model, weight = torch.where(is_a, direct.model_a, direct.model_b), direct.weights()
+def against_baseline(votes: Votes, baseline: int) -> Tensor:
+    """A mask of the votes between the baseline and another model."""
+    return (votes.model_a == baseline) != (votes.model_b == baseline)
+
+
+def head_to_head(votes: Votes, baseline: int) -> HeadToHead:
+    counted = votes.counted()
+    direct = votes.take((against_baseline(votes, baseline) & counted).nonzero()[:, 0])
+    is_a, weight = direct.model_b == baseline, direct.weights()
+    model = torch.where(is_a, direct.model_a, direct.model_b)
     won = torch.where(is_a, direct.outcome, 1 - direct.outcome)
-    residual = won - torch.where(is_a, expected, 1 - expected)
-
-    total = sum_by(model, weight, models)
-    mean = sum_by(model, weight * residual, models) / total
-    residual -= mean[model]
-    if direct.prompt is None:
-        prompts, squares = total, sum_by(model, weight * residual.square(), models)
-    else:
-        cells, cell = renumber(direct.prompt.long() * models + model)
-        by_cell = sum_by(cell, weight * residual, len(cells))
-        prompts = torch.bincount(cells % models, minlength=models).double()
-        squares = sum_by(cells % models, by_cell.square(), models)
-    # For outcomes that all agree, the floor is the pull of one prompt that did not.
-    error = (squares.sqrt() / total).maximum(1 / prompts)
-    half = usual_boundary(prompts) * error
-    raw = sum_by(model, weight * won, models) / total
-    return HeadToHead(total, raw, Interval(mean, error, mean - half, mean + half))
+    total = sum_by(model, weight, votes.num_models)
+    raw = sum_by(model, weight * won, votes.num_models) / total
+    return HeadToHead(ratio(total, votes.by_model(votes.weights() * counted)), raw)
 
 
 def once_a_pair(votes: Votes) -> Tensor:

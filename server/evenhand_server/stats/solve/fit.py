@@ -132,6 +132,25 @@ def fit(
     return Fitted(objective, optimum, problem.rows, problem.clusters, sums=sums)
 
 
+def refit(
+    near: Fitted, votes: Votes, columns: Tensor, *, per_judge: bool, tolerance: float
+) -> Fitted:
+    """As `fit`, starting from `near`, which is a fit of the same models on much the same votes."""
+    design, ridge = near.design, near.objective.ridge
+    problem = prepare(votes, columns, per_judge=per_judge, ridge=ridge, monitor=design.monitor)
+    if not len(problem.design.votes):
+        return problem
+    start, models = problem.optimum.theta, design.num_models
+    start[:models] = near.utilities
+    if problem.design.num_sections == design.num_sections or design.num_sections == 1:
+        known = near.optimum.theta[models:].view(design.num_sections, design.num_controls)
+        terms = start[models:].view(problem.design.num_sections, len(columns))
+        terms[:, : design.num_controls] = known
+    start *= problem.objective.structure.scale != 0
+    optimum = minimise(by_counts(problem.objective), start, tolerance=tolerance)
+    return replace(problem, optimum=optimum)
+
+
 def _rows_to_fit(votes: Votes, per_judge: bool) -> Tensor | None:
     """The indices of the votes that count, sorted by judge if asked. None means all, as given."""
     if per_judge and votes.judge is not None:

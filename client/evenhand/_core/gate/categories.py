@@ -1,0 +1,102 @@
+"""Gates each category, and lets a bad one stop the whole."""
+
+from evenhand._core.gate.boundary import FEWEST_PROMPTS
+from evenhand._core.gate.codes import Code
+from evenhand._core.gate.match import Match
+from evenhand._core.gate.objections import ask_exactly
+from evenhand._core.gate.verdict import FAIL, INCONCLUSIVE, PASS, Verdict, judge
+from evenhand._core.text import listed, quoted
+from evenhand.v1.results_pb2 import FitSummary, GateDecision
+
+# A category with this many votes, most of them abstentions, has not been judged.
+UNJUDGED_VOTES, UNJUDGED_SHARE = 10, 0.5
+
+
+def add_categories(decision: GateDecision, summary: FitSummary, is_sound: bool) -> None:
+    """Adds each category's decision to the whole's, and changes that if a category calls for it.
+
+    `is_sound` says that nothing undermines the whole fit, so that a category may fail it.
+    """
+    bar, allowed = decision.category_at_least, frozenset(decision.allowed)
+    suspects = []
+    for board in summary.categories:
+        match = Match.on(board, decision.candidate, decision.baseline)
+        verdict = judge(match, bar, allowed, decision.anytime)
+        # A doubt must never turn a category's failure into the whole's pass.
+        if verdict.side == FAIL or not (match.candidate.prompts and match.baseline.prompts):
+            verdict.standing = [each for each in verdict.standing if each.code == Code.MEAN_SCORE]
+        if verdict.decision != FAIL and _is_suspect(match, verdict, decision):
+            suspects.append(match)
+        decision.categories.add(
+            category=board.category,
+            decision=verdict.decision,
+            reason=verdict.reason,
+            vs_baseline=verdict.rate,
+            raw_rate=match.raw_rate,
+        )
+    if regressed := [each.category for each in decision.categories if each.decision == FAIL]:
+        _regress(decision, regressed, is_sound)
+    elif decision.decision == PASS and (doubt := _doubt(decision, summary, suspects)):
+        if Code.CATEGORY_REGRESSED in allowed:
+            decision.waivers.add(code=Code.CATEGORY_REGRESSED, overrode=doubt)
+        else:
+            decision.decision = INCONCLUSIVE
+            decision.reason += f", but {Code.CATEGORY_REGRESSED}: {doubt}"
+            decision.blocked_by.append(Code.CATEGORY_REGRESSED)
+    elif undecided := sum(each.decision == INCONCLUSIVE for each in decision.categories):
+        share = f"{undecided} of {len(summary.categories)}"
+        decision.reason += f"; no category fails, though {share} cannot be decided"
+
+
+def _regress(decision: GateDecision, regressed: list[str], is_sound: bool) -> None:
+    below = f"is below {decision.category_at_least:.1%} in {listed(regressed)}"
+    message = f"{quoted(decision.candidate)} {below}. Read its losses there before a release."
+    decision.warnings.add(
+        code=Code.CATEGORY_REGRESSED, message=message, models=[decision.candidate]
+    )
+    if Code.CATEGORY_REGRESSED in decision.allowed:
+        decision.waivers.add(code=Code.CATEGORY_REGRESSED, overrode=f"it {below}")
+    else:
+        decision.reason = f"{Code.CATEGORY_REGRESSED}: it {below}; overall, {decision.reason}"
+        decision.decision = FAIL if is_sound else INCONCLUSIVE
+
+
+def _doubt(decision: GateDecision, summary: FitSummary, suspects: list[Match]) -> str | None:
+    """Why the categories stop a pass, although none of them fails."""
+    whole, *parts = (
+        Match.on(board, decision.candidate, decision.baseline).candidate
+        for board in (summary, *summary.categories)
+    )
+    # Each count is rounded, as weights need not be whole.
+    if whole.pinned and sum(part.votes + 0.5 for part in parts) < whole.votes:
+        return "the categories lack votes that it was pinned on; add them"
+    if not suspects:
+        return None
+    doubt = (
+        f"in {listed([match.board.category for match in suspects])} it plainly loses the votes, or "
+        "most are abstentions, and no sound interval clears it; read its answers there"
+    )
+    if any(match.evidence.unprofiled for match in suspects):
+        doubt += f", or {ask_exactly(decision.candidate)}"
+    return doubt
+
+
+def _is_suspect(match: Match, verdict: Verdict, decision: GateDecision) -> bool:
+    """Whether a category looks bad, and escapes failing only as it cannot be measured."""
+    bar = decision.category_at_least
+    if any(c.is_below and c.outcome.code not in decision.allowed for c in verdict.checks):
+        return True
+    if match.evidence.unprofiled and match.candidate.vs_baseline.estimate < bar:
+        return True
+    is_too_small = decision.anytime and match.prompts < FEWEST_PROMPTS
+    if verdict.side != FAIL and (verdict.standing or is_too_small) and match.is_plainly_below(bar):
+        return True
+    return _is_unjudged(match) and Code.LOW_COVERAGE not in decision.allowed
+
+
+def _is_unjudged(match: Match) -> bool:
+    counts = [(match.candidate.votes, match.candidate.abstentions)]
+    counts += [
+        (row.labels + row.label_abstentions, row.label_abstentions) for row in match.anchored[:1]
+    ]
+    return any(n >= UNJUDGED_VOTES and abstained > UNJUDGED_SHARE * n for n, abstained in counts)

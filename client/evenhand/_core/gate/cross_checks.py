@@ -1,0 +1,60 @@
+"""Sets what each cross-check says of a candidate against the bar."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from evenhand._core.gate.match import Match
+from evenhand._core.gate.objections import Objection
+from evenhand._core.text import quoted
+from evenhand.v1.results_pb2 import CheckOutcome
+
+# A mean of scores gives a rate much nearer a half than a count of wins does, so a higher bar would
+# ask far more of it.
+HIGHEST_BAR_OF_A_MEAN = 0.5
+
+
+class Checked(NamedTuple):
+    """A cross-check's outcome, with the bar that it had to meet and what to do if it did not."""
+
+    outcome: CheckOutcome
+    bar: float
+    remedy: str
+
+    @property
+    def is_below(self) -> bool:
+        return self.outcome.vs_baseline.high < self.bar
+
+    def objection(self) -> Objection:
+        return Objection(self.outcome.code, f"{self.finding()}; {self.remedy}")
+
+    def finding(self) -> str:
+        rate = self.outcome.vs_baseline
+        interval = f"{rate.low:.1%} to {rate.high:.1%}"
+        return f"{self.outcome.reading}, it has {rate.estimate:.1%} ({interval})"
+
+
+def cross_checks(match: Match, bar: float, anytime: bool) -> list[Checked]:
+    """One for each cross-check that applies. Of its readings, it is the one that does worst."""
+    worst: dict[str, Checked] = {}
+    for each in _readings(match, bar, anytime):
+        earlier = worst.get(each.outcome.name)
+        if earlier is None or (earlier.outcome.holds and not each.outcome.holds):
+            worst[each.outcome.name] = each
+    return list(worst.values())
+
+
+def _readings(match: Match, bar: float, anytime: bool) -> Iterator[Checked]:
+    described = {check.name: check for check in match.board.cross_checks}
+    for reading in match.evidence.readings:
+        check, rate = described[reading.check], reading.anytime if anytime else reading.vs_baseline
+        own_bar = min(bar, HIGHEST_BAR_OF_A_MEAN) if reading.is_mean else bar
+        outcome = CheckOutcome(
+            name=check.name,
+            vs_baseline=rate,
+            holds=(rate.high if reading.weak else rate.low) >= own_bar,
+            code=check.code,
+            reading=check.phrase.replace("{}", quoted(reading.subject)),
+            subject=reading.subject,
+            weak=reading.weak,
+        )
+        yield Checked(outcome, own_bar, check.remedy)

@@ -1,0 +1,48 @@
+"""Widens the interval of a candidate that may have been picked as the best of many."""
+
+from statistics import NormalDist
+
+from evenhand._core.gate.boundary import MISS_RATE, anytime_critical, logit, sigmoid
+from evenhand._core.gate.match import Match
+from evenhand.v1.results_pb2 import Estimate
+
+
+def rivals(match: Match) -> int:
+    """How many models the candidate may have been picked from, itself included.
+
+    The others rank below it, and are not clearly worse than the baseline. Pinned ones were there
+    before these votes, and so were not candidates.
+    """
+    own, baseline = match.candidate, match.baseline
+    return 1 + sum(
+        row.model not in (own.model, baseline.model)
+        and not row.pinned
+        and row.vs_baseline.HasField("high")
+        and row.vs_baseline.high >= 0.5
+        and row.vs_baseline.estimate <= own.vs_baseline.estimate
+        for row in match.board.leaderboard
+    )
+
+
+def widened(match: Match, rate: Estimate, best_of: int, anytime: bool) -> Estimate:
+    """`rate` with its interval at the level 1 − 0.05 / `best_of`.
+
+    The fit has the interval at two levels: for one model, and for all. This lies between them as
+    its critical value does.
+    """
+    widest = match.evidence.anytime_among_models if anytime else match.evidence.among_models
+    if best_of == 1 or not widest.HasField("low"):
+        return rate
+
+    def critical(models: int) -> float:
+        if anytime:
+            return anytime_critical(match.prompts, MISS_RATE / models)
+        return NormalDist().inv_cdf(1 - MISS_RATE / models / 2)
+
+    all_models = max(len(match.board.gate_evidence) - 1, best_of)
+    share = (critical(best_of) - critical(1)) / (critical(all_models) - critical(1))
+    low, high = (
+        sigmoid(logit(near) + share * (logit(far) - logit(near)))
+        for near, far in ((rate.low, widest.low), (rate.high, widest.high))
+    )
+    return Estimate(estimate=rate.estimate, standard_error=rate.standard_error, low=low, high=high)

@@ -1,0 +1,148 @@
+"""Cross-checks of whether the two models met the same opponents and prompts, equally often."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+
+from evenhand._core.gate.codes import Code
+from evenhand_server.analysis.checks.declare import cross_check
+from evenhand_server.analysis.checks.readings import THIN_SHARE, Readings
+from evenhand_server.analysis.checks.view import View
+from evenhand_server.analysis.controls import control_columns
+from evenhand_server.stats.panel.balance import against_baseline, once_a_pair, shown_first_lead
+from evenhand_server.stats.panel.subsets import Cells, Tally
+from evenhand_server.stats.tensors import ratio
+
+# Less unevenness than this moves a rate too little to be worth a second fit: one pair of answers
+# weighing this many times another, or a model being shown first in 55% of its votes.
+UNEVEN_WEIGHTS = 1.5
+UNEVEN_ORDER = 0.1
+# Two models with this share of their votes on the same prompts have met the same ground.
+SAME_GROUND = 0.9
+# A sum of weights below this is what rounding left of a subtraction.
+NO_WEIGHT = 1e-9
+
+
+@cross_check(
+    "head to head",
+    Code.UNBALANCED,
+    phrase="in its votes against the baseline alone",
+    remedy="add votes between the two",
+)
+def head_to_head(view: View) -> Iterator[Readings]:
+    applies = (view.direct_share > 0) & (view.direct_share < 1 - NO_WEIGHT)
+    if not applies.any():
+        return
+    votes = view.fitted.design.votes
+    rows = against_baseline(votes, view.baseline).nonzero()[:, 0]
+    cells, every = Cells.of(votes.take(rows)), torch.arange(len(rows), device=rows.device)
+    offset = cells.offset(cells.tally(view.by_vote.take(rows), every, every))
+    yield replace(
+        view.shifted(offset.shift, applies),
+        error=cells.error(offset.pulls, offset.prompts).maximum(view.plain.error),
+        prompts=offset.prompts,
+        share=view.direct_share,
+    )
+
+
+@cross_check(
+    "same prompts",
+    Code.UNBALANCED,
+    phrase="allowing for the prompts that only one of the two met",
+    remedy="run both models on the same prompts",
+)
+def same_prompts(view: View) -> Iterator[Readings]:
+    """Uses the votes against third models, on the prompts that both models met."""
+    votes = view.fitted.design.votes
+    if votes.prompt is None or view.fitted.rated.sum() < 3:
+        return
+    cells, own, baselines = _against_third_models(view)
+    theirs = cells.offset(baselines)
+    direct = view.direct_share * view.appearances
+    baseline_share = ratio(theirs.weight, view.appearances[view.baseline] - direct, 1.0)
+    is_direct = view.direct_share >= THIN_SHARE
+
+    # It met the baseline itself, but perhaps only where the baseline is weak against everyone.
+    skipped = is_direct & (theirs.prompts > 1) & (baseline_share < SAME_GROUND)
+    error = torch.hypot(view.plain.error, cells.error(theirs.pulls, theirs.prompts))
+    yield replace(view.shifted(theirs.shift, skipped), error=error, share=0.0)
+
+    # It is compared through others, and easier prompts for either would look like merit.
+    is_shared = (own.weight > NO_WEIGHT) & (baselines.weight > NO_WEIGHT)
+    ours, theirs = (cells.offset(Tally(*(x * is_shared for x in t))) for t in (own, baselines))
+    own_share = ratio(ours.weight, view.appearances - direct)
+    differs = (ours.prompts > 1) & (own_share.minimum(baseline_share) < SAME_GROUND)
+    yield replace(
+        view.shifted(ours.shift - theirs.shift, differs & ~is_direct),
+        error=cells.error(ours.pulls - theirs.pulls, ours.prompts).maximum(view.plain.error),
+        prompts=ours.prompts,
+        share=ratio(ours.weight, view.appearances),
+    )
+
+
+def _against_third_models(view: View) -> tuple[Cells, Tally, Tally]:
+    """The cells on the baseline's prompts. For each, its model's tally and the baseline's there.
+
+    The votes between the two are left out of both.
+    """
+    votes, baseline = view.fitted.design.votes, view.baseline
+    assert votes.prompt is not None
+    has_baseline = (votes.model_a == baseline) | (votes.model_b == baseline)
+    is_met = has_baseline.new_zeros(votes.num_prompts).index_fill_(
+        0, votes.prompt[has_baseline].long(), True
+    )
+    rows = is_met[votes.prompt].nonzero()[:, 0]
+    cells, by_vote = Cells.of(votes.take(rows)), view.by_vote.take(rows)
+    direct_rows, other_rows = (
+        mask.nonzero()[:, 0] for mask in (has_baseline[rows], ~has_baseline[rows])
+    )
+    direct = cells.tally(by_vote, direct_rows, direct_rows)
+    own_cells = (cells.model == baseline).nonzero()[:, 0]
+    by_prompt = direct.take(own_cells).by(cells.prompt[own_cells], votes.num_prompts)
+    baselines = by_prompt.take(cells.prompt).plus(direct.turned(), times=-1)
+    is_left = baselines.weight > NO_WEIGHT
+    baselines = Tally(*(part * is_left for part in baselines))
+    return cells, cells.tally(by_vote, other_rows, other_rows), baselines
+
+
+@cross_check(
+    "balanced",
+    Code.UNBALANCED,
+    phrase="with each pair of answers counted once and position removed",
+    remedy="judge every pair equally often, and in both orders",
+)
+def balanced(view: View) -> Iterator[Readings]:
+    data, votes, columns = view.data, view.data.votes, view.columns
+    if votes.prompt is not None:
+        factor = once_a_pair(data.as_cast)
+        least, most = factor[votes.counted()].aminmax()
+        if most > UNEVEN_WEIGHTS * least:
+            # The total weight stays, so that the ridge and the floors mean what they did.
+            counted = votes.weights() * votes.counted()
+            factor *= counted.sum() / (counted @ factor)
+            votes = replace(votes, weight=votes.weights() * factor)
+    lead = shown_first_lead(data.votes, data.columns.get("order_known")).abs()
+    # Where every model keeps to one side, position cannot be told from the models.
+    if "position" not in view.terms and (lead < 1).any() and lead.max() > UNEVEN_ORDER:
+        columns = torch.cat([columns, control_columns(data, ["position"])[1]])
+    elif votes is data.votes:
+        return
+    yield replace(view.refitted(votes, columns), share=1.0)
+
+
+@cross_check(
+    "repeats counted once",
+    Code.REPEATED_VOTES,
+    phrase="with the votes that seem to be on the same answers counted once",
+    remedy="add prompt_id",
+    needs_cast_votes=True,
+)
+def repeats_counted_once(view: View) -> Iterator[Readings]:
+    repeats = view.data.repeats.clamp(min=view.data.batch_copies)
+    repeats = repeats.maximum(torch.where(view.is_indirect, repeats[view.baseline], 1.0))
+    if (repeats > 1).any():
+        plain = view.plain
+        yield replace(
+            plain, applies=plain.applies & (repeats > 1), error=plain.error * repeats.sqrt()
+        )

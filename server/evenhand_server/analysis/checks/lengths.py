@@ -1,0 +1,108 @@
+"""Cross-checks of how a judge's taste for length and layout is modelled."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from evenhand._core.gate.codes import Code
+from evenhand._core.votes.controls import STYLE_COLUMNS, STYLES
+from evenhand_server.analysis.checks.declare import cross_check
+from evenhand_server.analysis.checks.readings import Readings
+from evenhand_server.analysis.checks.view import View
+from evenhand_server.analysis.controls import control_columns
+
+# The tight cap, in lengths of the shorter answer.
+TIGHT_CAP = 2
+# Past this ratio of lengths, one answer is probably broken, so length excuses less and less.
+LARGEST_FAIR_RATIO = 3
+
+_LIKE_LENGTHS = "read its longest and shortest answers, or add votes on answers of like length"
+
+
+@cross_check(
+    "linear length",
+    Code.LENGTH_SHAPE,
+    phrase="with every unit of length counted alike",
+    remedy=_LIKE_LENGTHS,
+)
+def linear_length(view: View) -> Iterator[Readings]:
+    if _controls_length(view) and view.task.length_shape != "linear":
+        yield _with_length(view, control_columns(view.data, ["length"], "linear")[1][0])
+
+
+@cross_check(
+    "capped length",
+    Code.LENGTH_SHAPE,
+    phrase="with blank and runaway answers given no excuse",
+    remedy=_LIKE_LENGTHS,
+)
+def capped_length(view: View) -> Iterator[Readings]:
+    if _controls_length(view) and view.task.length_shape != "capped":
+        yield _with_length(view, control_columns(view.data, ["length"], "capped")[1][0])
+
+
+@cross_check(
+    "tightly capped length",
+    Code.LENGTH_SHAPE,
+    phrase="with very short answers given little excuse for losing",
+    remedy=_LIKE_LENGTHS,
+)
+def tightly_capped_length(view: View) -> Iterator[Readings]:
+    if _controls_length(view) and (shorter := view.data.shorter_length()) is not None:
+        cap = shorter.mul_(TIGHT_CAP)
+        yield _with_length(view, _delta(view).minimum(cap).clamp_(min=cap.neg_()))
+
+
+@cross_check(
+    "length ratio",
+    Code.LENGTH_SHAPE,
+    phrase="with the judge going by the ratio of the lengths",
+    remedy=_LIKE_LENGTHS,
+)
+def length_ratio(view: View) -> Iterator[Readings]:
+    if _controls_length(view) and (shorter := view.data.shorter_length()) is not None:
+        delta = _delta(view)
+        ratio = delta.abs().div_(shorter.add_(1)).add_(1)
+        fading = (math.log(LARGEST_FAIR_RATIO) * LARGEST_FAIR_RATIO) / ratio
+        # The two curves cross at the largest fair ratio.
+        yield _with_length(view, ratio.log_().clamp_(max=fading).copysign_(delta))
+
+
+@cross_check(
+    "style",
+    Code.STYLE,
+    phrase="with headers, lists and bold text removed too",
+    remedy="its lead may be its formatting; fit with --control length,style",
+)
+def style(view: View) -> Iterator[Readings]:
+    has_counts = {*STYLE_COLUMNS} <= view.data.columns.keys() and not view.data.is_mechanical
+    if has_counts and "length" in view.terms and STYLES[0] not in view.terms:
+        columns = view.data.zero_mechanical(control_columns(view.data, ["style"])[1])
+        if columns.any():
+            # Good layout is partly merit, so only a clear fall counts against a model.
+            yield replace(view.refitted(columns=torch.cat([view.columns, columns])), share=0.0)
+
+
+def _controls_length(view: View) -> bool:
+    return "length" in view.terms and bool(_delta(view).any())
+
+
+def _delta(view: View) -> Tensor:
+    delta = view.data.length_difference
+    assert delta is not None, "length is a control"
+    return delta
+
+
+def _with_length(view: View, column: Tensor) -> Readings:
+    """The readings with `column` in place of the fit's own length column."""
+    place = view.terms.index("length")
+    if torch.equal(column, view.columns[place]):
+        return view.plain
+    if len(view.terms) == 1:  # The usual case needs no copy.
+        return view.refitted(columns=column[None])
+    columns = view.columns.clone()
+    columns[place] = column
+    return view.refitted(columns=columns)

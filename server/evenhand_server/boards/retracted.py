@@ -1,0 +1,64 @@
+"""The cross-check that puts a board's retracted votes back, from a second fit that has them."""
+
+from collections.abc import Iterator
+
+from evenhand._core.gate.codes import Code
+from evenhand.v1.results_pb2 import CrossCheck, FitSummary, GateEvidence, Reading
+
+NOTHING_TAKEN_OUT = CrossCheck(
+    name="nothing taken out",
+    code=Code.RETRACTED,
+    phrase="with the retracted votes put back",
+    remedy="if those votes were faulty, use --allow RETRACTED",
+)
+
+
+def add_restored_readings(summary: FitSummary, restored: FitSummary) -> None:
+    """Adds readings for each model that lost votes to a retraction, or whose baseline did."""
+    now, before = ({row.model: row for row in each.leaderboard} for each in (summary, restored))
+    changed = {
+        model for model in now if model in before and now[model].votes != before[model].votes
+    }
+    # A pinned row keeps its count of votes, so it cannot show whether any were retracted.
+    changed |= {model for model, row in now.items() if row.pinned}
+    whole = {each.model: each for each in restored.gate_evidence}
+    parts = [{each.model: each for each in part.gate_evidence} for part in restored.categories]
+    baseline = summary.settings.baseline
+    # Such a fall hides in an average, so putting the votes back is not enough to show it.
+    of_later_votes = {
+        c.name for c in restored.cross_checks if c.code in (Code.NEWEST_BATCH, Code.DRIFT)
+    }
+    for evidence in summary.gate_evidence:
+        model = evidence.model
+        if model == baseline or not {model, baseline} & changed or model not in whole:
+            continue
+        _drop_readings(evidence)  # A pin brings those of its own time.
+        rate, anytime = before[model].vs_baseline, whole[model].anytime
+        evidence.readings.add(check=NOTHING_TAKEN_OUT.name, vs_baseline=rate, anytime=anytime)
+        later = [each for each in whole[model].readings if each.check in of_later_votes]
+        for reading in [*later, *_worst_category([part[model] for part in parts if model in part])]:
+            evidence.readings.append(reading)
+            evidence.readings[-1].check = NOTHING_TAKEN_OUT.name
+        if NOTHING_TAKEN_OUT not in summary.cross_checks:
+            summary.cross_checks.append(NOTHING_TAKEN_OUT)
+
+
+def warn_not_restored(summary: FitSummary, error: Exception) -> None:
+    """Nothing automatic may make a fit fail, so the gate is told what could not be checked."""
+    message = (
+        f"A gate cannot put the retracted votes back, as {str(error).partition(';')[0]}. If they "
+        "were faulty, use --allow RETRACTED."
+    )
+    summary.warnings.add(code=Code.RETRACTED, message=message)
+
+
+def _drop_readings(evidence: GateEvidence) -> None:
+    for place in reversed(range(len(evidence.readings))):
+        if evidence.readings[place].check == NOTHING_TAKEN_OUT.name:
+            del evidence.readings[place]
+
+
+def _worst_category(categories: list[GateEvidence]) -> Iterator[Reading]:
+    if categories:
+        worst = min(categories, key=lambda each: each.among_categories.high)
+        yield Reading(vs_baseline=worst.among_categories, anytime=worst.anytime, weak=True)
