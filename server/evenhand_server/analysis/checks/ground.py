@@ -12,7 +12,7 @@ from evenhand_server.analysis.checks.view import View
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.stats.panel.balance import against_baseline, once_a_pair, shown_first_lead
 from evenhand_server.stats.panel.subsets import Cells, Tally
-from evenhand_server.stats.tensors import ratio
+from evenhand_server.stats.tensors import ratio, renumber
 
 # Less unevenness than this moves a rate too little to be worth a second fit: one pair of answers
 # weighing this many times another, or a model being shown first in 55% of its votes.
@@ -79,6 +79,59 @@ def same_prompts(view: View) -> Iterator[Readings]:
         prompts=ours.prompts,
         share=ratio(ours.weight, view.appearances),
     )
+
+
+@cross_check(
+    "same opponents",
+    Code.UNBALANCED,
+    phrase="against the opponents that both models met, on the prompts that both met them on",
+    remedy="run both models against the same opponents on the same prompts",
+)
+def same_opponents(view: View) -> Iterator[Readings]:
+    """A prompt may be easy only against one opponent, which votes against others would hide."""
+    votes = view.fitted.design.votes
+    if votes.prompt is None or view.fitted.rated.sum() < 3:
+        return
+    cells, own, baselines = _in_shared_meetings(view)
+    ours, theirs = cells.offset(own), cells.offset(baselines)
+    share, direct = ratio(ours.weight, view.appearances), view.direct_share * view.appearances
+    baseline_share = ratio(theirs.weight, view.appearances[view.baseline] - direct, 1.0)
+    # In an arena such meetings are few, and happen by chance.
+    applies = (share >= THIN_SHARE) & (ours.prompts > 1) & (view.direct_share < THIN_SHARE)
+    differs = ratio(ours.weight, view.appearances - direct).minimum(baseline_share) < SAME_GROUND
+    yield replace(
+        view.shifted(ours.shift - theirs.shift, applies & differs),
+        error=cells.error(ours.pulls - theirs.pulls, ours.prompts).maximum(view.plain.error),
+        prompts=ours.prompts,
+        share=share,
+    )
+
+
+def _in_shared_meetings(view: View) -> tuple[Cells, Tally, Tally]:
+    """Each cell's tally and the baseline's, against the opponents that both met on its prompt."""
+    votes, baseline = view.fitted.design.votes, view.baseline
+    assert votes.prompt is not None
+    first, models = votes.prompt.long() * votes.num_models, votes.num_models
+    # A meeting is a prompt and an opponent. These are the meetings of each vote's A, and its B.
+    as_a, as_b = first + votes.model_b, first + votes.model_a
+    is_a, is_b = votes.model_a == baseline, votes.model_b == baseline
+    met, meeting = renumber(torch.cat([as_a[is_a], as_b[is_b]]))
+    sides = (
+        view.by_vote.take(is_a.nonzero()[:, 0]),
+        view.by_vote.take(is_b.nonzero()[:, 0]).turned(),
+    )
+    by_meeting = Tally(*map(torch.cat, zip(*sides, strict=True))).by(meeting, len(met))
+
+    is_met = is_a.new_zeros(votes.num_prompts).index_fill_(0, met // models, True)
+    rows = (is_met[votes.prompt] & ~(is_a | is_b)).nonzero()[:, 0]
+    cells, keys = Cells.of(votes.take(rows)), torch.stack([as_a[rows], as_b[rows]])
+    place = torch.searchsorted(met, keys).clamp_(max=len(met) - 1)
+    is_shared = met[place] == keys
+    own = cells.tally(view.by_vote.take(rows), *(side.nonzero()[:, 0] for side in is_shared))
+    # However often a model had a meeting, the baseline's votes there count for it once.
+    cell = torch.stack([cells.of_a, cells.of_b])[is_shared].long()
+    pairs = torch.unique(cell * len(met) + place[is_shared])
+    return cells, own, by_meeting.take(pairs % len(met)).by(pairs // len(met), len(cells))
 
 
 def _against_third_models(view: View) -> tuple[Cells, Tally, Tally]:

@@ -13,6 +13,8 @@ from evenhand_server.analysis.checks.declare import cross_check
 from evenhand_server.analysis.checks.readings import Readings
 from evenhand_server.analysis.checks.view import View
 from evenhand_server.analysis.controls import control_columns
+from evenhand_server.stats.panel.subsets import own_slopes
+from evenhand_server.stats.solve.fit import Fitted
 
 # The tight cap, in lengths of the shorter answer.
 TIGHT_CAP = 2
@@ -30,7 +32,7 @@ _LIKE_LENGTHS = "read its longest and shortest answers, or add votes on answers 
 )
 def linear_length(view: View) -> Iterator[Readings]:
     if _controls_length(view) and view.task.length_shape != "linear":
-        yield _with_length(view, control_columns(view.data, ["length"], "linear")[1][0])
+        yield from _with_length(view, control_columns(view.data, ["length"], "linear")[1][0])
 
 
 @cross_check(
@@ -41,7 +43,7 @@ def linear_length(view: View) -> Iterator[Readings]:
 )
 def capped_length(view: View) -> Iterator[Readings]:
     if _controls_length(view) and view.task.length_shape != "capped":
-        yield _with_length(view, control_columns(view.data, ["length"], "capped")[1][0])
+        yield from _with_length(view, control_columns(view.data, ["length"], "capped")[1][0])
 
 
 @cross_check(
@@ -53,7 +55,7 @@ def capped_length(view: View) -> Iterator[Readings]:
 def tightly_capped_length(view: View) -> Iterator[Readings]:
     if _controls_length(view) and (shorter := view.data.shorter_length()) is not None:
         cap = shorter.mul_(TIGHT_CAP)
-        yield _with_length(view, _delta(view).minimum(cap).clamp_(min=cap.neg_()))
+        yield from _with_length(view, _delta(view).minimum(cap).clamp_(min=cap.neg_()))
 
 
 @cross_check(
@@ -68,7 +70,19 @@ def length_ratio(view: View) -> Iterator[Readings]:
         ratio = delta.abs().div_(shorter.add_(1)).add_(1)
         fading = (math.log(LARGEST_FAIR_RATIO) * LARGEST_FAIR_RATIO) / ratio
         # The two curves cross at the largest fair ratio.
-        yield _with_length(view, ratio.log_().clamp_(max=fading).copysign_(delta))
+        yield from _with_length(view, ratio.log_().clamp_(max=fading).copysign_(delta))
+
+
+@cross_check(
+    "own taste for length",
+    Code.LENGTH_SHAPE,
+    phrase="with the judge's taste for length measured on its own votes",
+    remedy=_LIKE_LENGTHS,
+)
+def own_taste_for_length(view: View) -> Iterator[Readings]:
+    if _controls_length(view):
+        column = view.columns[view.terms.index("length")]
+        yield from _with_own_slopes(view, view.fitted, view.plain, column)
 
 
 @cross_check(
@@ -96,13 +110,31 @@ def _delta(view: View) -> Tensor:
     return delta
 
 
-def _with_length(view: View, column: Tensor) -> Readings:
+def _with_length(view: View, column: Tensor) -> Iterator[Readings]:
     """The readings with `column` in place of the fit's own length column."""
     place = view.terms.index("length")
     if torch.equal(column, view.columns[place]):
-        return view.plain
-    if len(view.terms) == 1:  # The usual case needs no copy.
-        return view.refitted(columns=column[None])
-    columns = view.columns.clone()
-    columns[place] = column
-    return view.refitted(columns=columns)
+        yield view.plain
+        return
+    columns = column[None]  # The usual case needs no copy.
+    if len(view.terms) > 1:
+        columns = view.columns.clone()
+        columns[place] = column
+    fitted = view.refit(columns=columns)
+    yield (found := view.readings_of(fitted))
+    yield from _with_own_slopes(view, fitted, found, column)
+
+
+def _with_own_slopes(
+    view: View, fitted: Fitted, found: Readings, column: Tensor
+) -> Iterator[Readings]:
+    """The readings `found` in a fit, once each model has a length coefficient of its own.
+
+    Other models' votes, perhaps on other kinds of prompts, may show a weaker taste for length.
+    """
+    if fitted.rated.sum() > 2:
+        shift, widening = own_slopes(fitted, fitted.in_design_order(column))
+        # The votes between the two have moved the model's own shift already.
+        gap = found.gap + shift - (1 - view.direct_share) * shift[view.baseline]
+        applies = found.applies & ~view.is_one_sided
+        yield replace(found, applies=applies, gap=gap, error=found.error * widening, share=0.0)

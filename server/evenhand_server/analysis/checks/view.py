@@ -91,14 +91,22 @@ class View:
     def refitted(
         self, votes: Votes | None = None, columns: Tensor | None = None, per_judge: bool = False
     ) -> Readings:
-        """The readings of a fit with other votes or columns. Those of the view come first."""
-        fitted = refit(
+        """The readings of a fit with other votes or columns."""
+        return self.readings_of(self.refit(votes, columns, per_judge))
+
+    def refit(
+        self, votes: Votes | None = None, columns: Tensor | None = None, per_judge: bool = False
+    ) -> Fitted:
+        """A fit with other votes or columns. Of the columns, those of the view come first."""
+        return refit(
             self.fitted,
             self.data.votes if votes is None else votes,
             self.columns if columns is None else columns,
             per_judge=per_judge or self.per_judge,
             tolerance=FINE if self.is_small else COARSE,
         )
+
+    def readings_of(self, fitted: Fitted) -> Readings:
         found, is_one_sided = self._read(fitted)
         # A model that wins every vote that is left has raised no doubt.
         return replace(found, applies=found.applies & ~(is_one_sided & (found.gap > 0)))

@@ -92,9 +92,7 @@ def _with_voters(fitted: Fitted, by_prompt: Covariance, voter: Tensor) -> Covari
     scores = (chances - votes.outcome) * votes.weights()
 
     def clustered(keys: Tensor) -> tuple[Clusters, Tensor]:
-        distinct, cluster = renumber(keys)
-        relabelled = replace(votes, prompt=cluster, num_prompts=len(distinct))
-        clusters = Clusters(replace(design, votes=relabelled))
+        clusters = _clusters_of(fitted, keys)
         products = objective.scaled(clusters.gram(scores))
         sandwich = _sandwich(fitted, by_prompt.model_based, products)
         return clusters, sandwich.mul_(_small_sample_correction(clusters))
@@ -104,8 +102,7 @@ def _with_voters(fitted: Fitted, by_prompt: Covariance, voter: Tensor) -> Covari
     if votes.prompt is not None:
         by_both = clustered(votes.prompt.long() * votes.num_voters + voter)[1]
         two_way = by_prompt.robust + by_voter - by_both
-    fewer = by_prompt.prompts.clamp(max=int(voters.sizes.count_nonzero()))
-    fewer[: design.num_models].clamp_(max=voters.prompts_by_model())
+    fewer = fewer_clusters(fitted, by_prompt.prompts, voters)
     whole = replace(by_prompt, robust=two_way, prompts=fewer, one_way=(by_prompt.robust, by_voter))
     if isinstance(objective, PromptEffects) and by_prompt.rate_variances is not None:
         models, baseline = design.num_models, objective.baseline
@@ -117,6 +114,23 @@ def _with_voters(fitted: Fitted, by_prompt: Covariance, voter: Tensor) -> Covari
         growth = ratio(whole.robust_variances(of_gaps), of_gaps(by_prompt.robust), 1.0)
         whole = replace(whole, rate_variances=by_prompt.rate_variances * growth)
     return whole
+
+
+def _clusters_of(fitted: Fitted, keys: Tensor) -> Clusters:
+    """The votes in clusters of equal `keys`, which take the place of the prompts."""
+    distinct, cluster = renumber(keys)
+    relabelled = replace(fitted.design.votes, prompt=cluster, num_prompts=len(distinct))
+    return Clusters(replace(fitted.design, votes=relabelled))
+
+
+def fewer_clusters(fitted: Fitted, prompts: Tensor, voters: Clusters | None = None) -> Tensor:
+    """For each parameter, the lesser of its `prompts` and the number of its voters, if known."""
+    if (voter := fitted.design.votes.voter) is None:
+        return prompts
+    voters = voters or _clusters_of(fitted, voter)
+    fewer = prompts.clamp(max=int(voters.sizes.count_nonzero()))
+    fewer[: fitted.design.num_models].clamp_(max=voters.prompts_by_model())
+    return fewer
 
 
 def _sandwich(fitted: Fitted, inverse: Tensor, score_products: Tensor) -> Tensor:

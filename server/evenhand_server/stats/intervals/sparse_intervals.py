@@ -12,7 +12,7 @@ from evenhand_server.stats.intervals.bounds import (
     Spread,
     usual_boundary,
 )
-from evenhand_server.stats.intervals.covariance import evidence
+from evenhand_server.stats.intervals.covariance import evidence, fewer_clusters
 from evenhand_server.stats.intervals.local_variances import Variances
 from evenhand_server.stats.intervals.profile import Profile
 from evenhand_server.stats.intervals.ranks import ranges_by_overlap
@@ -35,8 +35,8 @@ class SparseIntervals:
         self._fitted, self._sandwich, self._variances = fitted, sandwich, variances
         self._exact, self._connections = exact, fitted.objective.structure.connections
         self._models = torch.arange(fitted.design.num_models, device=fitted.utilities.device)
-        votes, self._prompts = evidence(fitted)
-        self._repeats = ratio(votes, self._prompts, 1.0)
+        votes, prompts = evidence(fitted)
+        self._prompts, self._repeats = fewer_clusters(fitted, prompts), ratio(votes, prompts, 1.0)
         self._spreads: dict[int, Spread] = {}
 
     @cached_property

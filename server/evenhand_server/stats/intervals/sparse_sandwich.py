@@ -57,26 +57,34 @@ class _ScoresByVote:
         return own - 2 * with_opponents + links.matrix(shares.square()) @ own
 
 
-class _ScoresByPrompt:
-    """It keeps the scores, a row a prompt, with SciPy: torch cannot slice a sparse matrix."""
+class _ScoresByCluster:
+    """It keeps the scores, a row a cluster, with SciPy: torch cannot slice a sparse matrix.
+
+    The clusters are the prompts and the voters. With both, the variance is the sum of the two
+    kinds', which errs on the wide side: a vote's own square is in both.
+    """
 
     def __init__(self, fitted: Fitted, residuals: Tensor) -> None:
         from scipy import sparse
 
-        design, votes, clusters = fitted.design, fitted.design.votes, fitted.clusters
-        assert clusters
+        design, votes = fitted.design, fitted.design.votes
         assert design.num_sections == 1
         self._links, self._models, self._monitor = design.links, design.num_models, design.monitor
-        used = int(clusters.sizes.count_nonzero())
-        # The usual small-sample correction for the number of clusters.
-        residuals = residuals * (used / (used - 1) if used > 1 else 1.0) ** 0.5
         places, values = [votes.model_a, votes.model_b], [residuals, -residuals]
         for term, column in enumerate(design.columns, self._models):
             places.append(torch.full_like(votes.model_a, term))
             values.append(residuals * column * fitted.objective.structure.scale[term])
-        parts = torch.cat(values), clusters.prompt.repeat(len(places)), torch.cat(places)
-        value, prompt, place = (part.cpu().numpy() for part in parts)
-        self._scores = sparse.csr_array((value, (prompt, place)), (clusters.count, design.size))
+        value, place = (torch.cat(part).cpu().numpy() for part in (values, places))
+
+        def scores(cluster: Tensor) -> Any:
+            sizes = cluster.bincount()
+            used, rows = int(sizes.count_nonzero()), cluster.repeat(len(places)).cpu().numpy()
+            # The usual small-sample correction for the number of clusters.
+            corrected = value * (used / (used - 1) if used > 1 else 1.0) ** 0.5
+            return sparse.csr_array((corrected, (rows, place)), (len(sizes), design.size))
+
+        kinds = [scores(each) for each in (votes.prompt, votes.voter) if each is not None]
+        self._scores = sparse.vstack(kinds, format="csr")
         self._by_model = self._scores.T.tocsr()[: self._models]
         self.work = int(
             np.diff(self._by_model.indptr) @ self._links.starts.diff().cpu().numpy().astype(int)
@@ -115,17 +123,18 @@ class SparseSandwich:
     def __init__(self, fitted: Fitted) -> None:
         self._design, objective = fitted.design, fitted.objective
         residuals, squares = list[Tensor](), SparseGramSum(fitted.design)
+        is_clustered = fitted.clusters is not None or fitted.design.votes.voter is not None
 
         def add(block: Block, residual: Tensor) -> None:
-            if fitted.clusters:
+            if is_clustered:
                 residuals.append(block.weigh(residual))
             else:
                 squares.add(block, block.weigh(residual.square()))
 
         _, self.hessian = objective.sparse_derivatives(fitted.optimum.theta, add)
         self.score_products: ScoreProducts = (
-            _ScoresByPrompt(fitted, torch.cat(residuals))
-            if fitted.clusters
+            _ScoresByCluster(fitted, torch.cat(residuals))
+            if is_clustered
             else _ScoresByVote(squares.total(objective.structure.scale))
         )
 

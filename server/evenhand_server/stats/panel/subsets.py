@@ -12,7 +12,7 @@ from torch import Tensor
 
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.solve.fit import Fitted
-from evenhand_server.stats.tensors import ratio, renumber, sum_by
+from evenhand_server.stats.tensors import net_by_model, ratio, renumber, sum_by
 
 # Keeps an expected rate of exactly 0 or 1 from having infinite log-odds.
 LEAST_RATE = 1e-12
@@ -79,6 +79,20 @@ def shift_of(totals: Tally, prompts: Tensor) -> tuple[Tensor, Tensor]:
     spread = ratio(expected * (1 - expected) * totals.weight, totals.variance, 1.0)
     shift = (observed.logit() - expected.logit()) * spread
     return shift, ratio(spread, totals.weight * observed * (1 - observed))
+
+
+def own_slopes(fitted: Fitted, column: Tensor) -> tuple[Tensor, Tensor]:
+    """How far each model's log-odds move, and its error widens, with its own slope on `column`.
+
+    It is one Newton step from the fit. `column` has A's value less B's, in the design's order.
+    """
+    votes, by_vote = fitted.design.votes, tally_of(fitted)
+    information, weighted = votes.by_model(by_vote.variance), by_vote.variance * column
+    net = net_by_model(votes.model_a, votes.model_b, weighted, votes.num_models)
+    mean = ratio(net, information)
+    scatter = votes.by_model(weighted.mul_(column)) - net * mean
+    slope = ratio(votes.by_model((by_vote.won - by_vote.expected).mul_(column)), scatter)
+    return -slope * mean, (1 + ratio(net * mean, scatter)).sqrt()
 
 
 @dataclass(frozen=True)
