@@ -8,14 +8,19 @@ from benchmarks.common import DATA
 
 def compare_with_published(data):
     votes = eh.read(data / "alpacaeval2.parquet")
-    task = eh.Fit(votes, baseline="gpt4_1106_preview", length_shape="tanh", prompt_effects=True)
-    ours = {row.model: 100 * row.vs_baseline.estimate for row in eh.run_local(task).leaderboard}
+
+    def win_rates(**options):
+        result = eh.run_local(eh.Fit(votes, baseline="gpt4_1106_preview", **options))
+        return pd.Series({row.model: 100 * row.vs_baseline.estimate for row in result.leaderboard})
+
     # NullModel is an adversarial entry.
     published = pd.read_csv(data / "alpacaeval2_published.csv", index_col="model").drop("NullModel")
     rates = {
         "Raw": published.win_rate,
         "Published": published.length_controlled_winrate,
-        "Evenhand": pd.Series(ours).reindex(published.index),
+        "Evenhand": win_rates(length_shape="tanh", prompt_effects=True)[published.index],
+        "The default": win_rates()[published.index],
+        "Linear": win_rates(length_shape="linear")[published.index],
     }
 
     def figures(rate):

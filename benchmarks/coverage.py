@@ -8,6 +8,7 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
+from tests.support.gate_cases import a_few_cast_most_votes
 from tests.support.graphs import on_graph
 from tests.support.reference import parameters
 from tests.support.simulation import (
@@ -26,12 +27,20 @@ SPARSE = (("well mixed", None), ("well mixed", 100_000), ("star", None))
 def coverage(runs, correlated, clustered=True, count=3000):
     hits = defaultdict(list)
     for seed in range(runs):
-        columns, utility = simulate(seed, votes=count, **(CORRELATED if correlated else {}))
+        columns, utility = simulate(seed, count, capped=True, **(CORRELATED if correlated else {}))
         votes = eh.Comparisons(**columns | ({} if clustered else {"prompt_id": None}))
         found = parameters(eh.run_local(eh.Fit(votes, controls=ALL_CONTROLS, families=FAMILIES)))
         for name, truth in (PLANTED | {f"m{m}": u for m, u in enumerate(utility)}).items():
             hits[name].append(found[name].low <= truth <= found[name].high)
     return {name: np.mean(each) for name, each in hits.items()}
+
+
+def voters_coverage(runs):
+    """Equal models, and 150 voters with tastes of their own, of whom a few cast most votes."""
+    tables = (a_few_cast_most_votes(seed, 1000) for seed in range(runs))
+    results = (eh.run_local(eh.Fit(eh.read(table), baseline="old")) for table in tables)
+    rates = (result.standing("new").vs_baseline for result in results)
+    return np.mean([rate.low <= 0.5 <= rate.high for rate in rates])
 
 
 def prompt_effects_coverage(runs):
@@ -82,6 +91,8 @@ def main(runs):
             card.add(name, span(shares), "93% to 97%", all(0.93 <= s <= 0.97 for s in shares))
         card.add("The same without prompt ids", span(list(coverage(runs, True, False).values())))
         card.add("The same on 50 prompts", span(list(coverage(runs, True, count=500).values())))
+        share = voters_coverage(runs)
+        card.add("Uneven voters", f"{share:.1%}", "93% to 97%", 0.93 <= share <= 0.97)
         shares = prompt_effects_coverage(runs)
         card.add("vs_baseline with prompt effects", span(shares), "92%", min(shares) >= 0.92)
         for graph, prompts in SPARSE:

@@ -47,14 +47,14 @@ def decided_at(rate, seed):
 
 def a_category_fails(seed):
     """With eight categories that are all exactly at the bar."""
-    result = fitted(by_category(seed, dict.fromkeys("abcdefgh", 0.5), 100), by_category=True)
-    return "fail" in [part.decision for part in eh.gate(result, "new", by_category=True).categories]
+    result = fitted(by_category(seed, dict.fromkeys("abcdefgh", 0.5), 100))
+    return "fail" in [part.decision for part in eh.gate(result, "new").categories]
 
 
 def passes(make, code, seed):
     """Whether it passes with its check waived, and as it is."""
     result = fitted(make(seed))
-    return [eh.gate(result, "new", allow=allow).decision == "pass" for allow in ([code], [])]
+    return [eh.gate(result, "new", allow=allow).decision == "pass" for allow in (code.split(), [])]
 
 
 def sound_but_uneven(seed):

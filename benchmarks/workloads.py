@@ -7,6 +7,7 @@ import os
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import partial
 
 import numpy as np
 
@@ -64,6 +65,24 @@ def with_prompts(card, _):
         against(card, f"1M votes, {work}", ours, fitting(data), "plain", 3)
 
 
+def cross_checks(card, _):
+    a, b, y, (delta,) = arrays(0, MILLION, MODELS, 1)
+    random = np.random.default_rng(0)
+    length_b = np.round(random.lognormal(7, 0.4, MILLION))
+    votes = eh.Comparisons(
+        a,
+        b,
+        y,
+        length_a=np.round(length_b * np.exp(0.4 * delta)),
+        length_b=length_b,
+        prompt_id=random.integers(100_000, size=MILLION),
+        judge=random.integers(3, size=MILLION),
+    )
+    checked, plain = (partial(eh.run_local, eh.Fit(votes, baseline=name)) for name in (0, None))
+    work = "1M votes, 100k prompts, 3 judges, a baseline and every cross-check"
+    against(card, work, checked, plain, "with no baseline", 4)
+
+
 def newcomer(card, _):
     data = a, b, y, columns = arrays(0, 100_000, MODELS, 1)
     for wins in (1, 10, 100):
@@ -107,4 +126,4 @@ def small_job(card, _):
         against(card, "1,000 votes, submit to result", remote, local, "run_local", 6, rounds=500)
 
 
-PARTS = (with_prompts, newcomer, many_models, chain, end_to_end, small_job)
+PARTS = (with_prompts, cross_checks, newcomer, many_models, chain, end_to_end, small_job)

@@ -83,7 +83,7 @@ def test_with_a_control_it_equals_a_dense_reference():
     sums = pd.DataFrame(pulls).groupby(pairs.prompt_id).sum().to_numpy()
     covariance = sums.T @ sums + k[:, :6] * d[:6] @ k[:, :6].T
 
-    found = utilities(anchored(columns, controls=["length"]))
+    found = utilities(anchored(columns, controls=["length"], length_shape="linear"))
     for m in range(1, 5):
         contrast = np.eye(6)[m] - np.eye(6)[0]
         expected = contrast @ theta, np.sqrt(contrast @ covariance @ contrast)
@@ -237,6 +237,6 @@ def test_a_category_whose_few_labels_are_all_losses_or_abstentions_stops_a_pass(
         "judge": ["j"] * 1000 + ["human"] * 300,
         "category": np.where(prompt < 900, "chat", "safety"),
     }
-    result = anchored(columns, baseline="old", by_category=True)
-    assert eh.gate(result, "new", anytime=anytime).decision == "pass"
-    assert eh.gate(result, "new", anytime=anytime, by_category=True).decision == "inconclusive"
+    result = anchored(columns, baseline="old", order_unknown=True)
+    assert eh.gate(result, "new", anytime=anytime, by_category=False).decision == "pass"
+    assert eh.gate(result, "new", anytime=anytime).decision == "inconclusive"

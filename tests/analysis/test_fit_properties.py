@@ -112,7 +112,7 @@ def test_any_handful_of_votes_gives_finite_ordered_figures(rows, ridge):
 
 
 def test_planted_effects_are_recovered():
-    columns, utility = simulate(0, votes=100_000)
+    columns, utility = simulate(0, votes=100_000, capped=True)
     task = eh.Fit(eh.Comparisons(**columns), controls=ALL_CONTROLS, families=FAMILIES)
     found = parameters(eh.run_local(task))
     for name, truth in (PLANTED | {f"m{m}": u for m, u in enumerate(utility)}).items():

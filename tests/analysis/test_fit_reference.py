@@ -31,7 +31,7 @@ def assert_agrees(result, estimates, covariance):
         *(
             (file, ["length"], shape)
             for file in (ALPACA, VICUNA)
-            for shape in ("linear", "tanh", "relative")
+            for shape in ("capped", "linear", "tanh", "relative")
         ),
         (ALPACA, [], "linear"),
         (ALPACA, ["length", "style"], "linear"),
@@ -45,8 +45,9 @@ def test_matches_statsmodels(data, file, controls, shape):
     frame = load(data / file)
     columns = reference.control_columns(frame, controls, shape, VICUNA_FAMILY)
     columns = columns.loc[:, (columns != 0).any()]
+    families = VICUNA_FAMILY if "family" in controls else None
     task = eh.Fit(
-        eh.read(data / file), controls=controls, length_shape=shape, families=VICUNA_FAMILY, ridge=0
+        eh.read(data / file), controls=controls, length_shape=shape, families=families, ridge=0
     )
     assert_agrees(eh.run_local(task), *reference.logistic_fit(frame, columns))
 
@@ -106,6 +107,24 @@ def test_prompt_effects_come_close_to_alpacaevals_published_rates(data):
     assert ours["spread of variants"] < 15
 
 
+def test_the_default_shape_gives_truncated_answers_no_credit_on_alpacaeval(data):
+    ours = compare_with_published(data).loc["The default"]
+    figures = ours[["gpt4_gamed", "spread of variants", "Spearman with Arena Elo"]]
+    assert figures.tolist() == pytest.approx([4.4, 8.6, 0.979], rel=0.01)
+
+
+def test_the_gate_passes_no_model_that_people_put_clearly_lower_on_vicuna(data):
+    votes, people = eh.read(data / VICUNA), eh.read(data / "vicuna80_human_votes.csv")
+    clearly_lower = []
+    for baseline in VICUNA_FAMILY:
+        by_people = eh.run_local(eh.Fit(people, baseline=baseline, controls=[]))
+        by_judges = eh.run_local(eh.Fit(votes, baseline=baseline))
+        lower = [row.model for row in by_people.leaderboard if row.vs_baseline.high < 0.5]
+        clearly_lower += [(model, baseline, eh.gate(by_judges, model).passed) for model in lower]
+    assert len(clearly_lower) > 5
+    assert [each for each in clearly_lower if each[2]] == []
+
+
 def test_warnings_on_alpacaeval(data):
     votes = eh.read(data / ALPACA)
     result = eh.run_local(eh.Fit(votes, controls=["length", "position"]))
@@ -115,7 +134,7 @@ def test_warnings_on_alpacaeval(data):
     assert "gpt4_gamed" in warnings["EXTRAPOLATED"].models
     assert "claude-2" not in warnings["EXTRAPOLATED"].models
     gamed = result.standing("gpt4_gamed")
-    assert (gamed.raw_win_rate, gamed.win_rate) == pytest.approx((0.037, 0.119), abs=1e-3)
+    assert (gamed.raw_win_rate, gamed.win_rate) == pytest.approx((0.037, 0.044), abs=1e-3)
 
     swinging = eh.run_local(eh.Fit(votes, steps=50, learning_rate=0.1))
     assert not swinging.converged

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -37,13 +38,15 @@ def test_a_gate_near_its_bar_needs_the_exact_interval(votes, tmp_path):
     task = eh.Fit(votes, baseline=0)
     result = eh.run_local(task)
     low = result.standing(7).vs_baseline.low
-    assert eh.gate(result, 7, at_least=low / 2).decision == "pass"
-    near = eh.gate(result, 7, at_least=0.99 * low)
+    gate = partial(eh.gate, candidate=7, allow=["BEST_OF_MANY"])
+    assert gate(result, at_least=low / 2).decision == "pass"
+    near = gate(result, at_least=0.99 * low)
     assert (near.decision, "exact='7'" in near.reason) == ("inconclusive", True)
-    assert eh.gate(eh.run_local(replace(task, exact=7)), 7, at_least=0.99 * low).decision == "pass"
+    assert gate(eh.run_local(replace(task, exact=7)), at_least=0.99 * low).decision == "pass"
 
     votes.write(tmp_path / "votes.parquet")
     flags = ["--candidate", "7", "--baseline", "0", "--at-least", str(0.99 * low), "--format=json"]
+    flags += ["--allow", "BEST_OF_MANY"]
     done = CliRunner().invoke(app, ["gate", str(tmp_path / "votes.parquet"), *flags])
     assert json.loads(done.stdout)["decision"] == "pass"
 
@@ -56,7 +59,7 @@ def swept_in_a_category(models, directly):
     rows += [(1, 0 if directly else 2, 0, "safety")] * 60
     rows += [(2, 0, n % 2, "safety") for n in range(100)]
     a, b, y, category = map(np.array, zip(*rows, strict=True))
-    return eh.Comparisons(a, b, y.astype(float), category=category)
+    return eh.Comparisons(a, b, y.astype(float), category=category, order_known=[False] * len(a))
 
 
 @pytest.mark.parametrize(
@@ -97,3 +100,13 @@ def test_very_many_models_with_hardly_any_votes(count):
     result = eh.run_local(eh.Fit(votes, baseline=1))
     assert len(result.leaderboard) == 60_000
     assert result.standing(0).rank == (1 if count else None)
+
+
+def test_a_voter_who_votes_again_and_again_adds_no_precision(votes):
+    once = votes.to_pandas().assign(voter=lambda table: table.index.astype(str))
+    twice = once.loc[once.index.repeat(2)]
+    errors = [
+        eh.run_local(eh.Fit(eh.read(table))).standing(7).utility.standard_error
+        for table in (once, twice)
+    ]
+    assert errors[1] == pytest.approx(errors[0], rel=0.02)

@@ -69,7 +69,7 @@ def test_a_new_model_is_as_statsmodels_has_it_plus_the_pins_error():
     slopes = slopes.T / steps.diagonal()
     variances = np.diag(new(old.params).cov_params() + slopes @ old.cov_params() @ slopes.T)
 
-    result = fit(LATER, pin=fit(EARLIER, baseline="m0"))
+    result = fit(LATER, pin=fit(EARLIER, baseline="m0", length_shape="linear"))
     ratings = [result.standing(model).rating for model in ("m8", "m9")]
     per_point = np.log(10) / 400
     gaps = [(rating.estimate - 1000) * per_point for rating in ratings]
@@ -81,7 +81,7 @@ def test_a_new_model_is_as_statsmodels_has_it_plus_the_pins_error():
 def test_without_its_covariance_a_pin_gives_wider_intervals():
     pin = fit(EARLIER, baseline="m0")
     exact = fit(LATER, pin=pin).standing("m8").rating
-    pin.summary.ClearField("basis")
+    pin.summary.basis.ClearField("covariance")
     bounded = fit(LATER, pin=pin).standing("m8").rating
     assert bounded.estimate == exact.estimate
     assert exact.standard_error < bounded.standard_error < 1.5 * exact.standard_error
@@ -141,10 +141,11 @@ def test_drift_is_named_and_holds_the_gate(later, named):
 def test_a_pinned_pass_falls_when_the_votes_with_nothing_pinned_contradict_it():
     result = fit(EARLIER, LATER, pin=fit(EARLIER, baseline="m0"))
     evidence = next(each for each in result.summary.gate_evidence if each.model == "m1")
+    (reading,) = (each for each in evidence.readings if each.check == "nothing pinned")
     free = fit(EARLIER, LATER, baseline="m0").standing("m1").vs_baseline
-    assert evidence.unpinned.low == pytest.approx(free.low)
+    assert reading.vs_baseline.estimate == pytest.approx(free.estimate, abs=1e-3)
     assert eh.gate(result, "m1").decision == "pass"
-    evidence.unpinned.low, evidence.unpinned.high = 0.45, 0.55
+    reading.vs_baseline.low, reading.weak = 0.45, False
     assert "with nothing pinned" in eh.gate(result, "m1").reason
 
 
@@ -174,7 +175,7 @@ def test_newcomers_that_are_unbeaten_or_apart():
         votes("lucky", "m2", [1, 1]),
         votes("x", "y", [0, 1] * 9),
     )
-    result = fit(*parts, pin=fit(EARLIER, baseline="m0"))
+    result = fit(*parts, pin=fit(EARLIER, baseline="m0"), order_unknown=True)
     decisions = [eh.gate(result, model).decision for model in ("sure", "lucky", "x")]
     assert decisions == ["pass", "inconclusive", "inconclusive"]
     assert [row.model for row in result.leaderboard if row.provisional] == ["sure", "lucky"]

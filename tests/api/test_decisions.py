@@ -1,6 +1,7 @@
 """What a decision is, what its sentence says, and what the counts and raw rates beside it mean."""
 
 import copy
+import json
 import pickle
 import re
 
@@ -82,7 +83,10 @@ def test_peoples_votes_beside_a_judges_allow_no_pass_until_the_user_chooses(pers
     undecided = command(*gate)
     assert (undecided.returncode, "POOLED_LABELS" in undecided.stdout) == (3, True)
     anchor, pool = re.findall(r"(--gold|--allow) (\w+)", undecided.stderr)
-    assert (command(*gate, *anchor).returncode, command(*gate, *pool).returncode) == (1, 0)
+    assert command(*gate, *anchor).returncode == 1
+    # Pooled, the lead still rests on the one judge that the people contradict.
+    pooled = json.loads(command(*gate, *pool, "--format", "json").stdout)
+    assert (pooled["decision"], pooled["blocked_by"]) == ("inconclusive", ["ONE_JUDGE"])
 
 
 def test_people_alone_and_judges_alone_are_not_taken_for_a_mixture():
@@ -90,7 +94,8 @@ def test_people_alone_and_judges_alone_are_not_taken_for_a_mixture():
         judged_and_labelled("humaneval"),
         judged_and_labelled().replace("llm", "rater 2"),
     ):
-        assert eh.gate(eh.run_local(eh.Fit(eh.read(votes), baseline="old")), "new")
+        result = eh.run_local(eh.Fit(eh.read(votes), baseline="old"))
+        assert eh.gate(result, "new", allow="ONE_JUDGE")
 
 
 def test_raw_in_an_anchored_fit_is_the_judges_share():

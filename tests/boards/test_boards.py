@@ -137,18 +137,19 @@ def test_the_gate_is_anytime_and_remembers_what_it_rested_on(board):
     assert board.export(revision=first.revision) == batch(0, 0.8, 100)
 
 
-def test_a_board_by_category_is_gated_by_category(board):
+def test_a_board_with_categories_is_gated_by_category_unless_told_not_to(board):
     board.add(eh.Comparisons(**by_category(0, {"chat": 0.95, "code": 0.2, "maths": 0.95}, 150)))
-    assert board.gate("new", baseline="old").decision == "pass"
-    assert board.gate("new", baseline="old", by_category=True).decision == "fail"
-    board.set(by_category=True, baseline="old")
-    assert "CATEGORY_REGRESSED" in board.gate("new").reason
+    assert "CATEGORY_REGRESSED" in board.gate("new", baseline="old").reason
+    assert board.gate("new", baseline="old", by_category=False).decision == "pass"
+    board.set(by_category=False, baseline="old")
+    assert board.gate("new").decision == "pass"
+    assert board.gate("new", by_category=True).decision == "fail"
 
 
 def test_a_batch_added_again_without_prompt_ids_is_no_more_evidence(board):
     for seed in range(10):
         outcomes = np.random.default_rng(seed).permutation([1] * 56 + [0] * 44)
-        board.add(eh.Comparisons(["new"] * 100, ["old"] * 100, outcomes))
+        board.add(eh.Comparisons(["new"] * 100, ["old"] * 100, outcomes, order_known=[False] * 100))
     assert "REPEATED_VOTES" in eh.gate(board.result(baseline="old"), "new").reason
     assert "REPEATED_VOTES" in board.gate("new", baseline="old").reason
     assert board.gate("new", baseline="old", allow="REPEATED_VOTES").decision == "pass"

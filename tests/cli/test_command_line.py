@@ -29,11 +29,8 @@ def test_the_gate_speaks_through_its_exit_code(candidate, code, decision):
         "gate", VOTES, "--candidate", candidate, "--baseline", "steady", "--format", "json"
     )
     printed = json.loads(done.stdout)
-    assert (done.returncode, printed["decision"], "prompts_needed" in printed) == (
-        code,
-        decision,
-        code == 3,
-    )
+    assert (done.returncode, printed["decision"]) == (code, decision)
+    assert ("more prompts are unlikely to make it pass" in printed["reason"]) == (code == 3)
 
 
 @pytest.mark.parametrize(

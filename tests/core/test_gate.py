@@ -30,7 +30,7 @@ def test_the_known_values_of_the_boundary():
 
 def test_an_anytime_gate_counts_the_prompts_of_the_side_with_fewer():
     result = fit_of(stacked(duel(0, 0.6, 100), duel(1, 0.5, 400, "old", "other")))
-    decision = eh.gate(result, "new", anytime=True)
+    decision = eh.gate(result, "new", anytime=True, allow="BEST_OF_MANY")
     assert errors_wide(decision.vs_baseline, result) == pytest.approx(3.185, abs=5e-4)
     assert decision.anytime
 
@@ -72,7 +72,7 @@ def categorised():
 
 
 def test_a_regressed_category_fails_the_gate_by_name(categorised):
-    decision = eh.gate(categorised, "new", by_category=True)
+    decision = eh.gate(categorised, "new")
     assert decision.vs_baseline.low > 0.5
     assert (decision.decision, decision.warnings[-1].code) == ("fail", "CATEGORY_REGRESSED")
     assert "below 50.0% in 'code'" in decision.reason
@@ -82,7 +82,7 @@ def test_a_regressed_category_fails_the_gate_by_name(categorised):
         "pass",
         "inconclusive",
     ]
-    assert eh.gate(categorised, "new").warnings[-1].code == "OPTION_UNUSED"
+    assert eh.gate(categorised, "new", by_category=False).decision == "pass"
 
 
 @pytest.mark.parametrize("options", [{"category_at_least": 0.2}, {"allow": "category_regressed"}])
@@ -122,14 +122,14 @@ def test_a_category_without_the_baseline_or_the_candidate_is_listed_and_rated():
 
 
 def test_options_that_would_have_no_effect_are_named(categorised):
-    with pytest.raises(eh.InputError, match="without by_category"):
-        eh.gate(categorised, "new", category_at_least=0.4)
-    unused = {"length_shape": "tanh", "seed": 1, "per_judge": True, "families": {"a": "b"}}
+    with pytest.raises(eh.InputError, match="with by_category off"):
+        eh.gate(categorised, "new", by_category=False, category_at_least=0.4)
+    unused = {"length_shape": "tanh", "seed": 1, "per_judge": True}
     result = fit_of(duel(0, 0.6, 30), controls=[], **unused)
     assert {(w.code, w.message.split()[2]) for w in result.warnings} == {
         ("OPTION_UNUSED", name) for name in unused
     }
-    with pytest.raises(eh.InputError, match="needs a fit by category"):
+    with pytest.raises(eh.InputError, match="needs a fit with categories"):
         eh.gate(result, "new", by_category=True)
 
 
@@ -148,9 +148,10 @@ def test_a_gate_through_the_service_decides_as_a_local_one(client):
 def test_votes_that_flatter_a_worse_candidate_do_not_pass_it(make):
     # The first seed on which, left alone, the fault would get the candidate through.
     results = (fit_of(make(seed)) for seed in range(20))
-    result = next(r for r in results if eh.gate(r, "new", allow=UNFAIR[make]).decision == "pass")
+    result = next(r for r in results if eh.gate(r, "new", allow=UNFAIR[make].split()))
     decision = eh.gate(result, "new")
-    assert (decision.decision, UNFAIR[make] in decision.reason) == ("inconclusive", True)
+    assert decision.decision == "inconclusive"
+    assert {*decision.blocked_by} == {*UNFAIR[make].split()}
 
 
 def test_votes_that_are_uneven_by_chance_still_pass():
@@ -159,7 +160,7 @@ def test_votes_that_are_uneven_by_chance_still_pass():
     columns["weight"] = np.random.default_rng(0).integers(0, 4, 3600)
     columns["outcome"][::25] = np.nan
     result = fit_of(columns)
-    assert result.summary.gate_evidence[0].rebalanced.low > 0.5
+    assert "balanced" in [check.name for check in eh.gate(result, "new").checks]
     assert (eh.gate(result, "new").decision, warned(result)) == ("pass", {})
 
 
@@ -193,12 +194,13 @@ def test_a_lost_category_that_cannot_be_measured_holds_the_whole_back(fault):
     assert eh.gate(result, "new", allow="CATEGORY_REGRESSED", **options).decision == "pass"
 
 
-def test_a_candidate_that_is_always_first_is_pointed_out():
-    def codes(**more):
-        votes = {"model_a": ["new"] * 50, "model_b": ["old"] * 50, "outcome": [1] * 45 + [0] * 5}
-        return [warning.code for warning in eh.gate(fit_of(votes | more), "new").warnings]
-
-    assert (codes(), codes(order_known=[False] * 50)) == (["ONE_SIDED_ORDER"], [])
+def test_a_candidate_that_is_always_first_passes_only_if_the_order_is_unknown_or_waived():
+    votes = {"model_a": ["new"] * 50, "model_b": ["old"] * 50, "outcome": [1] * 45 + [0] * 5}
+    stopped = eh.gate(fit_of(votes), "new")
+    assert (stopped.blocked_by, "--order-unknown" in stopped.reason) == (["ONE_SIDED_ORDER"], True)
+    assert eh.gate(fit_of(votes), "new", allow="ONE_SIDED_ORDER")
+    assert eh.gate(fit_of(votes, order_unknown=True), "new")
+    assert eh.gate(fit_of(votes | {"order_known": [False] * 50}), "new")
 
 
 def test_a_weight_counts_in_every_warning_as_repeated_rows_do():
@@ -255,7 +257,7 @@ def test_a_newcomer_leaves_the_others_alone(newcomers, options):
 
 
 def test_a_control_that_rests_on_self_battles_blocks_the_gate():
-    votes = record(("new", "old", 80, 20), ("old", "old", 50, 50))
+    votes = record(("new", "old", 80, 20), ("old", "old", 50, 50), order_known=True)
     result = fit(votes, controls=["position"], baseline="old")
     (warning,) = result.warnings
     assert (warning.code, warning.controls) == ("SELF_BATTLES", ["position"])
@@ -263,7 +265,7 @@ def test_a_control_that_rests_on_self_battles_blocks_the_gate():
     assert "position control rests on them alone" in warning.message
     assert eh.gate(result, "new").decision == "inconclusive"
     assert eh.gate(result, "new", allow="SELF_BATTLES").decision == "pass"
-    both_orders = eh.Comparisons.concat([votes, record(("old", "new", 20, 80))])
+    both_orders = eh.Comparisons.concat([votes, record(("old", "new", 20, 80), order_known=True)])
     assert (
         eh.gate(fit(both_orders, controls=["position"], baseline="old"), "new").decision == "pass"
     )

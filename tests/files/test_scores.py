@@ -61,7 +61,9 @@ def test_a_file_a_model_with_answers_numbers_and_samples(tmp_path, caplog):
         ).to_csv(tmp_path / f"{name}.csv", index=False)
     frame = eh.read(*tmp_path.glob("*.csv")).to_pandas().sort_values("outcome")
     columns = ["model_a", "outcome", "length_a", "length_b", "bold_a", "latency_difference"]
-    assert frame[columns].values.tolist() == [["new", 0.5, 0, 2, 0, 5], ["new", 1, 8, 2, 1, 4]]
+    compared = frame.dropna(subset="outcome")[columns]
+    assert compared.values.tolist() == [["new", 0.5, 0, 2, 0, 5], ["new", 1, 8, 2, 1, 4]]
+    assert frame.outcome.isna().sum() == 1  # It keeps a trace of the row that is absent.
     assert "make no comparison with it: 'new' for 1" in caplog.text
 
 

@@ -56,6 +56,7 @@ def test_the_known_answers_hold_locally_and_through_the_service(client, argument
 @pytest.mark.slow
 def test_alpacaeval_through_the_command_line(service, data):
     arguments = ["fit", data / "alpacaeval2.parquet", "--ridge", 0, "--format", "json"]
+    arguments += ["--length-shape", "linear"]
     remote, local = command(*arguments, "--server", service.address), command(*arguments)
     assert "Submitted job" in remote.stderr
     assert remote.stdout == local.stdout
@@ -66,7 +67,8 @@ def test_alpacaeval_through_the_command_line(service, data):
     assert utility["claude-2"]["estimate"] == pytest.approx(0.886393, abs=1e-6)
     assert utility["claude-2"]["standard_error"] == pytest.approx(0.0764, abs=1e-4)
     frame = pd.read_parquet(data / "alpacaeval2.parquet")
-    expected, _ = reference.logistic_fit(frame, reference.control_columns(frame, ["length"]))
+    columns = reference.control_columns(frame, ["length"], "linear")
+    expected, _ = reference.logistic_fit(frame, columns)
     assert {m: u["estimate"] for m, u in utility.items()} == pytest.approx(
         dict(expected[:-1]), abs=1e-6
     )

@@ -7,6 +7,8 @@ import pytest
 import evenhand as eh
 from tests.support.simulation import duel
 
+HISTORY_CHECKS = ("newest batch", "nothing taken out")
+
 
 def batch(number, rate=0.7, prompts=50, without=(), **changes):
     """Votes on `new` against `old`, on prompts of the batch's own."""
@@ -26,9 +28,20 @@ def leaves(document, path=""):
         yield path, document
 
 
+def _without_history(message):
+    """A file has no batches, and so none of the cross-checks that rest on them."""
+    for field, key in (("readings", "check"), ("cross_checks", "name")):
+        if field in message:
+            message[field] = [each for each in message[field] if each[key] not in HISTORY_CHECKS]
+    return message
+
+
 def assert_same(one, other):
     """Results, or their JSON. The order of the votes moves a sum by rounding."""
-    one, other = (json.loads(r if isinstance(r, str) else r.to_json()) for r in (one, other))
+    one, other = (
+        json.loads(r if isinstance(r, str) else r.to_json(), object_hook=_without_history)
+        for r in (one, other)
+    )
     assert dict(leaves(one)) == {
         path: pytest.approx(value, rel=1e-6, abs=1e-7) if isinstance(value, float) else value
         for path, value in leaves(other)

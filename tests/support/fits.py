@@ -5,10 +5,10 @@ import numpy as np
 import evenhand as eh
 
 
-def record(*matches):
+def record(*matches, order_known=False):
     """Votes from (a, b, wins, losses)."""
     rows = [(a, b, y) for a, b, wins, losses in matches for y in [1] * wins + [0] * losses]
-    return eh.Comparisons(*zip(*rows, strict=True))
+    return eh.Comparisons(*zip(*rows, strict=True), order_known=[order_known] * len(rows))
 
 
 def fit(votes, **options):

@@ -5,7 +5,11 @@ import pandas as pd
 import statsmodels.api as sm
 
 
-def control_columns(frame, controls, shape="linear", family=None):
+def median_size(delta):
+    return delta[delta != 0].abs().median()
+
+
+def control_columns(frame, controls, shape="capped", family=None):
     def relative(stem):
         a, b = frame[f"{stem}_a"].astype(float), frame[f"{stem}_b"].astype(float)
         return ((a - b) / (a + b)).fillna(0)
@@ -14,6 +18,8 @@ def control_columns(frame, controls, shape="linear", family=None):
     if "length" in controls:
         delta = (frame.length_a - frame.length_b).astype(float)
         shapes = {"linear": delta, "tanh": np.tanh(delta / np.sqrt((delta**2).mean()))}
+        cap = np.minimum(20 * frame[["length_a", "length_b"]].min(axis=1), 4 * median_size(delta))
+        shapes["capped"] = delta.clip(-cap, cap)
         columns["length"] = shapes.get(shape, relative("length"))
     if "style" in controls:
         columns |= {style: relative(style) for style in ("headers", "lists", "bold")}
@@ -25,16 +31,15 @@ def control_columns(frame, controls, shape="linear", family=None):
     return pd.DataFrame(columns, index=frame.index)
 
 
-def logistic_fit(frame, columns, clustered=True):
+def logistic_fit(frame, columns, clustered=True, groups=None):
     """Estimates and sandwich covariance, for centred utilities and then the columns."""
     models = sorted({*frame.model_a, *frame.model_b})
     sides = {m: (frame.model_a == m) * 1.0 - (frame.model_b == m) for m in models[1:]}
     design = pd.concat([pd.DataFrame(sides), columns], axis=1)
-    errors = (
-        {"cov_type": "cluster", "cov_kwds": {"groups": frame.prompt_id.to_numpy()}}
-        if clustered
-        else {"cov_type": "HC0"}
-    )
+    errors = {"cov_type": "HC0"}
+    if clustered:
+        groups = frame.prompt_id.to_numpy() if groups is None else groups
+        errors = {"cov_type": "cluster", "cov_kwds": {"groups": groups}}
     glm = sm.GLM(frame.outcome.astype(float), design, family=sm.families.Binomial())
     fitted = glm.fit(tol=1e-12, **errors)
     names = [*models, *columns]

@@ -20,12 +20,20 @@ def sigmoid(logit):
 
 
 def simulate(
-    seed, votes=2000, models=5, per_prompt=1, correlation=0.0, effects=PLANTED, spread=0.6
+    seed,
+    votes=2000,
+    models=5,
+    per_prompt=1,
+    correlation=0.0,
+    effects=PLANTED,
+    spread=0.6,
+    capped=False,
 ):
     """Columns for `Comparisons`, and the true utilities of m0, m1, ...
 
     With `correlation`, a prompt's votes are on one pair, and that share of them use the same luck.
     Each vote's own probability stays exactly logistic, so the planted values remain the truth.
+    The judges go by the difference in length or, if `capped`, by Evenhand's default shape of it.
     """
     random = np.random.default_rng(seed)
     utility = np.linspace(spread, -spread, models)
@@ -46,6 +54,13 @@ def simulate(
         "position": 1.0,
         "family": ((a == judge) * 1.0 - (b == judge)) * (judge < 2),
     }
+    if capped:
+        sizes, shorter = (
+            abs(features["length"]),
+            np.minimum(columns["length_a"], columns["length_b"]),
+        )
+        cap = np.minimum(20 * shorter, 4 * np.median(sizes[sizes > 0]))
+        features["length"] = features["length"].clip(-cap, cap)
     for style in STYLES:
         x, y = columns[f"{style}_a"], columns[f"{style}_b"]
         features[style] = (x - y) / np.maximum(x + y, 1)

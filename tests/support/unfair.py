@@ -1,6 +1,6 @@
 """Ways in which votes can flatter a candidate that is really worse. Each takes a seed.
 
-The candidate is "new" and the baseline "old". The value is the code that should stop the gate.
+The candidate is "new" and the baseline "old". `UNFAIR` has the codes that should stop the gate.
 """
 
 import numpy as np
@@ -95,7 +95,7 @@ UNFAIR = {
     winning_prompts_judged_again: "UNBALANCED",
     winning_prompts_weighted_up: "UNBALANCED",
     every_row_repeated_without_prompt_ids: "REPEATED_VOTES",
-    mostly_shown_first: "UNBALANCED",
+    mostly_shown_first: "UNBALANCED ONE_SIDED_ORDER",
     loses_head_to_head_but_crushes_a_third: "UNBALANCED",
     a_few_losses_are_abstentions: "LOW_COVERAGE",
     a_few_losses_to_a_third_are_abstentions: "LOW_COVERAGE",

@@ -84,7 +84,9 @@ def _doubt(decision: GateDecision, summary: FitSummary, suspects: list[Match]) -
 def _is_suspect(match: Match, verdict: Verdict, decision: GateDecision) -> bool:
     """Whether a category looks bad, and escapes failing only as it cannot be measured."""
     bar = decision.category_at_least
-    if any(c.is_below and c.outcome.code not in decision.allowed for c in verdict.checks):
+    # To accept drift is not to accept that a pin hides a category's losses.
+    waived = {*decision.allowed} - {Code.DRIFT}
+    if any(check.is_below and check.outcome.code not in waived for check in verdict.checks):
         return True
     if match.evidence.unprofiled and match.candidate.vs_baseline.estimate < bar:
         return True

@@ -5,15 +5,23 @@ from bisect import bisect_left
 
 from evenhand._core.gate.boundary import FEWEST_PROMPTS, MOST_PROMPTS, anytime_critical, logit
 from evenhand._core.gate.codes import Code
+from evenhand._core.gate.cross_checks import Checked
 from evenhand._core.gate.match import Match
 from evenhand._core.gate.verdict import INCONCLUSIVE, Verdict
 from evenhand._core.text import counted
 from evenhand.v1 import results_pb2 as pb
 
+_SETTLED_BY_MORE = (Code.FEW_LABELS, Code.BEST_OF_MANY)
+
 
 def add_forecast(decision: pb.GateDecision, match: Match, verdict: Verdict) -> None:
     """Adds to an inconclusive decision how much more evidence would settle it, if any would."""
-    more = _more_prompts(decision, match, verdict)
+    failed = _failed_checks(decision, verdict)
+    if below := [each for each in failed if each.outcome.vs_baseline.estimate <= each.bar]:
+        if not verdict.standing:
+            decision.reason += f"; more prompts are unlikely to make it pass: {below[0].finding()}"
+        return
+    more = _more_prompts(decision, match, verdict, failed)
     if more and not match.anchored:
         decision.prompts_needed = more
     elif more and match.prompts >= (FEWEST_PROMPTS if decision.anytime else 1):
@@ -39,20 +47,23 @@ def _which_way(decision: pb.GateDecision) -> str:
     return f" (as {likely_end(decision)}, if the estimate holds)"
 
 
-def _more_prompts(decision: pb.GateDecision, match: Match, verdict: Verdict) -> int | None:
+def _failed_checks(decision: pb.GateDecision, verdict: Verdict) -> list[Checked]:
+    """The cross-checks that stand between the candidate and a pass, if it is heading for one."""
+    if decision.vs_baseline.estimate < decision.at_least:
+        return []
+    failed = (each for each in verdict.checks if not each.outcome.holds)
+    return [each for each in failed if each.outcome.code not in decision.allowed]
+
+
+def _more_prompts(
+    decision: pb.GateDecision, match: Match, verdict: Verdict, failed: list[Checked]
+) -> int | None:
     """The prompts that the slowest interval needs, or None if something else is in the way."""
-    bar, rate = decision.at_least, decision.vs_baseline
-    intervals = [(rate, bar)] if verdict.side == INCONCLUSIVE else []
-    settled_by_more = {Code.FEW_LABELS.value, Code.BEST_OF_MANY.value}
-    for check in verdict.checks if rate.estimate >= bar else []:
-        if check.outcome.holds or check.outcome.code in decision.allowed:
-            continue
-        if check.outcome.vs_baseline.estimate > check.bar:
-            intervals.append((check.outcome.vs_baseline, check.bar))
-            settled_by_more.add(check.outcome.code)
-        else:  # More of the same would never let it pass.
-            return None
-    if not intervals or not {*decision.blocked_by} <= settled_by_more:
+    intervals = [(each.outcome.vs_baseline, each.bar) for each in failed]
+    if verdict.side == INCONCLUSIVE:
+        intervals.append((decision.vs_baseline, decision.at_least))
+    others = {*verdict.standing} - {each.objection() for each in failed}
+    if not intervals or any(each.code not in _SETTLED_BY_MORE for each in others):
         return None
     return max(prompts_needed(*each, match.prompts, decision.anytime) for each in intervals)
 

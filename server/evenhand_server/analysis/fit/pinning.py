@@ -39,8 +39,9 @@ def pinned_board(
     """As any board, with the models of `earlier` on it as they were."""
     monitor.report("fitting")
     absent = sorted({*held_rows(earlier), task.baseline} - {*data.models, ""})
-    has_scale = earlier.basis.HasField("length_scale")
-    scales = {task.length_shape: earlier.basis.length_scale} if has_scale else {}
+    # A scale of 0 would hide that these votes differ in length, and that the pin's did not.
+    scale = earlier.basis.length_scale
+    scales = {task.length_shape: scale} if scale else {}
     # The earlier fit may have given each judge its own coefficients unasked.
     per_judge = task.per_judge or any(effect.judge for effect in earlier.effects)
     judges = data.judges
