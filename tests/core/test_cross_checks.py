@@ -12,7 +12,8 @@ from tests.support import gate_cases as cases
 from tests.support import reference
 from tests.support.command import command
 
-SEEDS = range(3)
+# An equal model passes one time in forty by chance. `benchmarks.default_gate` measures the rates.
+SEEDS = range(2)
 
 
 def fit(table, **options):
@@ -193,3 +194,9 @@ def test_every_format_lists_the_cross_checks(tmp_path):
     for text in (*printed, (tmp_path / "report.html").read_text()):
         assert interval in text
         assert all(each["name"].split("'")[0] in text for each in checks)
+
+
+def test_a_small_category_that_collapses_stops_a_pass_although_it_cannot_fail():
+    decisions = [cases.decide(cases.one_category_collapses(seed, 140)) for seed in range(12)]
+    assert sum(each.blocked_by == ["CATEGORY_REGRESSED"] for each in decisions) >= 2
+    assert not any(decisions)

@@ -10,6 +10,8 @@ from evenhand.v1.results_pb2 import FitSummary, GateDecision
 
 # A category with this many votes, most of them abstentions, has not been judged.
 UNJUDGED_VOTES, UNJUDGED_SHARE = 10, 0.5
+# In standard errors. A category that is exactly at its bar is this far below it 1 time in 20.
+PROBABLY = 1.645
 
 
 def add_categories(decision: GateDecision, summary: FitSummary, is_sound: bool) -> None:
@@ -73,8 +75,8 @@ def _doubt(decision: GateDecision, summary: FitSummary, suspects: list[Match]) -
     if not suspects:
         return None
     doubt = (
-        f"in {listed([match.board.category for match in suspects])} it plainly loses the votes, or "
-        "most are abstentions, and no sound interval clears it; read its answers there"
+        f"in {listed([match.board.category for match in suspects])} it seems to lose the votes, or "
+        "most are abstentions, and no sound interval clears it; add prompts there, and read its answers"
     )
     if any(match.evidence.unprofiled for match in suspects):
         doubt += f", or {ask_exactly(decision.candidate)}"
@@ -88,12 +90,22 @@ def _is_suspect(match: Match, verdict: Verdict, decision: GateDecision) -> bool:
     waived = {*decision.allowed} - {Code.DRIFT}
     if any(check.is_below and check.outcome.code not in waived for check in verdict.checks):
         return True
+    if _is_probably_below(match, decision):
+        return True
     if match.evidence.unprofiled and match.candidate.vs_baseline.estimate < bar:
         return True
     is_too_small = decision.anytime and match.prompts < FEWEST_PROMPTS
     if verdict.side != FAIL and (verdict.standing or is_too_small) and match.is_plainly_below(bar):
         return True
     return _is_unjudged(match) and Code.LOW_COVERAGE not in decision.allowed
+
+
+def _is_probably_below(match: Match, decision: GateDecision) -> bool:
+    """Whether a category is clearly worse than the whole, and probably below its bar as well."""
+    rate = match.evidence.among_categories
+    if not rate.HasField("high") or rate.high >= decision.vs_baseline.estimate:
+        return False
+    return rate.estimate + PROBABLY * rate.standard_error < decision.category_at_least
 
 
 def _is_unjudged(match: Match) -> bool:

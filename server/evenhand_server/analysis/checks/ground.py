@@ -20,6 +20,9 @@ UNEVEN_WEIGHTS = 1.5
 UNEVEN_ORDER = 0.1
 # Two models with this share of their votes on the same prompts have met the same ground.
 SAME_GROUND = 0.9
+# Where all models met on the same prompts, the direct votes are few but tell almost as much as all
+# do. With an error within this factor of the main fit's, they do not count as thin.
+NEARLY_AS_PRECISE = 1.25
 # A sum of weights below this is what rounding left of a subtraction.
 NO_WEIGHT = 1e-9
 
@@ -38,11 +41,12 @@ def head_to_head(view: View) -> Iterator[Readings]:
     rows = against_baseline(votes, view.baseline).nonzero()[:, 0]
     cells, every = Cells.of(votes.take(rows)), torch.arange(len(rows), device=rows.device)
     offset = cells.offset(cells.tally(view.by_vote.take(rows), every, every))
+    error = cells.error(offset.pulls, offset.prompts).maximum(view.plain.error)
     yield replace(
         view.shifted(offset.shift, applies),
-        error=cells.error(offset.pulls, offset.prompts).maximum(view.plain.error),
+        error=error,
         prompts=offset.prompts,
-        share=view.direct_share,
+        share=view.direct_share.masked_fill(error <= NEARLY_AS_PRECISE * view.plain.error, 1),
     )
 
 
