@@ -16,7 +16,7 @@ from evenhand_server.stats.intervals.profile import Profile
 from evenhand_server.stats.intervals.ranks import ranges_by_overlap, ranks
 from evenhand_server.stats.intervals.rates import win_rates
 from evenhand_server.stats.intervals.student import t_critical
-from evenhand_server.stats.model import clusters, design
+from evenhand_server.stats.model import clusters, controls, design
 from evenhand_server.stats.model.graph import connections_in_table
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.solve.fit import fit
@@ -232,3 +232,15 @@ def test_t_quantiles_match_scipy_far_in_the_tail(miss_rate):
     degrees = torch.tensor([1, 2, 8, 30, 1e6], dtype=torch.float64)
     expected = stats.t.ppf(1 - miss_rate / 2, degrees)
     np.testing.assert_allclose(t_critical(degrees, miss_rate), expected, rtol=2e-3)
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 1000, 50_001])
+@pytest.mark.parametrize("pattern", ["random", "few values", "in step with the sample"])
+def test_the_median_length_is_numpys(count, pattern):
+    delta = (
+        np.random.default_rng(count).normal(0, 1000 if pattern == "random" else 2, count).round()
+    )
+    delta[:: controls.SAMPLE_STEP] += 9999 if pattern.startswith("in step") else 0.5
+    sides = torch.zeros(count, dtype=torch.int32)
+    votes = Votes(2, sides, sides + 1, torch.ones(count, dtype=torch.float64))
+    assert controls.median_length(votes, torch.tensor(delta)) == np.median(abs(delta[delta != 0]))

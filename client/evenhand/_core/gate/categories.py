@@ -76,7 +76,7 @@ def _doubt(decision: GateDecision, summary: FitSummary, suspects: list[Match]) -
         return None
     doubt = (
         f"in {listed([match.board.category for match in suspects])} it seems to lose the votes, or "
-        "most are abstentions, and no sound interval clears it; add prompts there, and read its answers"
+        "most are abstentions, and no sound interval clears it; read its answers and add prompts"
     )
     if any(match.evidence.unprofiled for match in suspects):
         doubt += f", or {ask_exactly(decision.candidate)}"

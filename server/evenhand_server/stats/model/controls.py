@@ -1,7 +1,10 @@
 """The control columns. Each is 0 when the sides are alike, so none is centred."""
 
+import math
+
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from evenhand_server.stats.model.votes import Votes
@@ -10,6 +13,9 @@ from evenhand_server.stats.tensors import ratio
 # The family id of a name that is not recognised. It matches nobody, not even itself.
 UNKNOWN_FAMILY = -1
 CAP_IN_SHORTER_LENGTHS, CAP_IN_MEDIANS = 20, 4
+
+# A prime, so that a sample does not fall in step with a pattern in the rows.
+SAMPLE_STEP = 101
 
 
 def median_length(votes: Votes, delta: Tensor) -> float:
@@ -26,12 +32,24 @@ def median_length(votes: Votes, delta: Tensor) -> float:
         return float(lower + upper) / 2
     if votes.has_abstentions:
         sizes[votes.outcome.isnan().cpu().numpy()] = 0
-    if not (count := np.count_nonzero(sizes != 0)):
+    if not (count := int(np.count_nonzero(sizes != 0))):
         return 0.0
-    # The zeros sort first, so one partition finds the middle of the rest without copying them.
-    middle = len(sizes) - count + count // 2
-    sizes.partition(middle)
-    return float(sizes[middle] if count % 2 else (sizes[middle] + sizes[:middle].max()) / 2)
+    # The zeros sort first, so the middle of the rest is found without copying them.
+    zeros = len(sizes) - count
+    return float(_ranked(sizes, [zeros + (count - 1) // 2, zeros + count // 2]).mean())
+
+
+def _ranked(values: NDArray[np.float64], ranks: list[int]) -> NDArray[np.float64]:
+    """The values at these rising `ranks`, found among the few that a sample puts near them."""
+    sample = np.sort(values[::SAMPLE_STEP])
+    place, margin = ranks[0] // SAMPLE_STEP, 2 * math.isqrt(len(sample))
+    low, high = sample[[max(place - margin, 0), min(place + margin, len(sample) - 1)]]
+    is_from_low = values >= low
+    below = len(values) - int(np.count_nonzero(is_from_low))
+    near = values[is_from_low & (values <= high)]
+    if below <= ranks[0] and ranks[-1] < below + len(near):
+        values, ranks = near, [rank - below for rank in ranks]
+    return np.partition(values, ranks)[ranks]
 
 
 def capped_length(delta: Tensor, shorter: Tensor | None, median: float) -> Tensor:
