@@ -32,10 +32,12 @@ if TYPE_CHECKING:
         ServiceError,
         UnavailableError,
     )
+    from evenhand._core.gate.codes import Code
     from evenhand._core.wire.protocol import BEGINNING, JobState
     from evenhand._embedded import open_board, run_local
     from evenhand._judges.judging import Panel
     from evenhand._judges.panel.judge import Judge
+    from evenhand._policy.policy import Policy
 
 __all__ = [
     "BEGINNING",
@@ -49,6 +51,7 @@ __all__ = [
     "Ballot",
     "Board",
     "Client",
+    "Code",
     "Comparisons",
     "Decision",
     "EvenhandError",
@@ -68,6 +71,7 @@ __all__ = [
     "MissingDependencyError",
     "NotFoundError",
     "Panel",
+    "Policy",
     "ServiceError",
     "UnavailableError",
     "Verdict",
@@ -93,6 +97,8 @@ _MODULES = {
     "_embedded": ["open_board", "run_local"],
     "_judges.panel.judge": ["Judge"],
     "_judges.judging": ["Panel"],
+    "_policy.policy": ["Policy"],
+    "_core.gate.codes": ["Code"],
     "_api.comparisons": ["Comparisons"],
     "_api.decisions": ["Decision"],
     "_api.gate": ["gate"],

@@ -4,6 +4,7 @@ from collections import Counter
 
 from evenhand._core.checks import check_range
 from evenhand._core.errors import InputError
+from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.kinds import AUDIT, kind_of
 from evenhand._core.tasks.pins import pin_of
 from evenhand._core.tasks.resolving import controls_in, families_in, options_set, resolve
@@ -146,12 +147,15 @@ def check_header(header: JobHeader, limits: Limits) -> None:
         pin = pin_of(fit)
         models = {*model_names(catalog), *pin.models}
         limits.check("max_dense_models", "the number of models, with those pinned,", len(models))
-        limits.check("max_categories", "the number of pinned categories", len(pin.categories))
-        limits.check("max_judge_terms", "the number of pinned coefficients", len(pin.effects))
+        limits.check("max_criteria", "the number of pinned criteria", len(pin.criteria))
+        for part in each_criterion(pin):
+            limits.check("max_categories", "the number of pinned categories", len(part.categories))
+            limits.check("max_judge_terms", "the number of pinned coefficients", len(part.effects))
         if fit.per_judge or pin.settings.per_judge:
             limits.check("max_judge_terms", "the number of judges", len(catalog.judges))
     limits.check("max_judges", "the number of judges", len(catalog.judges))
     limits.check("max_judges", "the number of voters", len(catalog.voters))
+    limits.check("max_criteria", "the number of criteria", len(catalog.criteria))
     if catalog.batch_rows and sum(catalog.batch_rows) != catalog.vote_count:
         raise InputError("batch_rows must add up to vote_count")
     limits.check("max_labels", "the number of labels", len(header.labels))

@@ -9,6 +9,7 @@ from typing import Self
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError
 from evenhand._core.gate.boundary import MOST_CATEGORIES
+from evenhand._core.tasks.criteria import MOST_CRITERIA
 from evenhand._core.text import quoted
 
 # The reference descent indexes a pair of models in 32 bits. No dense matrix is that large either.
@@ -23,6 +24,7 @@ class Limits:
     max_judges: int = 100_000
     max_audit_judges: int = 64
     max_categories: int = MOST_CATEGORIES
+    max_criteria: int = MOST_CRITERIA
     max_name_length: int = 256
     max_labels: int = 16
     max_family_patterns: int = 500

@@ -188,3 +188,11 @@ def test_stored_boards_count_by_weight_and_know_their_batches_again(tmp_path):
     assert weighted.status().votes == 3 * 160
     assert scores.add(eh.read(HERE / "scores-for-jobs.csv"), request_id="scores").number == 1
     assert scores.status().batches == 1
+
+
+def test_policy_files_version_1():
+    decision = eh.Policy.from_file(HERE / "policy-1.toml").gate(HERE / "../../examples/votes.csv")
+    assert (decision.candidate, decision.baseline, decision.at_least) == ("sharp", "terse", 0.55)
+    assert (decision.anytime, decision.allowed) == (True, ["STYLE"])
+    settings = decision.settings
+    assert (settings.length_shape, settings.controls.names) == ("linear", ["length", "position"])

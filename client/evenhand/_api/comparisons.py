@@ -30,6 +30,7 @@ class Comparisons:
         prompt_id: The same for all votes on one prompt. Intervals and arbitration depend on it.
         judge, category, judge_fingerprint: Names. The last identifies the judge's set-up.
         voter: The person who cast the vote. No one voter can then move a rank. None is unknown.
+        criterion: What the answers were compared on. Each criterion gets its own leaderboard.
         weight: How many identical votes the entry stands for.
         headers_a, headers_b, lists_a, lists_b, bold_a, bold_b: Counts for the style control.
         order_known: False where A is not known to have been shown first.
@@ -70,6 +71,7 @@ class Comparisons:
         grader_failed_b: Column | None = None,
         mechanical: Column | None = None,
         voter: Column | None = None,
+        criterion: Column | None = None,
         features: Mapping[str, Column] | None = None,
         num_models: int | None = None,
     ) -> None:

@@ -5,8 +5,10 @@ from typing import Literal, TypeVar
 
 from evenhand._api.rows import MessageView, Row
 from evenhand._core.errors import GateError
+from evenhand._core.gate.codes import CodeName
 from evenhand._core.gate.verdict import FAIL, PASS
 from evenhand.v1 import results_pb2 as pb
+from evenhand.v1.tasks_pb2 import FitTask
 
 D = TypeVar("D", pb.GateDecision, pb.CategoryDecision)
 
@@ -51,13 +53,29 @@ class Decision(_Decided[pb.GateDecision]):
     category_at_least: float
     prompts_needed: int
     labels_needed: int
-    allowed: Sequence[str]
-    blocked_by: Sequence[str]
+    allowed: Sequence[CodeName]
+    blocked_by: Sequence[CodeName]
     checks: Sequence[pb.CheckOutcome]
     waivers: Sequence[pb.Waiver]
     best_of: int
     warnings: Sequence[pb.Warning]
+    criterion: str
+    best: bool
+    rules: pb.GateRules
+    settings: FitTask
+    policy: str
+    loosened: Sequence[str]
 
     @property
     def categories(self) -> list[CategoryDecision]:
         return [CategoryDecision(each) for each in self.message.categories]
+
+    @property
+    def criteria(self) -> list["Decision"]:
+        """With several criteria, the decision on each."""
+        return [Decision(each) for each in self.message.criteria]
+
+    @property
+    def candidates(self) -> list["Decision"]:
+        """With several candidates or a pattern, the decision on each."""
+        return [Decision(each) for each in self.message.candidates]

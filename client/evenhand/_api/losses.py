@@ -2,7 +2,7 @@
 
 import io
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,8 @@ import polars as pl
 from evenhand._api.comparisons import Comparisons
 from evenhand._core.checks import check_columns, check_name, check_range
 from evenhand._core.errors import InputError
-from evenhand._core.text import quoted
+from evenhand._core.tasks.criteria import check_one_criterion
+from evenhand._core.text import as_list, quoted
 from evenhand._core.votes.columns import as_count
 from evenhand._core.votes.vote_set import VoteSet
 from evenhand._files.votes import texts
@@ -65,11 +66,13 @@ def losses(
     limit: int = 10,
     columns: Mapping[str, str] | None = None,
     values: Mapping[Any, Any] | None = None,
+    criterion: str | Sequence[str] = (),
 ) -> Losses:
     """Finds the prompts that a candidate loses most clearly, with the answers and the reasons.
 
     Args:
-        sources, columns, values: As for `read`. A lone `Comparisons` also works, but has no texts.
+        sources, columns, values, criterion: As for `read`. A lone `Comparisons` also works, but has
+            no texts.
         candidate, baseline: The two models.
         limit: The most prompts in each category. Those on which more votes agree come first.
 
@@ -84,12 +87,13 @@ def losses(
     if candidate == baseline:
         raise InputError(f"{quoted(candidate)} is both candidate and baseline; name two models")
     if any(isinstance(source, Comparisons) for source in sources):
-        if len(sources) > 1 or columns or values:
+        if len(sources) > 1 or columns or values or criterion:
             advice = "for texts, give the files that it came from"
             raise InputError(f"a Comparisons goes alone; {advice}")
         located = Located(sources[0]._set, pl.DataFrame(), [], [])
     else:
-        located = texts.read_with_words(sources, columns, baseline, values)
+        located = texts.read_with_words(sources, columns, baseline, values, as_list(criterion))
+    check_one_criterion("finding losses", located.votes.catalog.criteria)
 
     votes = _head_to_head(located.votes, candidate, baseline)
     weight, lead = pl.col("weight"), pl.col("weight") * (2 * pl.col("outcome") - 1)

@@ -1,10 +1,11 @@
 """`read`: from files and tables to `Comparisons`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from evenhand._api.comparisons import Comparisons
-from evenhand._files.votes.reading import read_votes
+from evenhand._core.text import as_list
+from evenhand._files.votes.reading import open_tables, votes_in
 
 
 def read(
@@ -12,6 +13,7 @@ def read(
     columns: Mapping[str, str] | None = None,
     values: Mapping[Any, Any] | None = None,
     baseline: str | None = None,
+    criterion: str | Sequence[str] = (),
 ) -> Comparisons:
     """Reads votes or scores, and returns them as one set of votes.
 
@@ -24,8 +26,11 @@ def read(
         values: What the codes in `winner` mean, as in {0: "a", 1: "b", 2: "tie"}, or what those in
             `score` are worth.
         baseline: The model that Arena-Hard 0.1 files leave unnamed.
+        criterion: Keeps only the votes on this criterion or metric, or on these.
 
     Raises:
         InputError: A source cannot be read, or holds a bad column or value.
     """
-    return Comparisons._of(read_votes(sources, columns, baseline, values))
+    return Comparisons._of(
+        votes_in(open_tables(sources, columns), baseline, values, as_list(criterion))
+    )

@@ -18,6 +18,8 @@ from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError, ServiceError
 from evenhand._core.tasks import kinds
+from evenhand._core.tasks.criteria import each_criterion
+from evenhand._core.text import listed, quoted
 from evenhand._core.votes.columns import PROMPT_NAMES, REQUIRED
 from evenhand._core.votes.vote_set import VoteSet
 from evenhand._core.wire.chunks import Columns
@@ -125,33 +127,49 @@ class FitResult(Result):
     @cached_property
     def model_win_rates(self) -> NDArray[np.float64]:
         """Each model's win rate with the biases removed, in the order of `models`."""
-        rates = {row.model: row.win_rate for row in self.summary.leaderboard}
+        rates = {row.model: row.win_rate for row in self._alone.leaderboard}
         return np.array([rates[model] for model in self.summary.models], np.float64)
 
     @property
     def leaderboard(self) -> Sequence[Row[pb.Standing]]:
         """A row for each model, by group of linked models and then best first."""
-        return rows(self.summary.leaderboard)
+        return rows(self._alone.leaderboard)
 
     @property
     def effects(self) -> Sequence[Row[pb.Effect]]:
         """The coefficient of each bias that was removed."""
-        return rows(self.summary.effects)
+        return rows(self._alone.effects)
 
     @property
     def anchoring(self) -> Row[pb.Anchoring] | None:
         """With `gold`, the labels, and each model's figure from the judges, the people and both."""
-        return row(self.summary.anchoring) if self.summary.HasField("anchoring") else None
+        return row(self.summary.anchoring) if self._alone.HasField("anchoring") else None
 
     @property
     def categories(self) -> dict[str, "FitResult"]:
         """With `by_category` or a baseline, each category's own fit, without probabilities."""
-        return {board.category: FitResult(board, {}) for board in self.summary.categories}
+        return {board.category: FitResult(board, {}) for board in self._alone.categories}
+
+    @property
+    def criteria(self) -> dict[str, "FitResult"]:
+        """Each criterion's own fit, by name. It is empty if the votes name no criterion."""
+        named = (each for each in each_criterion(self.summary) if each.HasField("criterion"))
+        return {each.criterion: FitResult(each, {}) for each in named}
+
+    @property
+    def _alone(self) -> pb.FitSummary:
+        """The summary, provided that it has a leaderboard of its own."""
+        if names := [each.criterion for each in self.summary.criteria]:
+            raise InputError(
+                f"the criteria {listed(names)} are never pooled, so each has its own figures; use "
+                f"result.criteria[{quoted(names[0])}]"
+            )
+        return self.summary
 
     def standing(self, model: str | int) -> Row[pb.Standing]:
         """One model's row of the leaderboard. Raises `InputError` if there is no such model."""
         check_name("the model", str(model), self.summary.models)
-        return row(next(each for each in self.summary.leaderboard if each.model == str(model)))
+        return row(next(each for each in self._alone.leaderboard if each.model == str(model)))
 
     def _table(self) -> dict[str, Any]:
         return leaderboard_columns(self.summary)

@@ -6,23 +6,32 @@ from typing import Any
 from google.protobuf.descriptor import Descriptor
 from google.protobuf.message import Message
 
+from evenhand._core.gate.combining import with_parts
+from evenhand._core.tasks.criteria import each_criterion
 from evenhand._render.tables.fit_tables import asked_categories
 from evenhand.v1 import results_pb2 as pb
 
 _ESTIMATE_PARTS = ("standard_error", "low", "high")
+# Lists that go in one cell.
+_SEPARATORS = {"allowed": " ", "blocked_by": " ", "loosened": "; "}
 
 
 def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
     """The overall leaderboard, with an empty category, and then each category's own."""
-    boards = [summary, *asked_categories(summary)]
+    parts = [
+        (fit, each) for fit in each_criterion(summary) for each in (fit, *asked_categories(fit))
+    ]
+    boards = [board for _, board in parts]
     rows = [row for board in boards for row in board.leaderboard]
     columns = message_columns(pb.Standing.DESCRIPTOR, rows)
     changes = [{move.control: move.change for move in row.adjustments} for row in rows]
     for control in dict.fromkeys(control for change in changes for control in change):
         columns[f"{control}_adjustment"] = [change.get(control) for change in changes]
-    if boards[1:]:
+    if summary.criteria:
+        columns["criterion"] = [fit.criterion for fit, each in parts for _ in each.leaderboard]
+    if any(board.HasField("category") for board in boards[1:]):
         columns["category"] = [each.category or None for each in boards for _ in each.leaderboard]
-    if summary.HasField("anchoring"):
+    if boards[0].HasField("anchoring"):
         anchored = [row for board in boards for row in board.anchoring.models]
         columns |= message_columns(pb.AnchoredModel.DESCRIPTOR, anchored)
     for name in ("provisional", "pinned"):  # Last, because programs may read columns by position.
@@ -31,16 +40,15 @@ def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
 
 
 def decision_columns(decision: pb.GateDecision) -> dict[str, Any]:
-    """One row for the overall decision, with an empty category, then one for each category."""
-    whole = message_columns(pb.GateDecision.DESCRIPTOR, [decision])
-    if not decision.categories:
-        return whole
-    parts = message_columns(pb.CategoryDecision.DESCRIPTOR, decision.categories)
-    parts["prompts_needed"] = [None] * len(decision.categories)
-    return {
-        name: first + parts.get(name, first * len(decision.categories))
-        for name, first in (whole | {"category": [None]}).items()
-    }
+    """A row for the whole decision, and one for each candidate, criterion and category in it."""
+    rows: list[dict[str, Any]] = []
+    for each in with_parts(decision):
+        whole = {n: c[0] for n, c in message_columns(pb.GateDecision.DESCRIPTOR, [each]).items()}
+        rows.append(whole)
+        for part in () if each.criteria or each.candidates else each.categories:
+            own = message_columns(pb.CategoryDecision.DESCRIPTOR, [part])
+            rows.append(whole | {n: c[0] for n, c in own.items()} | {"prompts_needed": None})
+    return {name: [row.get(name) for row in rows] for row in rows for name in row}
 
 
 def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str, list[Any]]:
@@ -54,8 +62,8 @@ def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str
 
     columns = {}
     for field in kind.fields:
-        if field.name in ("allowed", "blocked_by"):
-            columns[field.name] = [" ".join(getattr(row, field.name)) for row in rows]
+        if separator := _SEPARATORS.get(field.name):
+            columns[field.name] = [separator.join(getattr(row, field.name)) for row in rows]
         elif field.message_type is None:
             columns[field.name] = [value(row, field.name) for row in rows]
         elif field.message_type is pb.Estimate.DESCRIPTOR:

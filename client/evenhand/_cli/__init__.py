@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand._cli import analysis, board, gate, judge, losses, sample, service
+from evenhand._cli import analysis, board, gate, judge, losses, policy, sample, service
 from evenhand._cli.console import ExitCode, log_to_stderr, say
 from evenhand._cli.repeats import SingleFlagCommand
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
@@ -44,6 +44,7 @@ def _evenhand(
 for _command in (
     analysis.fit,
     gate.gate,
+    policy.init,
     losses.losses,
     analysis.audit,
     analysis.arbitrate,

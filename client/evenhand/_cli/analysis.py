@@ -8,6 +8,7 @@ from typer import Option
 from evenhand._cli.console import say
 from evenhand._cli.groups import with_groups
 from evenhand._cli.options import Format, FormatFlag, GatewayFlags, JobFlags, ReportFlag, VoteFiles
+from evenhand._cli.policy import PolicyFlags
 from evenhand._core.tasks.options import ArbitrateOptions, AuditOptions, FitOptions
 from evenhand._core.text import counted
 
@@ -17,16 +18,20 @@ def fit(
     *,
     source: VoteFiles,
     options: FitOptions,
+    config: PolicyFlags,
     style: FormatFlag = Format.TABLE,
     report: ReportFlag = None,
     gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
     """Rank the models, with the judges' biases removed."""
+    from evenhand._api.tasks import Fit
     from evenhand._cli import running
 
-    running.check_output(report, [*source.files, options.families, options.pin])
-    result = running.run(running.fit_task(source, options), gateway, job)
+    policy = config.under(source.reading(), vars(options))
+    running.check_output(report, [*source.files, *map(policy.options.get, ("families", "pin"))])
+    task = Fit(running.read_for_a_fit(source, policy), **policy._fit_options())
+    result = running.run(task, gateway, job)
     running.write_page(result, report, source.name())
     running.print_result(result, style)
     running.print_warnings(result)

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
-from typer import Argument, Exit, Option
+from typer import Argument, Option
 
 from evenhand._cli.board_location import BoardLocation
 from evenhand._cli.console import say
-from evenhand._cli.gate import EXIT_CODES, GateFlags, GateFormat, GateFormatFlag, print_decision
+from evenhand._cli.gate import GateFormat, GateFormatFlag, finish_with
 from evenhand._cli.groups import with_groups
 from evenhand._cli.options import (
     After,
@@ -25,9 +25,11 @@ from evenhand._cli.options import (
     comma_separated,
     key_values,
 )
+from evenhand._cli.policy import PolicyFlags
 from evenhand._cli.repeats import SingleFlagCommand
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError
+from evenhand._core.gate.options import CandidateOptions, GateOptions
 from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import counted, printable, quoted
 
@@ -107,12 +109,13 @@ def show(
 def gate(
     *,
     name: Name,
-    flags: GateFlags,
+    candidates: CandidateOptions,
+    demands: GateOptions,
     baseline: Baseline = None,
-    anytime: Annotated[bool, Option(help="Use an interval that holds at every look.")] = True,
     by_category: Annotated[
         bool | None, Option(help="Gate each category too.  [default: if there are any]")
     ] = None,
+    config: PolicyFlags,
     label: Labels = None,
     style: GateFormatFlag = GateFormat.TABLE,
     report: ReportFlag = None,
@@ -124,25 +127,17 @@ def gate(
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
     from evenhand._cli import running
+    from evenhand._policy.boards import board_gate_request, check_board_follows
 
     running.check_output(report, [location.database])
+    chosen = {"baseline": baseline, "by_category": by_category}
+    policy = config.under(vars(candidates), vars(demands), chosen)
+    request = board_gate_request(policy)
     with location.board(name, needs_fit=True) as board:
-        decision = board.gate(
-            flags.candidate,
-            at_least=flags.at_least,
-            category_at_least=flags.category_at_least,
-            allow=comma_separated(flags.allow),
-            baseline=baseline,
-            anytime=anytime,
-            by_category=by_category,
-            labels=key_values("--label", label),
-            timeout=timeout,
-        )
+        check_board_follows(policy, board, timeout)
+        decision = board._gate(request, key_values("--label", label), timeout)
     running.write_page(decision, report, f"The board {name}")
-    print_decision(decision.message, style)
-    for warning in decision.warnings:
-        say(f"warning: {warning.code}: {warning.message}")
-    raise Exit(EXIT_CODES[decision.decision])
+    finish_with(decision.message, style)
 
 
 @command()
@@ -203,18 +198,23 @@ def set_options(
     *,
     name: Name,
     options: FitOptions,
+    demands: GateOptions,
+    config: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Also set what this policy sets.")
+    ] = None,
     reset: Annotated[
         list[str] | None, Option(metavar="OPTION", help="Put an option back to its default.")
     ] = None,
     label: Labels = None,
     location: BoardLocation,
 ) -> None:
-    """Change how the board is fitted, and create it if need be. With no option, print that."""
+    """Change how the board is fitted and gated, or create it. With no option, print that."""
+    from evenhand._policy.policy import Policy
     from evenhand._render.tables.settings import settings_phrase
 
-    given = {key: v for key, v in vars(options).items() if v is not None}
-    # A flag that is not given is false. Only --no-by-category says false on purpose.
-    given = {key: v for key, v in given.items() if v is not False or key == "by_category"}
+    flags = vars(options) | vars(demands)
+    policy = (Policy.from_file(config) if config else Policy())._with_flags(flags)
+    given = {key: value for key, value in policy.options.items() if key in flags}
     for word in comma_separated(reset):
         key = word.lstrip("-").replace("-", "_")
         if given.setdefault("controls" if key == "control" else key, None) is not None:
@@ -225,6 +225,8 @@ def set_options(
         status = board.status()
     pinned = ", and is pinned" if status.pinned else ""
     print(printable(f"{name} is fitted with {settings_phrase(status.settings)}{pinned}"))
+    if status.rules.ListFields():
+        print(printable(f"Its gate has {settings_phrase(status.rules)}"))
 
 
 @command()

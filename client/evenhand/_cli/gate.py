@@ -1,16 +1,17 @@
 """`evenhand gate`."""
 
 import sys
-from dataclasses import dataclass, replace
+from collections.abc import Iterable
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Exit, Option
 
 from evenhand._cli.console import ExitCode, say
 from evenhand._cli.groups import with_groups
-from evenhand._cli.options import GatewayFlags, JobFlags, ReportFlag, VoteFiles, comma_separated
-from evenhand._core.errors import InputError
+from evenhand._cli.options import GatewayFlags, JobFlags, ReportFlag, VoteFiles
+from evenhand._cli.policy import PolicyFlags
+from evenhand._core.gate.options import CandidateOptions, GateOptions
 from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import printable
 
@@ -37,25 +38,14 @@ GateFormatFlag = Annotated[
 ]
 
 
-@dataclass
-class GateFlags:
-    candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")]
-    at_least: Annotated[float, Option(help="The bar for its chance against the baseline.")] = 0.5
-    category_at_least: Annotated[
-        float | None, Option(help="The bar in each category.  [default: --at-least]")
-    ] = None
-    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive an objection.")] = None
-
-
 @with_groups
 def gate(
     *,
     source: VoteFiles,
-    flags: GateFlags,
-    anytime: Annotated[
-        bool, Option("--anytime", help="Use an interval that holds however often you rerun.")
-    ] = False,
+    candidates: CandidateOptions,
+    demands: GateOptions,
     options: FitOptions,
+    config: PolicyFlags,
     style: GateFormatFlag = GateFormat.TABLE,
     report: ReportFlag = None,
     gateway: GatewayFlags,
@@ -65,39 +55,27 @@ def gate(
 
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
-    from evenhand._api.settings import plain_options
     from evenhand._cli import running
-    from evenhand._core.checks import check_name
-    from evenhand._core.gate.objections import MOST_EXACT_MODELS
-    from evenhand._core.gate.rules import Rules
+    from evenhand._render.tables.results import warnings
 
-    running.check_output(report, [*source.files, options.families, options.pin])
-    pin = plain_options(FitOptions, {"pin": options.pin})["pin"]
-    if options.baseline is None and pin and pin.summary.settings.HasField("baseline"):
-        options.baseline = pin.summary.settings.baseline
-    if options.baseline is None:
-        raise InputError("a gate needs --baseline, the model to beat")
-    rules = Rules.checked(
-        flags.candidate,
-        str(options.baseline),
-        flags.at_least,
-        comma_separated(flags.allow),
-        anytime,
-        options.by_category,
-        flags.category_at_least,
-    )
-    options.pin = pin
-    task = running.fit_task(source, options)
-    check_name("candidate", flags.candidate, [*task.votes.models, *(pin.models if pin else ())])
-    if len(task.votes.models) > MOST_EXACT_MODELS and options.exact is None and not pin:
-        task = replace(task, exact=flags.candidate)
-    result = running.run(task, gateway, job)
+    policy = config.under(source.reading(), vars(candidates), vars(demands), vars(options))
+    running.check_output(report, [*source.files, *map(policy.options.get, ("families", "pin"))])
+    policy = policy._loaded()
+    rules = policy._rules()
+    result = running.run(policy._gated_fit(running.read_for_a_fit(source, policy)), gateway, job)
     decision = rules.decide(result.summary)
     running.write_page(result, report, source.name(), decision)
+    finish_with(decision, style, also=warnings(result.summary))
+
+
+def finish_with(
+    decision: "GateDecision", style: GateFormat, also: Iterable[tuple[str, str]] = ()
+) -> NoReturn:
+    """Prints the decision, its warnings and any others, and exits with its code."""
     print_decision(decision, style)
-    running.print_warnings(result)
-    for warning in decision.warnings[len(result.warnings) :]:
-        say(f"warning: {warning.code}: {warning.message}")
+    own = [(warning.code, warning.message) for warning in decision.warnings]
+    for code, message in dict.fromkeys([*also, *own]):
+        say(f"warning: {code}: {message}")
     raise Exit(EXIT_CODES[decision.decision])
 
 

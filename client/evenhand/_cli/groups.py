@@ -1,16 +1,17 @@
 """Lets a command take a whole dataclass of flags, or a task's options, as one parameter."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import is_dataclass
 from functools import wraps
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import typer
 
-from evenhand._cli.options import comma_separated
+from evenhand._cli.options import comma_separated, key_values
+from evenhand._core.errors import InputError
 from evenhand._core.tasks.options import Option
 
 
@@ -30,6 +31,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         if given.get("controls") is not None:
             names = [word.lower() for word in comma_separated(given["controls"])]
             given["controls"] = [] if names == ["none"] else names
+        if given.get("allow") is not None:
+            given["allow"] = comma_separated(given["allow"])
+        if given.get("require") is not None:
+            given["require"] = _bars(given["require"])
         for name, group in groups.items():
             fields = inspect.signature(group).parameters
             given[name] = group(**{field: given.pop(field) for field in fields})
@@ -48,7 +53,8 @@ def _as_flag(field: inspect.Parameter) -> inspect.Parameter:
         return field
     # It may be repeated, so the flag for controls is in the singular.
     flag = "--control" if field.name == "controls" else f"--{field.name.replace('_', '-')}"
-    if get_args(kind) == (bool, type(None)):
+    if bool in (kind, *get_args(kind)):  # Either form can beat a policy, and neither is None.
+        kind, field = bool | None, field.replace(default=None)
         flag += f"/--no-{flag.removeprefix('--')}"
     text = option.help
     if option.choices:
@@ -62,10 +68,17 @@ def _as_flag(field: inspect.Parameter) -> inspect.Parameter:
 def _flag_type(kind: Any) -> Any:
     """The type of an option's flag: of the types that Python callers may give, the simplest."""
     forms = get_args(kind)
-    if not forms:
-        return kind
     if PathLike[str] in forms:
         return Path | None
-    if Sequence[str] in forms:
+    origins = {get_origin(form) for form in forms}
+    if origins & {list, Sequence, Mapping}:
         return list[str] | None
-    return forms[0] | None
+    return (str if Literal in origins else forms[0]) | None
+
+
+def _bars(entries: list[str]) -> dict[str, float]:
+    bars = key_values("--require", entries, split=str.rpartition)
+    try:
+        return {name: float(bar) for name, bar in bars.items()}
+    except ValueError:
+        raise InputError("--require takes a criterion and a number, as in safety=0.5") from None

@@ -1,21 +1,22 @@
 """`evenhand judge`."""
 
+import textwrap
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
 from evenhand._cli.console import ExitCode, progress, say
-from evenhand._cli.gate import EXIT_CODES, GateFormat, print_decision
+from evenhand._cli.gate import GateFormat, finish_with
 from evenhand._cli.groups import with_groups
 from evenhand._cli.options import (
     ColumnNames,
     GatewayFlags,
     StripThinking,
-    comma_separated,
     key_values,
 )
+from evenhand._cli.policy import PolicyFlags
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted
 
@@ -49,11 +50,13 @@ class RunFlags:
 
 @dataclass
 class DecidingFlags:
-    until_decided: Annotated[
-        bool, Option("--until-decided", help="Stop when the anytime gate decides; exit as it does.")
-    ] = False
+    """The options of the gate behind --until-decided."""
+
     candidate: Annotated[str | None, Option(metavar="MODEL", help="That gate's candidate.")] = None
     at_least: Annotated[float | None, Option(help="That gate's bar.  [default: 0.5]")] = None
+    require: Annotated[
+        list[str] | None, Option(metavar="NAME=BAR", help="A criterion's own bar in it.")
+    ] = None
     controls: Annotated[
         list[str] | None,
         Option("--control", metavar="LIST", help="That gate's controls.  [default: length]"),
@@ -71,16 +74,23 @@ def judge(
     panel: Annotated[Path, Option(metavar="FILE.toml", help="The judges and the families.")],
     flags: RunFlags,
     rubric: Annotated[
-        Path | None, Option(metavar="FILE", help="Your own criteria, as text.")
+        list[str] | None,
+        Option(
+            metavar="[NAME=]FILE", help="What to judge by. Repeat it, with names, for criteria."
+        ),
     ] = None,
     cache_dir: Annotated[
         Path | None, Option(envvar="EVENHAND_CACHE_DIR", help="Where replies are kept.")
     ] = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Count calls, tokens and dollars; ask nobody.")
+        bool, Option("--dry-run", help="Show the cost, and how small a lead it could show.")
     ] = False,
     column: ColumnNames = None,
+    until_decided: Annotated[
+        bool, Option("--until-decided", help="Stop when the anytime gate decides; exit as it does.")
+    ] = False,
     deciding: DecidingFlags,
+    config: PolicyFlags,
     gateway: GatewayFlags,
 ) -> None:
     """Ask a panel of judges about pairs of answers, and write their votes.
@@ -92,9 +102,10 @@ def judge(
     from evenhand._embedded import run_local
     from evenhand._files.sources.opening import read_bytes
     from evenhand._judges.judging import Panel
+    from evenhand._judges.plan.power import power_sentence
     from evenhand._judges.plan.schedule import RunOptions
     from evenhand._judges.plan.usage import plan_table, usage_table
-    from evenhand._judges.run.deciding import decider_for, judge_all
+    from evenhand._judges.run.deciding import Decider, check_deciding, judge_all
     from evenhand._render.terminal import console_for, print_table
 
     def run_fit(task: "Fit") -> "FitResult":
@@ -103,20 +114,26 @@ def judge(
         with gateway.connect() as client:
             return client.run(task)
 
-    check_output(flags.output, [*answers, panel, rubric])
+    rubric_files = _rubric_files(rubric or [])
+    check_output(flags.output, [*answers, panel, *rubric_files.values()])
     if flags.output is None and not dry_run:
         raise InputError("--output is missing; name the votes file to write, such as votes.jsonl")
-    criteria = decode(*read_bytes(rubric)) if rubric else None
-    judges = Panel.from_file(panel, rubric=criteria, cache_dir=cache_dir)
-    gate: dict[str, Any] = vars(deciding) | {"allow": comma_separated(deciding.allow)}
-    decider = decider_for(**gate, baseline=flags.baseline, families=judges.families, run=run_fit)
-    columns = key_values("--column", column)
-    options = RunOptions(**vars(flags), candidate=deciding.candidate, columns=columns)
+    texts = {name: decode(*read_bytes(path)) for name, path in rubric_files.items()}
+    judges = Panel.from_file(panel, rubric=texts.get("", texts or None), cache_dir=cache_dir)
+    check_deciding(until_decided, vars(deciding))
+    policy = config.under(vars(deciding), {"baseline": flags.baseline})
+    decider = Decider.under(policy, judges.families, run_fit) if until_decided else None
+    if (baseline := policy.options.get("baseline")) is not None:
+        flags.baseline = str(baseline)
+    candidate = decider.rules.candidates[0] if decider else None
+    options = RunOptions(**vars(flags), candidate=candidate, columns=key_values("--column", column))
     with judges._session(answers, options) as session:
         usages = session.plan.usages.values()
         if dry_run:
             session.plan.dry_run()
             print_table(console_for(), plan_table(usages))
+            demands = decider.rules.demands if decider else policy._demands()
+            print(textwrap.fill(power_sentence(session.plan, demands), 100))
             if decider:
                 say("That is the most; --until-decided stops sooner if it can.")
             return
@@ -133,7 +150,14 @@ def judge(
         raise Exit(ExitCode.FAILURE)
     if decision:
         print()
-        print_decision(decision, GateFormat.TABLE)
-        for warning in decision.warnings:
-            say(f"warning: {warning.code}: {warning.message}")
-        raise Exit(EXIT_CODES[decision.decision])
+        finish_with(decision, GateFormat.TABLE)
+
+
+def _rubric_files(entries: list[str]) -> dict[str, str]:
+    """The path of each rubric by its name, which is "" for a lone one that has none."""
+    if len(entries) == 1 and ("=" not in entries[0] or Path(entries[0]).exists()):
+        return {"": entries[0]}
+    named = key_values("--rubric", entries)
+    if "" in named:
+        raise InputError("--rubric has an empty name; write NAME=FILE")
+    return {name: str(Path(path).expanduser()) for name, path in named.items()}

@@ -32,6 +32,7 @@ def losses(
         limit=limit,
         columns=source.column_map(),
         values=source.value_map(),
+        criterion=source.criterion or (),
     )
     running.write_page(found, report, source.name())
     if style == Format.JSON:

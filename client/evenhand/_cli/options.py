@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -14,6 +14,7 @@ from evenhand._core.text import quoted
 if TYPE_CHECKING:
     from evenhand._api.comparisons import Comparisons
     from evenhand._client.blocking.client import Client
+    from evenhand._policy.policy import Policy
 
 
 class Format(StrEnum):
@@ -46,6 +47,14 @@ ColumnNames = Annotated[
         metavar="OURS=THEIRS",
         help="Use another column, or a dotted path: winner=result.best.",
     ),
+]
+Values = Annotated[
+    list[str] | None,
+    Option("--values", metavar="CODE=MEANING,...", help="What winner's codes mean: 0=a,1=b,2=tie."),
+]
+Criteria = Annotated[
+    list[str] | None,
+    Option("--criterion", metavar="NAME", help="Use only this criterion, or this metric of a log."),
 ]
 
 
@@ -82,19 +91,29 @@ class VoteFiles:
         ),
     ]
     column: ColumnNames = None
-    values: Annotated[
-        list[str] | None,
-        Option(metavar="CODE=MEANING,...", help="What winner's codes mean: 0=a,1=b,2=tie."),
-    ] = None
+    values: Values = None
+    criterion: Criteria = None
 
-    def read(self, baseline: str | int | None = None) -> "Comparisons":
-        from evenhand._api.reading import read
+    def read(self, baseline: str | None = None) -> "Comparisons":
+        from evenhand._policy.policy import Policy
 
-        name = None if baseline is None else str(baseline)
-        votes = read(self.files, columns=self.column_map(), values=self.value_map(), baseline=name)
+        return self.read_under(Policy()._with_flags(self.reading() | {"baseline": baseline}))
+
+    def read_under(self, policy: "Policy") -> "Comparisons":
+        """Reads them as the policy says, once it has been given the flags of `reading`."""
+        votes = policy._read(self.files)
         if not len(votes):
             raise InputError(f"there are no votes in {self.name()}; check what wrote that")
         return votes
+
+    def reading(self) -> dict[str, Any]:
+        """The flags that say how to read, under their names in a policy."""
+        flags = {
+            "column": self.column_map(),
+            "values": self.value_map(),
+            "criterion": self.criterion,
+        }
+        return {name: value or None for name, value in flags.items()}
 
     def name(self) -> str:
         """The files' names for a report. Folders are left out, because reports get shared."""

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from evenhand._api.comparisons import Comparisons
 from evenhand._api.results import Result
-from evenhand._api.tasks import Fit, R_co, Task
+from evenhand._api.tasks import R_co, Task
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, GatewayFlags, JobFlags, VoteFiles, key_values
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import EvenhandError, InputError
-from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import printable
 from evenhand._core.votes.columns import ALL_MECHANICAL, contents_of, has_lengths
 from evenhand._core.wire.protocol import JobState
@@ -23,6 +23,7 @@ from evenhand._embedded import run_local
 from evenhand._files.sources.naming import each_source
 from evenhand._files.write.destinations import check_destination
 from evenhand._files.write.frames import to_csv, to_frame
+from evenhand._policy.policy import Policy
 from evenhand._render.tables.results import warnings
 from evenhand._render.terminal import console_for, print_summary
 from evenhand.v1.results_pb2 import GateDecision
@@ -122,15 +123,15 @@ def print_warnings(result: Result) -> None:
         say(f"warning: {code}: {message}")
 
 
-def fit_task(source: VoteFiles, options: FitOptions) -> Fit:
-    """Reads the votes and builds the `Fit`, saying so if they lack lengths or prompt ids."""
-    votes = source.read(options.baseline)
-    task, present = Fit(votes, **vars(options)), contents_of(votes._set.columns)
-    if options.controls is None and not (has_lengths(present) or ALL_MECHANICAL in present):
+def read_for_a_fit(source: VoteFiles, policy: Policy) -> Comparisons:
+    """Reads the votes, and says so if they lack lengths or prompt ids."""
+    votes = source.read_under(policy)
+    present = contents_of(votes._set.columns)
+    if "controls" not in policy.options and not (has_lengths(present) or ALL_MECHANICAL in present):
         say("The votes have no lengths, so length bias stays in; add lengths or answer files")
     if "prompt_id" not in present:
         say("The votes have no prompt_id, so the intervals take them to be independent")
-    return task
+    return votes
 
 
 def write_page(

@@ -39,7 +39,9 @@ def sample(
             "files and name a new --output"
         )
     tables = open_tables(source.files, source.column_map())
-    read = partial(votes_in, baseline=None, values=source.value_map())
+    read = partial(
+        votes_in, baseline=None, values=source.value_map(), criteria=source.criterion or ()
+    )
     rows = draw(tables, pairs, seed, strip_thinking, read)
     write_sheet(rows, output)
     say(f"Wrote {counted(len(rows), 'pair')} to {output}")

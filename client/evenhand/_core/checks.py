@@ -19,7 +19,9 @@ def check_name(option: str, name: str, names: Sequence[str], of: str = "votes") 
 
 def check_choice(option: str, value: str, choices: Sequence[str]) -> None:
     if value not in choices:
-        raise InputError(f"{option} is {quoted(value)}; it must be one of {', '.join(choices)}")
+        problem = f"{option} is {quoted(value)}; it must be one of {', '.join(choices)}"
+        close = get_close_matches(str(value), choices, n=1)
+        raise InputError(f"{problem}. Did you mean {quoted(close[0])}?" if close else problem)
 
 
 def check_range(option: str, value: float, least: float, most: float = math.inf) -> None:

@@ -56,3 +56,12 @@ def spreadsheet_safe(text: str) -> str:
 
 def from_spreadsheet_safe(text: str) -> str:
     return text[1:] if re.match(r"'+[=+\-@\t\r]", text) else text
+
+
+def as_list(names: Iterable[str | int] | str | int) -> list[str]:
+    """One name or several, as a list. A string is one name, and never a list of its letters."""
+    return (
+        list(map(str, names))
+        if isinstance(names, Iterable) and not isinstance(names, str)
+        else [str(names)]
+    )

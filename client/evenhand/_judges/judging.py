@@ -14,6 +14,9 @@ from evenhand._api.comparisons import Comparisons
 from evenhand._api.tasks import Arbitrate
 from evenhand._api.verdicts import Verdict, swapped
 from evenhand._core.errors import InputError
+from evenhand._core.gate.options import Waivers
+from evenhand._core.tasks.criteria import check_one_criterion
+from evenhand._core.tasks.options import Names, Rule
 from evenhand._embedded import run_local
 from evenhand._files.sources.toml_files import read_panel
 from evenhand._files.votes.reading import open_tables
@@ -22,14 +25,17 @@ from evenhand._judges.panel.judge import Judge
 from evenhand._judges.panel.roster import Roster
 from evenhand._judges.plan.answer_index import AnswerIndex
 from evenhand._judges.plan.cache import ReplyCache
+from evenhand._judges.plan.power import power_sentence
 from evenhand._judges.plan.run_plan import RunPlan
 from evenhand._judges.plan.schedule import RunOptions, Schedule
 from evenhand._judges.plan.usage import planned_usage
-from evenhand._judges.prompt.template import RUBRIC
+from evenhand._judges.prompt.rubrics import checked_rubrics
 from evenhand._judges.run.collecting import as_comparisons
-from evenhand._judges.run.deciding import decider_for, judge_all
+from evenhand._judges.run.deciding import Decider, check_deciding, judge_all
 from evenhand._judges.run.session import Session
+from evenhand._policy.policy import Policy
 from evenhand.v1 import results_pb2
+from evenhand.v1.results_pb2 import GateRules
 
 if TYPE_CHECKING:
     from evenhand._client.blocking.client import Client
@@ -43,7 +49,8 @@ class Panel:
     Args:
         judges: One or more, with different names.
         families: Maps the names of models and judges, or globs, to families.
-        rubric: Your criteria, in place of the default ones.
+        rubric: What to judge by, in place of the default. Or several by name: each pair is then
+            judged by each, and the name is the vote's `criterion`.
         cache_dir: Where replies are kept. By default EVENHAND_CACHE_DIR, or your cache folder.
 
     Raises:
@@ -55,14 +62,12 @@ class Panel:
         judges: Sequence[Judge],
         *,
         families: Mapping[str, str] | None = None,
-        rubric: str | None = None,
+        rubric: str | Mapping[str, str] | None = None,
         cache_dir: str | PathLike[str] | None = None,
     ) -> None:
         self._roster = Roster(judges, families or {})
-        if rubric is not None and not rubric.strip():
-            raise InputError("the rubric is empty; write the criteria in it, or leave it out")
         self.judges, self.families = self._roster.judges, self._roster.families
-        self._rubric = (rubric or RUBRIC).strip()
+        self._rubrics = checked_rubrics(rubric)
         cache_dir = cache_dir or os.getenv("EVENHAND_CACHE_DIR") or user_cache_path("evenhand")
         self._cache_dir = Path(cache_dir)
 
@@ -71,7 +76,7 @@ class Panel:
         cls,
         path: str | PathLike[str],
         *,
-        rubric: str | None = None,
+        rubric: str | Mapping[str, str] | None = None,
         cache_dir: str | PathLike[str] | None = None,
     ) -> Self:
         """Reads a panel from a TOML file of [[judges]] and [families], or raises `InputError`."""
@@ -104,8 +109,9 @@ class Panel:
         until_decided: bool = False,
         candidate: str | None = None,
         at_least: float | None = None,
-        controls: Sequence[str] | None = None,
-        allow: Sequence[str] = (),
+        require: Mapping[str, float] | None = None,
+        controls: Names | None = None,
+        allow: Waivers = (),
         client: "Client | None" = None,
         on_progress: Callable[[str, float], None] | None = None,
     ) -> Comparisons:
@@ -124,7 +130,7 @@ class Panel:
             columns: Maps Evenhand's column names to yours.
             until_decided: Judge `candidate` against `baseline` until the anytime gate decides. The
                 decision is logged; `gate(..., anytime=True)` on a fit of the votes repeats it.
-            candidate, at_least, controls, allow: That gate's settings, as for `gate` and `Fit`.
+            candidate, at_least, require, controls, allow: For that gate, as in `gate` and `Fit`.
             client: Runs that gate's fits. By default they run in this process.
             on_progress: Called with a line of status and the share that is done.
 
@@ -136,9 +142,11 @@ class Panel:
         if client and not until_decided:
             raise InputError("client has no effect without until_decided; add that")
         run = client.run if client else run_local
-        decider = decider_for(
-            until_decided, candidate, baseline, at_least, allow, controls, self.families, run
-        )
+        gate = {"candidate": candidate, "at_least": at_least, "require": require}
+        gate_options: dict[str, Any] = gate | {"controls": controls, "allow": allow or None}
+        check_deciding(until_decided, gate_options)
+        policy = Policy()._with_flags(gate_options | {"baseline": baseline})
+        decider = Decider.under(policy, self.families, run) if until_decided else None
         report = on_progress or (lambda _stage, _done: None)
         with self._session(answers, options) as session:
             votes, decision = judge_all(session, decider, report)
@@ -162,10 +170,12 @@ class Panel:
         """A dry run of `judge`, with the same arguments and checks. It asks nobody.
 
         Returns a dict for each judge, of "calls", "estimated_tokens", "cached" and "skipped". A
-        judge with a price also has an "estimated_cost", in dollars.
+        judge with a price also has an "estimated_cost", in dollars. How small a lead the run could
+        show is logged.
         """
         with self._session(answers, RunOptions.from_arguments(locals())) as session:
             session.plan.dry_run()
+            log.info("%s", power_sentence(session.plan, GateRules()))
         return {name: planned_usage(usage) for name, usage in session.plan.usages.items()}
 
     def compare(
@@ -176,7 +186,7 @@ class Panel:
         model_b: str,
         answer_b: str,
         *,
-        rule: str | None = None,
+        rule: Rule | None = None,
         recusal_weight: float | None = None,
         quorum: int | None = None,
         skip_conflicted: bool = False,
@@ -192,6 +202,7 @@ class Panel:
             client: Runs the arbitration. By default it runs in this process.
         """
         options: dict[str, Any] = {"rule": rule, "recusal_weight": recusal_weight, "quorum": quorum}
+        check_one_criterion("a verdict", [rubric.criterion for rubric in self._rubrics])
         # Refuses a bad option before anything is paid for.
         Arbitrate(as_comparisons([]), **options)
         answers = [
@@ -217,6 +228,6 @@ class Panel:
             check_votes_path(options.output)
         tables = open_tables([source], options.columns)
         answers = AnswerIndex(tables, options.strip_thinking)
-        schedule = Schedule(answers, self._roster, self._rubric, options)
+        schedule = Schedule(answers, self._roster, self._rubrics, options)
         with closing(ReplyCache(self._cache_dir)) as cache:
-            yield Session(RunPlan(self.judges, schedule, cache, options), self._rubric)
+            yield Session(RunPlan(self.judges, schedule, cache, options))

@@ -7,6 +7,7 @@ import builtins
 import collections.abc
 import evenhand.v1.boards_pb2
 import evenhand.v1.comparisons_pb2
+import evenhand.v1.results_pb2
 import evenhand.v1.tasks_pb2
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
@@ -131,6 +132,7 @@ class SetBoardRequest(google.protobuf.message.Message):
     ENTRY_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
     RESET_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
     @property
     def entry(self) -> evenhand.v1.boards_pb2.Entry:
         """Which board, and under which id."""
@@ -143,15 +145,20 @@ class SetBoardRequest(google.protobuf.message.Message):
     def reset(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The fields to put back to their defaults."""
 
+    @property
+    def rules(self) -> evenhand.v1.results_pb2.GateRules:
+        """The gate's rules to replace."""
+
     def __init__(
         self,
         *,
         entry: evenhand.v1.boards_pb2.Entry | None = ...,
         settings: evenhand.v1.tasks_pb2.FitTask | None = ...,
         reset: collections.abc.Iterable[builtins.str] | None = ...,
+        rules: evenhand.v1.results_pb2.GateRules | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["entry", b"entry", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["entry", b"entry", "reset", b"reset", "settings", b"settings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["entry", b"entry", "rules", b"rules", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["entry", b"entry", "reset", b"reset", "rules", b"rules", "settings", b"settings"]) -> None: ...
 
 global___SetBoardRequest = SetBoardRequest
 
@@ -262,9 +269,25 @@ global___UnpinBoardResponse = UnpinBoardResponse
 
 @typing.final
 class GateBoardRequest(google.protobuf.message.Message):
-    """What a gate demands."""
+    """Asks for a decision. A rule that is unset is the board's."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class RequireEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
 
     ENTRY_FIELD_NUMBER: builtins.int
     CANDIDATE_FIELD_NUMBER: builtins.int
@@ -274,8 +297,13 @@ class GateBoardRequest(google.protobuf.message.Message):
     ANYTIME_FIELD_NUMBER: builtins.int
     BY_CATEGORY_FIELD_NUMBER: builtins.int
     CATEGORY_AT_LEAST_FIELD_NUMBER: builtins.int
+    REQUIRE_FIELD_NUMBER: builtins.int
+    MORE_CANDIDATES_FIELD_NUMBER: builtins.int
+    BEST_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
+    LOOSENED_FIELD_NUMBER: builtins.int
     candidate: builtins.str
-    """The model under test."""
+    """The model under test, or a pattern."""
     baseline: builtins.str
     """The model to beat. Default: the board's baseline."""
     at_least: builtins.float
@@ -283,9 +311,13 @@ class GateBoardRequest(google.protobuf.message.Message):
     anytime: builtins.bool
     """Default true, as a board is looked at again and again."""
     by_category: builtins.bool
-    """Default: whether the board is fitted by category."""
+    """Default: true, unless the board is set not to be fitted by category."""
     category_at_least: builtins.float
     """The bar in each category. Default: `at_least`."""
+    best: builtins.bool
+    """Gates only the best of the candidates."""
+    policy: builtins.str
+    """For the decision's fields of the same names."""
     @property
     def entry(self) -> evenhand.v1.boards_pb2.Entry:
         """Which board, and under which id. An id that is used again gets the earlier decision."""
@@ -293,6 +325,18 @@ class GateBoardRequest(google.protobuf.message.Message):
     @property
     def allow(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The codes of warnings to waive."""
+
+    @property
+    def require(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """As in `GateRules`."""
+
+    @property
+    def more_candidates(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Further models under test, or patterns."""
+
+    @property
+    def loosened(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The board adds its own."""
 
     def __init__(
         self,
@@ -305,9 +349,14 @@ class GateBoardRequest(google.protobuf.message.Message):
         anytime: builtins.bool | None = ...,
         by_category: builtins.bool | None = ...,
         category_at_least: builtins.float | None = ...,
+        require: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        more_candidates: collections.abc.Iterable[builtins.str] | None = ...,
+        best: builtins.bool = ...,
+        policy: builtins.str = ...,
+        loosened: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_anytime", b"_anytime", "_at_least", b"_at_least", "_baseline", b"_baseline", "_by_category", b"_by_category", "_category_at_least", b"_category_at_least", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "by_category", b"by_category", "category_at_least", b"category_at_least", "entry", b"entry"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_anytime", b"_anytime", "_at_least", b"_at_least", "_baseline", b"_baseline", "_by_category", b"_by_category", "_category_at_least", b"_category_at_least", "allow", b"allow", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "by_category", b"by_category", "candidate", b"candidate", "category_at_least", b"category_at_least", "entry", b"entry"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_anytime", b"_anytime", "_at_least", b"_at_least", "_baseline", b"_baseline", "_by_category", b"_by_category", "_category_at_least", b"_category_at_least", "allow", b"allow", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best", b"best", "by_category", b"by_category", "candidate", b"candidate", "category_at_least", b"category_at_least", "entry", b"entry", "loosened", b"loosened", "more_candidates", b"more_candidates", "policy", b"policy", "require", b"require"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_anytime", b"_anytime"]) -> typing.Literal["anytime"] | None: ...
     @typing.overload

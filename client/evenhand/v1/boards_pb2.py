@@ -29,7 +29,7 @@ from evenhand.v1 import tasks_pb2 as evenhand_dot_v1_dot_tasks__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65venhand/v1/boards.proto\x12\x0b\x65venhand.v1\x1a\x1d\x65venhand/v1/comparisons.proto\x1a\x16\x65venhand/v1/jobs.proto\x1a\x19\x65venhand/v1/results.proto\x1a\x17\x65venhand/v1/tasks.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x80\x02\n\x05\x42oard\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\x12\x17\n\x0f\x66itted_revision\x18\x03 \x01(\r\x12\r\n\x05votes\x18\x04 \x01(\r\x12\x0f\n\x07\x62\x61tches\x18\x05 \x01(\r\x12\x0e\n\x06models\x18\x06 \x01(\r\x12/\n\x0b\x63hange_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rstale_seconds\x18\x08 \x01(\x01\x12&\n\x08settings\x18\t \x01(\x0b\x32\x14.evenhand.v1.FitTask\x12\x13\n\x06pinned\x18\n \x01(\x08H\x00\x88\x01\x01\x42\t\n\x07_pinned\"\\\n\x05\x42\x61tch\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05votes\x18\x03 \x01(\r\x12\x14\n\x07same_as\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_same_as\"o\n\x05Place\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12%\n\x06rating\x18\x03 \x01(\x0b\x32\x15.evenhand.v1.Estimate\x12\x13\n\x0bprovisional\x18\x04 \x01(\x08\x12\r\n\x05group\x18\x05 \x01(\r\"T\n\x05Refit\x12\"\n\x06places\x18\x01 \x03(\x0b\x32\x12.evenhand.v1.Place\x12\x15\n\rwarning_codes\x18\x02 \x03(\t\x12\x10\n\x08\x62\x61seline\x18\x03 \x01(\t\"\xd4\x03\n\nBoardEvent\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\r\x12\r\n\x05votes\x18\x04 \x01(\r\x12\x0f\n\x07\x62\x61tches\x18\x05 \x01(\r\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsubmitter\x18\x07 \x01(\t\x12\x33\n\x06labels\x18\x08 \x03(\x0b\x32#.evenhand.v1.BoardEvent.LabelsEntry\x12#\n\x05\x62\x61tch\x18\t \x01(\x0b\x32\x12.evenhand.v1.BatchH\x00\x12(\n\x08settings\x18\n \x01(\x0b\x32\x14.evenhand.v1.FitTaskH\x00\x12$\n\x06result\x18\x0b \x01(\x0b\x32\x12.evenhand.v1.RefitH\x00\x12\'\n\x07\x66\x61ilure\x18\x0c \x01(\x0b\x32\x14.evenhand.v1.FailureH\x00\x12-\n\x08\x64\x65\x63ision\x18\r \x01(\x0b\x32\x19.evenhand.v1.GateDecisionH\x00\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06\x64\x65tail\"\x9b\x01\n\x05\x45ntry\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12.\n\x06labels\x18\x03 \x03(\x0b\x32\x1e.evenhand.v1.Entry.LabelsEntry\x12\x10\n\x08protocol\x18\x04 \x01(\r\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"s\n\x0b\x42\x61tchHeader\x12!\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x12.evenhand.v1.Entry\x12%\n\x07\x63\x61talog\x18\x02 \x01(\x0b\x32\x14.evenhand.v1.Catalog\x12\x1a\n\x12judges_are_guessed\x18\x03 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18\x65venhand/v1/boards.proto\x12\x0b\x65venhand.v1\x1a\x1d\x65venhand/v1/comparisons.proto\x1a\x16\x65venhand/v1/jobs.proto\x1a\x19\x65venhand/v1/results.proto\x1a\x17\x65venhand/v1/tasks.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa7\x02\n\x05\x42oard\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08revision\x18\x02 \x01(\r\x12\x17\n\x0f\x66itted_revision\x18\x03 \x01(\r\x12\r\n\x05votes\x18\x04 \x01(\r\x12\x0f\n\x07\x62\x61tches\x18\x05 \x01(\r\x12\x0e\n\x06models\x18\x06 \x01(\r\x12/\n\x0b\x63hange_time\x18\x07 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x15\n\rstale_seconds\x18\x08 \x01(\x01\x12&\n\x08settings\x18\t \x01(\x0b\x32\x14.evenhand.v1.FitTask\x12\x13\n\x06pinned\x18\n \x01(\x08H\x00\x88\x01\x01\x12%\n\x05rules\x18\x0b \x01(\x0b\x32\x16.evenhand.v1.GateRulesB\t\n\x07_pinned\"\\\n\x05\x42\x61tch\x12\x0e\n\x06number\x18\x01 \x01(\r\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12\r\n\x05votes\x18\x03 \x01(\r\x12\x14\n\x07same_as\x18\x04 \x01(\rH\x00\x88\x01\x01\x42\n\n\x08_same_as\"\x82\x01\n\x05Place\x12\r\n\x05model\x18\x01 \x01(\t\x12\x0c\n\x04rank\x18\x02 \x01(\r\x12%\n\x06rating\x18\x03 \x01(\x0b\x32\x15.evenhand.v1.Estimate\x12\x13\n\x0bprovisional\x18\x04 \x01(\x08\x12\r\n\x05group\x18\x05 \x01(\r\x12\x11\n\tcriterion\x18\x06 \x01(\t\"T\n\x05Refit\x12\"\n\x06places\x18\x01 \x03(\x0b\x32\x12.evenhand.v1.Place\x12\x15\n\rwarning_codes\x18\x02 \x03(\t\x12\x10\n\x08\x62\x61seline\x18\x03 \x01(\t\"\xfb\x03\n\nBoardEvent\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x0c\n\x04kind\x18\x02 \x01(\t\x12\x10\n\x08revision\x18\x03 \x01(\r\x12\r\n\x05votes\x18\x04 \x01(\r\x12\x0f\n\x07\x62\x61tches\x18\x05 \x01(\r\x12(\n\x04time\x18\x06 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x11\n\tsubmitter\x18\x07 \x01(\t\x12\x33\n\x06labels\x18\x08 \x03(\x0b\x32#.evenhand.v1.BoardEvent.LabelsEntry\x12#\n\x05\x62\x61tch\x18\t \x01(\x0b\x32\x12.evenhand.v1.BatchH\x00\x12(\n\x08settings\x18\n \x01(\x0b\x32\x14.evenhand.v1.FitTaskH\x00\x12$\n\x06result\x18\x0b \x01(\x0b\x32\x12.evenhand.v1.RefitH\x00\x12\'\n\x07\x66\x61ilure\x18\x0c \x01(\x0b\x32\x14.evenhand.v1.FailureH\x00\x12-\n\x08\x64\x65\x63ision\x18\r \x01(\x0b\x32\x19.evenhand.v1.GateDecisionH\x00\x12%\n\x05rules\x18\x0e \x01(\x0b\x32\x16.evenhand.v1.GateRules\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x08\n\x06\x64\x65tail\"\x9b\x01\n\x05\x45ntry\x12\r\n\x05\x62oard\x18\x01 \x01(\t\x12\x12\n\nrequest_id\x18\x02 \x01(\t\x12.\n\x06labels\x18\x03 \x03(\x0b\x32\x1e.evenhand.v1.Entry.LabelsEntry\x12\x10\n\x08protocol\x18\x04 \x01(\r\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"s\n\x0b\x42\x61tchHeader\x12!\n\x05\x65ntry\x18\x01 \x01(\x0b\x32\x12.evenhand.v1.Entry\x12%\n\x07\x63\x61talog\x18\x02 \x01(\x0b\x32\x14.evenhand.v1.Catalog\x12\x1a\n\x12judges_are_guessed\x18\x03 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,21 +41,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ENTRY_LABELSENTRY']._loaded_options = None
   _globals['_ENTRY_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_BOARD']._serialized_start=182
-  _globals['_BOARD']._serialized_end=438
-  _globals['_BATCH']._serialized_start=440
-  _globals['_BATCH']._serialized_end=532
-  _globals['_PLACE']._serialized_start=534
-  _globals['_PLACE']._serialized_end=645
-  _globals['_REFIT']._serialized_start=647
-  _globals['_REFIT']._serialized_end=731
-  _globals['_BOARDEVENT']._serialized_start=734
-  _globals['_BOARDEVENT']._serialized_end=1202
-  _globals['_BOARDEVENT_LABELSENTRY']._serialized_start=1147
-  _globals['_BOARDEVENT_LABELSENTRY']._serialized_end=1192
-  _globals['_ENTRY']._serialized_start=1205
-  _globals['_ENTRY']._serialized_end=1360
-  _globals['_ENTRY_LABELSENTRY']._serialized_start=1147
-  _globals['_ENTRY_LABELSENTRY']._serialized_end=1192
-  _globals['_BATCHHEADER']._serialized_start=1362
-  _globals['_BATCHHEADER']._serialized_end=1477
+  _globals['_BOARD']._serialized_end=477
+  _globals['_BATCH']._serialized_start=479
+  _globals['_BATCH']._serialized_end=571
+  _globals['_PLACE']._serialized_start=574
+  _globals['_PLACE']._serialized_end=704
+  _globals['_REFIT']._serialized_start=706
+  _globals['_REFIT']._serialized_end=790
+  _globals['_BOARDEVENT']._serialized_start=793
+  _globals['_BOARDEVENT']._serialized_end=1300
+  _globals['_BOARDEVENT_LABELSENTRY']._serialized_start=1245
+  _globals['_BOARDEVENT_LABELSENTRY']._serialized_end=1290
+  _globals['_ENTRY']._serialized_start=1303
+  _globals['_ENTRY']._serialized_end=1458
+  _globals['_ENTRY_LABELSENTRY']._serialized_start=1245
+  _globals['_ENTRY_LABELSENTRY']._serialized_end=1290
+  _globals['_BATCHHEADER']._serialized_start=1460
+  _globals['_BATCHHEADER']._serialized_end=1575
 # @@protoc_insertion_point(module_scope)

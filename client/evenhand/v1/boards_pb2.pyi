@@ -33,6 +33,7 @@ class Board(google.protobuf.message.Message):
     STALE_SECONDS_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
     PINNED_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Its name."""
     revision: builtins.int
@@ -57,6 +58,10 @@ class Board(google.protobuf.message.Message):
     def settings(self) -> evenhand.v1.tasks_pb2.FitTask:
         """How it is fitted, without any pin. Unset in a list."""
 
+    @property
+    def rules(self) -> evenhand.v1.results_pb2.GateRules:
+        """What its gate demands, unless a request says otherwise. Unset in a list."""
+
     def __init__(
         self,
         *,
@@ -70,9 +75,10 @@ class Board(google.protobuf.message.Message):
         stale_seconds: builtins.float = ...,
         settings: evenhand.v1.tasks_pb2.FitTask | None = ...,
         pinned: builtins.bool | None = ...,
+        rules: evenhand.v1.results_pb2.GateRules | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_pinned", b"_pinned", "change_time", b"change_time", "pinned", b"pinned", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_pinned", b"_pinned", "batches", b"batches", "change_time", b"change_time", "fitted_revision", b"fitted_revision", "models", b"models", "name", b"name", "pinned", b"pinned", "revision", b"revision", "settings", b"settings", "stale_seconds", b"stale_seconds", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_pinned", b"_pinned", "change_time", b"change_time", "pinned", b"pinned", "rules", b"rules", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_pinned", b"_pinned", "batches", b"batches", "change_time", b"change_time", "fitted_revision", b"fitted_revision", "models", b"models", "name", b"name", "pinned", b"pinned", "revision", b"revision", "rules", b"rules", "settings", b"settings", "stale_seconds", b"stale_seconds", "votes", b"votes"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_pinned", b"_pinned"]) -> typing.Literal["pinned"] | None: ...
 
 global___Board = Board
@@ -120,6 +126,7 @@ class Place(google.protobuf.message.Message):
     RATING_FIELD_NUMBER: builtins.int
     PROVISIONAL_FIELD_NUMBER: builtins.int
     GROUP_FIELD_NUMBER: builtins.int
+    CRITERION_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     rank: builtins.int
@@ -128,6 +135,8 @@ class Place(google.protobuf.message.Message):
     """As in `Standing`."""
     group: builtins.int
     """As in `Standing`."""
+    criterion: builtins.str
+    """Whose leaderboard this is on, where the board has several criteria."""
     @property
     def rating(self) -> evenhand.v1.results_pb2.Estimate:
         """As in `Standing`, without its standard error."""
@@ -140,9 +149,10 @@ class Place(google.protobuf.message.Message):
         rating: evenhand.v1.results_pb2.Estimate | None = ...,
         provisional: builtins.bool = ...,
         group: builtins.int = ...,
+        criterion: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["rating", b"rating"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["group", b"group", "model", b"model", "provisional", b"provisional", "rank", b"rank", "rating", b"rating"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["criterion", b"criterion", "group", b"group", "model", b"model", "provisional", b"provisional", "rank", b"rank", "rating", b"rating"]) -> None: ...
 
 global___Place = Place
 
@@ -211,6 +221,7 @@ class BoardEvent(google.protobuf.message.Message):
     RESULT_FIELD_NUMBER: builtins.int
     FAILURE_FIELD_NUMBER: builtins.int
     DECISION_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
     cursor: builtins.str
     """Opaque; a watch resumed after it gets the next event."""
     kind: builtins.str
@@ -253,6 +264,10 @@ class BoardEvent(google.protobuf.message.Message):
     def decision(self) -> evenhand.v1.results_pb2.GateDecision:
         """What a gate decided."""
 
+    @property
+    def rules(self) -> evenhand.v1.results_pb2.GateRules:
+        """In a change of settings, the gate's rules from now on."""
+
     def __init__(
         self,
         *,
@@ -269,9 +284,10 @@ class BoardEvent(google.protobuf.message.Message):
         result: global___Refit | None = ...,
         failure: evenhand.v1.jobs_pb2.Failure | None = ...,
         decision: evenhand.v1.results_pb2.GateDecision | None = ...,
+        rules: evenhand.v1.results_pb2.GateRules | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["batch", b"batch", "decision", b"decision", "detail", b"detail", "failure", b"failure", "result", b"result", "settings", b"settings", "time", b"time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches", "cursor", b"cursor", "decision", b"decision", "detail", b"detail", "failure", b"failure", "kind", b"kind", "labels", b"labels", "result", b"result", "revision", b"revision", "settings", b"settings", "submitter", b"submitter", "time", b"time", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["batch", b"batch", "decision", b"decision", "detail", b"detail", "failure", b"failure", "result", b"result", "rules", b"rules", "settings", b"settings", "time", b"time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches", "cursor", b"cursor", "decision", b"decision", "detail", b"detail", "failure", b"failure", "kind", b"kind", "labels", b"labels", "result", b"result", "revision", b"revision", "rules", b"rules", "settings", b"settings", "submitter", b"submitter", "time", b"time", "votes", b"votes"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["batch", "settings", "result", "failure", "decision"] | None: ...
 
 global___BoardEvent = BoardEvent

@@ -28,6 +28,7 @@ class Catalog(google.protobuf.message.Message):
     VOTERS_FIELD_NUMBER: builtins.int
     BATCH_ROWS_FIELD_NUMBER: builtins.int
     BATCH_COPIES_FIELD_NUMBER: builtins.int
+    CRITERIA_FIELD_NUMBER: builtins.int
     vote_count: builtins.int
     """Rows in the set, abstentions included. An upload that brings any other number is refused."""
     num_models: builtins.int
@@ -62,6 +63,10 @@ class Catalog(google.protobuf.message.Message):
     def batch_rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """For a board's votes, how many rows each batch has, oldest first. They add up to `vote_count`."""
 
+    @property
+    def criteria(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Criterion names by id; needed with the `criterion` column."""
+
     def __init__(
         self,
         *,
@@ -75,8 +80,9 @@ class Catalog(google.protobuf.message.Message):
         voters: collections.abc.Iterable[builtins.str] | None = ...,
         batch_rows: collections.abc.Iterable[builtins.int] | None = ...,
         batch_copies: builtins.int = ...,
+        criteria: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["batch_copies", b"batch_copies", "batch_rows", b"batch_rows", "categories", b"categories", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count", "voters", b"voters"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch_copies", b"batch_copies", "batch_rows", b"batch_rows", "categories", b"categories", "criteria", b"criteria", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count", "voters", b"voters"]) -> None: ...
 
 global___Catalog = Catalog
 
@@ -132,6 +138,7 @@ class VoteColumns(google.protobuf.message.Message):
     GRADER_FAILED_B_FIELD_NUMBER: builtins.int
     MECHANICAL_FIELD_NUMBER: builtins.int
     VOTER_FIELD_NUMBER: builtins.int
+    CRITERION_FIELD_NUMBER: builtins.int
     @property
     def model_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The model whose answer was shown first."""
@@ -240,6 +247,10 @@ class VoteColumns(google.protobuf.message.Message):
     def voter(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """An index into `Catalog.voters`: the person who cast the vote. "(none)" is an unknown one."""
 
+    @property
+    def criterion(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """An index into `Catalog.criteria`: what the answers were compared on. Criteria are never pooled."""
+
     def __init__(
         self,
         *,
@@ -269,8 +280,9 @@ class VoteColumns(google.protobuf.message.Message):
         grader_failed_b: collections.abc.Iterable[builtins.bool] | None = ...,
         mechanical: collections.abc.Iterable[builtins.bool] | None = ...,
         voter: collections.abc.Iterable[builtins.int] | None = ...,
+        criterion: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "voter", b"voter", "weight", b"weight"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "criterion", b"criterion", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "voter", b"voter", "weight", b"weight"]) -> None: ...
 
 global___VoteColumns = VoteColumns
 

@@ -543,6 +543,8 @@ class FitSummary(google.protobuf.message.Message):
     ROWS_FIELD_NUMBER: builtins.int
     MECHANICAL_FIELD_NUMBER: builtins.int
     CROSS_CHECKS_FIELD_NUMBER: builtins.int
+    CRITERIA_FIELD_NUMBER: builtins.int
+    CRITERION_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """The votes by weight, abstentions included."""
     abstentions: builtins.int
@@ -561,6 +563,8 @@ class FitSummary(google.protobuf.message.Message):
     """Rows in the set, whatever their weights. Where it is unset, `votes` counts rows."""
     mechanical: builtins.bool
     """Whether every vote was mechanical."""
+    criterion: builtins.str
+    """What these votes compare the answers on, if they say."""
     @property
     def effects(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Effect]:
         """The biases that were removed."""
@@ -613,6 +617,10 @@ class FitSummary(google.protobuf.message.Message):
     def cross_checks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CrossCheck]:
         """The cross-checks that `gate_evidence` has readings of."""
 
+    @property
+    def criteria(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FitSummary]:
+        """Where the votes have several criteria, a separate fit of each. `leaderboard` is then empty."""
+
     def __init__(
         self,
         *,
@@ -637,11 +645,15 @@ class FitSummary(google.protobuf.message.Message):
         rows: builtins.int | None = ...,
         mechanical: builtins.bool = ...,
         cross_checks: collections.abc.Iterable[global___CrossCheck] | None = ...,
+        criteria: collections.abc.Iterable[global___FitSummary] | None = ...,
+        criterion: builtins.str | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "length_coefficient", b"length_coefficient", "rows", b"rows", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "cross_checks", b"cross_checks", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "mechanical", b"mechanical", "models", b"models", "rows", b"rows", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category", b"_category", "_criterion", b"_criterion", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "criterion", b"criterion", "length_coefficient", b"length_coefficient", "rows", b"rows", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_criterion", b"_criterion", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "criteria", b"criteria", "criterion", b"criterion", "cross_checks", b"cross_checks", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "mechanical", b"mechanical", "models", b"models", "rows", b"rows", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_criterion", b"_criterion"]) -> typing.Literal["criterion"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_length_coefficient", b"_length_coefficient"]) -> typing.Literal["length_coefficient"] | None: ...
     @typing.overload
@@ -808,8 +820,71 @@ class AnchoredModel(google.protobuf.message.Message):
 global___AnchoredModel = AnchoredModel
 
 @typing.final
+class GateRules(google.protobuf.message.Message):
+    """What a gate demands."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    @typing.final
+    class RequireEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.float
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.float = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
+    AT_LEAST_FIELD_NUMBER: builtins.int
+    CATEGORY_AT_LEAST_FIELD_NUMBER: builtins.int
+    REQUIRE_FIELD_NUMBER: builtins.int
+    ALLOW_FIELD_NUMBER: builtins.int
+    ANYTIME_FIELD_NUMBER: builtins.int
+    at_least: builtins.float
+    """The bar for `vs_baseline`. Default 0.5."""
+    category_at_least: builtins.float
+    """The bar in each category. Default: the bar of the whole."""
+    anytime: builtins.bool
+    """Whether the intervals must hold however often the gate is run. Default: only on a board."""
+    @property
+    def require(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
+        """The criteria that the votes must have, each with a bar that takes the place of `at_least`."""
+
+    @property
+    def allow(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The codes of the objections to waive."""
+
+    def __init__(
+        self,
+        *,
+        at_least: builtins.float | None = ...,
+        category_at_least: builtins.float | None = ...,
+        require: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        allow: collections.abc.Iterable[builtins.str] | None = ...,
+        anytime: builtins.bool | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_anytime", b"_anytime", "_at_least", b"_at_least", "_category_at_least", b"_category_at_least", "anytime", b"anytime", "at_least", b"at_least", "category_at_least", b"category_at_least"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_anytime", b"_anytime", "_at_least", b"_at_least", "_category_at_least", b"_category_at_least", "allow", b"allow", "anytime", b"anytime", "at_least", b"at_least", "category_at_least", b"category_at_least", "require", b"require"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_anytime", b"_anytime"]) -> typing.Literal["anytime"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_at_least", b"_at_least"]) -> typing.Literal["at_least"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
+
+global___GateRules = GateRules
+
+@typing.final
 class GateDecision(google.protobuf.message.Message):
-    """Whether a candidate may be released. Clients compute it from a `FitSummary`."""
+    """Whether a candidate may be released. Clients compute it from a `FitSummary`. With several
+    candidates or criteria, the figures are of the one that decided it.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -831,6 +906,14 @@ class GateDecision(google.protobuf.message.Message):
     CHECKS_FIELD_NUMBER: builtins.int
     WAIVERS_FIELD_NUMBER: builtins.int
     BEST_OF_FIELD_NUMBER: builtins.int
+    CRITERION_FIELD_NUMBER: builtins.int
+    CRITERIA_FIELD_NUMBER: builtins.int
+    CANDIDATES_FIELD_NUMBER: builtins.int
+    BEST_FIELD_NUMBER: builtins.int
+    RULES_FIELD_NUMBER: builtins.int
+    SETTINGS_FIELD_NUMBER: builtins.int
+    POLICY_FIELD_NUMBER: builtins.int
+    LOOSENED_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -853,6 +936,12 @@ class GateDecision(google.protobuf.message.Message):
     """With `gold`, roughly how many more labels would settle it; `reason` says whether alone."""
     best_of: builtins.int
     """How many models the candidate may have been picked from. `vs_baseline` is widened for them."""
+    criterion: builtins.str
+    """The criterion that the figures are of, if the votes name any."""
+    best: builtins.bool
+    """Whether `candidate` was chosen as the best of `candidates`."""
+    policy: builtins.str
+    """The name of the policy file, if one was used."""
     @property
     def vs_baseline(self) -> global___Estimate:
         """The candidate's debiased probability of beating the baseline, with the interval decided on."""
@@ -881,6 +970,26 @@ class GateDecision(google.protobuf.message.Message):
     def waivers(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Waiver]:
         """The objections that `allowed` overrode."""
 
+    @property
+    def criteria(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GateDecision]:
+        """With several criteria, the decision on each. All must pass."""
+
+    @property
+    def candidates(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___GateDecision]:
+        """With several candidates or a pattern, the decision on each. All must pass, unless `best` is set."""
+
+    @property
+    def rules(self) -> global___GateRules:
+        """The rules that it was made under. This and the fields below are only in the outermost decision."""
+
+    @property
+    def settings(self) -> evenhand.v1.tasks_pb2.FitTask:
+        """The settings of the fit behind it."""
+
+    @property
+    def loosened(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Each way in which a flag loosened or changed the policy's rules, or the board's."""
+
     def __init__(
         self,
         *,
@@ -902,11 +1011,21 @@ class GateDecision(google.protobuf.message.Message):
         checks: collections.abc.Iterable[global___CheckOutcome] | None = ...,
         waivers: collections.abc.Iterable[global___Waiver] | None = ...,
         best_of: builtins.int = ...,
+        criterion: builtins.str | None = ...,
+        criteria: collections.abc.Iterable[global___GateDecision] | None = ...,
+        candidates: collections.abc.Iterable[global___GateDecision] | None = ...,
+        best: builtins.bool = ...,
+        rules: global___GateRules | None = ...,
+        settings: evenhand.v1.tasks_pb2.FitTask | None = ...,
+        policy: builtins.str = ...,
+        loosened: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best_of", b"best_of", "blocked_by", b"blocked_by", "candidate", b"candidate", "categories", b"categories", "category_at_least", b"category_at_least", "checks", b"checks", "decision", b"decision", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline", "waivers", b"waivers", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "criterion", b"criterion", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best", b"best", "best_of", b"best_of", "blocked_by", b"blocked_by", "candidate", b"candidate", "candidates", b"candidates", "categories", b"categories", "category_at_least", b"category_at_least", "checks", b"checks", "criteria", b"criteria", "criterion", b"criterion", "decision", b"decision", "labels_needed", b"labels_needed", "loosened", b"loosened", "policy", b"policy", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline", "waivers", b"waivers", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_criterion", b"_criterion"]) -> typing.Literal["criterion"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_labels_needed", b"_labels_needed"]) -> typing.Literal["labels_needed"] | None: ...
     @typing.overload

@@ -72,6 +72,7 @@ class Dataset:
     pinned_length_scales: Mapping[str, float] = field(default_factory=dict)
     # Whether `votes` holds down busy voters. Only a leaderboard asks for that.
     caps_voters: bool = False
+    criteria: Sequence[str] = ()
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Columns, device: torch.device) -> Self:
@@ -100,6 +101,7 @@ class Dataset:
             is_mechanical,
             catalog.judges_are_guessed,
             max(catalog.batch_copies, 1),
+            criteria=list(catalog.criteria) if "criterion" in columns else (),
         )
 
     @cached_property
@@ -236,6 +238,14 @@ class Dataset:
         sides = {"model_a": places[: len(a)], "model_b": places[len(a) : 2 * len(a)]}
         models = [self.models[model] for model in used.tolist()]
         return replace(self, columns=self.columns | sides, models=models)
+
+    def with_own_categories(self) -> Self:
+        """A copy that keeps only the categories that have votes here."""
+        if "category" not in self.columns:
+            return self
+        used, places = renumber(self.columns["category"])
+        categories = [self.categories[category] for category in used.tolist()]
+        return replace(self, columns=self.columns | {"category": places}, categories=categories)
 
     def kin(self, families: Mapping[str, str]) -> Kin:
         models, judges = families_of(self.models, families), families_of(self.judges, families)

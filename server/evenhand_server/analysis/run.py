@@ -12,14 +12,14 @@ from evenhand.v1.results_pb2 import Summary
 from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.devices import choose_device, device_for_job
-from evenhand_server.analysis.fit.runner import run_fit
+from evenhand_server.analysis.fit.criteria import fit_each_criterion
 from evenhand_server.analysis.panel.arbitration import run_arbitration
 from evenhand_server.analysis.panel.audit import run_audit
 from evenhand_server.stats.monitor import Monitor
 
 # For each kind of task: from its options and the votes to its summary and its long columns.
 _RUNNERS: dict[str, Callable[[Any, Dataset, Monitor], tuple[Any, Columns]]] = {
-    kinds.FIT.name: run_fit,
+    kinds.FIT.name: fit_each_criterion,
     kinds.AUDIT.name: run_audit,
     kinds.ARBITRATE.name: run_arbitration,
 }

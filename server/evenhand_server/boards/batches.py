@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row
 
 from evenhand._core.checks import check_columns
 from evenhand._core.errors import InputError, NotFoundError
+from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.pins import check_spelling, pin_of, unknown_judge
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import PROMPT_NAMES, as_count, has_lengths
@@ -121,7 +122,10 @@ def _check_compatible_with_pin(pin: FitSummary, catalog: Catalog) -> None:
     check_spelling(pin, catalog.models)
     if SHEET_FINGERPRINT in catalog.judge_fingerprints:
         raise InputError("a pinned board does not take people's labels; unpin it first")
-    known = {term.judge for term in pin.effects} | {term.judge for term in pin.dropped_controls}
+    terms: list[Any] = [
+        term for fit in each_criterion(pin) for term in (*fit.effects, *fit.dropped_controls)
+    ]
+    known = {term.judge for term in terms}
     if pin.settings.per_judge and known and (unknown := {*catalog.judges} - known):
         raise unknown_judge(min(unknown))
 

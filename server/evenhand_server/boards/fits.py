@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import Connection, Row
 
 from evenhand._core.errors import EvenhandError, InputError
+from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.payload import Payload, payload_of
 from evenhand._core.text import quoted
 from evenhand._core.votes.joining import join_sets
@@ -60,7 +61,7 @@ class FitPlan:
 
     def cross_check(self, summary: FitSummary) -> "FitPlan | None":
         """The plan that puts retracted batches back, if a gate on `summary` would need it."""
-        if not (self.retracted and summary.gate_evidence):
+        if not (self.retracted and any(each.gate_evidence for each in each_criterion(summary))):
             return None
         return replace(self, key=_hashed(self.key), restores=True)
 
@@ -143,7 +144,8 @@ class FitStore:
             )
         if copies > 1:
             message = f"Batch {number} is on the board {copies} times, with no prompt_id."
-            summary.warnings.add(code="REPEATED_VOTES", message=f"{message} Retract copies.")
+            for each in each_criterion(summary):
+                each.warnings.add(code="REPEATED_VOTES", message=f"{message} Retract copies.")
         data = pack(summary)
         with self._lock(request) as locked:
             sql, board = locked.sql, locked.board
@@ -202,13 +204,17 @@ def _as_refit(summary: FitSummary) -> Refit:
             rating=row.rating,
             provisional=row.provisional,
             group=row.group,
+            criterion=fit.criterion if summary.criteria else "",
         )
-        for row in summary.leaderboard
+        for fit in each_criterion(summary)
+        for row in fit.leaderboard
         if row.HasField("rating")
     ]
     for place in places:
         place.rating.ClearField("standard_error")
-    codes = dict.fromkeys(warning.code for warning in summary.warnings)
+    codes = dict.fromkeys(
+        warning.code for fit in each_criterion(summary) for warning in fit.warnings
+    )
     return Refit(places=places, warning_codes=codes, baseline=summary.settings.baseline)
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 
 from evenhand._core.gate.codes import Code
+from evenhand._core.tasks.criteria import each_criterion
+from evenhand._core.text import listed
+from evenhand._core.votes.columns import NO_NAME
 from evenhand.v1.results_pb2 import CrossCheck, FitSummary, GateEvidence, Reading
 
 NOTHING_TAKEN_OUT = CrossCheck(
@@ -15,6 +18,15 @@ NOTHING_TAKEN_OUT = CrossCheck(
 
 def add_restored_readings(summary: FitSummary, restored: FitSummary) -> None:
     """Adds readings for each model that lost votes to a retraction, or whose baseline did."""
+    before = {each.criterion or NO_NAME: each for each in each_criterion(restored)}
+    for fit in each_criterion(summary):
+        if (name := fit.criterion or NO_NAME) in before:
+            _add_readings(fit, before.pop(name))
+    if before:
+        _warn(summary, f"Every vote on {listed(before)} was retracted")
+
+
+def _add_readings(summary: FitSummary, restored: FitSummary) -> None:
     now, before = ({row.model: row for row in each.leaderboard} for each in (summary, restored))
     changed = {
         model for model in now if model in before and now[model].votes != before[model].votes
@@ -45,11 +57,13 @@ def add_restored_readings(summary: FitSummary, restored: FitSummary) -> None:
 
 def warn_not_restored(summary: FitSummary, error: Exception) -> None:
     """Nothing automatic may make a fit fail, so the gate is told what could not be checked."""
-    message = (
-        f"A gate cannot put the retracted votes back, as {str(error).partition(';')[0]}. If they "
-        "were faulty, use --allow RETRACTED."
-    )
-    summary.warnings.add(code=Code.RETRACTED, message=message)
+    _warn(summary, f"A gate cannot put the retracted votes back, as {str(error).partition(';')[0]}")
+
+
+def _warn(summary: FitSummary, problem: str) -> None:
+    message = f"{problem}. If those votes were faulty, use --allow RETRACTED."
+    for fit in each_criterion(summary):
+        fit.warnings.add(code=Code.RETRACTED, message=message)
 
 
 def _drop_readings(evidence: GateEvidence) -> None:

@@ -129,9 +129,11 @@ class Boards:
     def describe(self, name: str) -> Board:
         with self.database.reading() as sql:
             board = find_board(sql, name)
-            task = settings.settings_at(sql, board).task
+            task, rules = settings.settings_at(sql, board).task, settings.gate_rules(sql, board)
         whole = board_message(board)
-        whole.MergeFrom(Board(settings=settings.without_pin(task), pinned=task.HasField("pin")))
+        whole.MergeFrom(
+            Board(settings=settings.without_pin(task), pinned=task.HasField("pin"), rules=rules)
+        )
         return whole
 
     def _write(

@@ -1,13 +1,15 @@
-"""Reads and changes a board's settings, which include its pin."""
+"""Reads and changes a board's settings, which include its pin and its gate's rules."""
 
 from collections.abc import Collection
 from copy import copy
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection, Row, select
 
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, UnavailableError
+from evenhand._core.gate.demands import check_demands
+from evenhand._core.gate.options import GateOptions
 from evenhand._core.tasks.options import FitOptions, declared
 from evenhand._core.tasks.pins import packed
 from evenhand._core.tasks.resolving import resolve
@@ -15,11 +17,11 @@ from evenhand.v1.board_service_pb2 import SetBoardRequest
 from evenhand.v1.boards_pb2 import BoardEvent
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
-from evenhand.v1.results_pb2 import FitSummary
+from evenhand.v1.results_pb2 import FitSummary, GateRules
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.admission import check_header
 from evenhand_server.boards.locking import LockedBoard
-from evenhand_server.boards.schema import batches, pack, settings, unpack
+from evenhand_server.boards.schema import batches, events, pack, settings, unpack
 from evenhand_server.boards.vote_metadata import VoteMetadata
 
 
@@ -39,6 +41,13 @@ def settings_at(sql: Connection, board: Row[Any], revision: int | None = None) -
     return Settings(unpack(FitTask, row.data), row.revision, row.pinned_revision)
 
 
+def gate_rules(sql: Connection, board: Row[Any]) -> GateRules:
+    """The rules that the board's gate has now, which are in its last change of settings."""
+    where = events.c.board_id == board.id, events.c.kind == "settings"
+    data = sql.scalar(select(events.c.data).where(*where).order_by(events.c.number.desc()).limit(1))
+    return unpack(BoardEvent, data).rules if data else GateRules()
+
+
 def without_pin(task: FitTask) -> FitTask:
     shown = copy(task)
     shown.ClearField("pin")
@@ -55,12 +64,16 @@ def change(locked: LockedBoard, request: SetBoardRequest) -> BoardEvent:
     if earlier := locked.earlier_event("settings"):
         return earlier
     task, _, pinned_revision = settings_at(locked.sql, locked.board)
-    names = [*request.reset, *(field.name for field, _ in request.settings.ListFields())]
+    rules, given = gate_rules(locked.sql, locked.board), (request.settings, request.rules)
+    names = [*request.reset, *(field.name for each in given for field, _ in each.ListFields())]
     for name in names:
-        check_choice("the setting", name, list(declared(FitOptions)))
-        task.ClearField(name)  # type: ignore[arg-type]
+        check_choice("the setting", name, [*declared(FitOptions), *declared(GateOptions)])
+        (task if name in declared(FitOptions) else rules).ClearField(name)  # type: ignore[arg-type]
     task.MergeFrom(request.settings)
-    return _store(locked, "settings", task, None if "pin" in names else pinned_revision)
+    rules.MergeFrom(request.rules)
+    check_demands(rules)
+    locked.limits.check("max_criteria", "the number of required criteria", len(rules.require))
+    return _store(locked, "settings", task, None if "pin" in names else pinned_revision, rules)
 
 
 def pin(locked: LockedBoard, summary: FitSummary, revision: int) -> BoardEvent:
@@ -88,14 +101,20 @@ def _retracted_since(locked: LockedBoard, revision: int) -> bool:
     return locked.sql.execute(batches.select().where(*gone).limit(1)).first() is not None
 
 
-def _store(locked: LockedBoard, kind: str, task: FitTask, pinned_at: int | None) -> BoardEvent:
+def _store(
+    locked: LockedBoard,
+    kind: str,
+    task: FitTask,
+    pinned_at: int | None,
+    rules: GateRules | None = None,
+) -> BoardEvent:
     catalog, columns, _ = VoteMetadata.from_row(locked.board)
     check_header(JobHeader(task=Task(fit=task), catalog=catalog), locked.limits)
     if kind == "settings" and catalog.vote_count:
         resolve(Task(fit=task), catalog, columns)
     else:
         resolved_for(task, columns)
-    event = locked.add_revision(BoardEvent(kind=kind, settings=without_pin(task)))
+    event = locked.add_revision(BoardEvent(kind=kind, settings=without_pin(task), rules=rules))
     row = {"board_id": locked.board.id, "revision": event.revision, "data": pack(task)}
     locked.sql.execute(settings.insert(), row | {"pinned_revision": pinned_at})
     return event

@@ -32,6 +32,7 @@ def result_bytes(kind: Kind, fit: FitTask, catalog: Catalog, input_bytes: int) -
     is_gated = fit.HasField("baseline")
     gates_categories = is_gated and len(catalog.categories) <= MOST_CATEGORIES
     boards = 1 + (len(catalog.categories) if fit.by_category or gates_categories else 0)
+    boards *= max(len(catalog.criteria), 1)
     size = boards * model_count(catalog) * (MODEL_BYTES + is_gated * EVIDENCE_BYTES) + len(
         fit.pin.value
     )

@@ -1,37 +1,42 @@
 # Generated from asynchronous/board.py by `make stubs`. Do not edit.
 """A handle on a board, the same through a gateway and on a database."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping
+from os import PathLike
+from typing import Never
 
 from google.protobuf.message import Message
 
 from evenhand._api.comparisons import Comparisons
 from evenhand._api.decisions import Decision
 from evenhand._api.results import FitResult
-from evenhand._api.settings import plain_options, settings_message
 from evenhand._client.blocking.transport import Transport
 from evenhand._client.board_messages import (
+    KEEP,
     Labels,
     Names,
+    Setting,
     added_batch,
-    as_list,
     entry,
     exported_votes,
+    gate_request,
     model_name,
+    set_request,
 )
 from evenhand._client.rpcs import Response
-from evenhand._core.checks import check_choice
 from evenhand._core.deadline import Deadline
 from evenhand._core.errors import InputError
-from evenhand._core.tasks.options import FitOptions, declared
+from evenhand._core.gate.demands import demands_of
+from evenhand._core.gate.options import Candidates, GateOptions, Waivers
+from evenhand._core.tasks import options as declare
+from evenhand._core.tasks.options import declared
+from evenhand._core.text import as_list
 from evenhand._core.wire.chunks import build, upload_messages
 from evenhand._core.wire.protocol import check_board_name
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1 import boards_pb2
 from evenhand.v1.boards_pb2 import Batch, BatchHeader, BoardEvent
 from evenhand.v1.results_pb2 import FitSummary
-from evenhand.v1.tasks_pb2 import FitTask
 
 _UNANSWERED = "the board had not answered after {}; it may still do what was asked"
 
@@ -112,12 +117,14 @@ class Board:
 
     def gate(
         self,
-        candidate: str | int,
+        candidate: Candidates,
         *,
+        best: bool = False,
         baseline: str | int | None = None,
-        at_least: float = 0.5,
-        allow: Names = (),
-        anytime: bool = True,
+        at_least: float | None = None,
+        require: Mapping[str, float] | None = None,
+        allow: Waivers = (),
+        anytime: bool | None = None,
         by_category: bool | None = None,
         category_at_least: float | None = None,
         labels: Labels = None,
@@ -125,19 +132,16 @@ class Board:
     ) -> Decision:
         """As `evenhand.gate`, on all that was acknowledged so far. The history keeps the decision.
 
-        `baseline` and `by_category` default to the board's settings.
+        What is left at None is as the board was `set`. Unless that says otherwise, it is anytime.
         """
-        request = build(
-            pb.GateBoardRequest,
-            entry=entry(self.name, labels),
-            candidate=model_name(candidate),
-            baseline=model_name(baseline),
-            allow=as_list(allow),
-            at_least=at_least,
-            anytime=anytime,
-            by_category=by_category,
-            category_at_least=category_at_least,
-        )
+        options = {name: value for name, value in locals().items() if name in declared(GateOptions)}
+        request = gate_request(as_list(candidate), best, baseline, by_category, demands_of(options))
+        return self._gate(request, labels, timeout)
+
+    def _gate(
+        self, request: pb.GateBoardRequest, labels: Labels, timeout: float | None
+    ) -> Decision:
+        request.entry.CopyFrom(entry(self.name, labels))
         return Decision((self._call(request, pb.GateBoardResponse, timeout)).event.decision)
 
     def history(
@@ -154,14 +158,36 @@ class Board:
         return [response.event for response in responses]
 
     def set(
-        self, *, labels: Labels = None, timeout: float | None = None, **options: Any
+        self,
+        *,
+        controls: Setting[declare.Names] = KEEP,
+        baseline: Setting[str | int] = KEEP,
+        length_shape: Setting[declare.LengthShape] = KEEP,
+        per_judge: Setting[bool] = KEEP,
+        families: Setting[declare.Families] = KEEP,
+        prompt_effects: Setting[bool] = KEEP,
+        by_category: Setting[bool] = KEEP,
+        order_unknown: Setting[bool] = KEEP,
+        gold: Setting[str] = KEEP,
+        pin: Setting[FitResult | str | PathLike[str]] = KEEP,
+        exact: Setting[str | int] = KEEP,
+        ridge: Setting[float] = KEEP,
+        bootstrap: Setting[int] = KEEP,
+        seed: Setting[int] = KEEP,
+        steps: Setting[int] = KEEP,
+        learning_rate: Setting[float] = KEEP,
+        at_least: Setting[float] = KEEP,
+        category_at_least: Setting[float] = KEEP,
+        require: Setting[Mapping[str, float]] = KEEP,
+        allow: Setting[Waivers] = KEEP,
+        anytime: Setting[bool] = KEEP,
+        labels: Labels = None,
+        timeout: float | None = None,
+        **misspelt: Never,
     ) -> BoardEvent:
-        """Changes these options of `Fit`, and returns the change. None resets one."""
-        for name in options:
-            check_choice("the setting", name, list(declared(FitOptions)))
-        settings = settings_message(FitTask, plain_options(FitOptions, options))
-        reset = options.keys() - {field.name for field, _ in settings.ListFields()}
-        request = pb.SetBoardRequest(entry=entry(self.name, labels), settings=settings, reset=reset)
+        """Changes these options of `Fit` and of `gate`, and returns the change. None resets one."""
+        request = set_request(locals(), misspelt)
+        request.entry.CopyFrom(entry(self.name, labels))
         return (self._call(request, pb.SetBoardResponse, timeout)).event
 
     def pin(self, *, labels: Labels = None, timeout: float | None = None) -> BoardEvent:

@@ -27,8 +27,8 @@ def rivals(match: Match) -> int:
 def widened(match: Match, rate: Estimate, best_of: int, anytime: bool) -> Estimate:
     """`rate` with its interval at the level 1 − 0.05 / `best_of`.
 
-    The fit has the interval at two levels: for one model, and for all. This lies between them as
-    its critical value does.
+    The fit has the interval at two levels: for one model, and for all. This lies between them, or
+    beyond, as its critical value does.
     """
     widest = match.evidence.anytime_among_models if anytime else match.evidence.among_models
     if best_of == 1 or not widest.HasField("low"):
@@ -39,7 +39,7 @@ def widened(match: Match, rate: Estimate, best_of: int, anytime: bool) -> Estima
             return anytime_critical(match.prompts, MISS_RATE / models)
         return NormalDist().inv_cdf(1 - MISS_RATE / models / 2)
 
-    all_models = max(len(match.board.gate_evidence) - 1, best_of)
+    all_models = max(len(match.board.gate_evidence) - 1, 2)
     share = (critical(best_of) - critical(1)) / (critical(all_models) - critical(1))
     low, high = (
         sigmoid(logit(near) + share * (logit(far) - logit(near)))

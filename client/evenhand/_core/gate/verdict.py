@@ -43,8 +43,13 @@ class Verdict:
         return f"{self.statement}, but {'; '.join(map(str, reversed(first_of_each)))}"
 
 
-def judge(match: Match, bar: float, allowed: frozenset[str], anytime: bool) -> Verdict:
-    """Sets the candidate's interval, and then every cross-check, against the bar."""
+def judge(
+    match: Match, bar: float, allowed: frozenset[str], anytime: bool, named: int = 1
+) -> Verdict:
+    """Sets the candidate's interval, and then every cross-check, against the bar.
+
+    `named` is how many candidates the gate was asked about.
+    """
     rate = _rate(match, anytime)
     if why := _why_no_interval(match, rate):
         # Waiving a code cannot conjure up an interval, so every code stands.
@@ -53,7 +58,7 @@ def judge(match: Match, bar: float, allowed: frozenset[str], anytime: bool) -> V
     verdict = _by_interval(match, rate, bar, anytime)
     found = list(objections(match))
     if verdict.side != FAIL and not match.board.HasField("category"):
-        verdict, selection = _as_best_of_many(match, verdict, bar, allowed, anytime)
+        verdict, selection = _as_best_of_many(match, verdict, bar, allowed, anytime, named)
         found += selection
     verdict.checks = cross_checks(match, bar, anytime)
     if verdict.side == FAIL:
@@ -115,14 +120,14 @@ def _by_interval(
 
 
 def _as_best_of_many(
-    match: Match, alone: Verdict, bar: float, allowed: frozenset[str], anytime: bool
+    match: Match, alone: Verdict, bar: float, allowed: frozenset[str], anytime: bool, named: int
 ) -> tuple[Verdict, list[Objection]]:
     """The verdict once the choice of the candidate is allowed for, and the objection if that tells.
 
     Being picked as the best flatters a model, so it is no reason to doubt one below the bar.
     """
     assert alone.rate is not None
-    best_of = rivals(match)
+    best_of = max(rivals(match), named)
     if best_of == 1 or alone.rate.estimate < bar:
         return alone, []
     picked = _by_interval(

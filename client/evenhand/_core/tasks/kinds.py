@@ -47,7 +47,7 @@ AUDIT = Kind(
     title="an audit",
     options=AuditOptions,
     needs=["judge"],
-    on_demand=[FEATURE, PROMPT_NAMES, "voter"],
+    on_demand=[FEATURE, PROMPT_NAMES, "voter", "criterion"],
     check=task_rules.check_controls,
 )
 ARBITRATE = Kind(
@@ -56,7 +56,7 @@ ARBITRATE = Kind(
     title="arbitration",
     options=ArbitrateOptions,
     needs=["prompt_id"],
-    on_demand=["voter"],
+    on_demand=["voter", "criterion"],
     check=task_rules.check_arbitration,
 )
 KINDS = {kind.name: kind for kind in (FIT, AUDIT, ARBITRATE)}

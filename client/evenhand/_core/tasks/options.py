@@ -12,10 +12,14 @@ from functools import cache
 from os import PathLike
 from typing import Annotated, Any, Literal, Protocol, get_args
 
-from evenhand._core.votes.controls import CONTROLS, LENGTH_SHAPES
+from evenhand._core.votes.controls import CONTROLS
 
 # Name or glob to family, or the path of a TOML file with a [families] table.
 Families = Mapping[str, str] | str | PathLike[str]
+# Not `Sequence[str]`, which a bare string would pass for.
+Names = list[str] | tuple[str, ...]
+LengthShape = Literal["capped", "linear", "tanh", "relative"]
+Rule = Literal["plurality", "borda", "consistent", "learned"]
 
 
 class EarlierFit(Protocol):
@@ -61,15 +65,15 @@ _FAMILIES = Option("A [families] table, or a panel file.", metavar="FILE.toml")
 @dataclass(kw_only=True, eq=False, repr=False)
 class FitOptions:
     controls: Annotated[
-        Sequence[str] | None,
+        Names | None,
         Option(f"Of {_BUILT_IN} and your own columns; or none.  [default: length]", metavar="LIST"),
     ] = None
     baseline: Annotated[
         str | int | None, Option("The model to compare with.", one_of="models", metavar="MODEL")
     ] = None
     length_shape: Annotated[
-        str | None,
-        Option("How length enters.", "capped", choices=tuple(LENGTH_SHAPES), metavar="SHAPE"),
+        LengthShape | None,
+        Option("How length enters.", "capped", choices=get_args(LengthShape), metavar="SHAPE"),
     ] = None
     per_judge: Annotated[bool, Option("Fit each judge's own biases.", needs=["judge"])] = False
     families: Annotated[Families | None, _FAMILIES] = None
@@ -127,7 +131,7 @@ class AuditOptions:
         Option("Score the other judges against this one.", one_of="judges", metavar="JUDGE"),
     ] = None
     controls: Annotated[
-        Sequence[str] | None,
+        Names | None,
         Option(
             f"The biases to measure, of {_BUILT_IN} and your own columns.  "
             "[default: length,position,family, where the votes allow]",
@@ -140,12 +144,7 @@ class AuditOptions:
 class ArbitrateOptions:
     families: Annotated[Families | None, _FAMILIES] = None
     rule: Annotated[
-        str | None,
-        Option(
-            "How ballots add up.",
-            "consistent",
-            choices=("plurality", "borda", "consistent", "learned"),
-        ),
+        Rule | None, Option("How ballots add up.", "consistent", choices=get_args(Rule))
     ] = None
     recusal_weight: Annotated[
         float | None, Option("The weight of a judge that is kin to one side.", 0.5, least=0, most=1)

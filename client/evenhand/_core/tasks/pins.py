@@ -7,6 +7,7 @@ from google.protobuf import any_pb2
 from google.protobuf.message import DecodeError
 
 from evenhand._core.errors import InputError
+from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.text import letters, name_key, quoted
 from evenhand.v1.results_pb2 import FitSummary, Standing
 from evenhand.v1.tasks_pb2 import FitTask
@@ -55,7 +56,8 @@ def inherit_settings(fit: FitTask, with_lengths: bool) -> None:
         for whose, task in (("a pinned fit does not take", fit), ("a pin cannot have", earlier)):
             if any(field.name == option for field, _ in task.ListFields()):
                 raise InputError(f"{whose} {option}; leave one of them out")
-    _check_figures(pin)
+    for part in each_criterion(pin):
+        _check_figures(part)
     controls = [{*map(letters, task.controls.names)} for task in (fit, earlier)]
     differs = {
         "controls": fit.HasField("controls") and controls[0] != controls[1],

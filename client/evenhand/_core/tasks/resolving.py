@@ -5,7 +5,8 @@ from typing import Any
 
 from evenhand._core.checks import check_choice, check_columns, check_name, check_range
 from evenhand._core.errors import InputError
-from evenhand._core.tasks.kinds import kind_of
+from evenhand._core.tasks.criteria import check_one_criterion
+from evenhand._core.tasks.kinds import FIT, kind_of
 from evenhand._core.tasks.options import Option, declared
 from evenhand._core.tasks.pins import pin_of
 from evenhand._core.text import quoted
@@ -26,6 +27,8 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
     if not catalog.vote_count:
         present = COLUMN_TYPES
     check_columns(kind.title, kind.needs, present)
+    if kind is not FIT:
+        check_one_criterion(kind.title, catalog.criteria)
     _check_families(families_in(settings))
     if kind.defaults:
         kind.defaults(settings, present)
@@ -33,7 +36,7 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
     for name, option in options_set(settings, kind.options).items():
         check_columns(name, option.needs, present)
         value = getattr(settings, name)
-        _check_option(name, value, option)
+        check_option(name, value, option)
         if option.one_of == "models" and value not in pin_of(resolved.fit).models:
             _check_model(name, value, catalog)
         if option.one_of == "judges":
@@ -80,7 +83,8 @@ def columns_used(resolved: Task, present: Collection[str]) -> list[str]:
     ]
 
 
-def _check_option(name: str, value: Any, option: Option) -> None:
+def check_option(name: str, value: Any, option: Option) -> None:
+    """Refuses a value that is not among an option's choices, or not in its range."""
     if option.choices:
         check_choice(name, value, option.choices)
     if option.least is not None:

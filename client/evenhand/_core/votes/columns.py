@@ -25,6 +25,7 @@ NAME_TABLES = {
     "category": "categories",
     "judge_fingerprint": "judge_fingerprints",
     "voter": "voters",
+    "criterion": "criteria",
 }
 # In these columns, names that differ only in letter case are different names.
 CASE_MATTERS = ("judge_fingerprint", "voter")

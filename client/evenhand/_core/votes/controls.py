@@ -13,7 +13,7 @@ from evenhand._core.text import letters, listed, quoted
 STYLES = ("headers", "lists", "bold")
 STYLE_COLUMNS = tuple(f"{style}_{side}" for style in STYLES for side in "ab")
 # Each shape, with the unit of its coefficient.
-LENGTH_SHAPES = {
+LENGTH_SHAPES: dict[str, str] = {
     "capped": "per unit of length",
     "linear": "per unit of length",
     "tanh": "per unit of tanh(Δ / RMS)",

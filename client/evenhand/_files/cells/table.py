@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import polars as pl
 
@@ -32,6 +32,13 @@ class LazyRecords(Sequence[Record]):
         return self._make(range(self._count)[index])
 
 
+class Metric(NamedTuple):
+    """One metric of a log: the columns that it adds to each record, and its reducer."""
+
+    columns: Sequence[Record]
+    reducer: str | None
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a tool's log says about its run; see `Log`. `reducer` is that of the chosen metric."""
@@ -39,6 +46,8 @@ class Origin:
     task: str | None = None
     reducer: str | None = None
     stored_ids: Mapping[str, str] = field(default_factory=dict)
+    # All the log's metrics, unless the user picked one.
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

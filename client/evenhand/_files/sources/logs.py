@@ -5,13 +5,13 @@ from dataclasses import replace
 from evenhand._core.text import letters
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.cells.headers import STOOD_FOR, Headers
-from evenhand._files.cells.table import Origin, Record, Table
+from evenhand._files.cells.table import Metric, Origin, Record, Table
 from evenhand._files.tools import Log
 from evenhand._files.tools.shared import Grade
 
 
 def log_table(name: str, log: Log, headers: Headers) -> Table:
-    """The table's `given` lists the log's metrics. `--column score=NAME` picks among several."""
+    """The table's `given` lists the log's metrics. `--column score=NAME` picks one of them."""
     metrics = list(log.grades[0]) if log.grades else []
     wanted = headers.mapped.get("score")
     alike = [key for key in metrics if wanted is None or letters(key) == letters(wanted)]
@@ -24,7 +24,13 @@ def log_table(name: str, log: Log, headers: Headers) -> Table:
         mapped = {ours.removeprefix(FEATURE): theirs for ours, theirs in headers.mapped.items()}
         headers = Headers(mapped | {"score": "score"})
     table = Table.from_records(name, log.unit, records, log.places, headers)
-    origin = Origin(log.task, reducer, log.stored_ids)
+    unpicked = {
+        metric: Metric(
+            [_grade_columns(own[metric]) for own in log.grades], log.reducers.get(metric)
+        )
+        for metric in (metrics if wanted is None else [])
+    }
+    origin = Origin(log.task, reducer, log.stored_ids, unpicked)
     return replace(table, tool=log.tool, origin=origin, given=metrics or table.given)
 
 

@@ -1,4 +1,4 @@
-"""Reads the TOML file of a panel of judges, and the model families in it."""
+"""Reads TOML files, and in particular that of a panel of judges with its model families."""
 
 import re
 import tomllib
@@ -8,22 +8,30 @@ from typing import Any
 
 from evenhand._core.decoding import decode
 from evenhand._core.errors import InputError
-from evenhand._core.text import quoted
+from evenhand._core.text import listed, quoted
 from evenhand._core.votes.families import with_judges
 from evenhand._files.sources.opening import read_bytes
 
 
-def _normalise_keys(table: Mapping[str, Any]) -> dict[str, Any]:
-    return {re.sub(r"[ -]", "_", key.strip().lower()): value for key, value in table.items()}
+def normalise_keys(table: Mapping[str, Any]) -> dict[str, Any]:
+    """The table with its keys in lower case, and with underscores between their words."""
+    plain = {re.sub(r"[ -]", "_", key.strip().lower()): value for key, value in table.items()}
+    if len(plain) < len(table):
+        raise InputError(f"two of the keys {listed(table, 20)} mean the same; keep one")
+    return plain
+
+
+def read_toml(path: str | PathLike[str]) -> dict[str, Any]:
+    name, data = read_bytes(path)
+    try:
+        return tomllib.loads(decode(name, data))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{name} is not valid TOML: {error}; mend it there") from None
 
 
 def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[str, str]]:
     """The [[judges]] entries, and the [families] table."""
-    name, data = read_bytes(path)
-    try:
-        document = _normalise_keys(tomllib.loads(decode(name, data)))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{name} is not valid TOML: {error}; mend it there") from None
+    name, document = path, normalise_keys(read_toml(path))
     judges, families = document.pop("judges", []), document.pop("families", {})
     if document:
         key = quoted(next(iter(document)))
@@ -38,7 +46,7 @@ def read_panel(path: str | PathLike[str]) -> tuple[list[dict[str, Any]], dict[st
                 f"{name}: the entry {quoted(pattern)} of [families] must read "
                 '"name or glob" = "family", with quotes on both sides'
             )
-    return [_normalise_keys(judge) for judge in judges], families
+    return [normalise_keys(judge) for judge in judges], families
 
 
 def read_families(path: str | PathLike[str]) -> dict[str, str]:

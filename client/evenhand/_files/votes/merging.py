@@ -103,7 +103,7 @@ def _with_judges(sources: Sequence[str], frames: Sequence[pl.DataFrame]) -> list
 def _with_defaults(frame: pl.DataFrame, present: set[str]) -> pl.DataFrame:
     if "weight" in present and "weight" not in frame.columns:
         frame = frame.with_columns(weight=pl.lit(WHEN_ABSENT["weight"]))
-    for name in (*FLAGS, "category", "judge_fingerprint", "voter"):
+    for name in (*FLAGS, "category", "judge_fingerprint", "voter", "criterion"):
         if name in present:
             default = WHEN_ABSENT[name]
             given = pl.col(name).fill_null(default) if name in frame.columns else pl.lit(default)

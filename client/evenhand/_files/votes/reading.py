@@ -28,6 +28,7 @@ from evenhand._files.cells.headers import Headers
 from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
 from evenhand._files.sources.naming import each_source, with_model_named
 from evenhand._files.sources.opening import open_table
+from evenhand._files.votes.criteria import only_criteria, with_metrics_as_criteria
 from evenhand._files.votes.features import with_features
 from evenhand._files.votes.label_sheets import is_sheet, sheet_votes
 from evenhand._files.votes.merging import Part, merge
@@ -44,20 +45,14 @@ from evenhand.v1.comparisons_pb2 import Catalog
 log = logging.getLogger("evenhand")
 
 
-def read_votes(
-    sources: Sequence[Any],
-    columns: Mapping[str, str] | None,
+def votes_in(
+    tables: Sequence[Table],
     baseline: str | None,
     values: Mapping[Any, Any] | None,
+    criteria: Sequence[str] = (),
 ) -> VoteSet:
-    """All the sources' votes as one checked set. The arguments are those of `evenhand.read`."""
-    return votes_in(open_tables(sources, columns), baseline, values)
-
-
-def votes_in(
-    tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
-) -> VoteSet:
-    return locate_votes(tables, baseline, values).votes
+    """All the tables' votes as one checked set. The arguments are those of `evenhand.read`."""
+    return locate_votes(tables, baseline, values, criteria).votes
 
 
 class Located(NamedTuple):
@@ -71,12 +66,15 @@ class Located(NamedTuple):
 
 
 def locate_votes(
-    tables: Sequence[Table], baseline: str | None, values: Mapping[Any, Any] | None
+    tables: Sequence[Table],
+    baseline: str | None,
+    values: Mapping[Any, Any] | None,
+    criteria: Sequence[str] = (),
 ) -> Located:
     sheets = [table for table in tables if is_sheet(table)]
     others = [table for table in tables if not is_sheet(table)]
     pairwise, scored, answered = _split_by_kind(others, has_sheets=bool(sheets))
-    codes = Codes(values)
+    scored, codes = with_metrics_as_criteria(scored, criteria), Codes(values)
     answers = answer_texts(answered)
     if answers:  # The texts that were given win over a battle's own token counts.
         pairwise = [table.without("conv_metadata") for table in pairwise]
@@ -101,6 +99,7 @@ def locate_votes(
             )
     parts = [part for part in parts if len(part.votes)] or parts[:1]
     merged, unusable = merge(parts, answers)
+    merged = only_criteria(merged, criteria)
     whole = _encode(merged, [*pairwise, *scored, *sheets], unusable)
     if not pairwise and (unscored := {model for _, model in answers} - {*whole.table("model_a")}):
         log.warning("There are answers by %s, but no scores to compare", listed(sorted(unscored)))

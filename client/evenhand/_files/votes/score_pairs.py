@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import counted, listed, quoted
+from evenhand._core.text import counted, quoted
 from evenhand._core.votes.columns import NO_NAME
 from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.measures import MEASURES
@@ -54,6 +54,7 @@ def score_votes(
             f"every score is of {quoted(rows['model'][0])}; add another model's or, for two "
             "set-ups of one, name each file's model, as in old=FILE new=FILE"
         )
+    _refuse_lone_criteria(rows)
     is_alone = pl.col("model").n_unique().over(group) == 1
     if len(alone := rows.filter(is_alone)) == len(rows):
         raise InputError(
@@ -102,7 +103,7 @@ def _missing_opponents(alone: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
 
     The two make an abstention. Without it, a prompt that a model failed on would leave no trace.
     """
-    judge = [name for name in ("judge",) if name in rows]
+    judge = [name for name in ("judge", "criterion") if name in rows]
     # Of any two models, at least one is not the lone row's own.
     two = pl.col("model").unique().sort().head(2).implode().alias("#two")
     with_two = (
@@ -116,12 +117,18 @@ def _missing_opponents(alone: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:
     return empty.drop("#two").drop_nulls("model")
 
 
-def _check_scored_alike(tables: Sequence[Table]) -> None:
-    metrics = {table.given[0] for table in tables if table.tool and len(table.given) == 1}
-    if len(metrics) > 1:
+def _refuse_lone_criteria(rows: pl.DataFrame) -> None:
+    if "criterion" not in rows:
+        return
+    lone = rows.filter(pl.col("model").n_unique().over("criterion") == 1)
+    if len(lone):
         raise InputError(
-            f"the logs are scored by {listed(sorted(metrics))}; give logs that share a metric"
+            f"only {quoted(lone['model'][0])} is scored by {quoted(lone['criterion'][0])}; score "
+            "the other models by it too, or pick what they share with --criterion NAME"
         )
+
+
+def _check_scored_alike(tables: Sequence[Table]) -> None:
     picked = [table for table in tables if "score" in table.mapped]
     lacking = [table for table in tables if "score" not in table.mapped]
     if picked and lacking:
@@ -129,9 +136,9 @@ def _check_scored_alike(tables: Sequence[Table]) -> None:
             f"{lacking[0].source} lacks the column that gives the scores in {picked[0].source}; "
             "if its own scores measure the same, give them the same name"
         )
-    first_run: dict[str | None, Table] = {}
+    first_run: dict[tuple[str | None, ...], Table] = {}
     for table in tables:
-        other = first_run.setdefault(table.origin.task, table)
+        other = first_run.setdefault((table.origin.task, *table.origin.metrics), table)
         if other.origin.reducer != table.origin.reducer:
             one, two = (each.origin.reducer or "single answers" for each in (other, table))
             raise InputError(
@@ -194,6 +201,7 @@ def _refuse_two_runs(rows: pl.DataFrame, group: Sequence[str], tables: Mapping[i
 
 def _warn_of_missing_rows(rows: pl.DataFrame, group: Sequence[str]) -> None:
     """Warns of models with no row for some prompts, which a gate counts against them."""
+    group = [name for name in group if name != "criterion"]
     groups = rows.n_unique(group)
     counts = rows.unique([*group, "model"])["model"].value_counts().sort("count", "model")
     if short := [f"{quoted(m)} for {groups - n:,}" for m, n in counts.iter_rows() if n < groups]:

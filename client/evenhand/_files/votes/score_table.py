@@ -23,13 +23,13 @@ from evenhand._files.votes.scores import read_scores
 
 log = logging.getLogger("evenhand")
 # Scores are compared only where these agree.
-GROUP = ("prompt_id", "judge", "category")
+GROUP = ("prompt_id", "judge", "category", "criterion")
 # Flags on a score, each false by default.
 MARKS = ("grader_failed", "mechanical")
 # A digest of the row's prompt, where it has the text as well as an id.
 PROMPT_DIGEST = "#prompt"
 # Columns that, in a long-format table, say which metric or data set a score belongs to.
-_METRIC_COLUMNS = tuple(FEATURE + name for name in ("metric", "criterion", "scorer"))
+_METRIC_COLUMNS = tuple(FEATURE + name for name in ("metric", "scorer"))
 _DATA_SET_COLUMNS = ("dataset", FEATURE + "task")
 _OTHER_NAMES = {
     "model": ("model_id", "generator"),
@@ -58,12 +58,12 @@ def parse_score_rows(table: Table, codes: Codes) -> pl.DataFrame:
             remedy = "score the run, or use `evenhand judge`"
             raise InputError(f"{table.source} has no scores; {remedy}")
         raise InputError(
-            f"{table.source} has the metrics {listed(table.given, 20)}; pick one with "
-            "--column score=NAME"
+            f"{table.source} has the metrics {listed(table.given, 20)}; name one of them in "
+            "--column score=NAME, or leave that out"
         )
     if not any(table.records()):
         raise InputError(f"{table.source} has no rows of scores; add them, or leave the file out")
-    table = _standardise(table)
+    table = _with_criteria(_standardise(table))
     counts = {n: FEATURE + n if table.has(FEATURE + n) else n for n in MEASURES}
     counts = {name: column for name, column in counts.items() if table.has(column)}
     names = [*GROUP, "model", "sample", PROMPT_DIGEST]
@@ -99,6 +99,16 @@ def _standardise(table: Table) -> Table:
         table = rewrite_rows(table, "a row of scores", lambda record: [_with_measures(record)])
     if not table.has("prompt_id"):
         raise table.missing("prompt_id")
+    return table
+
+
+def _with_criteria(table: Table) -> Table:
+    """Takes a column of metrics for the criteria, if a model has several of them on a prompt."""
+    for name in filter(table.has, () if table.has("criterion") else _METRIC_COLUMNS):
+        key = list(filter(table.has, (*GROUP, "model", "sample")))
+        frame = table.frame([*key, name])
+        if frame.n_unique([*key, name]) > frame.n_unique(key):
+            return table.renamed(name, "criterion")
     return table
 
 
@@ -140,6 +150,8 @@ def _log_what_was_read(table: Table, frame: pl.DataFrame) -> None:
     kind = f"mechanical {kind}" if frame["mechanical"].min() else kind
     whose = f", {by_grader:,} of them because the grader failed" if by_grader else ""
     read = counted(len(frame), kind)
+    if table.tool and "criterion" in frame:
+        read += f" of {quoted(table.given[0])}"
     log.info("Read %s from %s, with %s missing%s", read, table.source, f"{missing:,}", whose)
 
 
@@ -150,10 +162,8 @@ def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
     for kind in filter(table.has, (*_METRIC_COLUMNS, *_DATA_SET_COLUMNS) if repeats else ()):
         if frame.join(table.frame([kind]), ROW).n_unique([*key, kind]) > frame.n_unique(key):
             name = kind.removeprefix(FEATURE)
-            # As categories, two metrics would be pooled in the overall figure.
-            remedy = f"put each {name} in a file of its own, and gate on each"
-            if kind in _DATA_SET_COLUMNS:
-                remedy = f"compare within each with --column category={name}"
+            role = "category" if kind in _DATA_SET_COLUMNS else "criterion"
+            remedy = f"compare within each with --column {role}={name}"
             raise InputError(
                 f"{table.source} has scores of more than one {name} on a prompt; {remedy}"
             )

@@ -36,8 +36,9 @@ def read_with_words(
     columns: Mapping[str, str] | None,
     baseline: str,
     values: Mapping[Any, Any] | None,
+    criteria: Sequence[str],
 ) -> Located:
-    """As `read_votes`, keeping a column of reasons, which `columns` may name."""
+    """As `evenhand.read`, keeping a column of reasons, which `columns` may name."""
     mapped = dict(columns or {})
     theirs = mapped.pop("reason", None)
     extra = {name: name for name in (*_REASONS, *_MT_BENCH_TEXTS)}
@@ -47,7 +48,7 @@ def read_with_words(
     # Answers with several samples provide no lengths: a vote would not know which sample's to use.
     sampled = [t for t in tables if t.has("sample") and holds_answers(t) and not holds_scores(t)]
     rest = [table for table in tables if not any(table is each for each in sampled)]
-    located = locate_votes(rest or tables, baseline, values)
+    located = locate_votes(rest or tables, baseline, values, criteria)
     return located._replace(answered=[*located.answered, *sampled])
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from evenhand._judges.panel.judge import Judge
 from evenhand._judges.plan.pairing import Pair, Side
-from evenhand._judges.prompt.template import Material
+from evenhand._judges.prompt.template import Material, Rubric
 from evenhand._judges.prompt.verdicts import Reading, Reply
 
 
@@ -19,6 +19,7 @@ class JudgeCall:
     second: Side
     key: str
     tokens: int
+    rubric: Rubric
 
     @property
     def material(self) -> Material:
@@ -46,6 +47,8 @@ class JudgeCall:
             "abstention_reason": reading.abstention_reason,
             "reason": reading.reason.encode(errors="replace").decode() or None,
         }
+        if self.rubric.criterion:
+            vote["criterion"] = self.rubric.criterion
         if self.pair.prompt.category:
             vote["category"] = self.pair.prompt.category
         if self.first.sample or self.second.sample:

@@ -68,6 +68,10 @@ class RunPlan:
                 return self._enqueue([call])
         return False
 
+    @property
+    def planned(self) -> Sequence[Matchup]:
+        return self._planned
+
     def finished_matchups(self) -> list[Matchup]:
         """The matchups before the first one that still waits for a working judge."""
 

@@ -2,8 +2,9 @@
 
 import logging
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
+from itertools import product
 from os import PathLike
 from typing import Any, Self
 
@@ -17,7 +18,7 @@ from evenhand._judges.plan.calls import JudgeCall
 from evenhand._judges.plan.pair_order import PairOrder
 from evenhand._judges.plan.pairing import Pair, PairBuilder
 from evenhand._judges.prompt.blinding import Blinder
-from evenhand._judges.prompt.template import instructions
+from evenhand._judges.prompt.template import Rubric, instructions
 from evenhand._judges.prompt.token_counts import estimate_tokens
 
 log = logging.getLogger("evenhand")
@@ -49,7 +50,7 @@ class RunOptions:
 
 @dataclass(frozen=True, slots=True)
 class Matchup:
-    """Two models on one prompt, with a call for every sample, judge and order.
+    """Two models on one prompt, with a call for every sample, rubric, judge and order.
 
     A matchup is judged in full or not at all.
     """
@@ -63,14 +64,17 @@ class Schedule:
     """Iterates over the matchups, building each lazily. `matchups` is how many there are."""
 
     def __init__(
-        self, answers: AnswerIndex, roster: Roster, rubric: str, options: RunOptions
+        self, answers: AnswerIndex, roster: Roster, rubrics: Sequence[Rubric], options: RunOptions
     ) -> None:
         self.answers, self._roster, self._options = answers, roster, options
+        self.rubrics = rubrics
+        # By the judge's name and the rubric.
         self.fingerprints = {
-            j.name: j._fingerprint(instructions(rubric, j.structured)) for j in roster.judges
+            (judge.name, rubric): judge._fingerprint(instructions(rubric.text, judge.structured))
+            for judge in roster.judges
+            for rubric in rubrics
         }
-        self.instructions = instructions(rubric)
-        self._instruction_tokens = estimate_tokens(self.instructions)
+        self._rubric_tokens = {each: estimate_tokens(instructions(each.text)) for each in rubrics}
         self._family = roster.families_of_models(answers.models)
         self._builder = PairBuilder(
             answers, Blinder(answers.models, filter(None, self._family.values()))
@@ -82,7 +86,7 @@ class Schedule:
         self._order = PairOrder(prompts, options.baseline, options.pairs_per_prompt, options.seed)
         self.matchups = len(self._order)
         # A lower bound: it counts one sample for each answer.
-        self.min_calls = self.matchups * ORDERS * len(roster.judges)
+        self.min_calls = self.matchups * ORDERS * len(roster.judges) * len(rubrics)
         is_capped = options.max_cost is not None or options.candidate is not None
         calls = min(self.min_calls, math.inf if options.max_calls is None else options.max_calls)
         if calls > MOST_CALLS and not is_capped:
@@ -101,16 +105,15 @@ class Schedule:
 
     def _add_calls(self, matchup: Matchup, pair: Pair) -> None:
         orders = [(a, b, pair.material(a, b).key()) for a, b in (pair.sides, pair.sides[::-1])]
-        tokens = self._instruction_tokens + sum(
-            map(estimate_tokens, pair.material(*pair.sides).texts)
-        )
-        for judge in self._roster.judges:
+        pair_tokens = sum(map(estimate_tokens, pair.material(*pair.sides).texts))
+        for rubric, judge in product(self.rubrics, self._roster.judges):
             if self._skips(judge, pair):
                 matchup.skipped.extend([judge.name] * ORDERS)
                 continue
+            tokens = self._rubric_tokens[rubric] + pair_tokens
             for first, second, material_key in orders:
-                key = f"{self.fingerprints[judge.name]}:{material_key}"
-                matchup.calls.append(JudgeCall(judge, pair, first, second, key, tokens))
+                key = f"{self.fingerprints[judge.name, rubric]}:{material_key}"
+                matchup.calls.append(JudgeCall(judge, pair, first, second, key, tokens, rubric))
 
     def _skips(self, judge: Judge, pair: Pair) -> bool:
         own = self._roster.family(judge)

@@ -1,6 +1,7 @@
 """The double-blind prompt."""
 
 import hashlib
+from functools import cache
 from string import Template
 from typing import NamedTuple
 
@@ -51,6 +52,13 @@ _ABOUT_CHATS = (
 _NO_EXTRAS = dict.fromkeys(["given", "reference", "given_a", "given_b"], "")
 
 
+class Rubric(NamedTuple):
+    """What the judges are asked to go by. `criterion` is its name, or "" for a run's only one."""
+
+    criterion: str
+    text: str
+
+
 class Transcript(NamedTuple):
     """A system prompt, a context and the turns of a chat, any of which may be empty."""
 
@@ -82,6 +90,7 @@ class Material(NamedTuple):
         return digest(build_prompt("", self))
 
 
+@cache
 def instructions(rubric: str, structured: bool = False) -> str:
     """The prompt without any pair in it."""
     closing = _STRUCTURED_CLOSING if structured else _CLOSING

@@ -17,6 +17,7 @@ from evenhand._core.votes.columns import COLUMN_TYPES, LARGEST, NO_NAME
 from evenhand._files.write.vote_files import write_votes
 from evenhand._judges.plan.calls import JudgeCall
 from evenhand._judges.plan.run_plan import RunPlan
+from evenhand._judges.prompt.template import instructions
 from evenhand._judges.prompt.truncation import cut_short, expected_tokens
 from evenhand._judges.prompt.verdicts import Reading, Reply, read_verdict
 
@@ -30,7 +31,7 @@ def votes_so_far(plan: RunPlan) -> list[Vote]:
     made = [(call, plan.outcomes[call.key]) for call in calls if call.key in plan.outcomes]
     rank = {prompt_id: n for n, prompt_id in enumerate(plan.schedule.answers.prompts)}
     made.sort(key=lambda m: (rank[m[0].pair.prompt.id], *(s.model for s in m[0].pair.sides)))
-    truncated, votes = _truncated(made, plan.schedule.instructions), []
+    truncated, votes = _truncated(made), []
     for call, outcome in made:
         if isinstance(outcome, str):
             votes.append(call.vote(Reply(""), Reading(None, outcome)))
@@ -41,12 +42,12 @@ def votes_so_far(plan: RunPlan) -> list[Vote]:
     return votes
 
 
-def _truncated(made: Sequence[tuple[JudgeCall, Reply | str]], instructions: str) -> set[str]:
+def _truncated(made: Sequence[tuple[JudgeCall, Reply | str]]) -> set[str]:
     """The keys of the calls whose prompts an endpoint truncated."""
     counts: dict[str, dict[str, tuple[int | None, int]]] = {}
     for call, reply in made:
         if isinstance(reply, Reply) and reply.prompt_tokens:
-            expected = expected_tokens([instructions, *call.material.texts])
+            expected = expected_tokens([instructions(call.rubric.text), *call.material.texts])
             counts.setdefault(call.judge.name, {})[call.key] = reply.prompt_tokens, expected
     return {key for own in counts.values() for key in compress(own, cut_short(list(own.values())))}
 

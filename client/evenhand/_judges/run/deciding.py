@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any, Self
 
 from evenhand._api.results import FitResult
 from evenhand._api.tasks import Fit
@@ -15,6 +16,7 @@ from evenhand._core.text import quoted
 from evenhand._judges.prompt.verdicts import Reading, Reply
 from evenhand._judges.run.collecting import Vote, as_comparisons, finish, votes_so_far
 from evenhand._judges.run.session import ProgressCallback, Session
+from evenhand._policy.policy import Policy
 from evenhand.v1.results_pb2 import GateDecision
 
 # A round adds this many prompts, or this share of those so far, so a long run makes few fits.
@@ -27,12 +29,24 @@ PATIENCE = 3
 
 @dataclass(frozen=True)
 class Decider:
-    """A gate's rules, its fit's controls, and the function that runs that fit here or elsewhere."""
+    """A gate's rules, its fit's options, and the function that runs that fit here or elsewhere."""
 
     rules: Rules
-    controls: Sequence[str] | None
-    families: Mapping[str, str]
+    fit_options: Mapping[str, Any]
     run: Callable[[Fit], FitResult]
+
+    @classmethod
+    def under(
+        cls, policy: Policy, families: Mapping[str, str], run: Callable[[Fit], FitResult]
+    ) -> Self:
+        """The policy's gate, made anytime. `families` are the panel's, for a policy without any."""
+        policy = policy._with_flags({"anytime": True})._loaded()
+        if not {"candidate", "baseline"} <= policy.options.keys():
+            raise InputError("until_decided needs a candidate and a baseline")
+        rules = policy._rules()
+        if len(rules.candidates) > 1:
+            raise InputError("until_decided takes one candidate; name it with --candidate")
+        return cls(rules, {"families": families or None} | policy._fit_options(), run)
 
     def judge(self, session: Session, report: ProgressCallback) -> GateDecision:
         """The last decision. It is inconclusive if the prompts, the budget or a judge gave out."""
@@ -81,46 +95,17 @@ class Decider:
             )
 
     def _decide(self, session: Session, votes: Sequence[Vote]) -> GateDecision:
-        rules = self.rules
         if not votes:
             return GateDecision(decision=INCONCLUSIVE, reason="there are no votes")
-        task = Fit(
-            as_comparisons(votes, session.plan.schedule.answers.numbers),
-            baseline=rules.baseline,
-            controls=self.controls,
-            families=self.families or None,
-        )
-        return rules.decide(self.run(task).summary)
+        task = Fit(as_comparisons(votes, session.plan.schedule.answers.numbers), **self.fit_options)
+        return self.rules.decide(self.run(task).summary)
 
 
-def decider_for(
-    until_decided: bool,
-    candidate: str | None,
-    baseline: str | None,
-    at_least: float | None,
-    allow: Sequence[str],
-    controls: Sequence[str] | None,
-    families: Mapping[str, str],
-    run: Callable[[Fit], FitResult],
-) -> Decider | None:
-    """From the arguments of `Panel.judge`, refusing those that would have no effect."""
-    if not until_decided:
-        given = {
-            "candidate": candidate,
-            "at_least": at_least,
-            "allow": allow or None,
-            "controls": controls,
-        }
-        for name, value in given.items():
-            if value is not None:
-                raise InputError(f"{name} has no effect without until_decided; add that")
-        return None
-    if candidate is None or baseline is None:
-        raise InputError("until_decided needs a candidate and a baseline")
-    bar = 0.5 if at_least is None else at_least
-    return Decider(
-        Rules.checked(candidate, baseline, bar, allow, anytime=True), controls, families, run
-    )
+def check_deciding(until_decided: bool, gate_options: Mapping[str, Any]) -> None:
+    """Refuses the options of a gate in a run that has none."""
+    for name, value in gate_options.items():
+        if value is not None and not until_decided:
+            raise InputError(f"{name} has no effect without until_decided; add that")
 
 
 def judge_all(

@@ -36,11 +36,12 @@ TICK = 0.05
 class Session:
     """One judging run. `_changed` is the lock for the plan, the budget and the pacers."""
 
-    def __init__(self, plan: RunPlan, rubric: str) -> None:
-        self.plan, self._rubric, self._budget = plan, rubric, plan.budget
+    def __init__(self, plan: RunPlan) -> None:
+        self.plan, self._budget = plan, plan.budget
         self._pacers: dict[str, Pacer] = {}
         for judge in plan.judges:
-            has_answered = plan.cache.has_replies(plan.schedule.fingerprints[judge.name])
+            own = (plan.schedule.fingerprints[judge.name, each] for each in plan.schedule.rubrics)
+            has_answered = any(map(plan.cache.has_replies, own))
             self._pacers[judge.name] = Pacer(judge.concurrency, has_answered)
         # Real costs are learnt during the run, so under a cost cap matchups are planned late.
         self._has_cost_cap = plan.options.max_cost is not None
@@ -152,7 +153,7 @@ class Session:
 
     def _ask_with_retries(self, call: JudgeCall, ask: Ask) -> Outcome:
         """Returns the outcome of the last try. Each try is charged, and must fit the budget."""
-        prompt = build_prompt(self._rubric, call.material, call.judge.structured)
+        prompt = build_prompt(call.rubric.text, call.material, call.judge.structured)
         outcomes: list[Outcome] = []
 
         def one_try() -> None:

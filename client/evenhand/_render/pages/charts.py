@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from evenhand._core.tasks.rules import FLAG_ABOVE
 from evenhand._render.pages.drawing import Axis, IntervalChart, LineChart, Row, Series, percent
 from evenhand._render.tables.audit_tables import in_points, verdict
-from evenhand._render.tables.fit_tables import has_baseline, raw_against_baseline
+from evenhand._render.tables.fit_tables import has_baseline, on_criterion, raw_against_baseline
 from evenhand.v1 import results_pb2 as pb
 
 # So that a chart fits on one sheet of paper. The table beside it has every row.
@@ -45,6 +45,11 @@ def standings(summary: pb.FitSummary) -> Iterator[IntervalChart]:
 
 
 def decision(decided: pb.GateDecision) -> Iterator[IntervalChart]:
+    for each in decided.criteria:
+        yield from (on_criterion(chart, each.criterion) for chart in decision(each))
+    if decided.criteria:
+        return
+
     def row(label: str, part: pb.GateDecision | pb.CategoryDecision) -> Row:
         # The overall row gets no label: one category can fail the gate while this line passes.
         outcome = "" if part is decided else f", {part.decision}"

@@ -21,6 +21,7 @@ class Comparer:
 
     models: list[tuple[str, int, float, float]]
     reaches: list[list[float]]
+    title: str = "Compare any two"
 
 
 def comparer(summary: pb.FitSummary) -> Comparer:

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
+from evenhand._core.gate.combining import on_criterion
 from evenhand._core.text import listed, quoted
 from evenhand._render.pages import charts
 from evenhand._render.pages.comparing import Comparer, comparer
@@ -18,7 +20,21 @@ from evenhand.v1 import results_pb2 as pb
 
 def fit_report(summary: pb.FitSummary, source: str) -> Page:
     """`source` says what was read, and when."""
-    blocks = [
+    blocks = [*_fit_blocks(summary), settings_table(summary.settings)]
+    about = f"{source}. {headline(summary)}."
+    warnings = [on_criterion(w, fit.criterion) for fit in summary.criteria for w in fit.warnings]
+    cautions = _cautions([*summary.warnings, *warnings], summary.categories)
+    return Page(title(summary), about, finding(summary), _with_rows(blocks), cautions)
+
+
+def _fit_blocks(summary: pb.FitSummary) -> list[Any]:
+    if summary.criteria:
+        return [
+            fit_tables.on_criterion(block, fit.criterion)
+            for fit in summary.criteria
+            for block in _fit_blocks(fit)
+        ]
+    return [
         *charts.standings(summary),
         fit_tables.leaderboard(summary),
         fit_tables.across_categories(summary),
@@ -28,11 +44,7 @@ def fit_report(summary: pb.FitSummary, source: str) -> Page:
         effects_table(summary.effects, LengthScale.of(summary)),
         *charts.length_curve(summary),
         fit_tables.adjustments(summary),
-        settings_table(summary.settings),
     ]
-    about = f"{source}. {headline(summary)}."
-    cautions = _cautions(summary.warnings, summary.categories)
-    return Page(title(summary), about, finding(summary), _with_rows(blocks), cautions)
 
 
 def audit_report(summary: pb.AuditSummary, source: str) -> Page:
@@ -62,15 +74,17 @@ def gate_report(decision: pb.GateDecision, summary: pb.FitSummary | None, source
         )
     if decision.decision != "pass":
         sentences.append("To read the prompts that it loses, run evenhand losses.")
-    checks = decisions.check_table(decision)
-    by_category = replace(decisions.category_table(decision), title="The gate in each category")
     return replace(
         fit,
         title="Release gate",
         finding=sentences,
         tone=decision.decision,
         blocks=_with_rows(
-            [*charts.decision(decision), checks, by_category, *_without_verdicts(fit.blocks)]
+            [
+                *charts.decision(decision),
+                *decisions.tables(decision),
+                *_without_verdicts(fit.blocks),
+            ]
         ),
         cautions=_cautions(decision.warnings, summary.categories if summary else ()),
     )

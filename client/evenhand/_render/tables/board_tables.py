@@ -58,7 +58,9 @@ def places_table(events: Sequence[BoardEvent]) -> TextTable:
         "95% interval": [bounds(place.rating, ".0f") for _, place in found],
         "Baseline": [event.result.baseline for event, _ in found],
     }
-    return TextTable.of_columns("", columns, ("Time", "Model", "Baseline"))
+    if any(place.criterion for _, place in found):
+        columns["Criterion"] = [place.criterion for _, place in found]
+    return TextTable.of_columns("", columns, ("Time", "Model", "Baseline", "Criterion"))
 
 
 def detail(event: BoardEvent) -> str:
@@ -68,14 +70,23 @@ def detail(event: BoardEvent) -> str:
             votes = counted(event.batch.votes, "vote")
             return f"batch {event.batch.number}, {votes}, request {event.batch.request_id}"
         case "settings":
-            return settings_phrase(event.settings)
+            rules = (
+                f"; the gate has {settings_phrase(event.rules)}" if event.rules.ListFields() else ""
+            )
+            return settings_phrase(event.settings) + rules
         case "result":
-            first = [f"{quoted(p.model)} is first" for p in event.result.places[:1] if p.rank == 1]
+            firsts = {p.criterion: p for p in reversed(event.result.places)}.values()
+            first = [
+                f"{quoted(p.model)} is first" + (p.criterion and f" on {quoted(p.criterion)}")
+                for p in reversed(firsts)
+                if p.rank == 1
+            ]
             return "; ".join([*first, *event.result.warning_codes])
         case "failure":
             return f"{event.failure.reason}: {event.failure.message}"
         case "decision":
             decision = event.decision
             waived = f" (waived: {', '.join(decision.allowed)})" if decision.allowed else ""
-            return f"{decision.decision.upper()}: {decision.reason}{waived}"
+            loosened = f" (loosened: {'; '.join(decision.loosened)})" if decision.loosened else ""
+            return f"{decision.decision.upper()}: {decision.reason}{waived}{loosened}"
     return ""

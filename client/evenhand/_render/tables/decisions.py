@@ -1,13 +1,20 @@
 """A gate's decision for a terminal, for a pull request, and for a CI system's test report."""
 
 import re
+from dataclasses import replace
+from typing import Literal
 from xml.etree import ElementTree
 
 from evenhand._core.gate.boundary import MOST_PROMPTS
+from evenhand._core.gate.combining import with_parts
 from evenhand._core.gate.forecast import likely_end
 from evenhand._core.text import counted, printable, quoted
+from evenhand._render.tables.fit_tables import on_criterion
+from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import TextTable, bounds, figure
 from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision
+
+_OF_RULES = ("Decided under ", "Loosened: ")
 
 
 def sentences(decision: GateDecision) -> list[str]:
@@ -20,15 +27,42 @@ def sentences(decision: GateDecision) -> list[str]:
     elif needed:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
-    return lines + [f"Waived {each.code}: {each.overrode}." for each in decision.waivers]
+    lines += [f"Waived {each.code}: {each.overrode}." for each in decision.waivers]
+    if decision.policy:
+        lines.append(f"Decided under {quoted(decision.policy)}: {settings_phrase(decision.rules)}.")
+    return lines + [f"Loosened: {each}." for each in decision.loosened]
 
 
 def tables(decision: GateDecision) -> list[TextTable]:
-    """The decision's cross-checks and its categories, where it has them."""
-    return [
-        *([check_table(decision)] if decision.checks else []),
-        *([category_table(decision)] if decision.categories else []),
-    ]
+    """The decision's candidates, criteria, cross-checks and categories, where it has them."""
+    found = [_parts_table(decision, "Candidate"), _parts_table(decision, "Criterion")]
+    for each in decision.criteria or [decision]:
+        for table in (check_table(each), category_table(each)):
+            found.append(on_criterion(table, each.criterion) if decision.criteria else table)
+    if len(decision.candidates) > 1:
+        found[1:] = [replace(t, title=f"{t.title}, for {decision.candidate}") for t in found[1:]]
+    return [table for table in found if table.rows]
+
+
+def _parts_table(decision: GateDecision, kind: Literal["Candidate", "Criterion"]) -> TextTable:
+    parts = decision.candidates if kind == "Candidate" else decision.criteria
+    columns = {
+        kind: [getattr(part, kind.lower()) for part in parts],
+        "Beats baseline": [figure(part, "vs_baseline", ".1%") for part in parts],
+        "Interval": [bounds(part.vs_baseline, ".1%") for part in parts],
+        "Bar": [f"{part.at_least:.1%}" for part in parts],
+        "Decision": [part.decision for part in parts],
+    }
+    title, note = "Criteria", "Criteria are never pooled. Each must clear its own bar."
+    if kind == "Candidate":
+        title = "Candidates"
+        note = "Only the best must pass." if decision.best else "All must pass."
+        if decision.criteria:
+            columns["On"] = [part.criterion for part in parts]
+            note += " A candidate's figures are of the criterion on which it does worst."
+    if any(part.blocked_by for part in parts):
+        columns["Stopped by"] = [" ".join(part.blocked_by) for part in parts]
+    return TextTable.of_columns(title, columns, (kind, "Decision", "On", "Stopped by"), note)
 
 
 def check_table(decision: GateDecision) -> TextTable:
@@ -67,32 +101,40 @@ def category_table(decision: GateDecision) -> TextTable:
         f"A category fails when its interval is wholly below {decision.category_at_least:.1%}. The "
         "intervals are widened to hold for all categories at once; an undecided one blocks nothing."
     )
-    return TextTable.of_columns("By category", columns, ("Category", "Decision"), note)
+    return TextTable.of_columns(
+        "The gate in each category", columns, ("Category", "Decision"), note
+    )
 
 
 def as_markdown(decision: GateDecision) -> str:
     """Names go in code spans, where GitHub makes no link, mention or markup of them."""
-    names = [
-        decision.candidate,
-        decision.baseline,
-        *(part.category for part in decision.categories),
-    ]
-    names += [check.subject for check in decision.checks if check.subject]
+    names = [decision.baseline, decision.policy]
+    for each in with_parts(decision):
+        names += [each.candidate, each.criterion, *(part.category for part in each.categories)]
+        names += [check.subject for check in each.checks]
+    names = list(filter(None, names))
     _, *advice = sentences(decision)
     title = f"{_code(decision.candidate)} against {_code(decision.baseline)}"
     blocks = [
         f"### {decision.decision.upper()}: {title}",
         _prose(decision.reason, names) + ".",
-        *(_prose(line, names) for line in advice),
+        # These can quote any option, and an indented block holds any text as it is.
+        *(
+            f"    {printable(line)}" if line.startswith(_OF_RULES) else _prose(line, names)
+            for line in advice
+        ),
     ]
     for table in tables(decision):
+        aligned = [":--" if n in table.text_columns else "--:" for n in range(len(table.header))]
+        named = [n for n, heading in enumerate(table.header) if n == 0 or heading == "On"]
         rows = [
-            table.header,
-            [":--" if n in table.text_columns else "--:" for n in range(len(table.header))],
+            [_code(cell).replace("|", "\\|") if n in named else cell for n, cell in enumerate(row)]
+            for row in table.rows
         ]
-        rows += [[_code(name).replace("|", "\\|"), *cells] for name, *cells in table.rows]
-        blocks += ["\n".join(f"| {' | '.join(row)} |" for row in rows), table.note]
-    # They can name any model, and an indented block holds any text as it is.
+        lines = (f"| {' | '.join(row)} |" for row in (table.header, aligned, *rows))
+        if decision.criteria or decision.candidates:
+            blocks.append(f"#### {_code(table.title)}")
+        blocks += ["\n".join(lines), table.note]
     blocks += [f"    {printable(f'{each.code}: {each.message}')}" for each in decision.warnings]
     return "\n\n".join(blocks)
 
@@ -114,7 +156,7 @@ def _prose(sentence: str, names: list[str]) -> str:
 
 
 def as_junit(decision: GateDecision) -> str:
-    """One test case for the whole and one for each category. Only a pass of the whole is green."""
+    """A test case for the whole, and for each part that must pass. Only a pass is green."""
     title = _xml_text(f"{decision.candidate} against {decision.baseline}")
     suite = ElementTree.Element("testsuite", name=f"evenhand gate: {title}")
 
@@ -125,21 +167,38 @@ def as_junit(decision: GateDecision) -> str:
             ElementTree.SubElement(case, tag, message=reason).text = f"{part.decision}: {reason}"
         ElementTree.SubElement(case, "system-out").text = reason
 
-    add(title, decision, when_undecided="error")
+    of_all = decision.candidates and not decision.best
+    add(
+        f"All candidates against {_xml_text(decision.baseline)}" if of_all else title,
+        decision,
+        "error",
+    )
     properties = ElementTree.Element("properties")
-    for name, rate, interval, holds, _ in check_table(decision).rows:
-        value = f"{rate} ({interval}); holds: {holds}"
-        ElementTree.SubElement(properties, "property", name=f"cross-check: {name}", value=value)
+
+    def record(name: str, value: str) -> None:
+        ElementTree.SubElement(properties, "property", name=_xml_text(name), value=_xml_text(value))
+
+    for each in decision.criteria or [decision]:
+        where = f" on {each.criterion}" if decision.criteria else ""
+        for name, rate, interval, holds, _ in check_table(each).rows:
+            record(f"cross-check: {name}{where}", f"{rate} ({interval}); holds: {holds}")
     for waiver in decision.waivers:
-        name, value = f"waived: {waiver.code}", _xml_text(waiver.overrode)
-        ElementTree.SubElement(properties, "property", name=name, value=value)
-    for part in decision.categories:
-        add(f"{title}, in {_xml_text(part.category)}", part, when_undecided="skipped")
+        record(f"waived: {waiver.code}", waiver.overrode)
+    record("rules", settings_phrase(decision.rules))
+    for loosening in decision.loosened:
+        record("loosened", loosening)
+    for candidate in [decision] if decision.best else decision.candidates or [decision]:
+        for each in (candidate, *candidate.criteria):
+            name = f"{each.candidate} against {each.baseline}"
+            name += f", on {each.criterion}" if each is not candidate else ""
+            if each is not decision:
+                add(_xml_text(name), each, when_undecided="error")
+            for part in () if each.criteria else each.categories:
+                add(_xml_text(f"{name}, in {part.category}"), part, when_undecided="skipped")
     suite.set("tests", str(len(suite)))
     for total, tag in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         suite.set(total, str(len(suite.findall(f"*/{tag}"))))
-    if len(properties):
-        suite.insert(0, properties)
+    suite.insert(0, properties)
     warnings = [_xml_text(f"{each.code}: {each.message}") for each in decision.warnings]
     ElementTree.SubElement(suite, "system-err").text = "\n".join(warnings)
     document = ElementTree.Element("testsuites")

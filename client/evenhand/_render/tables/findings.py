@@ -19,6 +19,10 @@ MOST_NAMED = 3
 
 
 def of_fit(summary: pb.FitSummary) -> list[str]:
+    if summary.criteria:
+        return [
+            f"On {quoted(fit.criterion)}: {' '.join(of_fit(fit)[:2])}" for fit in summary.criteria
+        ]
     rated = [row for row in summary.leaderboard if row.HasField("rank_best")]
     if len(rated) < 2:
         if not summary.converged or summary.settings.HasField("steps"):

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Protocol, TypeVar
 
 from evenhand._core.text import counted
 from evenhand._core.votes.controls import BUSY_VOTERS, JUDGES_TASTE
@@ -17,6 +19,13 @@ from evenhand._render.tables.table import (
 )
 from evenhand.v1 import results_pb2 as pb
 
+
+class _HasTitle(Protocol):
+    @property
+    def title(self) -> str: ...
+
+
+Titled = TypeVar("Titled", bound=_HasTitle)
 # With more controls than this, their effects on each model get a table of their own.
 MOST_EFFECT_COLUMNS = 2
 # A browser takes seconds to lay out more.
@@ -47,6 +56,9 @@ def removed_controls(summary: pb.FitSummary) -> list[str]:
 
 
 def headline(summary: pb.FitSummary) -> str:
+    if summary.criteria:
+        models, count = counted(len(summary.models), "model"), len(summary.criteria)
+        return f"{votes_phrase(summary)} on {models} and {count} criteria, which are never pooled"
     removed = ", ".join(removed_controls(summary))
     biases = f"biases removed: {removed}" if summary.effects else "not adjusted"
     line = f"{votes_phrase(summary)} on {counted(len(summary.models), 'model')}; {biases}"
@@ -56,11 +68,18 @@ def headline(summary: pb.FitSummary) -> str:
 
 
 def tables(summary: pb.FitSummary) -> Iterator[TextTable]:
+    for fit in summary.criteria:
+        yield from (on_criterion(table, fit.criterion) for table in tables(fit))
     yield leaderboard(summary)
     yield anchoring(summary)
     yield effects_table(summary.effects, LengthScale.of(summary))
     yield adjustments(summary)
     yield from map(leaderboard, asked_categories(summary))
+
+
+def on_criterion(block: Titled, criterion: str) -> Titled:
+    """A table or a chart, with the criterion that it is about in its title."""
+    return replace(block, title=f"{criterion}: {block.title}")  # type: ignore[type-var]
 
 
 def asked_categories(summary: pb.FitSummary) -> Sequence[pb.FitSummary]:

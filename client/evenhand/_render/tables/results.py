@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+from evenhand._core.text import quoted
 from evenhand._render.tables import arbitration_tables, audit_tables, findings, fit_tables
 from evenhand._render.tables.fit_tables import asked_categories
 from evenhand._render.tables.table import TextTable
@@ -53,4 +54,6 @@ def warnings(summary: AnySummary) -> list[tuple[str, str]]:
     found = [(warning.code, warning.message) for warning in summary.warnings]
     for board in asked_categories(summary) if isinstance(summary, pb.FitSummary) else ():
         found += [(w.code, f"In {board.category}: {w.message}") for w in board.warnings]
+    for fit in summary.criteria if isinstance(summary, pb.FitSummary) else ():
+        found += [(code, f"On {quoted(fit.criterion)}: {text}") for code, text in warnings(fit)]
     return found

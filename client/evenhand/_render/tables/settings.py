@@ -12,6 +12,10 @@ def _as_strings(settings: Any) -> dict[str, str]:
             value = ",".join(value.names) or "none"
         elif field.name == "families":
             value = ", ".join(map(":".join, sorted(value.items())))
+        elif field.name == "require":
+            value = ", ".join(f"{name}:{bar:g}" for name, bar in sorted(value.items()))
+        elif not isinstance(value, str | int | float):
+            value = ",".join(value)
         shown[field.name] = ("yes" if value else "no") if isinstance(value, bool) else str(value)
     return shown
 

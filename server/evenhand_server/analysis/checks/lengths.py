@@ -69,8 +69,12 @@ def length_ratio(view: View) -> Iterator[Readings]:
         delta = _delta(view)
         ratio = delta.abs().div_(shorter.add_(1)).add_(1)
         fading = (math.log(LARGEST_FAIR_RATIO) * LARGEST_FAIR_RATIO) / ratio
+        log_ratio = ratio.log_()
         # The two curves cross at the largest fair ratio.
-        yield from _with_length(view, ratio.log_().clamp_(max=fading).copysign_(delta))
+        yield from _with_length(view, log_ratio.minimum(fading).copysign_(delta))
+        # For a judge that goes by the ratio however large it is, fading would leave a bias in.
+        if (log_ratio > fading).any():
+            yield from _with_length(view, log_ratio.copysign_(delta))
 
 
 @cross_check(

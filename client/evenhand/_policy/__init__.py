@@ -1,0 +1,1 @@
+"""A team's release rules, kept in a file in its repository."""
