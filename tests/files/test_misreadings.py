@@ -65,7 +65,7 @@ def test_outcomes(read, text, columns, outcomes):
         (
             ["prompt_id,model,metric,score / 1,p,x,9 / 1,p,y,3 / 1,q,x,8"],
             {},
-            "more than one metric",
+            "only 'p' is scored by 'y'",
         ),
         (["prompt_id,model_name,score / 1,p,1 / 2,q,0"], {}, "no model column"),
         (["prompt_id,category,model,score / ,c,p,1 / ,c,q,0"], {}, "row 2: prompt_id is empty"),

@@ -383,11 +383,9 @@ def test_end_to_end_label_studio_goes_through_the_gate():
     check_fit_and_gate(votes, "", raw_label_studio_rate())
 
 
-def test_end_to_end_one_metric_needs_no_flag_and_several_are_listed():
+def test_end_to_end_one_metric_needs_no_flag_and_several_are_criteria():
     assert len(eh.read(*INSPECT_JSON)) == 4
-    with pytest.raises(eh.InputError) as refusal:
-        eh.read(*INSPECT_EVAL)
-    assert all(part in str(refusal.value) for part in ("match", "includes", "--column score="))
+    assert {"match", "includes"} <= set(eh.read(*INSPECT_EVAL).to_pandas()["criterion"])
 
 
 @pytest.mark.parametrize(

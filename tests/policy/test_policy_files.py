@@ -111,7 +111,7 @@ def test_init_guesses_the_baseline_and_keeps_names_as_text(repo):
     name = 'a"\\\x1b\n[gate]\u202e\U0001f600'
     eh.Comparisons([name, "c"], ["b", name], [1, 0], criterion=[name, "x y"]).write("votes.jsonl")
     assert command("init", "votes.jsonl").returncode == 0
-    written = tomllib.loads((repo / "evenhand.toml").read_text())
+    written = tomllib.loads((repo / "evenhand.toml").read_text().replace("# require", "require"))
     assert (written["fit"]["baseline"], set(written["gate"]["require"])) == (name, {name, "x y"})
 
 

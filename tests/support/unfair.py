@@ -103,5 +103,5 @@ UNFAIR = {
     the_baselines_wins_are_abstentions: "LOW_COVERAGE",
     a_kinder_judge_for_the_candidate: "MIXED_JUDGE",
     the_judge_changed_between_models: "MIXED_JUDGE",
-    the_baseline_is_the_wordy_one_beside_a_third: "EXTRAPOLATED",
+    the_baseline_is_the_wordy_one_beside_a_third: "EXTRAPOLATED LENGTH_SHAPE",
 }

@@ -109,7 +109,7 @@ def _gate_lines(survey: Survey) -> Iterator[str]:
     yield "anytime = false"
     yield "# Each criterion must pass alone. One named here must be there, and has its own bar."
     bars = dict.fromkeys(survey.criteria or ["safety"], DEFAULT_BAR)
-    yield f"{'' if survey.criteria else '# '}require = {_toml(bars)}"
+    yield f"# require = {_toml(bars)}"
 
 
 def _toml(value: Any) -> str:
