@@ -1,4 +1,4 @@
-"""Runs jobs on three workers and two gateways through kills, pauses, bad links and a failover.
+"""Runs jobs on two pools and two gateways through kills, pauses, bad links and a failover.
 
 The arguments are the numbers of jobs and of faults.
 """
@@ -21,7 +21,7 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.jobs import votes
 from tests.support.proxy import Proxy
 
-CLIENTS, VARIANTS, LEASE = 4, 20, 2
+CLIENTS, VARIANTS, LEASE, SILENCE_SECONDS = 6, 20, 2, 6
 FAULTS = (
     *(
         f"{harm} {victim}"
@@ -29,7 +29,11 @@ FAULTS = (
         for victim in ("worker", "gateway", "redis")
     ),
     *("silence redis", "silence gateway", "slow links", "failover", "full store"),
+    *("lose gpu", "lose cpu"),
 )
+# The GPU pool's workers only declare it, so that this runs anywhere.
+POOLS = ("cpu", "cpu", "gpu")
+DEVICES = ("auto", "cuda", "auto", "cpu", "auto", "auto", "auto")
 
 
 @dataclass
@@ -40,6 +44,8 @@ class Report:
     stored: int
     exactly_one_final_event: int
     live_workers: int
+    pools: Counter
+    in_a_wrong_pool: int
 
 
 class Service:
@@ -47,7 +53,7 @@ class Service:
 
     def __init__(self, cluster, dice):
         self.cluster, self.dice, self.to_redis = cluster, dice, cluster.behind_proxy()
-        self.workers = [cluster.worker(lease=LEASE) for _ in range(3)]
+        self.workers = [cluster.worker("--pool", pool, lease=LEASE) for pool in POOLS]
         self.gateways = [cluster.gateway(), cluster.gateway()]
         self.to_gateways = [Proxy(gateway.port) for gateway in self.gateways]
         for worker in self.workers:
@@ -71,6 +77,13 @@ class Service:
                     for link in (self.to_redis, *self.to_gateways):
                         link.delay = delay
                     time.sleep(seconds)
+            case ["lose", pool]:
+                lost = [self.workers[n] for n in range(len(POOLS)) if POOLS[n] == pool]
+                for worker in lost:
+                    worker.stop()
+                time.sleep(SILENCE_SECONDS + 1)  # Its jobs move to the other pool, if they may.
+                for worker in [worker.start() for worker in lost]:
+                    worker.ready()
             case ["failover"]:
                 old = self.cluster.fail_over()
                 time.sleep(1)  # Connections to it are refused their writes, and must move.
@@ -82,10 +95,12 @@ class Service:
                 redis.config_set("maxmemory", 0)
 
 
-def submit_when_there_is_room(client, task, request_id):
+def submit_when_there_is_room(client, task, number):
     def accepted():
         try:
-            return client.submit(task, request_id=request_id)
+            return client.submit(
+                task, request_id=str(number), device=DEVICES[number % len(DEVICES)]
+            )
         except eh.ServiceError as error:
             if error.reason != "STORE_FULL":
                 raise
@@ -108,7 +123,7 @@ def chaos(jobs, faults, seed=0):
 
             def run(number):
                 assert allowed.acquire(timeout=120)
-                job = submit_when_there_is_room(client, tasks[number % VARIANTS], str(number))
+                job = submit_when_there_is_room(client, tasks[number % VARIANTS], number)
                 found = job.result(120).debiased_probabilities
                 return job.id, np.allclose(found, expected[number % VARIANTS], rtol=0, atol=1e-12)
 
@@ -132,15 +147,23 @@ def chaos(jobs, faults, seed=0):
         stored=len(stored),
         exactly_one_final_event=sum(finals[job_id] == 1 for job_id in answers),
         live_workers=live_workers,
+        pools=Counter(job.pool for job in stored),
+        in_a_wrong_pool=sum(
+            (DEVICES[int(job.request_id) % len(DEVICES)], job.pool)
+            in {("cuda", "cpu"), ("cpu", "gpu")}
+            for job in stored
+        ),
     )
 
 
-def main(jobs=10_000, faults=44):
+def main(jobs=100_000, faults=6 * len(FAULTS)):
     torch.set_num_threads(1)
     report = chaos(jobs, faults)
     with Scorecard() as card:
         card.add("Faults", dict(report.faults))
         card.add("Jobs redone", report.redone)
+        card.add("Jobs by pool", dict(report.pools))
+        card.add("Jobs in a wrong pool", report.in_a_wrong_pool, "0", not report.in_a_wrong_pool)
         card.add("Workers live at the end", report.live_workers, "3", report.live_workers == 3)
         for what in ("right", "stored", "exactly_one_final_event"):
             card.add(what, getattr(report, what), jobs, getattr(report, what) == jobs)

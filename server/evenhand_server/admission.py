@@ -25,6 +25,7 @@ from evenhand._core.votes.columns import (
 from evenhand._core.votes.controls import FEATURE, features_in, terms_of
 from evenhand._core.votes.families import families_of
 from evenhand._core.wire.chunks import Columns
+from evenhand._core.wire.protocol import check_job_device
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Task
@@ -173,6 +174,7 @@ def check_header(header: JobHeader, limits: Limits) -> None:
     if fit.per_judge or kind is AUDIT:
         terms = len(catalog.judges) * max(len(terms_of(controls)), 1)
         limits.check("max_judge_terms", "the number of per-judge coefficients", terms)
+    check_job_device(header.device or "auto")
     if header.HasField("time_limit_seconds"):
         check_range("time_limit_seconds", header.time_limit_seconds, 0.001)
         limits.check("job_seconds", "time_limit_seconds", header.time_limit_seconds)

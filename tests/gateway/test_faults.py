@@ -89,12 +89,9 @@ def test_everything_expires_and_says_so(cluster):
         worker.stop(signal.SIGTERM)
         with pytest.raises(eh.JobFailedError, match="no worker took"):
             client.run(quick(), timeout=30)
-        lasting = {"held", "last-event", "events"}
-        eventually(
-            lambda: (
-                {key.decode().removeprefix("evenhand:v1:") for key in redis.keys("*")} <= lasting
-            )
-        )
+        # The last four are BullMQ's counters and settings.
+        lasting = {"held", "last-event", "events", "id", "meta", "marker", "pc"}
+        eventually(lambda: {key.decode().split(":")[-1] for key in redis.keys("*")} <= lasting)
 
 
 def test_a_dead_gateways_upload_is_swept_away(cluster):
@@ -142,4 +139,5 @@ def test_a_full_redis_refuses_new_jobs_and_finishes_those_it_has():
 def test_a_short_run_of_chaos():
     report = chaos(jobs=110, faults=len(FAULTS), seed=int(os.getenv("EVENHAND_CHAOS_SEED", "0")))
     assert set(report.faults) == set(FAULTS)
+    assert (set(report.pools), report.in_a_wrong_pool) == ({"cpu", "gpu"}, 0)
     assert (report.right, report.exactly_one_final_event, report.stored) == (110, 110, 110)

@@ -1,19 +1,33 @@
 """Which job goes next, what there is room for, and the Redis servers that will do."""
 
 import asyncio
+import re
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 import evenhand as eh
-from evenhand.v1.jobs_pb2 import Failure
+from evenhand.v1.jobs_pb2 import Failure, Worker
 from evenhand_server.store.attempts import Attempt
 from evenhand_server.store.connection import connect
+from tests.support import ROOT
 from tests.support.cluster import Cluster, evenhand, eventually, free_port
-from tests.support.jobs import quick, votes
+from tests.support.jobs import quick, slow, votes, wait_until_running
+from tests.support.tools import tool
 
 pytestmark = pytest.mark.slow
+WORKER = Worker(name="by hand", pool="cpu", device="cpu")
+
+
+@pytest.fixture(params=["redis", "valkey", "managed"])
+def cluster(request):
+    """A managed Redis stands for those that forbid INFO and CLIENT."""
+    program = tool("valkey-server") if request.param == "valkey" else None
+    with Cluster(program=program) as running:
+        if request.param == "managed":
+            running.connect().execute_command("ACL SETUSER default -info -client")
+        yield running
 
 
 def test_small_jobs_go_first_and_large_ones_are_not_starved(cluster):
@@ -52,12 +66,27 @@ def test_a_job_is_accepted_only_with_room_for_its_result():
         assert cluster.connect().info()["used_memory"] < 40 << 20
 
 
-def test_a_redis_user_needs_no_channels(cluster):
-    cluster.connect().execute_command("ACL SETUSER plain on >word ~* resetchannels +@all")
+def test_a_redis_user_needs_only_the_commands_in_the_manual(cluster):
+    manual = (ROOT / "docs" / "operations.md").read_text()
+    rights = re.search(r"ACL SETUSER evenhand on >PASSWORD (.*?)```", manual, re.DOTALL)[1]
+    cluster.connect().execute_command("ACL", "SETUSER", "plain", "on", ">word", *rights.split())
     cluster.url = f"redis://plain:word@127.0.0.1:{cluster.port}/0"
-    cluster.worker()
     with cluster.gateway().client() as client:
-        assert client.run(quick(), timeout=60).converged
+        client.submit(quick()).cancel()
+        jobs = [client.submit(task) for task in (slow(8000), *[quick()] * 9)]
+        doomed = cluster.worker(lease=1)
+        wait_until_running(jobs[0])
+        doomed.stop()
+        cluster.worker(lease=1)
+        assert [job.result(60).votes for job in jobs] == [100_000] + [200] * 9
+        assert client.run(eh.Fit(votes(400_000)), timeout=60).converged
+        assert len(list(client.jobs())) == 12
+        assert client.workers()
+        assert next(client.watch(after=eh.BEGINNING)).state == eh.JobState.QUEUED
+    refused = {
+        entry["object"] for entry in cluster.connect().acl_log() if entry["username"] == "plain"
+    }
+    assert {command.split("|")[0] for command in refused} <= {"client"}
 
 
 def test_a_cluster_is_refused_and_an_evicting_policy_is_named():
@@ -86,19 +115,36 @@ def test_a_job_ends_under_the_longest_retention_allowed(cluster):
 
 
 def test_only_the_latest_attempt_can_fail_a_job(cluster):
-    async def fail_in_turn():
+    async def fail_in_turn(job):
         async with connect(cluster.url, "evenhand") as connection:
-            late, latest = Attempt(connection, "late", 0.01), Attempt(connection, "latest", 20)
-            assert await late.take()
-            async with asyncio.timeout(60):
-                while not (taken := await latest.take()):
-                    pass  # Until the first lease has run out.
-            assert taken.job.attempts == 2
+            late, latest = (Attempt(connection, job.id, WORKER) for _ in range(2))
+            assert [(await each.start()).job.attempts for each in (late, latest)] == [1, 2]
             return [await each.fail(Failure(reason="INTERNAL")) for each in (late, latest)]
 
     with cluster.gateway().client() as client:
-        client.submit(quick())
-        assert asyncio.run(fail_in_turn()) == [False, True]
+        assert asyncio.run(fail_in_turn(client.submit(quick()))) == [False, True]
+
+
+def test_a_job_that_is_in_no_queue_is_put_back_and_a_cancelled_one_leaves_it(cluster):
+    redis = cluster.connect()
+    with cluster.gateway().client() as client:
+        lost, cancelled = client.submit(quick()), client.submit(quick())
+        cancelled.cancel()
+        assert redis.zrange("evenhand:v1:bull:cpu:prioritized", 0, -1) == [lost.id.encode()]
+        redis.delete(*redis.keys("*:bull:*"))
+        cluster.worker()
+        assert lost.result(60).converged
+
+
+def test_a_full_redis_refuses_jobs_but_runs_those_that_wait(cluster):
+    with cluster.gateway().client() as client:
+        job = client.submit(quick(), request_id="first")
+        cluster.connect().config_set("maxmemory", 1)
+        with pytest.raises(eh.ServiceError, match="Redis is full"):
+            client.submit(quick())
+        assert client.submit(quick(), request_id="first").id == job.id
+        cluster.worker()
+        assert job.result(60).converged
 
 
 @pytest.mark.parametrize("fault", ["full", "wiped", "write lost"])
@@ -107,7 +153,11 @@ def test_a_result_is_stored_whole_or_not_at_all(cluster, fault, monkeypatch):
 
     async def store():
         async with connect(cluster.url, "evenhand") as connection:
-            attempt, command, faults = Attempt(connection, "w", 20), connection.command, [fault]
+            attempt, command, faults = (
+                Attempt(connection, job.id, WORKER),
+                connection.command,
+                [fault],
+            )
 
             async def faulty(name, key, index, chunk):
                 now = faults.pop() if faults and index == 2 else None
@@ -117,7 +167,7 @@ def test_a_result_is_stored_whole_or_not_at_all(cluster, fault, monkeypatch):
                     redis.delete(connection.prefix + key)
                 return None if now == "write lost" else await command(name, key, index, chunk)
 
-            assert await attempt.take()
+            assert await attempt.start()
             monkeypatch.setattr(connection, "command", faulty)
             for tries in range(1, 5):
                 with suppress(eh.UnavailableError):

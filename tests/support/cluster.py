@@ -120,7 +120,9 @@ class Cluster:
     A test of what a process imports, or of how it exits, asks for a `fresh` interpreter.
     """
 
-    def __init__(self, *redis_flags):
+    def __init__(self, *redis_flags, program=None):
+        self._program = program or shutil.which("redis-server") or shutil.which("valkey-server")
+        assert self._program, "the tests need redis-server; `make test` installs it"
         self._forks = os.getenv("EVENHAND_TEST_FORKS") == "1"
         self.folder, self._processes = Path(tempfile.mkdtemp(prefix="evenhand-test-")), []
         self._redis_flags, self._proxy = redis_flags, None
@@ -128,13 +130,11 @@ class Cluster:
         self.url = url_of(self.port)
 
     def _start_redis(self):
-        program = shutil.which("redis-server") or shutil.which("valkey-server")
-        assert program, "the tests need redis-server; `make test` installs it"
         port = free_port()
         (folder := self.folder / f"redis-{port}").mkdir()
         flags = f"--bind 127.0.0.1 --port {port} --appendonly yes --appendfsync always"
         flags += f" --requirepass {PASSWORD} --masterauth {PASSWORD} --repl-diskless-sync-delay 0"
-        command = [program, *flags.split(), "--dir", folder, "--save", "", *self._redis_flags]
+        command = [self._program, *flags.split(), "--dir", folder, "--save", "", *self._redis_flags]
         return self.spawn(command, "Ready to accept").ready(), port
 
     def behind_proxy(self):

@@ -72,8 +72,9 @@ def print_job(job: jobs_pb2.Job, result: Result | None, style: Format) -> None:
 
 
 def event_line(event: Event) -> str:
-    job_id, state, kind, _, _, labels, detail, submitter = job_row(event.job.message)
+    job_id, state, kind, _, _, labels, detail, submitter, pool, device = job_row(event.job.message)
     outcome = headline(event.summary) if event.summary else detail
     author = f"by {submitter}" if submitter else ""
-    parts = [event.cursor, job_id, f"{state:9}", kind, author, labels, outcome]
+    place = pool and f"{pool} pool" + (device and f" on {device}")
+    parts = [event.cursor, job_id, f"{state:9}", kind, place, author, labels, outcome]
     return printable("  ".join(filter(None, parts)))

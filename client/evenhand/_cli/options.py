@@ -158,4 +158,4 @@ class JobFlags:
     timeout: Annotated[
         float | None, Option(min=0, metavar="SECONDS", help="How long to wait for a gateway's job.")
     ] = None
-    device: Annotated[str, Option(help="For a local run: auto, cpu or cuda:N.")] = "auto"
+    device: Annotated[str, Option(help="auto, cpu or cuda; or cuda:N for a local run.")] = "auto"

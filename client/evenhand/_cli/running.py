@@ -47,8 +47,6 @@ def run(task: Task[R_co], gateway: GatewayFlags, flags: JobFlags) -> R_co:
         for name in ("label", "request_id", "timeout"):
             if getattr(flags, name) is not None:
                 say(f"warning: --{name.replace('_', '-')} has no effect, as there is no --server")
-    elif flags.device != "auto":
-        say("warning: --device has no effect, as a gateway's workers choose their own")
     with progress("starting") as report:
         if gateway.server:
             return _run_remotely(task, gateway, flags, report)
@@ -64,14 +62,16 @@ def _run_remotely(
     def show(status: JobStatus) -> None:
         if status.state == JobState.RUNNING:
             report(status.message.progress.stage or "running", status.message.progress.fraction)
-        elif has_workers(client):
-            report("waiting for a worker", 0)
+        elif status.message.pool_has_no_worker:
+            report(f"waiting; no {status.message.pool.upper()} worker is running", 0)
         else:
-            report("waiting; no worker is running", 0)
+            report("waiting for a worker", 0)
 
     deadline = Deadline(flags.timeout)
     with gateway.connect() as client:
-        upload = submission(task, flags.request_id, key_values("--label", flags.label), None)
+        upload = submission(
+            task, flags.request_id, key_values("--label", flags.label), None, flags.device
+        )
         job = client._submit(upload, deadline)
         try:
             # A CI system ends a step with SIGTERM.

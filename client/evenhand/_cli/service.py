@@ -54,6 +54,10 @@ class ServeFlags:
         "127.0.0.1:50051"
     )
     workers: Annotated[int, Option(help="Workers to start; 0 is the gateway alone.")] = 1
+    device: Annotated[
+        str,
+        Option(envvar="EVENHAND_DEVICE", help="For the workers: auto, cpu or cuda, one GPU each."),
+    ] = "auto"
     redis: Annotated[
         str | None,
         Option(metavar="URL", envvar="EVENHAND_REDIS", help="Without it, a private Redis starts."),
@@ -103,6 +107,9 @@ def worker(
         str, Option(metavar="URL", envvar="EVENHAND_REDIS", help="The gateway's Redis.")
     ],
     device: Annotated[str, Option(envvar="EVENHAND_DEVICE", help="auto, cpu or cuda:N.")] = "auto",
+    pool: Annotated[
+        str | None, Option(help="cpu or gpu, to try out routing. By default, that of the device.")
+    ] = None,
     threads: Annotated[int, Option(envvar="EVENHAND_THREADS", help="CPU threads for torch.")] = 1,
     lease: Annotated[
         float,
@@ -111,7 +118,9 @@ def worker(
     process: ProcessFlags,
 ) -> None:
     """Take jobs from Redis and solve them."""
-    _embedded.work(redis=redis, device=device, threads=threads, lease=lease, **vars(process))
+    _embedded.work(
+        redis=redis, device=device, pool=pool, threads=threads, lease=lease, **vars(process)
+    )
 
 
 @with_groups
@@ -162,7 +171,7 @@ def watch(
 
 @with_groups
 def workers(*, style: FormatFlag = Format.TABLE, gateway: GatewayFlags) -> None:
-    """List the live workers and their devices."""
+    """List the live workers, with their pools and devices."""
     from evenhand._cli.listings import print_workers
 
     with gateway.connect() as client:

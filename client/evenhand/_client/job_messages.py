@@ -9,7 +9,7 @@ from evenhand._api.tasks import Task, check_is_task
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
 from evenhand._core.wire.chunks import build, from_chunk, join, upload_messages
-from evenhand._core.wire.protocol import JobState
+from evenhand._core.wire.protocol import JobState, check_job_device
 from evenhand._core.wire.versions import versioned
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Job, JobHeader
@@ -23,9 +23,11 @@ def submission(
     request_id: str | None,
     labels: Mapping[str, str] | None,
     time_limit: float | None,
+    device: str,
 ) -> Callable[[], Iterator[pb.SubmitJobRequest]]:
     """A task's upload. It always has a request id, so sending it again makes no second job."""
     check_is_task(task)
+    check_job_device(device)
     message, catalog, columns = task._payload()
     header = build(
         JobHeader,
@@ -34,6 +36,7 @@ def submission(
         task=versioned(message),
         catalog=catalog,
         time_limit_seconds=time_limit,
+        device="" if device == "auto" else device,
     )
     return lambda: upload_messages(pb.SubmitJobRequest, header, columns)
 

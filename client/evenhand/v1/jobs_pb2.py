@@ -28,7 +28,7 @@ from evenhand.v1 import tasks_pb2 as evenhand_dot_v1_dot_tasks__pb2
 from google.protobuf import timestamp_pb2 as google_dot_protobuf_dot_timestamp__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65venhand/v1/jobs.proto\x12\x0b\x65venhand.v1\x1a\x1d\x65venhand/v1/comparisons.proto\x1a\x19\x65venhand/v1/results.proto\x1a\x17\x65venhand/v1/tasks.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x98\x02\n\tJobHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x32\n\x06labels\x18\x02 \x03(\x0b\x32\".evenhand.v1.JobHeader.LabelsEntry\x12\x1f\n\x04task\x18\x03 \x01(\x0b\x32\x11.evenhand.v1.Task\x12%\n\x07\x63\x61talog\x18\x04 \x01(\x0b\x32\x14.evenhand.v1.Catalog\x12\x1f\n\x12time_limit_seconds\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0csummary_only\x18\x06 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x15\n\x13_time_limit_seconds\"*\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"+\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x10\n\x08\x66raction\x18\x02 \x01(\x01\"\xdc\x03\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x05state\x18\x02 \x01(\x0e\x32\x15.evenhand.v1.JobState\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12,\n\x06labels\x18\x05 \x03(\x0b\x32\x1c.evenhand.v1.Job.LabelsEntry\x12\r\n\x05votes\x18\x06 \x01(\r\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\r\x12\x0e\n\x06worker\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inish_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x07\x66\x61ilure\x18\x0c \x01(\x0b\x32\x14.evenhand.v1.Failure\x12\'\n\x08progress\x18\r \x01(\x0b\x32\x15.evenhand.v1.Progress\x12\x11\n\tsubmitter\x18\x0e \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"`\n\x08JobEvent\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x1d\n\x03job\x18\x02 \x01(\x0b\x32\x10.evenhand.v1.Job\x12%\n\x07summary\x18\x03 \x01(\x0b\x32\x14.evenhand.v1.Summary\"f\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16\x65venhand/v1/jobs.proto\x12\x0b\x65venhand.v1\x1a\x1d\x65venhand/v1/comparisons.proto\x1a\x19\x65venhand/v1/results.proto\x1a\x17\x65venhand/v1/tasks.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\xa8\x02\n\tJobHeader\x12\x12\n\nrequest_id\x18\x01 \x01(\t\x12\x32\n\x06labels\x18\x02 \x03(\x0b\x32\".evenhand.v1.JobHeader.LabelsEntry\x12\x1f\n\x04task\x18\x03 \x01(\x0b\x32\x11.evenhand.v1.Task\x12%\n\x07\x63\x61talog\x18\x04 \x01(\x0b\x32\x14.evenhand.v1.Catalog\x12\x1f\n\x12time_limit_seconds\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x14\n\x0csummary_only\x18\x06 \x01(\x08\x12\x0e\n\x06\x64\x65vice\x18\x07 \x01(\t\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\x42\x15\n\x13_time_limit_seconds\"*\n\x07\x46\x61ilure\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\"+\n\x08Progress\x12\r\n\x05stage\x18\x01 \x01(\t\x12\x10\n\x08\x66raction\x18\x02 \x01(\x01\"\x96\x04\n\x03Job\x12\n\n\x02id\x18\x01 \x01(\t\x12$\n\x05state\x18\x02 \x01(\x0e\x32\x15.evenhand.v1.JobState\x12\x0c\n\x04kind\x18\x03 \x01(\t\x12\x12\n\nrequest_id\x18\x04 \x01(\t\x12,\n\x06labels\x18\x05 \x03(\x0b\x32\x1c.evenhand.v1.Job.LabelsEntry\x12\r\n\x05votes\x18\x06 \x01(\r\x12\x10\n\x08\x61ttempts\x18\x07 \x01(\r\x12\x0e\n\x06worker\x18\x08 \x01(\t\x12/\n\x0b\x63reate_time\x18\t \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12.\n\nstart_time\x18\n \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12/\n\x0b\x66inish_time\x18\x0b \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12%\n\x07\x66\x61ilure\x18\x0c \x01(\x0b\x32\x14.evenhand.v1.Failure\x12\'\n\x08progress\x18\r \x01(\x0b\x32\x15.evenhand.v1.Progress\x12\x11\n\tsubmitter\x18\x0e \x01(\t\x12\x0c\n\x04pool\x18\x0f \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x10 \x01(\t\x12\x1a\n\x12pool_has_no_worker\x18\x11 \x01(\x08\x1a-\n\x0bLabelsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"`\n\x08JobEvent\x12\x0e\n\x06\x63ursor\x18\x01 \x01(\t\x12\x1d\n\x03job\x18\x02 \x01(\x0b\x32\x10.evenhand.v1.Job\x12%\n\x07summary\x18\x03 \x01(\x0b\x32\x14.evenhand.v1.Summary\"t\n\x06Worker\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06\x64\x65vice\x18\x02 \x01(\t\x12\x0e\n\x06job_id\x18\x03 \x01(\t\x12.\n\nstart_time\x18\x04 \x01(\x0b\x32\x1a.google.protobuf.Timestamp\x12\x0c\n\x04pool\x18\x05 \x01(\t*\x9a\x01\n\x08JobState\x12\x19\n\x15JOB_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10JOB_STATE_QUEUED\x10\x01\x12\x15\n\x11JOB_STATE_RUNNING\x10\x02\x12\x17\n\x13JOB_STATE_SUCCEEDED\x10\x03\x12\x14\n\x10JOB_STATE_FAILED\x10\x04\x12\x17\n\x13JOB_STATE_CANCELLED\x10\x05\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,22 +39,22 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_JOBHEADER_LABELSENTRY']._serialized_options = b'8\001'
   _globals['_JOB_LABELSENTRY']._loaded_options = None
   _globals['_JOB_LABELSENTRY']._serialized_options = b'8\001'
-  _globals['_JOBSTATE']._serialized_start=1209
-  _globals['_JOBSTATE']._serialized_end=1363
+  _globals['_JOBSTATE']._serialized_start=1297
+  _globals['_JOBSTATE']._serialized_end=1451
   _globals['_JOBHEADER']._serialized_start=156
-  _globals['_JOBHEADER']._serialized_end=436
-  _globals['_JOBHEADER_LABELSENTRY']._serialized_start=368
-  _globals['_JOBHEADER_LABELSENTRY']._serialized_end=413
-  _globals['_FAILURE']._serialized_start=438
-  _globals['_FAILURE']._serialized_end=480
-  _globals['_PROGRESS']._serialized_start=482
-  _globals['_PROGRESS']._serialized_end=525
-  _globals['_JOB']._serialized_start=528
-  _globals['_JOB']._serialized_end=1004
-  _globals['_JOB_LABELSENTRY']._serialized_start=368
-  _globals['_JOB_LABELSENTRY']._serialized_end=413
-  _globals['_JOBEVENT']._serialized_start=1006
-  _globals['_JOBEVENT']._serialized_end=1102
-  _globals['_WORKER']._serialized_start=1104
-  _globals['_WORKER']._serialized_end=1206
+  _globals['_JOBHEADER']._serialized_end=452
+  _globals['_JOBHEADER_LABELSENTRY']._serialized_start=384
+  _globals['_JOBHEADER_LABELSENTRY']._serialized_end=429
+  _globals['_FAILURE']._serialized_start=454
+  _globals['_FAILURE']._serialized_end=496
+  _globals['_PROGRESS']._serialized_start=498
+  _globals['_PROGRESS']._serialized_end=541
+  _globals['_JOB']._serialized_start=544
+  _globals['_JOB']._serialized_end=1078
+  _globals['_JOB_LABELSENTRY']._serialized_start=384
+  _globals['_JOB_LABELSENTRY']._serialized_end=429
+  _globals['_JOBEVENT']._serialized_start=1080
+  _globals['_JOBEVENT']._serialized_end=1176
+  _globals['_WORKER']._serialized_start=1178
+  _globals['_WORKER']._serialized_end=1294
 # @@protoc_insertion_point(module_scope)

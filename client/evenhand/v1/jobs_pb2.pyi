@@ -87,12 +87,17 @@ class JobHeader(google.protobuf.message.Message):
     CATALOG_FIELD_NUMBER: builtins.int
     TIME_LIMIT_SECONDS_FIELD_NUMBER: builtins.int
     SUMMARY_ONLY_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
     request_id: builtins.str
     """Makes a submit safe to repeat: the same id and content return the same job."""
     time_limit_seconds: builtins.float
     """How long one attempt may run. The gateway's limit is the default and the most allowed."""
     summary_only: builtins.bool
     """Keeps the result's summary, and none of its long columns."""
+    device: builtins.str
+    """"cuda" runs it only in the GPU pool, and "cpu" only in the CPU pool. With "auto" or nothing,
+    large work goes to the GPU pool and the rest to the CPU pool, unless that has no live worker.
+    """
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """Free text to list and watch jobs by."""
@@ -114,9 +119,10 @@ class JobHeader(google.protobuf.message.Message):
         catalog: evenhand.v1.comparisons_pb2.Catalog | None = ...,
         time_limit_seconds: builtins.float | None = ...,
         summary_only: builtins.bool = ...,
+        device: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_time_limit_seconds", b"_time_limit_seconds", "catalog", b"catalog", "task", b"task", "time_limit_seconds", b"time_limit_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_time_limit_seconds", b"_time_limit_seconds", "catalog", b"catalog", "labels", b"labels", "request_id", b"request_id", "summary_only", b"summary_only", "task", b"task", "time_limit_seconds", b"time_limit_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_time_limit_seconds", b"_time_limit_seconds", "catalog", b"catalog", "device", b"device", "labels", b"labels", "request_id", b"request_id", "summary_only", b"summary_only", "task", b"task", "time_limit_seconds", b"time_limit_seconds"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_time_limit_seconds", b"_time_limit_seconds"]) -> typing.Literal["time_limit_seconds"] | None: ...
 
 global___JobHeader = JobHeader
@@ -201,6 +207,9 @@ class Job(google.protobuf.message.Message):
     FAILURE_FIELD_NUMBER: builtins.int
     PROGRESS_FIELD_NUMBER: builtins.int
     SUBMITTER_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
+    DEVICE_FIELD_NUMBER: builtins.int
+    POOL_HAS_NO_WORKER_FIELD_NUMBER: builtins.int
     id: builtins.str
     """Assigned by the gateway."""
     state: global___JobState.ValueType
@@ -217,6 +226,12 @@ class Job(google.protobuf.message.Message):
     """The worker that took it last."""
     submitter: builtins.str
     """The name of the token that submitted it, if that has one."""
+    pool: builtins.str
+    """The pool that it waits for or ran in: "cpu" or "gpu"."""
+    device: builtins.str
+    """The torch device of its last attempt."""
+    pool_has_no_worker: builtins.bool
+    """It waits, and its pool has no live worker."""
     @property
     def labels(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.str]:
         """From the header."""
@@ -258,9 +273,12 @@ class Job(google.protobuf.message.Message):
         failure: global___Failure | None = ...,
         progress: global___Progress | None = ...,
         submitter: builtins.str = ...,
+        pool: builtins.str = ...,
+        device: builtins.str = ...,
+        pool_has_no_worker: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["create_time", b"create_time", "failure", b"failure", "finish_time", b"finish_time", "progress", b"progress", "start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "create_time", b"create_time", "failure", b"failure", "finish_time", b"finish_time", "id", b"id", "kind", b"kind", "labels", b"labels", "progress", b"progress", "request_id", b"request_id", "start_time", b"start_time", "state", b"state", "submitter", b"submitter", "votes", b"votes", "worker", b"worker"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["attempts", b"attempts", "create_time", b"create_time", "device", b"device", "failure", b"failure", "finish_time", b"finish_time", "id", b"id", "kind", b"kind", "labels", b"labels", "pool", b"pool", "pool_has_no_worker", b"pool_has_no_worker", "progress", b"progress", "request_id", b"request_id", "start_time", b"start_time", "state", b"state", "submitter", b"submitter", "votes", b"votes", "worker", b"worker"]) -> None: ...
 
 global___Job = Job
 
@@ -305,12 +323,15 @@ class Worker(google.protobuf.message.Message):
     DEVICE_FIELD_NUMBER: builtins.int
     JOB_ID_FIELD_NUMBER: builtins.int
     START_TIME_FIELD_NUMBER: builtins.int
+    POOL_FIELD_NUMBER: builtins.int
     name: builtins.str
     """Its host and process id."""
     device: builtins.str
     """The torch device that it solves on."""
     job_id: builtins.str
     """The job that it was running at its last heartbeat, if any."""
+    pool: builtins.str
+    """Whose jobs it takes: "cpu" or "gpu"."""
     @property
     def start_time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When it started."""
@@ -322,8 +343,9 @@ class Worker(google.protobuf.message.Message):
         device: builtins.str = ...,
         job_id: builtins.str = ...,
         start_time: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+        pool: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["start_time", b"start_time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["device", b"device", "job_id", b"job_id", "name", b"name", "start_time", b"start_time"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["device", b"device", "job_id", b"job_id", "name", b"name", "pool", b"pool", "start_time", b"start_time"]) -> None: ...
 
 global___Worker = Worker

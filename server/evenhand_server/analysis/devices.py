@@ -1,32 +1,33 @@
 """Which device a job runs on."""
 
 import logging
+import re
 from functools import cache
 
 import torch
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
-from evenhand._core.votes.columns import model_count
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.tasks_pb2 import Task
+from evenhand_server.pools import suits_a_gpu
 
 log = logging.getLogger(__name__)
-# Counted in votes. A smaller job is mostly calls into torch, which a GPU only makes slower.
-LEAST_GPU_WORK = 200_000
 
 
 def device_for_job(name: str, task: Task, catalog: Catalog) -> str:
     """Returns `name`, except that "auto" becomes "cpu" for a small job."""
-    work = catalog.vote_count * (1 + task.fit.bootstrap) + model_count(catalog) ** 2
-    return "cpu" if name == "auto" and work < LEAST_GPU_WORK else name
+    return "cpu" if name == "auto" and not suits_a_gpu(task.fit, catalog) else name
 
 
 @cache
 def choose_device(name: str) -> torch.device:
-    """The device of that name. "auto" is the first GPU if that works, or else the CPU."""
+    """The device of that name. "auto:N" is GPU N if that works, or else the CPU; "auto" is 0."""
     available = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
-    chosen = {"auto": available[:2][-1], "cuda": "cuda:0"}.get(name, name)
+    chosen = {"auto": "auto:0", "cuda": "cuda:0"}.get(name, name)
+    if is_auto := bool(re.fullmatch(r"auto:\d+", chosen)):
+        gpu = chosen.replace("auto", "cuda")
+        chosen = gpu if gpu in available else "cpu"
     if chosen not in available:
         raise InputError(
             f"device is {quoted(name)}; here it must be auto or {', '.join(available)}"
@@ -35,7 +36,7 @@ def choose_device(name: str) -> torch.device:
         torch.ones(2, dtype=torch.float64, device=chosen).sum().item()
     except (RuntimeError, AssertionError) as error:
         problem = f"torch cannot run on {chosen} ({str(error).splitlines()[0]})"
-        if name != "auto":
+        if not is_auto:
             raise InputError(f"{problem}; install a build for it, or use the device cpu") from None
         log.warning("%s, so the CPU is used", problem)
         return torch.device("cpu")

@@ -13,10 +13,10 @@ def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
     return Gauge(f"evenhand_{name}", meaning, labels, registry=REGISTRY)
 
 
-QUEUE_DEPTH = _gauge("queue_depth", "Jobs waiting for a worker.")
-QUEUE_AGE = _gauge("queue_age_seconds", "How long the oldest waiting job has waited.")
-RUNNING = _gauge("running_jobs", "Jobs that a worker has taken.")
-WORKERS = _gauge("live_workers", "Workers with a recent heartbeat.")
+QUEUE_DEPTH = _gauge("queue_depth", "Jobs waiting for a worker.", "pool")
+QUEUE_AGE = _gauge("queue_age_seconds", "How long the oldest waiting job has waited.", "pool")
+RUNNING = _gauge("running_jobs", "Jobs that a worker has taken.", "pool")
+WORKERS = _gauge("live_workers", "Workers with a recent heartbeat.", "pool")
 QUEUED_BYTES = _gauge("queued_bytes", "Input held for jobs that have not ended.")
 REDIS_UP = _gauge("redis_up", "Whether Redis answered the last sweep.")
 WATCHERS = _gauge("watchers", "Open watches on this gateway.")

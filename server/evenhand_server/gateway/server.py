@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import count
 from typing import Any
 
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -21,9 +22,9 @@ from evenhand_server.gateway.jobs.hub import EventHub
 from evenhand_server.gateway.jobs.servicer import JobServicer
 from evenhand_server.gateway.listener import Listener
 from evenhand_server.limits import Limits
+from evenhand_server.store import upkeep
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.events import Events
-from evenhand_server.store.jobs import Jobs
 
 log = logging.getLogger(__name__)
 SERVICE = service_pb2.DESCRIPTOR.services_by_name["EvenhandService"].full_name
@@ -37,6 +38,7 @@ async def run_gateway(
 ) -> AsyncIterator[BoardManager | None]:
     """Yields the manager of its boards, if it has a database."""
     server, address = listener.bind()
+    await upkeep.adopt_old_jobs(connection)
     events = Events(connection)
     hub = EventHub(events, await events.newest_cursor())
     manager = BoardManager(Boards(database, limits), connection, hub) if database else None
@@ -79,9 +81,9 @@ async def _set_health(checks: Any, up: bool) -> None:
 
 async def _keep_sweeping(connection: Connection, limits: Limits, checks: Any) -> None:
     was_up = True
-    while True:
+    for turn in count():
         try:
-            await _sweep(connection, limits)
+            await _sweep(connection, limits, turn)
             fault = None
         except ServiceError as error:
             fault = error
@@ -93,12 +95,14 @@ async def _keep_sweeping(connection: Connection, limits: Limits, checks: Any) ->
         await asyncio.sleep(SWEEP_SECONDS)
 
 
-async def _sweep(connection: Connection, limits: Limits) -> None:
-    sweep = await Jobs(connection).sweep(limits)
-    metrics.QUEUE_DEPTH.set(sweep.queued)
-    metrics.QUEUE_AGE.set(sweep.oldest_seconds)
-    metrics.RUNNING.set(sweep.running)
-    metrics.WORKERS.set(sweep.workers)
+async def _sweep(connection: Connection, limits: Limits, turn: int) -> None:
+    sweep = await upkeep.sweep(connection, limits, turn)
     metrics.QUEUED_BYTES.set(sweep.held_bytes)
+    for name, queued, oldest_ms, running, workers in sweep.pools:
+        pool = name.decode()
+        metrics.QUEUE_DEPTH.labels(pool).set(queued)
+        metrics.QUEUE_AGE.labels(pool).set(oldest_ms / 1000)
+        metrics.RUNNING.labels(pool).set(running)
+        metrics.WORKERS.labels(pool).set(workers)
     for job_id in sweep.expired:
-        log.warning("Failed: no worker took it in time", extra={"job_id": job_id})
+        log.warning("Failed: no worker took it in time", extra={"job_id": job_id.decode()})

@@ -26,6 +26,7 @@ from evenhand_server.limits import Limits
 from evenhand_server.logs import configure_logs
 from evenhand_server.runtime import keep_freed_memory, on_stop_signals, serve_metrics
 from evenhand_server.serve.children import Child, supervised
+from evenhand_server.serve.devices import worker_devices
 from evenhand_server.serve.private_redis import private_redis
 from evenhand_server.store.connection import STARTING_SECONDS, connect
 from evenhand_server.store.jobs import Jobs
@@ -40,6 +41,7 @@ def run_service(
     *,
     listen: str,
     workers: int,
+    device: str,
     redis: str | None,
     namespace: str,
     data_dir: Path | None,
@@ -56,6 +58,7 @@ def run_service(
     check_range("--workers", workers, 0, 256)
     if workers and find_spec("torch") is None:  # Looked for, not imported: a gateway needs none.
         raise ModuleNotFoundError(name="torch")
+    devices = worker_devices(device, workers)
     tokens = Tokens(token_file, os.getenv("EVENHAND_TOKEN", ""))
     listener = Listener(listen, tokens, allow_unauthenticated, tls_cert, tls_key)
     for_pages = None if http is None else replace(listener, address=http, option="--http")
@@ -89,7 +92,7 @@ def run_service(
             manager = await enter(run_gateway(connection, listener, chosen_limits, boards))
             if for_pages:
                 await enter(run_site(Site(for_pages, Jobs(connection), manager), for_pages))
-            await enter(supervised(_workers(workers, url, namespace, log_format), hurry))
+            await enter(supervised(_workers(devices, url, namespace, log_format), hurry))
             await stopping.wait()
             log.info("Shutting down")
 
@@ -110,7 +113,7 @@ async def _open(location: str | Path) -> Database:
     return database
 
 
-def _workers(count: int, url: str, namespace: str, log_format: str) -> list[Child]:
+def _workers(devices: Sequence[str], url: str, namespace: str, log_format: str) -> list[Child]:
     # The URL is passed in the environment, where `ps` does not show its password.
     variables = {
         "EVENHAND_REDIS": url,
@@ -119,4 +122,4 @@ def _workers(count: int, url: str, namespace: str, log_format: str) -> list[Chil
         "EVENHAND_METRICS": "",
     }
     command = [sys.executable, "-P", "-m", "evenhand", "worker"]
-    return [Child("A worker", command, variables) for _ in range(count)]
+    return [Child("A worker", [*command, "--device", each], variables) for each in devices]

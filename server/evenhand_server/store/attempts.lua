@@ -1,73 +1,51 @@
--- A worker's side of a job: which it takes, its lease, and how it ends. Follows jobs.lua.
+-- A worker's side of a job: how it starts and ends. Follows jobs.lua.
+
+-- Small jobs go first, but only this many in a row ahead of the one that has waited longest.
+local MOST_PASSES = 8
 
 local function holds(id, claim)
   return is_open(id) and field(id, 'claim') == claim
 end
 
-local function start_running(id)
-  redis.call('HSET', job(id), 'state', RUNNING)
-  leave_queue(id)
-  redis.call('SADD', key('running'), id)
-  emit(id)
+-- Fails a job whose worker was lost, if it has no attempts left. Returns whether it did.
+local function fail_if_spent(id, most_attempts, lost)
+  local is_spent = tonumber(field(id, 'attempts') or 0) >= tonumber(most_attempts)
+  if is_spent then conclude(id, FAILED, lost) end
+  return is_spent
 end
 
--- Renews the lease if the claim still holds the job. A requeued job that nobody took runs again.
-local function renew(id, claim)
-  if not holds(id, claim) then return false end
-  if field(id, 'state') == QUEUED then start_running(id) end
-  local lease = tonumber(field(id, 'lease_ms'))
-  if field(id, 'lease_ends') - now < 0.75 * lease then  -- Each write costs a sync to disk.
-    redis.call('HSET', job(id), 'lease_ends', now + lease)
-  end
-  return true
+-- Returns the job that has waited longest, once this one and enough others have passed it.
+local function overdue_after(id, pool)
+  local oldest, passes = redis.call('ZRANGE', key('queued:' .. pool), 0, 0)[1], key('passes:' .. pool)
+  local is_passing = oldest and oldest ~= id
+  if is_passing and redis.call('INCR', passes) < MOST_PASSES then return '' end
+  redis.call('DEL', passes)
+  return is_passing and oldest or ''
 end
 
--- Puts the jobs of silent workers back in the queue, or fails those with no attempts left.
-local function reclaim(most_attempts, lost)
-  for _, id in ipairs(redis.call('SMEMBERS', key('running'))) do
-    if tonumber(field(id, 'lease_ends') or 0) < now then
-      redis.call('SREM', key('running'), id)
-      redis.call('HDEL', job(id), 'progress')
-      local is_spent = tonumber(field(id, 'attempts')) >= tonumber(most_attempts)
-      if is_spent then conclude(id, FAILED, lost) else join_queue(id) end
-    end
-  end
-end
-
-local function next_job()
-  local oldest = redis.call('ZRANGE', key('queued'), 0, 0)[1]
-  local smallest = redis.call('ZRANGE', key('by-size'), 0, 0)[1]
-  if not oldest then return nil end
-  local may_pass = smallest ~= oldest and redis.call('ZSCORE', key('by-size'), oldest)
-  if may_pass and redis.call('INCR', key('passed-over')) <= MOST_PASSES then return smallest end
-  redis.call('DEL', key('passed-over'))
-  return oldest
-end
-
--- Assigns a job to the claim. If none is waiting, returns the cursor to listen from.
-function ops.take(claim, worker, lease_ms, most_attempts, lost)
-  reclaim(most_attempts, lost)
-  local id
-  for _, running in ipairs(redis.call('SMEMBERS', key('running'))) do
-    -- An earlier call's reply was lost. That is no progress, so the lease is not renewed.
-    if holds(running, claim) then id = running end
-  end
-  if not id then
-    id = next_job()
-    if not id then return {'idle', redis.call('GET', key('last-event')) or '0-0'} end
+-- Gives the job to the claim. Returns nothing if it has ended, or has moved to the other pool.
+function ops.start(id, claim, worker, pool, device, most_attempts, lost)
+  local overdue = ''
+  if not holds(id, claim) then  -- If it does, the reply to an earlier call was lost.
+    if not is_open(id) or field(id, 'pool') ~= pool then return nil end
+    if fail_if_spent(id, most_attempts, lost) then return nil end
+    overdue = overdue_after(id, pool)
+    leave_queue(id)
+    if string.sub(field(id, 'pools') or '', 1, 3) ~= 'gpu' then device = 'cpu' end
     redis.call('HINCRBY', job(id), 'attempts', 1)
-    redis.call('HSET', job(id), 'claim', claim, 'worker', worker, 'started', now,
-               'lease_ms', lease_ms, 'lease_ends', now + lease_ms)
-    start_running(id)
+    redis.call('HSET', job(id), 'state', RUNNING, 'claim', claim, 'worker', worker,
+               'device', device, 'started', now)
+    redis.call('SADD', key('running'), id)
+    emit(id)
   end
   local input = key('input:' .. id)
-  return {'taken', shown(id), field(id, 'header'), field(id, 'job_ms'),
+  return {shown(id), field(id, 'header'), field(id, 'job_ms'), overdue,
           redis.call('LLEN', input), redis.call('LINDEX', input, 0)}
 end
 
 function ops.report(id, claim, progress)
-  if not renew(id, claim) then return 0 end
-  if progress ~= '' then
+  if not holds(id, claim) then return 0 end
+  if progress ~= '' and field(id, 'state') == RUNNING then
     redis.call('HSET', job(id), 'progress', progress)
     emit(id)
   end
@@ -81,7 +59,6 @@ local GAP = '?'
 -- Only a script may write to a full Redis, so then the worker passes the chunk and its index here.
 function ops.stage_result(id, claim, count, staging_ms, index, chunk)
   local staging = key('staged:' .. claim)
-  renew(id, claim)
   for _ = redis.call('LLEN', staging) + 1, tonumber(count) do redis.call('RPUSH', staging, GAP) end
   if chunk then redis.call('LSET', staging, index, chunk) end
   redis.call('PEXPIRE', staging, staging_ms)

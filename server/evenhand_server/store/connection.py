@@ -1,6 +1,5 @@
 """One namespace of one Redis, with its faults turned into Evenhand's errors."""
 
-import asyncio
 import logging
 import re
 import time
@@ -14,6 +13,7 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from tenacity import RetryCallState, retry, wait_fixed
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
+from evenhand_server.store.queue import IDLE_SECONDS, JobQueue
 
 log = logging.getLogger(__name__)
 FORMAT_VERSION = "v1"
@@ -47,79 +47,61 @@ def redis_faults() -> Iterator[None]:
         raise UnavailableError(message, "STORE_UNAVAILABLE") from None
 
 
+class _Redis(Redis):
+    def register_script(self, script: Any) -> Any:
+        """Lets a script write to a full Redis, unless it has flags. Jobs must end, to free room."""
+        flags = "" if script.startswith("#!") else "#!lua flags=allow-oom\n"
+        return super().register_script(flags + script)
+
+    async def execute_command(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return await super().execute_command(*arguments, **options)  # type: ignore[no-untyped-call]
+        except _SUSPECT_SOCKET:
+            # If one socket is dead or leads to a former primary, the idle ones are the same.
+            await self.connection_pool.disconnect(inuse_connections=False)
+            raise
+
+
+def _open(url: str, timeout: float, **options: Any) -> Any:
+    options |= {"socket_connect_timeout": min(2, timeout), "socket_timeout": timeout}
+    try:
+        return _Redis.from_pool(BlockingConnectionPool.from_url(url, timeout=timeout, **options))
+    except ValueError:  # Its message can quote the password.
+        raise InputError(
+            "the Redis URL cannot be read; write redis://:PASSWORD@HOST:PORT/0, rediss://... "
+            "or unix:///PATH, with any special character in the password percent-encoded"
+        ) from None
+
+
 class Connection:
-    """Every wait on it ends within `read_timeout` seconds."""
+    """Every read on it ends within `read_timeout` seconds, or a second more on its `queue`."""
 
     def __init__(self, url: str, namespace: str, read_timeout: float) -> None:
         if not re.fullmatch(r"[\w.-]{1,64}", namespace):
             raise InputError("the namespace must be 1 to 64 letters, digits, dots and dashes")
-        self._url, self.prefix = url, f"{namespace}:{FORMAT_VERSION}:"
-        self.read_timeout = read_timeout
-        self._closing: set[asyncio.Task[None]] = set()
-        try:
-            self._redis = self._open()
-        except ValueError:  # Its message can quote the password.
-            raise InputError(
-                "the Redis URL cannot be read; write redis://:PASSWORD@HOST:PORT/0, rediss://... "
-                "or unix:///PATH, with any special character in the password percent-encoded"
-            ) from None
+        self.prefix, self.read_timeout = f"{namespace}:{FORMAT_VERSION}:", read_timeout
+        self.redis = _open(url, read_timeout, socket_read_size=1 << 20)
+        queues_redis = _open(url, read_timeout + IDLE_SECONDS, decode_responses=True)
+        self.queue = JobQueue(queues_redis, self.prefix)
         source = "".join((files(__package__) / name).read_text() for name in SCRIPT_PARTS)
-        self._script = self._redis.register_script(source)
-
-    @contextmanager
-    def redis(self) -> Iterator[Any]:
-        """Yields the client, and replaces it with a new one after a connection fault.
-
-        If one socket is dead or leads to a former primary, the others in its pool are the same.
-        """
-        client = self._redis
-        with redis_faults():
-            try:
-                yield client
-            except _SUSPECT_SOCKET:
-                if client is self._redis:
-                    self._redis = self._open()
-                    closing = asyncio.create_task(self._close_later(client))
-                    self._closing.add(closing)
-                    closing.add_done_callback(self._closing.discard)
-                raise
+        self._script = self.redis.register_script(source)
+        self._script_needing_room = self.redis.register_script("#!lua\n" + source)
 
     async def call(self, operation: str, *arguments: bytes | str | int) -> Any:
-        """Runs one operation of the script."""
-        with self.redis() as redis:
-            return await self._script(args=[self.prefix, operation, *arguments], client=redis)
+        """Runs one operation of the script. A full Redis refuses only the making of a job."""
+        script = self._script_needing_room if operation == "create" else self._script
+        with redis_faults():
+            return await script(args=[self.prefix, operation, *arguments])
 
     async def command(self, name: str, key: str, *arguments: Any, **options: Any) -> Any:
-        with self.redis() as redis:
-            return await getattr(redis, name)(self.prefix + key, *arguments, **options)
+        with redis_faults():
+            return await getattr(self.redis, name)(self.prefix + key, *arguments, **options)
 
     async def append(self, key: str, value: bytes, keep_ms: int) -> None:
         """Appends to a list and sets its expiry, so that a late write leaves nothing behind."""
-        with self.redis() as redis:
+        with redis_faults():
             key = self.prefix + key
-            await redis.pipeline().rpush(key, value).pexpire(key, keep_ms).execute()
-
-    async def close(self) -> None:
-        for closing in self._closing:
-            closing.cancel()
-        with suppress(ServiceError), redis_faults():
-            await self._redis.aclose()
-
-    def _open(self) -> Any:
-        pool = BlockingConnectionPool.from_url(
-            self._url,
-            socket_timeout=self.read_timeout,
-            socket_connect_timeout=min(2, self.read_timeout),
-            socket_read_size=1 << 20,
-            max_connections=48,
-            timeout=self.read_timeout,
-        )
-        return Redis.from_pool(pool)
-
-    async def _close_later(self, client: Any) -> None:
-        await asyncio.sleep(2 * self.read_timeout)  # Calls under way may still succeed.
-        with suppress(ServiceError), redis_faults():
-            await client.aclose()
+            await self.redis.pipeline().rpush(key, value).pexpire(key, keep_ms).execute()
 
 
 @asynccontextmanager
@@ -134,7 +116,9 @@ async def connect(
         _check_server(info)
         yield connection
     finally:
-        await connection.close()
+        for client in (connection.redis, connection.queue.redis):
+            with suppress(ServiceError), redis_faults():
+                await client.aclose()
 
 
 def _is_worth_waiting_for(state: RetryCallState) -> bool:
@@ -148,13 +132,14 @@ def _is_worth_waiting_for(state: RetryCallState) -> bool:
 
 @retry(retry=_is_worth_waiting_for, wait=wait_fixed(0.1))
 async def _server_info(connection: Connection) -> Mapping[str, Any]:
-    info: Mapping[str, Any] = await connection._redis.info()
-    await connection._redis.ping()  # Unlike INFO, this is refused while the data loads.
-    return info
+    await connection.redis.ping()  # Unlike INFO, this is refused while the data loads.
+    with suppress(exceptions.ResponseError):  # Some managed services forbid INFO.
+        return dict(await connection.redis.info())
+    return {}
 
 
 def _check_server(info: Mapping[str, Any]) -> None:
-    if int(str(info["redis_version"]).split(".")[0]) < 7:
+    if int(str(info.get("redis_version", 7)).split(".")[0]) < 7:
         raise ServiceError(f"Redis is {info['redis_version']}; install 7.0 or later, or Valkey")
     if info.get("cluster_enabled"):
         raise ServiceError("Redis is a cluster; give Evenhand a single primary instead")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand.v1.jobs_pb2 import JobEvent
-from evenhand_server.store.connection import Connection
+from evenhand_server.store.connection import Connection, redis_faults
 from evenhand_server.store.records import job_from_fields
 
 START = "0-0"
@@ -41,8 +41,8 @@ class Events:
     async def wait_after(self, cursor: str) -> list[Entry]:
         """As `after`, but blocks for a moment while there are none."""
         key, block_ms = f"{self._connection.prefix}events", int(self._connection.read_timeout * 400)
-        with self._connection.redis() as redis:
-            streams = await redis.xread({key: cursor}, BATCH, block_ms)
+        with redis_faults():
+            streams = await self._connection.redis.xread({key: cursor}, BATCH, block_ms)
         return [_entry(*row) for _, rows in streams for row in rows]
 
 

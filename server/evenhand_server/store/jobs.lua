@@ -1,22 +1,19 @@
-#!lua flags=allow-oom
 -- The life of a job. With attempts.lua and upkeep.lua, this is one script.
 -- Each operation is atomic, and safe to repeat after a lost reply.
--- It may write to a full Redis so that jobs can still end; `stage` is what refuses new data.
 --
 -- Keys, under "<namespace>:v1:". v1 is the format version. Times are Redis's, in milliseconds.
 --
 --   job:<id>          hash    the fields in SHOWN, and header (JobHeader), digest, request,
 --                             job_ms, result_ms, record_ms, size, claim (the last attempt's),
---                             and that attempt's lease: lease_ms, lease_ends
+--                             and pools (those that may run it, the better one first)
 --   input:<id>        list    VoteColumns; deleted when the job ends
 --   result:<id>       list    a Summary, then ResultColumns
 --   staged:<claim>    list    ResultColumns on their way to becoming a result
 --   request:<hash>    string  the job that a request id made
 --   jobs              zset    every id, in lexical order, which is the order of creation
 --   expiry            zset    ended jobs, by when their record goes
---   queued            zset    waiting jobs, by when they began to wait
---   by-size           zset    waiting jobs, by their class of size
---   passed-over       string  how many jobs in a row have gone ahead of the one waiting longest
+--   queued:<pool>     zset    waiting jobs, by when they began to wait
+--   passes:<pool>     string  how many jobs in a row have gone ahead of the one waiting longest
 --   running           set     jobs that a worker has taken
 --   uploads           zset    uploads under way, by when they count as abandoned
 --   held              hash    bytes of input by job or upload; the field "total" is their sum
@@ -24,7 +21,8 @@
 --   events            stream  the fields in SHOWN, and previous (the id before) and summary
 --   last-event        string  the newest event's id, which outlives trimming
 --   workers           hash    Worker messages by name
---   workers-seen      zset    worker names, by their last heartbeat
+--   workers:<pool>    zset    worker names, by their last heartbeat
+--   bull:<pool>:*             BullMQ's own; see queue.py
 
 local prefix, operation = ARGV[1], ARGV[2]
 local clock = redis.call('TIME')
@@ -32,10 +30,9 @@ local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
 
 -- record is a Job holding what never changes; failure and progress are messages too.
 local SHOWN = {'record', 'state', 'attempts', 'worker', 'created', 'started', 'finished',
-               'failure', 'progress'}
+               'failure', 'progress', 'pool', 'device', 'unserved'}
 local QUEUED, RUNNING, SUCCEEDED, FAILED, CANCELLED = '1', '2', '3', '4', '5'
--- Small jobs go first, but only this many in a row ahead of the one that has waited longest.
-local MOST_PASSES = 8
+local POOLS = {'cpu', 'gpu'}
 -- A worker that has sent no heartbeat for this long is gone.
 local SILENCE_MS = 6000
 local ops = {}
@@ -78,14 +75,29 @@ local function release(id)
 end
 
 local function leave_queue(id)
-  redis.call('ZREM', key('queued'), id)
-  redis.call('ZREM', key('by-size'), id)
+  for _, pool in ipairs(POOLS) do redis.call('ZREM', key('queued:' .. pool), id) end
+  redis.call('HDEL', job(id), 'unserved')
 end
 
-local function join_queue(id)
-  redis.call('HSET', job(id), 'state', QUEUED)
-  redis.call('ZADD', key('queued'), now, id)
-  redis.call('ZADD', key('by-size'), field(id, 'size') or 0, id)
+-- The first of the job's pools that has a live worker. With none, the CPU's if that is allowed.
+local function best_pool(id)
+  local allowed = field(id, 'pools') or 'cpu gpu'
+  for pool in string.gmatch(allowed, '%a+') do
+    if redis.call('ZCOUNT', key('workers:' .. pool), now - SILENCE_MS, '+inf') > 0 then
+      return pool, true
+    end
+  end
+  return string.match(allowed, 'cpu') or allowed, false
+end
+
+local function join_queue(id, since)
+  local pool, is_served = best_pool(id)
+  leave_queue(id)
+  redis.call('HSET', job(id), 'state', QUEUED, 'pool', pool)
+  redis.call('HDEL', job(id), 'progress', 'device')
+  if not is_served then redis.call('HSET', job(id), 'unserved', 1) end
+  redis.call('SREM', key('running'), id)
+  redis.call('ZADD', key('queued:' .. pool), since, id)
   emit(id)
 end
 
@@ -108,8 +120,8 @@ end
 
 -- Input and large results may fill only 75% of maxmemory. The rest is for small results and events.
 local function has_room(bytes)
-  local info = redis.call('INFO', 'memory')
-  local most = tonumber(string.match(info, '\nmaxmemory:(%d+)') or 0)
+  local info = redis.pcall('INFO', 'memory')  -- Managed services may forbid it, or hide the limit.
+  local most = type(info) == 'string' and tonumber(string.match(info, '\nmaxmemory:(%d+)')) or 0
   if most == 0 then return true end
   for _, reserved in ipairs(redis.call('HVALS', key('reserved'))) do bytes = bytes + reserved end
   return tonumber(string.match(info, 'used_memory:(%d+)')) + bytes <= 0.75 * most
@@ -158,7 +170,7 @@ function ops.create(id, index, chunk, coming, reserve, most_held, upload_ms, req
   if reserve ~= '0' then redis.call('HSET', key('reserved'), id, reserve) end
   if request ~= '' then redis.call('SET', key('request:' .. request), id) end
   redis.call('ZADD', key('jobs'), 0, id)
-  join_queue(id)
+  join_queue(id, now)
   return {'created', shown(id)}
 end
 

@@ -2,33 +2,18 @@
 
 import re
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 from itertools import accumulate
 
 from evenhand._core.errors import InputError, NotFoundError, ServiceError
 from evenhand._core.text import quoted
 from evenhand._core.wire.protocol import JobState
-from evenhand.v1.jobs_pb2 import Failure, Job, Worker
+from evenhand.v1.jobs_pb2 import Job, Worker
 from evenhand_server.fingerprint import request_key
-from evenhand_server.limits import Limits
-from evenhand_server.store.attempts import WHEN_WORKERS_DIE
-from evenhand_server.store.connection import Connection, milliseconds
+from evenhand_server.store.connection import Connection
 from evenhand_server.store.records import job_from_list
 
 # Well under the 4 MiB that a stock gRPC client takes.
 LARGEST_REPLY_BYTES = 2 << 20
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """The ids of the jobs that a sweep failed for waiting too long, and the queue's metrics."""
-
-    expired: list[str]
-    queued: int
-    oldest_seconds: float
-    running: int
-    workers: int
-    held_bytes: int
 
 
 class Jobs:
@@ -44,7 +29,10 @@ class Jobs:
         return job_from_list(found[0]) if found else None
 
     async def cancel(self, job_id: str) -> Job:
-        return _found(job_id, await self._connection.call("cancel", job_id))
+        job = _found(job_id, await self._connection.call("cancel", job_id))
+        if job.pool:
+            await self._connection.queue.remove(job.pool, job.id)
+        return job
 
     async def page(self, token: str, size: int) -> tuple[list[Job], str]:
         """The jobs older than the token, newest first, and the next token."""
@@ -80,21 +68,8 @@ class Jobs:
         return parts if sum(map(len, parts)) <= LARGEST_REPLY_BYTES else []
 
     async def workers(self) -> list[Worker]:
-        stored = await self._connection.call("workers")
+        stored = await self._connection.command("hvals", "workers")
         return sorted(map(Worker.FromString, stored), key=lambda worker: worker.name)
-
-    async def sweep(self, limits: Limits) -> Sweep:
-        message = f"no worker took the job within {limits.queue_seconds:g} s; start a worker"
-        expired, queued, oldest, running, workers, held = await self._connection.call(
-            "sweep",
-            milliseconds(limits.queue_seconds),
-            Failure(reason="QUEUE_TIMEOUT", message=message).SerializeToString(),
-            milliseconds(limits.result_seconds),
-            limits.max_events,
-            *WHEN_WORKERS_DIE,
-        )
-        ids = [job_id.decode() for job_id in expired]
-        return Sweep(ids, queued, oldest / 1000, running, workers, held)
 
 
 def _found(job_id: str, fields: list[bytes]) -> Job:

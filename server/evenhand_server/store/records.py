@@ -15,7 +15,9 @@ def job_from_fields(fields: Mapping[bytes, bytes]) -> Job:
     job = Job.FromString(fields[b"record"])
     job.state = JobState.ValueType(int(fields[b"state"]))
     job.attempts = int(fields.get(b"attempts", 0))
-    job.worker = fields.get(b"worker", b"").decode()
+    for name in ("worker", "pool", "device"):
+        setattr(job, name, fields.get(name.encode(), b"").decode())
+    job.pool_has_no_worker = b"unserved" in fields
     for field, name in _TIMES.items():
         if field in fields:
             getattr(job, name).FromMilliseconds(int(fields[field]))

@@ -13,9 +13,10 @@ from evenhand._core.tasks.kinds import kind_of
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand_server.fingerprint import request_id_reused, request_key
 from evenhand_server.limits import Limits
+from evenhand_server.pools import pools_for
+from evenhand_server.sizes import result_bytes, size_class
 from evenhand_server.store.connection import Connection, milliseconds, redis_full
 from evenhand_server.store.records import job_from_list
-from evenhand_server.store.sizes import result_bytes, size_class
 
 
 class Upload:
@@ -59,7 +60,7 @@ class Upload:
         An earlier job with this request id is returned if it has any of the digests.
         """
         await self._appended()
-        limits = self._limits
+        limits, size = self._limits, size_class(self._kind, self._fit, header.catalog)
         record = Job(
             id=self._id,
             kind=self._kind.name,
@@ -74,7 +75,7 @@ class Upload:
         fields: tuple[str | bytes | int, ...] = (
             *("digest", digest),
             *("record", record.SerializeToString(), "header", header.SerializeToString()),
-            *("size", size_class(self._kind, self._fit, header.catalog)),
+            *("size", size, "pools", " ".join(pools_for(header.device, self._fit, header.catalog))),
             *("job_ms", milliseconds(header.time_limit_seconds or limits.job_seconds)),
             *("result_ms", milliseconds(limits.result_seconds)),
             *("record_ms", milliseconds(max(limits.job_record_seconds, limits.result_seconds))),
@@ -84,15 +85,23 @@ class Upload:
             request = self._request, " ".join(digests)
             if self._repeat:
                 return await self._connection.call("find_request", *request)
-            return await self._connection.call("create", *chunk, *request, *fields)
+            try:
+                return await self._connection.call("create", *chunk, *request, *fields)
+            except ServiceError as error:
+                if error.reason != "STORE_FULL":
+                    raise
+            earlier = await self._connection.call("find_request", *request)  # It needs no room.
+            return [b"redis_full"] if earlier[0] == b"new" else earlier
 
         reply = await find_or_create(digest)
         if reply[0] == b"conflict":
             reply = await find_or_create(*older_digests)
         self._check(reply)
+        job = job_from_list(reply[1])
         if created := reply[0] == b"created":
             self._staged = 0
-        return job_from_list(reply[1]), created
+            await self._connection.queue.add(job.pool, job.id, size)
+        return job, created
 
     async def abandon(self) -> None:
         """Frees the staged chunks, unless they became a job."""

@@ -12,14 +12,15 @@ from contextlib import suppress
 import torch
 import uvloop
 
-from evenhand._core.checks import check_range
+from evenhand._core.checks import check_choice, check_range
 from evenhand._core.errors import ServiceError
 from evenhand.v1.jobs_pb2 import Worker
 from evenhand_server.analysis.devices import choose_device
 from evenhand_server.logs import configure_logs
+from evenhand_server.pools import CPU, GPU, POOLS
 from evenhand_server.runtime import keep_freed_memory, on_stop_signals, serve_metrics
-from evenhand_server.store.attempts import heartbeat, retire
 from evenhand_server.store.connection import READ_TIMEOUT, Connection, connect
+from evenhand_server.store.upkeep import heartbeat
 from evenhand_server.worker.metrics import REGISTRY
 from evenhand_server.worker.runner import Runner
 
@@ -32,6 +33,7 @@ def run_worker(
     redis: str,
     namespace: str,
     device: str,
+    pool: str | None,
     threads: int,
     lease: float,
     metrics: str | None,
@@ -39,19 +41,21 @@ def run_worker(
 ) -> None:
     check_range("--lease", lease, 1, 86_400)
     check_range("--threads", threads, 1, 1024)
-    choose_device(device)  # Raises if the device is not available.
+    chosen = choose_device(device)
+    pool = pool or (GPU if chosen.type == "cuda" else CPU)
+    check_choice("--pool", pool, POOLS)
     configure_logs(log_format)
     torch.set_num_threads(threads)
     serve_metrics(metrics, REGISTRY)
     keep_freed_memory()
     gc.freeze()  # Or each full collection walks all of torch, in the middle of a job.
-    uvloop.run(_work(redis, namespace, device, lease))
+    uvloop.run(_work(redis, namespace, str(chosen), pool, lease))
 
 
-async def _work(url: str, namespace: str, device: str, lease: float) -> None:
+async def _work(url: str, namespace: str, device: str, pool: str, lease: float) -> None:
     # A restarted container has the same host name and process id, but needs a new name.
     name = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(2)}"
-    identity = Worker(name=name, device=str(choose_device(device)))
+    identity = Worker(name=name, device=device, pool=pool)
     identity.start_time.GetCurrentTime()
     draining, done = asyncio.Event(), asyncio.Event()
 
@@ -63,10 +67,13 @@ async def _work(url: str, namespace: str, device: str, lease: float) -> None:
 
     async with connect(url, namespace, min(READ_TIMEOUT, lease)) as connection:
         on_stop_signals(stop)
+        await heartbeat(connection, identity)
         beating = asyncio.create_task(_beat(connection, identity, done))
-        log.info("Worker %s ready on %s", name, identity.device, extra={"device": identity.device})
+        log.info(
+            "Worker %s ready on %s, in the %s pool", name, device, pool, extra={"device": device}
+        )
         try:
-            await Runner(connection, identity, device, lease).work(draining)
+            await Runner(connection, identity, lease).work(draining)
         finally:
             done.set()
             await beating
@@ -79,4 +86,4 @@ async def _beat(connection: Connection, identity: Worker, done: asyncio.Event) -
         with suppress(TimeoutError):
             await asyncio.wait_for(done.wait(), HEARTBEAT_SECONDS)
     with suppress(ServiceError):
-        await retire(connection, identity)
+        await heartbeat(connection, identity, is_last=True)

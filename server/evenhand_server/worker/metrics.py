@@ -6,7 +6,10 @@ REGISTRY = CollectorRegistry()
 _SECONDS = (0.005, 0.02, 0.1, 0.5, 2, 10, 60, 300, 1800)
 
 OUTCOMES = Counter(
-    "evenhand_jobs", "Attempts on this worker, by how they ended.", ["outcome"], registry=REGISTRY
+    "evenhand_jobs",
+    "Attempts on this worker, by how they ended.",
+    ["outcome", "pool", "device"],
+    registry=REGISTRY,
 )
 REDELIVERIES = Counter(
     "evenhand_redeliveries", "Jobs taken over from a lost worker.", registry=REGISTRY

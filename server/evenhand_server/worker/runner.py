@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +10,13 @@ from contextlib import suppress
 from typing import TypeVar
 
 import torch
-from tenacity import AsyncRetrying, RetryCallState, retry_if_exception_type, wait_fixed
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    stop_after_delay,
+    wait_fixed,
+)
 
 from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
 from evenhand._core.tasks.resolving import resolve
@@ -23,7 +30,7 @@ from evenhand_server.analysis.devices import is_out_of_memory
 from evenhand_server.analysis.run import analyse
 from evenhand_server.stats.monitor import Monitor, StoppedError
 from evenhand_server.store.attempts import Assignment, Attempt
-from evenhand_server.store.connection import Connection
+from evenhand_server.store.connection import Connection, milliseconds
 from evenhand_server.worker import metrics
 
 log = logging.getLogger(__name__)
@@ -34,18 +41,31 @@ RETRY_SECONDS = 0.25
 
 
 class Runner:
-    def __init__(self, connection: Connection, identity: Worker, device: str, lease: float) -> None:
-        self._connection, self._identity, self._device = connection, identity, device
-        self._lease = lease
-        # Solving off the event loop keeps the lease renewed; one thread keeps jobs apart.
+    def __init__(self, connection: Connection, identity: Worker, lease: float) -> None:
+        self._connection, self._identity, self._lease = connection, identity, lease
+        # Solving off the event loop keeps the lock renewed; one thread keeps jobs apart.
         self._solver = ThreadPoolExecutor(1, "solver")
 
     async def work(self, stop: asyncio.Event) -> None:
         """Runs jobs until `stop` is set. A job that is running then is finished first."""
-        while not stop.is_set():
-            attempt = Attempt(self._connection, self._identity.name, self._lease)
-            if assignment := await _next_job(attempt, stop):
-                await self._run(attempt, assignment)
+        queue, lease_ms = self._connection.queue, milliseconds(self._lease)
+        await queue.work(self._identity.pool, lease_ms, self._take, stop)
+
+    async def _take(self, job_id: str) -> bool:
+        """Runs a job that the queue delivered. Returns False if it could not even be read."""
+        attempt = Attempt(self._connection, job_id, self._identity)
+        while True:
+            chunks_read = len(attempt.input)
+            try:
+                assignment = await _until_redis_answers(attempt.start, self._lease)
+                break
+            except ServiceError:
+                if len(attempt.input) == chunks_read:  # A worker with a better link may do it.
+                    log.warning("Gave up reading the job", extra={"job_id": job_id})
+                    return False
+        if assignment:
+            await self._run(attempt, assignment)
+        return True
 
     async def _run(self, attempt: Attempt, assignment: Assignment) -> None:
         """Runs one attempt. An error in it fails the job, and is not raised."""
@@ -65,7 +85,7 @@ class Runner:
                 loop = asyncio.get_running_loop()
                 await loop.run_in_executor(self._solver, torch.cuda.empty_cache)
         self._identity.job_id = ""
-        metrics.OUTCOMES.labels(outcome).inc()
+        metrics.OUTCOMES.labels(outcome, self._identity.pool, assignment.job.device).inc()
         log.info("Attempt %s", outcome, extra=about | {"outcome": outcome})
 
     async def _attempt(self, attempt: Attempt, assignment: Assignment) -> str:
@@ -107,23 +127,10 @@ class Runner:
             raise JobFailedError(message, "INPUT_LOST")
         # A job that was stored before an upgrade lacks the defaults of the newer options.
         task = resolve(unversioned(header.task), header.catalog, contents_of(columns))
-        summary, columns = analyse(task, header.catalog, columns, self._device, monitor)
+        summary, columns = analyse(task, header.catalog, columns, assignment.job.device, monitor)
         columns = {} if header.summary_only else columns
         chunks = [chunk.SerializeToString() for chunk in to_chunks(ResultColumns, columns)]
         return summary.SerializeToString(), chunks
-
-
-async def _next_job(attempt: Attempt, stop: asyncio.Event) -> Assignment | None:
-    """The next job, or None after a short wait for one. Retries through any outage of Redis."""
-
-    async def take_or_wait() -> Assignment | None:
-        if stop.is_set():
-            return None
-        if not (assignment := await attempt.take()):
-            await attempt.wait_for_work()
-        return assignment
-
-    return await _until_redis_answers(take_or_wait, ServiceError)
 
 
 async def _supervise(
@@ -151,17 +158,17 @@ async def _supervise(
                 raise StoppedError
 
 
-async def _until_redis_answers(
-    action: Callable[[], Awaitable[T]], fault: type[ServiceError] = UnavailableError
-) -> T:
-    """Repeats `action` for as long as it raises `fault`, and logs the first failure."""
+async def _until_redis_answers(action: Callable[[], Awaitable[T]], seconds: float = math.inf) -> T:
+    """Repeats `action` while Redis is unavailable, for up to `seconds`. Logs the first failure."""
 
     def log_the_first(state: RetryCallState) -> None:
         if state.attempt_number == 1 and state.outcome:
             log.warning("%s", state.outcome.exception())
 
     async for trying in AsyncRetrying(
-        retry=retry_if_exception_type(fault),
+        retry=retry_if_exception_type(UnavailableError),
+        stop=stop_after_delay(seconds),
+        reraise=True,
         wait=wait_fixed(RETRY_SECONDS),
         before_sleep=log_the_first,
     ):

@@ -12,6 +12,7 @@ from evenhand._client.asynchronous.transport import AsyncGateway, Upload
 from evenhand._client.job_messages import States, checked_id, job_filter, submission
 from evenhand._client.status import Event, JobStatus
 from evenhand._core.deadline import Deadline
+from evenhand._core.wire.protocol import JobDevice
 from evenhand.v1 import boards_pb2
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Worker
@@ -60,6 +61,7 @@ class AsyncClient:
         request_id: str | None = None,
         labels: Mapping[str, str] | None = None,
         time_limit: float | None = None,
+        device: JobDevice = "auto",
     ) -> AsyncJob[R_co]:
         """Queues a task, and returns a handle on its job.
 
@@ -68,11 +70,15 @@ class AsyncClient:
             request_id: The same id and content return the same job.
             labels: Free text to list and watch jobs by.
             time_limit: The seconds that one attempt may run.
+            device: "cuda" waits for a GPU worker and "cpu" for a CPU worker. "auto" sends large
+                work to a GPU while one is live, and takes whichever pool has a worker.
 
         Raises:
             InputError: The task is past a limit, or the id was used for other content.
         """
-        return await self._submit(submission(task, request_id, labels, time_limit), Deadline())
+        return await self._submit(
+            submission(task, request_id, labels, time_limit, device), Deadline()
+        )
 
     async def run(
         self,
@@ -82,13 +88,14 @@ class AsyncClient:
         request_id: str | None = None,
         labels: Mapping[str, str] | None = None,
         time_limit: float | None = None,
+        device: JobDevice = "auto",
     ) -> R_co:
         """Submits a task and returns its result, as `submit` and the job's `result` would.
 
         `timeout` bounds the upload, the wait and the download together.
         """
         deadline = Deadline(timeout)
-        upload = submission(task, request_id, labels, time_limit)
+        upload = submission(task, request_id, labels, time_limit, device)
         job: AsyncJob[R_co] = await self._submit(upload, deadline)
         return await job._result(deadline)
 

@@ -13,6 +13,7 @@ from evenhand._client.blocking.transport import Gateway, Upload
 from evenhand._client.job_messages import States, checked_id, job_filter, submission
 from evenhand._client.status import Event, JobStatus
 from evenhand._core.deadline import Deadline
+from evenhand._core.wire.protocol import JobDevice
 from evenhand.v1 import boards_pb2
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import Worker
@@ -61,6 +62,7 @@ class Client:
         request_id: str | None = None,
         labels: Mapping[str, str] | None = None,
         time_limit: float | None = None,
+        device: JobDevice = "auto",
     ) -> Job[R_co]:
         """Queues a task, and returns a handle on its job.
 
@@ -69,11 +71,13 @@ class Client:
             request_id: The same id and content return the same job.
             labels: Free text to list and watch jobs by.
             time_limit: The seconds that one attempt may run.
+            device: "cuda" waits for a GPU worker and "cpu" for a CPU worker. "auto" sends large
+                work to a GPU while one is live, and takes whichever pool has a worker.
 
         Raises:
             InputError: The task is past a limit, or the id was used for other content.
         """
-        return self._submit(submission(task, request_id, labels, time_limit), Deadline())
+        return self._submit(submission(task, request_id, labels, time_limit, device), Deadline())
 
     def run(
         self,
@@ -83,13 +87,14 @@ class Client:
         request_id: str | None = None,
         labels: Mapping[str, str] | None = None,
         time_limit: float | None = None,
+        device: JobDevice = "auto",
     ) -> R_co:
         """Submits a task and returns its result, as `submit` and the job's `result` would.
 
         `timeout` bounds the upload, the wait and the download together.
         """
         deadline = Deadline(timeout)
-        upload = submission(task, request_id, labels, time_limit)
+        upload = submission(task, request_id, labels, time_limit, device)
         job: Job[R_co] = self._submit(upload, deadline)
         return job._result(deadline)
 

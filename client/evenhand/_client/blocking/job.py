@@ -57,9 +57,9 @@ class Job(Generic[R_co]):
         poll_seconds = 1.0 if on_status else POLL_SECONDS
         while not has_succeeded((answer := self._poll(deadline, poll_seconds)).job):
             status = JobStatus(answer.job)
-            deadline.check(
-                f"job {self.id} is still {status.state.name.lower()} after {{}}; it goes on"
-            )
+            state, job = status.state.name.lower(), answer.job
+            why = f", and no {job.pool.upper()} worker is running" if job.pool_has_no_worker else ""
+            deadline.check(f"job {self.id} is still {state} after {{}}{why}; it goes on")
             if on_status:
                 on_status(status)
         request = pb.ReadResultRequest(job_id=self.id, include_columns=True, split_summary=True)

@@ -2,8 +2,9 @@
 
 import re
 from enum import IntEnum
-from typing import Final
+from typing import Final, Literal, get_args
 
+from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand.v1 import jobs_pb2
@@ -54,3 +55,11 @@ def check_board_name(name: object) -> None:
             f"a board cannot be called {quoted(name)}; use up to {LONGEST_BOARD_NAME} letters, "
             "digits, spaces and _.:@+-, starting with a letter or a digit"
         )
+
+
+# What a job on the service may ask to run on.
+JobDevice = Literal["auto", "cpu", "cuda"]
+
+
+def check_job_device(device: str) -> None:
+    check_choice("with a server, the device", device, get_args(JobDevice))
