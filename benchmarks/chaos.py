@@ -156,7 +156,7 @@ def chaos(jobs, faults, seed=0):
     )
 
 
-def main(jobs=100_000, faults=6 * len(FAULTS)):
+def main(jobs=100_000, faults=78):
     torch.set_num_threads(1)
     report = chaos(jobs, faults)
     with Scorecard() as card:
