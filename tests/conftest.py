@@ -76,6 +76,14 @@ def postgres():
         yield server
 
 
+@pytest.fixture(scope="session")
+def pgbouncer(postgres):
+    from tests.support.postgres import PgBouncer
+
+    with PgBouncer(postgres) as pooler:
+        yield pooler
+
+
 @pytest.fixture(params=["sqlite", "postgres"])
 def database(request, tmp_path):
     """The URL of an empty database of each kind."""

@@ -13,13 +13,14 @@ from tests.support.simulation import by_category, duel, labelled
 
 
 @pytest.fixture(scope="module")
-def postgres_service(postgres):
+def postgres_service(pgbouncer):
+    """PostgreSQL at its least helpful: behind a pooler, and with no encoding."""
     with Cluster() as running:
         running.worker()
-        yield running.gateway("--database", postgres.new_database())
+        yield running.gateway("--database", pgbouncer.new_database("SQL_ASCII"))
 
 
-@pytest.fixture(params=["sqlite", "postgres", "gateway-sqlite", "gateway-postgres"])
+@pytest.fixture(params=["sqlite", "postgres", "gateway-sqlite", "gateway-pgbouncer"])
 def board(request, tmp_path):
     name = f"chat {secrets.token_hex(4)}"
     if request.param == "sqlite":
@@ -97,6 +98,23 @@ def test_a_batch_that_would_change_the_fit_in_silence_is_refused_whole(board):
     with pytest.raises(eh.InputError, match="per_judge needs judge"):
         board.add(batch(1, without=["judge"]))
     assert (kinds(board, "batch"), board.export()) == (["batch"], batch(0))
+
+
+def test_one_pair_of_spellings_that_came_together_excuses_no_other(board):
+    def among(*models):
+        return eh.Comparisons(list(models), ["other"] * len(models), [1] * len(models))
+
+    board.add(among("a", "A", "b"))
+    for models in (["B"], ["a", "A", "B"], ["a."]):
+        with pytest.raises(eh.InputError, match=f"'{models[-1]}'.* letter case"):
+            board.add(among(*models))
+        with pytest.raises(eh.InputError, match="letter case"):
+            eh.Comparisons.concat([among("a", "A", "b"), among("c", *models)])
+    board.add(among("a"))
+    board.add(among("A"))
+    board.retract(1)
+    assert board.export().models == ["A", "a", "other"]
+    assert len(board.result().leaderboard) == 3
 
 
 def test_settings_may_come_first_and_are_changed_one_by_one(board):

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
@@ -12,7 +13,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 import evenhand as eh
-from evenhand_server.boards import schema
+from evenhand_server.boards import locking, retention, schema
 from evenhand_server.boards.database import Database
 from tests.support.boards import assert_same, batch
 from tests.support.cluster import free_port
@@ -58,6 +59,97 @@ def test_racing_writers_make_one_database_one_board_and_one_batch(database):
 
     with ThreadPoolExecutor(4) as threads:
         assert list(threads.map(add, range(4))) == [1] * 4
+
+
+def test_an_add_that_races_a_deletion_makes_the_board_again(postgres, monkeypatch):
+    board, create = eh.open_board("chat", postgres.new_database()), locking._create
+
+    def create_too_late(*arguments):
+        monkeypatch.setattr(locking, "_create", create)
+        board.add(batch(0))
+        create(*arguments)
+        board.delete()
+
+    monkeypatch.setattr(locking, "_create", create_too_late)
+    assert board.add(batch(1)).number == 1
+    assert board.export() == batch(1)
+
+
+@pytest.mark.parametrize("server", ["postgres", "pgbouncer"])
+@pytest.mark.parametrize("encoding", ["UTF8", "SQL_ASCII"])
+def test_writers_share_a_database_of_any_encoding_with_or_without_a_pooler(
+    request, server, encoding
+):
+    url = request.getfixturevalue(server).new_database(encoding)
+
+    def add(number):
+        return eh.open_board("café 日本", url).add(batch(number, prompts=2)).number
+
+    with ThreadPoolExecutor(4) as threads:
+        assert sorted(threads.map(add, range(8))) == list(range(1, 9))
+    pooled = Database(url, pooled=True)
+    for _ in range(12):  # psycopg would prepare a statement that it has run five times.
+        with pooled.writing() as sql:
+            assert locking.find_board(sql, "café 日本", lock=True).batch_count == 8
+    pooled.close()
+
+
+def test_a_local_call_gives_up_at_its_timeout_while_the_database_is_locked(database):
+    board = eh.open_board("chat", database)
+    board.add(batch(0))
+    with Database(database).writing() as sql:
+        locking.find_board(sql, "chat", lock=True)
+        for call in (board.result, board.history, partial(board.set, baseline="old")):
+            with pytest.raises(eh.JobTimeoutError):
+                call(timeout=0.1)
+    assert board.result(timeout=60).votes == 200
+
+
+def test_opening_gives_up_on_a_database_that_is_frozen_behind_a_pooler(
+    postgres, pgbouncer, monkeypatch
+):
+    url = pgbouncer.new_database()
+    Database(url)
+    monkeypatch.setattr("evenhand_server.boards.database.WAIT_SECONDS", 0.2)
+    with postgres.frozen(), pytest.raises(eh.UnavailableError, match="did not answer"):
+        eh.open_board("chat", url)
+
+
+def test_old_results_expire_unless_a_decision_or_a_pin_rests_on_them(database, monkeypatch):
+    def refit(number):
+        board.add(batch(number))
+        return board.result()
+
+    def expired():
+        results = board.history(kinds="result")
+        assert all(e.result.expired != bool(e.result.places) for e in results)
+        return [event.revision for event in results if event.result.expired]
+
+    board = eh.open_board("chat", database)
+    board.set(baseline="old")
+    first = refit(0)
+    refit(1)
+    board.gate("new")
+    refit(2)
+    pinned = board.pin().revision - 1
+    board.unpin()
+    refit(3)
+    refit(4)
+    before = board.history()
+    assert (expired(), board.history(kinds="decision")[0].revision, pinned) == ([], 3, 4)
+
+    monkeypatch.setenv("EVENHAND_MAX_BOARD_RESULTS", "2")
+    monkeypatch.setattr(retention, "MOST_AT_ONCE", 3)
+    board = eh.open_board("chat", database)
+    refit(5)
+    assert expired() == [2]
+    refit(6)
+    assert expired() == [2, 7, 8]
+    assert [e.cursor for e in board.history()[: len(before)]] == [e.cursor for e in before]
+    assert_same(board.result(revision=2), first)
+    where = "--database", database
+    assert command("board", "history", "chat", *where).stdout.count("have expired") == 3
+    assert "3 expired results" in command("board", "history", "chat", "--model=new", *where).stderr
 
 
 def test_the_migrations_give_the_tables_that_the_code_uses(database):

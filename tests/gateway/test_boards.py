@@ -1,6 +1,7 @@
 """Boards behind gateways: refits as jobs, faults, access and metrics."""
 
 import asyncio
+import secrets
 import signal
 
 import grpc
@@ -11,6 +12,8 @@ from benchmarks.board_chaos import FAULTS, chaos
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.board_service_pb2_grpc import BoardServiceStub
 from evenhand.v1.boards_pb2 import BatchHeader
+from evenhand.v1.service_pb2 import SubmitJobRequest
+from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
 from tests.support.boards import assert_same, batch, fit_of
 from tests.support.cluster import eventually, free_port, scrape
 from tests.support.jobs import quick
@@ -101,6 +104,39 @@ def test_an_upload_that_is_cut_short_or_bad_adds_nothing(service, client):
         with pytest.raises(grpc.RpcError) as refusal:
             stub.GateBoard(gate)
         assert refusal.value.code() == grpc.StatusCode.ALREADY_EXISTS
+
+
+@pytest.mark.parametrize(
+    ("catalog", "votes"),
+    [
+        ({}, {"prompt_names": ["p"]}),
+        ({}, {"prompt_names": ["p", "q"]}),
+        ({}, {"prompt_names": ["p", "q", "r"]}),
+        ({}, {"prompt_names": ["p"], "prompt_id": [0, 1]}),
+        ({}, {"prompt_names": ["p", "p"], "prompt_id": [0, 1]}),
+        ({"judges": ["j"], "categories": ["c"], "voters": ["v"], "criteria": ["k"]}, {}),
+    ],
+)
+def test_a_board_treats_names_that_match_no_votes_as_a_job_does(service, client, catalog, votes):
+    def status_of(call, request):
+        try:
+            call(iter([request]))
+        except grpc.RpcError as refusal:
+            return refusal.code()
+        return grpc.StatusCode.OK
+
+    name = secrets.token_hex(4)
+    catalog = {"vote_count": 2, "models": ["a", "b"], **catalog}
+    votes = {"model_a": [0, 0], "model_b": [1, 1], "outcome": [1, 0], **votes}
+    job = SubmitJobRequest(header={"catalog": catalog, "task": {"fit": {}}}, votes=votes)
+    added = pb.AddBatchRequest(header={"catalog": catalog, "entry": {"board": name}}, votes=votes)
+    with grpc.insecure_channel(service.address) as channel:
+        status = status_of(EvenhandServiceStub(channel).SubmitJob, job)
+        assert status in (grpc.StatusCode.OK, grpc.StatusCode.INVALID_ARGUMENT)
+        assert status_of(BoardServiceStub(channel).AddBatch, added) == status
+    if status == grpc.StatusCode.OK:
+        board = client.board(name)
+        assert board.result(timeout=60).votes == len(board.export()) == 2
 
 
 def test_the_async_client_has_the_same_board(service):

@@ -73,11 +73,14 @@ def add(
             check_name("baseline", baseline, votes.models)
         batch = board.add(votes, request_id=request_id, labels=labels, timeout=timeout)
         # A rerun of an old job must not put back an old baseline, which is easier to beat.
-        if baseline is not None and (kept := board.status().settings.baseline) != baseline:
+        if (
+            baseline is not None
+            and (kept := board.status(timeout=timeout).settings.baseline) != baseline
+        ):
             if kept:
                 say(f"The board's baseline stays {quoted(kept)}; `board set --baseline` changes it")
             else:
-                board.set(baseline=baseline, labels=labels)
+                board.set(baseline=baseline, labels=labels, timeout=timeout)
     print(f"Batch {batch.number} of {name} has {counted(batch.votes, 'vote')}")
 
 
@@ -150,6 +153,7 @@ def history(
     ] = None,
     kind: Kinds = None,
     style: FormatFlag = Format.TABLE,
+    timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
     """List the batches, changes, results and decisions, oldest first."""
@@ -161,8 +165,10 @@ def history(
         raise InputError("--model lists only results, so it does not take --kind")
     with location.board(name) as board:
         events = board.history(
-            kinds="result" if model else comma_separated(kind), models=model or ()
+            kinds="result" if model else comma_separated(kind), models=model or (), timeout=timeout
         )
+    if model and (expired := sum(event.result.expired for event in events)):
+        say(f"Left out: {counted(expired, 'expired result')}; see `board show --revision`")
     rated = {each.model for event in events for each in event.result.places}
     if unrated := set(model or ()) - rated:
         raise InputError(f"no result of the board has a rating for {quoted(min(unrated))}")
@@ -206,6 +212,7 @@ def set_options(
         list[str] | None, Option(metavar="OPTION", help="Put an option back to its default.")
     ] = None,
     label: Labels = None,
+    timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
     """Change how the board is fitted and gated, or create it. With no option, print that."""
@@ -221,8 +228,8 @@ def set_options(
             raise InputError(f"{word} is both set and reset; keep one")
     with location.board(name) as board:
         if given:
-            board.set(labels=key_values("--label", label), **given)
-        status = board.status()
+            board.set(labels=key_values("--label", label), timeout=timeout, **given)
+        status = board.status(timeout=timeout)
     pinned = ", and is pinned" if status.pinned else ""
     print(printable(f"{name} is fitted with {settings_phrase(status.settings)}{pinned}"))
     if status.rules.ListFields():
@@ -242,10 +249,12 @@ def pin(
 
 @command()
 @with_groups
-def unpin(*, name: Name, label: Labels = None, location: BoardLocation) -> None:
+def unpin(
+    *, name: Name, label: Labels = None, timeout: Timeout = None, location: BoardLocation
+) -> None:
     """Fit all the models from all the votes again."""
     with location.board(name) as board:
-        event = board.unpin(labels=key_values("--label", label))
+        event = board.unpin(labels=key_values("--label", label), timeout=timeout)
     print(f"Unpinned {name}, as revision {event.revision}")
 
 
@@ -261,6 +270,7 @@ def retract(
         str | None, Option(help="In place of BATCH, for an id of digits.")
     ] = None,
     label: Labels = None,
+    timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
     """Take a batch out. It stays in the history."""
@@ -268,7 +278,7 @@ def retract(
         raise InputError("name the batch by its number or by --request-id, and not by both")
     which = int(batch) if batch and batch.isdecimal() else batch or request_id or ""
     with location.board(name) as board:
-        event = board.retract(which, labels=key_values("--label", label))
+        event = board.retract(which, labels=key_values("--label", label), timeout=timeout)
     print(f"Batch {event.batch.number} of {name} is retracted")
 
 
@@ -285,6 +295,7 @@ def export(
     batch: Annotated[
         int | None, Option(metavar="N", help="One batch, even a retracted one.")
     ] = None,
+    timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
     """Give back the votes."""
@@ -294,7 +305,7 @@ def export(
     if output:
         check_votes_path(output)
     with location.board(name) as board:
-        votes = board.export(revision=revision, batch=batch)
+        votes = board.export(revision=revision, batch=batch, timeout=timeout)
     if output:
         votes.write(output)
         say(f"Wrote {counted(len(votes), 'row')} to {output}")
@@ -304,13 +315,15 @@ def export(
 
 @command("list")
 @with_groups
-def list_boards(*, style: FormatFlag = Format.TABLE, location: BoardLocation) -> None:
+def list_boards(
+    *, style: FormatFlag = Format.TABLE, timeout: Timeout = None, location: BoardLocation
+) -> None:
     """List the boards."""
     from evenhand._cli.listings import print_listing
     from evenhand._core.wire.json_form import to_json
     from evenhand._render.tables.board_tables import boards_table
 
-    boards = location.boards()
+    boards = location.boards(timeout)
     document = {"boards": [json.loads(to_json(board)) for board in boards]}
     print_listing(document, boards_table(boards), style)
 
@@ -321,14 +334,15 @@ def delete(
     *,
     name: Name,
     yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
     """Delete a board for good, with its votes and its history."""
     with location.board(name) as board:
-        votes = counted(board.status().votes, "vote")
+        votes = counted(board.status(timeout=timeout).votes, "vote")
         if not yes:
             say(f"Delete {name}, with its {votes} and its history? [y/N]")
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise InputError("nothing was deleted; answer y, or pass --yes")
-        board.delete()
+        board.delete(timeout=timeout)
     print(f"Deleted {name}")

@@ -38,14 +38,14 @@ class BoardLocation(GatewayFlags):
                 say("No worker is running, so a pending fit will wait for one")
             yield client.board(name)
 
-    def boards(self) -> list["boards_pb2.Board"]:
+    def boards(self, timeout: float | None = None) -> list["boards_pb2.Board"]:
         from evenhand._client.blocking.board import list_boards
         from evenhand._embedded import LocalTransport
 
         if not self._is_remote():
-            return list_boards(LocalTransport(self.database), None)
+            return list_boards(LocalTransport(self.database), timeout)
         with self.connect() as client:
-            return client.boards()
+            return client.boards(timeout)
 
     def _is_remote(self) -> bool:
         """Whether to use a gateway. --database overrides EVENHAND_SERVER, but not --server."""

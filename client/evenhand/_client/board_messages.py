@@ -116,4 +116,4 @@ def exported_votes(responses: Sequence[pb.ExportBoardResponse]) -> Comparisons:
         VoteSet.from_wire(header.catalog, join(chunks), header.judges_are_guessed)
         for header, chunks in batches
     ]
-    return Comparisons._of(join_sets(sets)) if sets else Comparisons([], [], [])
+    return Comparisons._of(join_sets(sets, allow_twins=True)) if sets else Comparisons([], [], [])

@@ -165,8 +165,11 @@ class Refit(google.protobuf.message.Message):
     PLACES_FIELD_NUMBER: builtins.int
     WARNING_CODES_FIELD_NUMBER: builtins.int
     BASELINE_FIELD_NUMBER: builtins.int
+    EXPIRED_FIELD_NUMBER: builtins.int
     baseline: builtins.str
     """The model that the ratings are relative to, if any."""
+    expired: builtins.bool
+    """Whether its places were dropped for age. ReadBoardResult still gives its revision's result."""
     @property
     def places(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Place]:
         """The models that have a rating, best first. Unless models were asked for, the first 1,000."""
@@ -181,8 +184,9 @@ class Refit(google.protobuf.message.Message):
         places: collections.abc.Iterable[global___Place] | None = ...,
         warning_codes: collections.abc.Iterable[builtins.str] | None = ...,
         baseline: builtins.str = ...,
+        expired: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["baseline", b"baseline", "places", b"places", "warning_codes", b"warning_codes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["baseline", b"baseline", "expired", b"expired", "places", b"places", "warning_codes", b"warning_codes"]) -> None: ...
 
 global___Refit = Refit
 

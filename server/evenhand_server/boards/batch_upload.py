@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand._core.errors import InputError
-from evenhand._core.votes.columns import model_count
+from evenhand._core.votes.columns import PROMPT_NAMES, model_count
 from evenhand._core.wire.chunks import Columns, from_chunk, join, to_message
 from evenhand._core.wire.versions import check_understood
 from evenhand.v1.board_service_pb2 import AddBatchRequest
@@ -65,6 +65,8 @@ class BatchUpload:
         self._admission.finish()
         header, columns = self._header, join(self._chunks)
         self._chunks.clear()
+        if "prompt_id" not in columns:  # No vote refers to the names, and a job ignores them too.
+            columns.pop(PROMPT_NAMES, None)
         header.catalog.num_models = model_count(header.catalog)
         whole = AddBatchRequest(header=header, votes=to_message(VoteColumns, columns))
         return CheckedBatch(header, columns, _digest(columns, header.catalog), pack(whole))

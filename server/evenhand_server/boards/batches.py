@@ -27,7 +27,7 @@ from evenhand_server.boards.database import Database
 from evenhand_server.boards.locking import LockedBoard, change_at, event_for_request
 from evenhand_server.boards.schema import batches, unpack, votes
 from evenhand_server.boards.settings import resolved_for, settings_at
-from evenhand_server.boards.vote_metadata import VoteMetadata, merge_metadata
+from evenhand_server.boards.vote_metadata import VoteMetadata, check_spelt_alike, merge_metadata
 from evenhand_server.fingerprint import request_id_reused
 
 # Batches are read about this many votes at a time, so that no read holds up writers for long.
@@ -74,6 +74,7 @@ def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
     before = VoteMetadata.from_row(board)
     new = VoteMetadata.of(batch.header.catalog, batch.columns)
     _check_compatible(task, before, new, batch.columns)
+    check_spelt_alike(before, new)
     after = merge_metadata([before, new])
     check_header(JobHeader(task=Task(fit=task), catalog=after.catalog), limits)
     # This limit keeps every gate on the board exact, and its result events small enough to send.

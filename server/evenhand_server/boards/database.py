@@ -14,6 +14,7 @@ from sqlalchemy import URL, Connection, exc
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 from evenhand._core.text import listed
 from evenhand._core.wire.versions import UPGRADE_NEEDED
+from evenhand_server.boards.background import within
 from evenhand_server.boards.schema import VERSION
 
 FILE_NAME = "boards.sqlite"
@@ -28,6 +29,10 @@ _POSTGRES_OPTIONS = {
     "keepalives_interval": 2,
     "tcp_user_timeout": 1000 * WAIT_SECONDS,
 }
+# A pooler such as PgBouncer lends a session for one transaction, so nothing may outlast one: no
+# prepared statement, and only SET LOCAL and transaction-level locks. In an SQL_ASCII database,
+# text would be read as bytes unless the client names an encoding.
+_POSTGRES_SESSION = {"prepare_threshold": None, "client_encoding": "utf8"}
 _VERSIONS = sa.table("alembic_version", sa.column("version_num"))
 
 
@@ -49,13 +54,13 @@ class Database:
         options: dict[str, Any] = {"timeout": WAIT_SECONDS}
         if not self._is_sqlite:
             options = {name: n for name, n in _POSTGRES_OPTIONS.items() if name not in url.query}
+            options |= _POSTGRES_SESSION
         pool: dict[str, Any] = {"poolclass": sa.NullPool}
         if pooled:
             pool = {"pool_size": CONNECTIONS, "pool_pre_ping": True}
         self._engine = sa.create_engine(url, connect_args=options, hide_parameters=True, **pool)
-        with self.reading() as sql:
-            is_current = self._versions(sql) == [VERSION]
-        if not is_current:
+        # A pooler accepts a connection at once, even if the database behind it is frozen.
+        if not within(WAIT_SECONDS, self._is_current):
             self._migrate()
 
     def close(self) -> None:
@@ -92,6 +97,10 @@ class Database:
                 )
             yield sql
             sql.commit()
+
+    def _is_current(self) -> bool:
+        with self.reading() as sql:
+            return self._versions(sql) == [VERSION]
 
     def _versions(self, sql: Connection) -> list[str]:
         has_table = sa.inspect(sql).has_table(_VERSIONS.name)

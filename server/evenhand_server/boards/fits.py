@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row
 
-from evenhand._core.errors import EvenhandError, InputError
+from evenhand._core.errors import EvenhandError, InputError, NotFoundError
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.payload import Payload, payload_of
 from evenhand._core.text import quoted
@@ -23,13 +23,16 @@ from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.boards import batches
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.locking import LockedBoard, change_at, find_board, lock_board
+from evenhand_server.boards.retention import expire_results
 from evenhand_server.boards.schema import pack, results, unpack
-from evenhand_server.boards.settings import settings_at
+from evenhand_server.boards.settings import has_changed_since, settings_at
 from evenhand_server.limits import Limits
 
 # A fit's variant says which settings it overrides. The default one uses the board's as they are.
 DEFAULT_VARIANT = ""
 LONGEST_RETRY_SECONDS = 600
+# How many revisions before a change of settings are searched for a refit that was left running.
+MOST_OBSOLETE = 100
 
 
 @dataclass(frozen=True)
@@ -99,8 +102,32 @@ class FitStore:
             )
         if not change.batches:
             raise InputError(f"the board {quoted(request.name)} has no votes; add some")
-        key = _hashed(f"{board.id} {change.cursor} {variant}")
+        key = _key(board.id, change, variant, request.exact)
         return FitPlan(request, change, task, variant, key, retracted)
+
+    def is_obsolete(self, plan: FitPlan) -> bool:
+        """Whether the board was deleted or, unless the plan is exact, is now fitted otherwise.
+
+        New votes make no plan obsolete, or a busy board would never finish a fit.
+        """
+        request = plan.request
+        with self._database.reading() as sql:
+            try:
+                board = find_board(sql, request.name, board_id=request.board_id)
+            except (NotFoundError, InputError):  # The latter if it was made again in another case.
+                return True
+            return not request.exact and has_changed_since(sql, board, plan.change.revision)
+
+    def obsolete_keys(self, plan: FitPlan) -> list[str]:
+        """The keys of the unfinished refits that the plan's settings have made obsolete."""
+        with self._database.reading() as sql:
+            board = find_board(sql, plan.request.name, board_id=plan.request.board_id)
+            since = settings_at(sql, board, plan.change.revision).since
+            return [
+                _key(board.id, change_at(sql, board, revision), DEFAULT_VARIANT, exact=False)
+                for revision in range(board.fitted_revision + 1, since)[-MOST_OBSOLETE:]
+                if has_changed_since(sql, board, revision)
+            ]
 
     def newest(self, name: str) -> BoardFit | None:
         """The board's latest stored fit, which may be stale."""
@@ -123,7 +150,8 @@ class FitStore:
             )
             for batch in batches.read(self._database, board_id, which, count)
         ]
-        votes = join_sets(parts, quietly=True)
+        # A retracted batch may spell a name otherwise, and its votes would then be overlooked.
+        votes = join_sets(parts, quietly=True, allow_twins=not plan.restores)
         task = copy(plan.task)
         if "length" in votes.unusable and not (task.HasField("controls") or task.HasField("pin")):
             raise InputError("only some of the board's batches have lengths; set its controls")
@@ -165,6 +193,7 @@ class FitStore:
                 stale_since = following and following.time.ToMicroseconds() / 1e6
                 locked.update(fitted_revision=change.revision, stale_since=stale_since)
                 locked.add_event(BoardEvent(kind="result", result=_as_refit(summary)), change)
+                expire_results(locked)
         return BoardFit(request.board_id, change, summary)
 
     def record_failure(self, plan: FitPlan, error: EvenhandError) -> None:
@@ -216,6 +245,11 @@ def _as_refit(summary: FitSummary) -> Refit:
         warning.code for fit in each_criterion(summary) for warning in fit.warnings
     )
     return Refit(places=places, warning_codes=codes, baseline=summary.settings.baseline)
+
+
+def _key(board_id: str, change: BoardEvent, variant: str, exact: bool) -> str:
+    # A fit of one exact revision outlives a change of settings, so it shares no refit's job.
+    return _hashed(f"{board_id} {change.cursor} {variant}" + (" exact" if exact else ""))
 
 
 def _hashed(text: str) -> str:

@@ -1,6 +1,7 @@
 """Boards with no gateway: the same requests, answered and fitted in the caller's process."""
 
 import getpass
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,11 +11,12 @@ from typing import Any
 from google.protobuf.message import Message
 from sqlalchemy import Row
 
-from evenhand._core.deadline import Deadline
+from evenhand._core.deadline import GRACE_SECONDS, Deadline
 from evenhand._core.errors import InputError, MissingDependencyError
 from evenhand._core.extras import needs_extra
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.results_pb2 import FitSummary
+from evenhand_server.boards.background import Arguments, T, within
 from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
 from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
@@ -44,15 +46,15 @@ class LocalBoards:
             for message in rest:
                 assert isinstance(message, pb.AddBatchRequest)
                 upload.add(message)
-            return [self._boards.add(upload, self._user)]
+            return [_by(deadline, self._boards.add, upload, self._user)]
         assert isinstance(request, BoardRequest)
         if isinstance(request, pb.ReadBoardHistoryRequest):
             # A failed fit shows in the history, and reading the history must not need torch.
             with suppress(InputError, MissingDependencyError):
-                self._refit_if(request.board, lambda board: bool(board.stale_since))
-        prepared = self._boards.prepare(request, self._user)
+                self._refit_if(request.board, lambda board: bool(board.stale_since), deadline)
+        prepared = _by(deadline, self._boards.prepare, request, self._user)
         fit = self._get_fit(prepared.needs, deadline) if prepared.needs else None
-        return list(self._boards.answer(prepared, fit))
+        return _by(deadline, lambda: list(self._boards.answer(prepared, fit)))
 
     def follow(self, request: pb.WatchBoardRequest) -> Iterator[pb.WatchBoardResponse]:
         watch = Watch(self._boards.database, request)
@@ -62,16 +64,18 @@ class LocalBoards:
             if not found:
                 time.sleep(POLL_SECONDS)
                 with suppress(InputError):  # The watcher sees a failed fit as an event.
-                    self._refit_if(request.board, is_refit_due)
+                    self._refit_if(request.board, is_refit_due, Deadline())
 
-    def _refit_if(self, name: str, condition: Callable[[Row[Any]], bool]) -> None:
-        for board in self._boards.list_rows():
+    def _refit_if(
+        self, name: str, condition: Callable[[Row[Any]], bool], deadline: Deadline
+    ) -> None:
+        for board in _by(deadline, self._boards.list_rows):
             if board.name == name and condition(board):
-                self._get_fit(FitRequest(name, board.id, board.revision), Deadline())
+                self._get_fit(FitRequest(name, board.id, board.revision), deadline)
 
     def _get_fit(self, request: FitRequest, deadline: Deadline) -> BoardFit:
         fits = self._boards.fits
-        if isinstance(plan := fits.look_up(request), BoardFit):
+        if isinstance(plan := _by(deadline, fits.look_up, request), BoardFit):
             return plan
         with needs_extra("worker", "fitting a board locally", " (or use a server)"):
             from evenhand_server.analysis.local import analyse_locally
@@ -80,17 +84,24 @@ class LocalBoards:
             deadline.check("the board's fit was not done after {}")
 
         def run(each: FitPlan) -> FitSummary:
-            task, catalog, columns = fits.payload(each)
+            task, catalog, columns = _by(deadline, fits.payload, each)
             return analyse_locally(task, catalog, columns, "auto", check_time)[0].fit
 
         try:
             summary = run(plan)
         except InputError as error:
-            fits.record_failure(plan, error)
+            _by(deadline, fits.record_failure, plan, error)
             raise
         if restoring := plan.cross_check(summary):
             try:
                 add_restored_readings(summary, run(restoring))
             except InputError as error:
                 warn_not_restored(summary, error)
-        return fits.save(plan, summary)
+        return _by(deadline, fits.save, plan, summary)
+
+
+def _by(deadline: Deadline, function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
+    """Calls into the database, but waits for it only until the deadline."""
+    if math.isinf(deadline.left()):
+        return function(*arguments)
+    return within(max(deadline.for_call(), GRACE_SECONDS), function, *arguments)

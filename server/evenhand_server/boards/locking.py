@@ -138,7 +138,8 @@ def lock_board(
     """Locks the entry's board for one transaction. With `create`, a missing board is made first."""
     check_entry(entry, limits)
     with database.writing() as sql:
-        if create and board_or_none(sql, entry.board, lock=True) is None:
+        # A board that another writer made first can be deleted before this one has locked it.
+        while create and board_or_none(sql, entry.board, lock=True) is None:
             _create(sql, entry.board, limits)
         yield LockedBoard(
             sql, find_board(sql, entry.board, True, board_id), entry, submitter, limits

@@ -61,6 +61,8 @@ boards = Table(
     # The failed refits of this revision, and when to try again.
     Column("failures", Integer, nullable=False),
     Column("retry_at", Double, nullable=False),
+    # The number of the last event that `retention.py` has dealt with.
+    Column("expired_through", Integer, nullable=False, server_default="0"),
 )
 batches = Table(
     "board_batches",

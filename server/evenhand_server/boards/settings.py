@@ -41,6 +41,14 @@ def settings_at(sql: Connection, board: Row[Any], revision: int | None = None) -
     return Settings(unpack(FitTask, row.data), row.revision, row.pinned_revision)
 
 
+def has_changed_since(sql: Connection, board: Row[Any], revision: int) -> bool:
+    """Whether any later settings differ from those of `revision`. The gate's rules do not count."""
+    where = settings.c.board_id == board.id, settings.c.revision > revision
+    later = sql.scalars(select(settings.c.data).where(*where)).all()
+    task = settings_at(sql, board, revision).task
+    return any(unpack(FitTask, data) != task for data in later)
+
+
 def gate_rules(sql: Connection, board: Row[Any]) -> GateRules:
     """The rules that the board's gate has now, which are in its last change of settings."""
     where = events.c.board_id == board.id, events.c.kind == "settings"

@@ -22,6 +22,9 @@ from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.boards.schema import pack, unpack
 
+# Voters can be millions, and no check of a new batch needs their names.
+_TABLES = ("models", *(table for table in NAME_TABLES.values() if table != "voters"))
+
 
 class VoteMetadata(NamedTuple):
     catalog: Catalog
@@ -50,19 +53,21 @@ class VoteMetadata(NamedTuple):
         }
 
 
+def check_spelt_alike(board: VoteMetadata, batch: VoteMetadata) -> None:
+    for table in _TABLES:
+        if table != "judge_fingerprints":
+            check_no_new_twins([getattr(each.catalog, table) for each in (board, batch)])
+
+
 def merge_metadata(sets: Iterable[VoteMetadata]) -> VoteMetadata:
     """The metadata that these sets of votes will have once `join_sets` has joined them."""
     parts = [part for part in sets if part.catalog.vote_count]
     if len({bool(part.catalog.models) for part in parts}) > 1:
         raise InputError("a board's batches must all name their models, or all number them")
     catalog = Catalog(vote_count=sum(part.catalog.vote_count for part in parts))
-    # Voters can be millions, and no check of a new batch needs their names.
-    for table in ("models", *(table for table in NAME_TABLES.values() if table != "voters")):
-        tables = [getattr(part.catalog, table) for part in parts]
-        names = sorted({name for names in tables for name in names})
-        if table != "judge_fingerprints":
-            check_no_new_twins(names, tables)
-        getattr(catalog, table).extend(names)
+    for table in _TABLES:
+        names = {name for part in parts for name in getattr(part.catalog, table)}
+        getattr(catalog, table).extend(sorted(names))
     numbered = max((part.catalog.num_models for part in parts), default=0)
     catalog.num_models = len(catalog.models) or numbered
 

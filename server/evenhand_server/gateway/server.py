@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -51,10 +52,12 @@ async def run_gateway(
         names = [SERVICE, BOARD_SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME]
         reflection.enable_server_reflection(names, server)
         await _set_health(checks, up=True)
+        set_board_health = partial(_set_board_health, checks)
+        await set_board_health(manager is not None)
         background = [
             tasks.create_task(hub.run()),
             tasks.create_task(_keep_sweeping(connection, limits, checks)),
-            *([tasks.create_task(manager.run())] if manager else []),
+            *([tasks.create_task(manager.run(set_board_health))] if manager else []),
         ]
         await server.start()
         log.info("Gateway listening on %s", address, extra={"address": address})
@@ -70,6 +73,11 @@ async def run_gateway(
                 # redis-py can swallow a cancellation that comes as a read completes.
                 while task.cancel():
                     await asyncio.wait([task], timeout=0.1)
+
+
+async def _set_board_health(checks: Any, up: bool) -> None:
+    response = health_pb2.HealthCheckResponse
+    await checks.set(BOARD_SERVICE.full_name, response.SERVING if up else response.NOT_SERVING)
 
 
 async def _set_health(checks: Any, up: bool) -> None:

@@ -1,6 +1,7 @@
 """Joins sets of votes that have different models and columns."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import first_twins, letters, quoted
+from evenhand._core.text import letters, name_key, quoted
 from evenhand._core.votes.columns import NAME_TABLES, WHEN_ABSENT, has_lengths
 from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS, features_in
 from evenhand._core.votes.vote_set import VoteSet
@@ -21,8 +22,11 @@ _SIDES = ("model_a", "model_b")
 Coded = tuple[Sequence[str], NDArray[Any]]
 
 
-def join_sets(sets: Sequence[VoteSet], quietly: bool = False) -> VoteSet:
-    """The votes of all the sets in order, as `Comparisons.concat` describes."""
+def join_sets(sets: Sequence[VoteSet], quietly: bool = False, allow_twins: bool = False) -> VoteSet:
+    """The votes of all the sets in order, as `Comparisons.concat` describes.
+
+    `allow_twins` is for a board's batches, whose spellings were accepted as each was added.
+    """
     numbered = {n: part for n, part in enumerate(sets) if part.catalog.vote_count} or {0: sets[0]}
     parts = _with_alike_columns(list(numbered.values()))
     catalog, columns = Catalog(), {}
@@ -34,7 +38,8 @@ def join_sets(sets: Sequence[VoteSet], quietly: bool = False) -> VoteSet:
     if parts[0].catalog.models:
         for side in _SIDES:
             models, columns[side] = _recoded([(p.table(side), p.columns[side]) for p in parts])
-        check_no_new_twins(models, [part.table(side) for part in parts])
+        if not allow_twins:
+            check_no_new_twins([part.table(side) for part in parts])
         catalog.models.extend(models)
     else:
         catalog.num_models = max(part.catalog.num_models for part in parts)
@@ -92,14 +97,21 @@ def _recoded(coded: Sequence[Coded]) -> tuple[list[str], NDArray[Any]]:
     return table, np.concatenate(parts)
 
 
-def check_no_new_twins(names: list[str], tables: Sequence[Sequence[str]]) -> None:
-    """Refuses two spellings of a name, which would split its votes, unless one table has both."""
-    twins = first_twins(names)
-    if twins and not any(set(twins) <= set(table) for table in tables):
-        raise InputError(
-            f"{quoted(twins[0])} and {quoted(twins[1])} differ only in letter case or form; "
-            "spell them alike if they are the same, or rename one"
-        )
+def check_no_new_twins(tables: Sequence[Sequence[str]]) -> None:
+    """Refuses spellings of one name, which would split its votes, unless one table has them all."""
+    spellings: defaultdict[str, set[str]] = defaultdict(set)
+    for name in set[str]().union(*tables):
+        spellings[name_key(name)].add(name)
+    groups = sorted(sorted(group) for group in spellings.values() if len(group) > 1)
+    known = [set(table) for table in tables] if groups else []
+    for group in groups:
+        fullest = max((table.intersection(group) for table in known), key=len)
+        if others := [name for name in group if name not in fullest]:
+            first, second = sorted([min(fullest), others[0]])
+            raise InputError(
+                f"{quoted(first)} and {quoted(second)} differ only in letter case or form; "
+                "spell them alike if they are the same, or rename one"
+            )
 
 
 def _names_or_none(part: VoteSet, column: str) -> Coded:

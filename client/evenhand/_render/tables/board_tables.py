@@ -81,7 +81,8 @@ def detail(event: BoardEvent) -> str:
                 for p in reversed(firsts)
                 if p.rank == 1
             ]
-            return "; ".join([*first, *event.result.warning_codes])
+            expired = ["its ratings have expired"] if event.result.expired else []
+            return "; ".join([*expired, *first, *event.result.warning_codes])
         case "failure":
             return f"{event.failure.reason}: {event.failure.message}"
         case "decision":

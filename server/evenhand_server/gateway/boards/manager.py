@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
 from typing import Any
 
@@ -19,7 +19,9 @@ from evenhand_server.store.connection import Connection
 
 log = logging.getLogger(__name__)
 POLL_SECONDS = 0.25
-# The pause after a failed refit, as when Redis is down or full.
+# A database that leaves a poll unanswered for this long counts as down.
+SILENT_SECONDS = 5.0
+# The pause after a refit that gave no result, as when Redis is down.
 RETRY_SECONDS = 2.0
 
 
@@ -35,21 +37,31 @@ class BoardManager:
         self._news = asyncio.Event()
         self._closed = False
 
-    async def run(self) -> None:
-        was_up = True
+    async def run(self, report_health: Callable[[bool], Awaitable[None]]) -> None:
+        """Polls for ever, and reports when the database goes down or comes back."""
+        # It has a thread of its own, so that a queue of slow requests does not look like an outage.
+        in_own_thread, was_up = SqlThreads(1), True
+
         while True:
-            try:
-                self._act_on(await self.in_thread(self.boards.list_rows))
-            except EvenhandError as error:
-                if was_up:
-                    log.warning("%s", error)
-                was_up = False
-            else:
-                if not was_up:
-                    log.info("The database is back")
-                was_up = True
-            metrics.DATABASE_UP.set(was_up)
+            fault = await self._poll(in_own_thread)
+            if (is_up := fault is None) != was_up:
+                level = logging.INFO if is_up else logging.WARNING
+                log.log(level, "%s", fault or "The database is back")
+                await report_health(is_up)
+            was_up = is_up
+            metrics.DATABASE_UP.set(is_up)
             await asyncio.sleep(POLL_SECONDS)
+
+    async def _poll(self, in_thread: SqlThreads) -> str | None:
+        """Returns what is wrong with the database, if anything."""
+        try:
+            async with asyncio.timeout(SILENT_SECONDS):
+                self._act_on(await in_thread(self.boards.list_rows))
+        except EvenhandError as error:
+            return str(error)
+        except TimeoutError:
+            return f"the database has not answered for {SILENT_SECONDS:g} s"
+        return None
 
     def close(self) -> None:
         """Ends every watch and refit. Stale boards stay marked in SQL, for another gateway."""
@@ -75,6 +87,7 @@ class BoardManager:
         raise UnavailableError("the gateway is shutting down")
 
     def _act_on(self, rows: list[Any]) -> None:
+        self.refits.revisions = {board.id: board.revision for board in rows}
         latest = {board.name: (board.id, board.last_event) for board in rows}
         if latest != self._latest and not self._closed:
             metrics.forget_boards(self._latest.keys() - latest.keys())

@@ -1,4 +1,4 @@
-"""Counts the votes of boards and batches by weight."""
+"""Counts the votes of boards and batches by weight, and lets old results expire."""
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,6 +13,9 @@ _THIS_BATCH = "board_id = :board AND {} = :number"
 
 
 def upgrade() -> None:
+    op.add_column(
+        "boards", sa.Column("expired_through", sa.Integer, nullable=False, server_default="0")
+    )
     for table in ("boards", "board_batches"):
         op.add_column(
             table, sa.Column("total_weight", sa.Double, nullable=False, server_default="0")
