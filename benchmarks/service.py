@@ -31,7 +31,7 @@ def scaling(card):
             ratios.append(alone / batch())
             second.stop(signal.SIGTERM)
     ratio = statistics.median(ratios)
-    card.add("Two workers against one", f"{ratio:.2f}x", "1.7x", ratio >= 1.7)
+    card.add("Two workers against one", f"{ratio:.2f}x", "1.8x", ratio >= 1.8)
 
 
 def crowd(card, watchers=200, submits=300):

@@ -10,6 +10,8 @@ import trustme
 from playwright.sync_api import expect
 
 import evenhand as eh
+from evenhand.v1.boards_pb2 import Board, BoardEvent, Place, Refit
+from evenhand_server.web import pages
 from tests.support.boards import batch
 from tests.support.cluster import Cluster, evenhand, free_port
 from tests.support.pages import HOSTILE, PHONE, fits_its_screen, names_in, section, serious_faults
@@ -123,3 +125,14 @@ def test_pages_beyond_loopback_need_a_token():
     assert done.returncode == 2
     assert "0.0.0.0:0 would let in anyone" in done.stderr
     assert "--allow-unauthenticated" in done.stderr
+
+
+def test_each_criterion_has_its_own_ratings():
+    places = [
+        Place(model="new", rank=rank, criterion=criterion, rating={"estimate": rating})
+        for criterion, rank, rating in (("helpful", 1, 1234), ("safe", 2, 876))
+    ]
+    results = [BoardEvent(revision=1, result=Refit(places=places))]
+    html = pages.ratings_page(Board(name="b"), results, [], "1")
+    helpful, safe = html.split("helpful: Then and now")[-1].split("safe: Ratings", 1)
+    assert (">1234<" in helpful, ">876<" in helpful, ">876<" in safe) == (True, False, True)

@@ -12,7 +12,7 @@ from evenhand._render.pages.page import Page
 from evenhand._render.tables.board_tables import boards_table, history_table, labels_of, moment
 from evenhand._render.tables.job_tables import jobs_table, workers_table
 from evenhand._render.tables.table import TextTable, bounds, figure, with_bounds
-from evenhand.v1.boards_pb2 import Board, BoardEvent
+from evenhand.v1.boards_pb2 import Board, BoardEvent, Refit
 from evenhand.v1.jobs_pb2 import Job, Worker
 from evenhand.v1.results_pb2 import FitSummary
 
@@ -66,7 +66,14 @@ def ratings_page(
     # Ratings against another baseline are on another scale.
     baseline = results[-1].result.baseline if results else ""
     results = [*takewhile(lambda event: event.result.baseline == baseline, results[::-1])][::-1]
-    blocks = [_ratings_chart(results, models), _ratings_table(board, results)] if results else []
+    newest = results[-1].result.places if results else []
+    blocks: list[LineChart | TextTable] = []
+    for criterion in dict.fromkeys(place.criterion for place in newest):
+        own = [_of_criterion(event, criterion) for event in results]
+        chart, table = _ratings_chart(own, models), _ratings_table(board, own)
+        prefix = criterion and f"{criterion}: "
+        blocks += [replace(chart, title=prefix + chart.title)]
+        blocks += [replace(table, title=prefix + table.title)]
     about = f"The last {counted(len(results), 'result')} with today's baseline."
     shown = Page(f"{board.name}: ratings over time", about, blocks=blocks)
     return _served(shown, version, board.name)
@@ -121,6 +128,13 @@ def _served(shown: Page, version: str, board: str | None = None) -> str:
         for name in ("ratings", "decisions", "changes"):
             links[name.capitalize()] = f"{_url(board)}/{name}"
     return page.as_html(replace(shown, links=links, version=version))
+
+
+def _of_criterion(event: BoardEvent, criterion: str) -> BoardEvent:
+    places = [place for place in event.result.places if place.criterion == criterion]
+    return BoardEvent(
+        revision=event.revision, result=Refit(places=places, baseline=event.result.baseline)
+    )
 
 
 def _ratings_chart(results: Sequence[BoardEvent], models: Sequence[str]) -> LineChart:
