@@ -12,6 +12,7 @@ import evenhand as eh
 from benchmarks.common import Scorecard
 from tests.support.cluster import Cluster, eventually
 from tests.support.jobs import quick, slow, votes, wait_until_running
+from tests.support.simulation import arrays
 
 
 def scaling(card):
@@ -99,22 +100,42 @@ def expiry(card):
     card.add("Redis", figure, "back within 0.5 MB", after - idle < 0.5)
 
 
+def crowded_categories(count=200_000, models=5_000, categories=200):
+    a, b, y, columns = arrays(0, count, models, 1)
+    category = [f"c{row % categories}" for row in range(count)]
+    battles = eh.Comparisons(
+        a, b, y, length_difference=columns[0], category=category, num_models=models
+    )
+    return eh.Fit(battles, baseline=0, by_category=True)
+
+
+def wait_after_cancelling(client, task, delay):
+    job = client.submit(task)
+    wait_until_running(job)
+    time.sleep(delay)
+    start = time.perf_counter()
+    job.cancel()
+    client.run(quick())
+    return time.perf_counter() - start
+
+
 def reactions(card, lease=4):
     with Cluster() as cluster, cluster.gateway().client() as client:
         worker = cluster.worker(lease=lease).ready()
-        for name, task in (
-            ("a descent of 1M votes", eh.Fit(votes(10**6), steps=100_000, learning_rate=0.1)),
-            ("a bootstrap of 5M votes", eh.Fit(votes(5 * 10**6, 200), bootstrap=1000)),
+        descent = eh.Fit(votes(10**6), steps=100_000, learning_rate=0.1)
+        bootstrap = eh.Fit(votes(5 * 10**6, 200), bootstrap=1000)
+        for name, task, delays, most in (
+            ("a descent of 1M votes", descent, [2], 1),
+            ("a bootstrap of 5M votes", bootstrap, [2], 1),
+            # At several moments, as this job has many stages.
+            ("5,000 models in 200 categories", crowded_categories(), [3, 6, 12, 24], 5),
         ):
-            job = client.submit(task)
-            wait_until_running(job)
-            time.sleep(2)
-            start = time.perf_counter()
-            job.cancel()
-            client.run(quick())
-            seconds = time.perf_counter() - start
+            seconds = max(wait_after_cancelling(client, task, delay) for delay in delays)
             card.add(
-                f"From cancelling {name} to the next result", f"{seconds:.2f} s", "1 s", seconds < 1
+                f"From cancelling {name} to the next result",
+                f"{seconds:.2f} s",
+                f"{most} s",
+                seconds < most,
             )
         job = client.submit(slow())
         wait_until_running(job)

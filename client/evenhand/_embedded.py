@@ -33,6 +33,7 @@ def run_local(
 
     Raises:
         InputError: The task is past a limit, or the device is wrong.
+        JobFailedError: Memory ran out. Its `reason` is OUT_OF_MEMORY.
         MissingDependencyError: The `worker` extra is not installed.
     """
     from evenhand._api.results import view

@@ -1,5 +1,6 @@
-"""Which device a job runs on."""
+"""Which device a job runs on, and how to tell that its memory ran out."""
 
+import errno
 import logging
 import re
 from functools import cache
@@ -13,6 +14,15 @@ from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.pools import suits_a_gpu
 
 log = logging.getLogger(__name__)
+# Native libraries mostly raise a plain RuntimeError, so only its words tell.
+_NO_MEMORY = re.compile(
+    r"bad[_ ]alloc"  # C++
+    r"|out[_ ]of[_ ](host_)?memory|MemoryAllocation"  # CUDA's runtime and driver
+    r"|_ALLOC(ATION)?_FAILED"  # cuBLAS, cuSOLVER, cuSPARSE and MKL
+    r"|allocate memory|not enough memory|insufficient memory"  # torch on a CPU, and the C library
+    r"|[mc]alloc fail",  # SuperLU
+    re.IGNORECASE,
+)
 
 
 def device_for_job(name: str, task: Task, catalog: Catalog) -> str:
@@ -44,7 +54,26 @@ def choose_device(name: str) -> torch.device:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    # torch's CPU allocator raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.cuda.OutOfMemoryError) or (
-        isinstance(error, RuntimeError) and "allocate memory" in str(error)
-    )
+    """Whether the error, or one that led to it, says that the host or the GPU ran out of memory."""
+    pending, seen = [error], set()
+    while pending:
+        each = pending.pop()
+        if id(each) in seen:
+            continue
+        seen.add(id(each))
+        if _is_failed_allocation(each):
+            return True
+        if earlier := each.__cause__ or (None if each.__suppress_context__ else each.__context__):
+            pending.append(earlier)
+        if isinstance(each, BaseExceptionGroup):
+            pending.extend(each.exceptions)
+    return False
+
+
+def _is_failed_allocation(error: BaseException) -> bool:
+    if isinstance(error, OSError) and error.errno is not None:
+        return error.errno == errno.ENOMEM
+    # Other types, such as KeyError, can quote a user's text, which could say anything.
+    if isinstance(error, RuntimeError | SystemError | ImportError | OSError):
+        return isinstance(error, torch.cuda.OutOfMemoryError) or bool(_NO_MEMORY.search(str(error)))
+    return isinstance(error, MemoryError)

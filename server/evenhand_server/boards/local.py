@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from sqlalchemy import Row
 
 from evenhand._core.deadline import GRACE_SECONDS, Deadline
-from evenhand._core.errors import InputError, MissingDependencyError
+from evenhand._core.errors import InputError, JobFailedError, MissingDependencyError
 from evenhand._core.extras import needs_extra
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.results_pb2 import FitSummary
@@ -89,13 +89,13 @@ class LocalBoards:
 
         try:
             summary = run(plan)
-        except InputError as error:
+        except (InputError, JobFailedError) as error:
             _by(deadline, fits.record_failure, plan, error)
             raise
         if restoring := plan.cross_check(summary):
             try:
                 add_restored_readings(summary, run(restoring))
-            except InputError as error:
+            except (InputError, JobFailedError) as error:
                 warn_not_restored(summary, error)
         return _by(deadline, fits.save, plan, summary)
 

@@ -7,6 +7,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.intervals.bootstrap import replicates, replicates_in_batches
 from evenhand_server.stats.model.clusters import Clusters
 from evenhand_server.stats.solve.curvature import factorise
@@ -56,10 +57,10 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
         hessian, score_products = objective.derivatives(theta, hessian=True)[1], None
     else:
         _, hessian, score_products = fitted.sums or sandwich_sums(objective, fitted.clusters, theta)
-    factor = None if hessian is None else factorise(hessian)
+    factor = None if hessian is None else factorise(hessian, fitted.design.monitor)
     if factor is None:
         return None
-    inverse = torch.cholesky_inverse(factor)
+    inverse = dense.cholesky_inverse(factor, fitted.design.monitor)
 
     rate_variances = None
     if score_products is None:
@@ -159,7 +160,8 @@ def _bootstrap(
             if isinstance(objective, PromptEffects):
                 rates.append(objective.rates(objective.gaps(theta), objective.effects(theta)))
     centred -= centred.mean(0)
-    return centred.T @ centred / (count - 1), torch.stack(rates).var(0) if rates else None
+    products = dense.product(centred.T, centred, monitor=fitted.design.monitor)
+    return products / (count - 1), torch.stack(rates).var(0) if rates else None
 
 
 def evidence(fitted: Fitted) -> tuple[Tensor, Tensor]:

@@ -82,6 +82,7 @@ class LocalProfile(Profile):
         x_follow, pull = follow @ x.T, torch.zeros_like(follow)
 
         def free(pulls: Tensor) -> Tensor:
+            design.monitor.check()
             return pulls @ covariance - follow * _dots(along, pulls)
 
         def least_rise(pulls: Tensor, move: Tensor) -> Tensor:
@@ -93,7 +94,6 @@ class LocalProfile(Profile):
             shift, is_asked = (values - contrasts @ self._theta).nan_to_num(), values.isfinite()
             move = x_follow * shift[:, None] + free(pull) @ x.T
             for _ in range(MOST_ITERATIONS):
-                design.monitor.check()
                 moved = (logit + move).sigmoid()
                 slopes = weight * (moved - p - curvature * move)
                 bends = weight * (moved * (1 - moved) - curvature)

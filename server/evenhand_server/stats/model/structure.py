@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.model.design import Design
 from evenhand_server.stats.model.graph import Connections
 from evenhand_server.stats.model.pair_counts import PairCounts
@@ -116,10 +117,14 @@ def _dense_products(design: Design, connections: Connections) -> tuple[Tensor, T
     strength = connections.group_mean(laplacian.diagonal()) * connections.sizes
     anchored = laplacian.addcmul(connections.group_means, strength.masked_fill_(strength <= 0, 1))
     anchored.diagonal().mul_(1 + DIAGONAL_LIFT)
-    factor, _ = torch.linalg.cholesky_ex(anchored)
-    explained = torch.linalg.solve_triangular(factor, crossed, upper=False)
+    factor = dense.cholesky(anchored, design.monitor)
+    if factor is None:  # Only rounding can do this, so the solve still means something.
+        explained = crossed.T @ dense.solve(anchored, crossed, design.monitor)
+    else:
+        half = torch.linalg.solve_triangular(factor, crossed, upper=False)
+        explained = half.T @ half
     among_terms = gram[models:, models:].clone()
-    return among_terms, among_terms - explained.T @ explained
+    return among_terms, among_terms - explained
 
 
 def _sparse_products(design: Design, connections: Connections) -> tuple[Tensor, Tensor]:

@@ -10,10 +10,12 @@ It is right only where the labelled pairs were drawn at random.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.intervals.covariance import Covariance, estimate_covariance
 from evenhand_server.stats.model.clusters import Clusters
 from evenhand_server.stats.model.design import Design
@@ -70,11 +72,12 @@ def anchor(
     products, slope = gram_sum(z), g * (1 - g)
     for block in z.blocks():
         products.add(block, slope[block.rows])
-    k = h_inverse @ (kept[:, None] * products.total()[:size]) @ g_inverse
+    times = partial(dense.product, monitor=monitor)
+    k = times(h_inverse, kept[:, None] * products.total()[:size], g_inverse)
 
-    leverage = slope[labelled] * ((z_labelled @ g_inverse) * z_labelled).sum(1)
-    label_pulls = (z_labelled * ((y - g[labelled]) / (1 - leverage))[:, None]) @ k.T
-    from_prior = k[:, :size] * penalty[:size] @ k[:, :size].T
+    leverage = slope[labelled] * (times(z_labelled, g_inverse) * z_labelled).sum(1)
+    label_pulls = times(z_labelled * ((y - g[labelled]) / (1 - leverage))[:, None], k.T)
+    from_prior = times(k[:, :size] * penalty[:size], k[:, :size].T)
     robust, from_labels, from_votes = _sum_by_prompt(fitted, h_inverse, labelled, label_pulls)
 
     prompts, repeats = _labelled_prompts(pairs.take(labelled), columns[:, labelled], monitor)
@@ -93,15 +96,17 @@ def _sum_by_prompt(
     assert clusters
     p = design.joined(objective.logits(fitted.optimum.theta)).sigmoid_()
     residual = design.votes.outcome - p
-    from_votes = h_inverse @ objective.scaled(clusters.gram(residual)) @ h_inverse
+    times = partial(dense.product, monitor=design.monitor)
+    from_votes = times(h_inverse, objective.scaled(clusters.gram(residual)), h_inverse)
 
     prompts, place = renumber(clusters.prompt[labelled])
     by_label = design.zeros(len(prompts), design.size).index_add_(0, place, label_pulls)
     by_vote = torch.zeros_like(by_label)
     for span, sums in clusters.sums(residual):
         inside = (prompts >= span.start) & (prompts < span.stop)
-        by_vote[inside] = sums[prompts[inside] - span.start] * objective.structure.scale @ h_inverse
-    from_labels, crossed = by_label.T @ by_label, by_label.T @ by_vote
+        scaled = sums[prompts[inside] - span.start] * objective.structure.scale
+        by_vote[inside] = times(scaled, h_inverse)
+    from_labels, crossed = times(by_label.T, by_label), times(by_label.T, by_vote)
     return from_votes + from_labels + crossed + crossed.T, from_labels, from_votes
 
 

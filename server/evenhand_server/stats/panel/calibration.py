@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.panel.ballots import Ballots, side_of
 
@@ -40,9 +41,10 @@ def calibrate(z: Tensor, y: Tensor, penalty: Tensor, monitor: Monitor) -> tuple[
 
     gamma = torch.zeros_like(penalty)
     for _ in range(MAX_STEPS):
-        monitor.check()
         g = (z @ gamma).sigmoid()
-        factor = torch.linalg.cholesky(z.T * (g * (1 - g)) @ z + penalty.diag())
+        hessian = dense.product(z.T * (g * (1 - g)), z, monitor=monitor) + penalty.diag()
+        factor = dense.cholesky(hessian, monitor)
+        assert factor is not None, "the penalty makes the Hessian positive definite"
         step = torch.cholesky_solve((z.T @ (g - y) + penalty * gamma)[:, None], factor)[:, 0]
         if step.norm() < TOLERANCE:
             break
@@ -50,7 +52,8 @@ def calibrate(z: Tensor, y: Tensor, penalty: Tensor, monitor: Monitor) -> tuple[
         while step.norm() > 1 and loss(gamma - step) > loss(gamma):
             step /= 2
         gamma = gamma - step
-    return gamma, torch.cholesky_inverse(factor)
+    assert factor is not None
+    return gamma, dense.cholesky_inverse(factor, monitor)
 
 
 def judge_weights(leans: Tensor, y: Tensor, monitor: Monitor) -> Tensor:

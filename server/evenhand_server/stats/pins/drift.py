@@ -5,11 +5,13 @@ common scale, with the new models free to follow. A score's variance has the new
 and the error of the pin. The level is shared out among the tests (Bonferroni).
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.intervals.student import t_critical
 from evenhand_server.stats.model.clusters import Clusters
 from evenhand_server.stats.model.sums import gram_sum, row_sum
@@ -65,15 +67,16 @@ def _scores(fitted: PinnedFit, chosen: Tensor, directions: Tensor) -> tuple[Tens
         score_products = Clusters(design).gram(torch.cat(residuals))
         prompts = design.votes.prompt[chosen].bincount().count_nonzero().double()
 
-    hessian, moves = information(design, fitted.parameters), directions @ fitted.follows.T
+    times = partial(dense.product, monitor=design.monitor)
+    hessian, moves = information(design, fitted.parameters), times(directions, fitted.follows.T)
 
     def along(matrix: Tensor, rows: Tensor) -> Tensor:
-        return ((rows @ matrix) * rows).sum(1)
+        return (times(rows, matrix) * rows).sum(1)
 
     curvature = along(hessian, moves)
     # Where wins are rare, a run without one would make the sandwich far too small.
     noise = along(score_products, moves).maximum(curvature)
-    variance = noise + fitted.pin.variance(moves @ hessian @ fitted.follows)
+    variance = noise + fitted.pin.variance(times(moves, hessian, fitted.follows), design.monitor)
     is_tested = curvature > LEAST_SHARE * along(hessian, directions)
     is_tested &= along(hessian, directions) > 0
     return torch.where(is_tested, moves @ score.total() / variance.sqrt(), torch.nan), prompts

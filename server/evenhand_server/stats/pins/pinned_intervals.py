@@ -30,7 +30,7 @@ class PinnedIntervals:
 
     def parameters(self) -> Interval:
         fitted, pin, models = self._fitted, self._fitted.pin, self._models
-        pinned = pin.variance(fitted.follows[:models])
+        pinned = pin.variance(fitted.follows[:models], fitted.design.monitor)
         utilities = self._widened(fitted.utilities, ANCHOR, pinned, self.prompts, usual_boundary)
         if self._own:  # A group that never met a pinned model has a centre of its own.
             apart = fitted.objective.structure.connections.group > 0
@@ -47,7 +47,7 @@ class PinnedIntervals:
         gap = self._widened(
             fitted.utilities - fitted.utilities[baseline],
             int(fitted.place[baseline]),
-            fitted.pin.variance(follows[: self._models] - follows[baseline]),
+            fitted.pin.variance(follows[: self._models] - follows[baseline], fitted.design.monitor),
             self.prompts.minimum(self.prompts[baseline]),
             boundary,
         )
@@ -65,7 +65,7 @@ class PinnedIntervals:
             fitted.utilities[i] - fitted.utilities[j],
             fitted.follows[i] - fitted.follows[j],
         )
-        error = fitted.pin.variance(pinned).sqrt()
+        error = fitted.pin.variance(pinned, fitted.design.monitor).sqrt()
         reach = usual_boundary(self.prompts[i].minimum(self.prompts[j])) * error
         if self._own:
             own = self._own.between(fitted.place[i], fitted.place[j])

@@ -14,9 +14,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.model.design import Block, Design
 from evenhand_server.stats.model.graph import Connections
 from evenhand_server.stats.model.sums import gram_sum
+from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.solve.fit import Fitted, prepare
 from evenhand_server.stats.solve.newton import Optimum, minimise
 from evenhand_server.stats.solve.objective import Objective
@@ -39,13 +41,14 @@ class Pin:
     covariance: Tensor | None
     prompts: Tensor
 
-    def variance(self, contrasts: Tensor) -> Tensor:
+    def variance(self, contrasts: Tensor, monitor: Monitor) -> Tensor:
         """The variance of each row of `contrasts` times `values`.
 
         Without the covariance it is an upper bound: that of errors which all pull the same way.
         """
         if self.covariance is not None:
-            return ((contrasts @ self.covariance) * contrasts).sum(1).clamp(min=0)
+            spread = dense.product(contrasts, self.covariance, monitor=monitor)
+            return (spread * contrasts).sum(1).clamp(min=0)
         bounds = contrasts.abs() @ self.errors.T
         # Only a difference between utilities is the same from any origin.
         is_difference = contrasts[:, : len(self.prompts)].sum(1).abs() < 0.5
@@ -94,7 +97,7 @@ class PinnedFit(Fitted):
         own = rows[:, new]
         # The trace keeps a model that is unbeaten, and so has no curvature, from being singular.
         own.diagonal().add_(1e-12)
-        follows[new] = -torch.linalg.solve(own, rows * self.pin.held)
+        follows[new] = -dense.solve(own, rows * self.pin.held, self.design.monitor)
         return follows
 
 

@@ -8,7 +8,9 @@ gradient has changed since, as in L-BFGS (Nocedal, 1980).
 import torch
 from torch import Tensor
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.model.sparse_system import NoSolutionError, SparseSystem
+from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.solve.objective import Objective
 
 # A Cholesky pivot this small is a curvature of about 1e-11, which rounding alone can produce.
@@ -31,10 +33,10 @@ CHEAP_HESSIAN_WORK = 400_000
 LOOSEST_SOLVE, TIGHTEST_SOLVE = 1e-2, 1e-7
 
 
-def factorise(hessian: Tensor) -> Tensor | None:
+def factorise(hessian: Tensor, monitor: Monitor) -> Tensor | None:
     """The lower Cholesky factor, or None where some direction has almost no curvature."""
-    factor, failed = torch.linalg.cholesky_ex(hessian)
-    return None if failed or not float(factor.diagonal().min()) > LEAST_PIVOT else factor
+    factor = dense.cholesky(hessian, monitor)
+    return None if factor is None or not float(factor.diagonal().min()) > LEAST_PIVOT else factor
 
 
 class Curvature:
@@ -57,7 +59,7 @@ class Curvature:
         """The gradient, and the Hessian that `solve` then uses."""
         gradient, hessian = self._objective.derivatives(theta, hessian=self.factor is None)
         if hessian is not None:
-            self.factor, self._secants = factorise(hessian), []
+            self.factor, self._secants = factorise(hessian, self._objective.design.monitor), []
         elif self._last is not None:
             last_theta, last_gradient = self._last
             moved, change = theta - last_theta, gradient - last_gradient

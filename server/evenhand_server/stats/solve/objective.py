@@ -79,6 +79,7 @@ class Objective:
         if not information:
             return gradient, None
         matrix, models = self.scaled(information.total()), self.design.num_models
+        self.design.monitor.check()
         matrix[:models, :models] += self.structure.connections.group_means
         # A dropped term has no data, and stays at zero under any curvature.
         matrix.diagonal().add_(self.ridge).add_(self.structure.scale == 0)

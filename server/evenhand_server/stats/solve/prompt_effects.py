@@ -11,6 +11,7 @@ from typing import Self
 import torch
 from torch import Tensor
 
+from evenhand_server.stats import dense
 from evenhand_server.stats.model.clusters import CHUNK_CELLS, Clusters
 from evenhand_server.stats.model.design import Block
 from evenhand_server.stats.model.votes import Votes
@@ -150,7 +151,8 @@ class PromptEffects(Objective):
             slopes += effect_slopes.T @ steepness
             slopes.diagonal().add_(steepness.sum(0))
             slopes[self.baseline] -= steepness.sum(0)
-        pull, variances = inverse_hessian @ slopes, torch.zeros_like(gaps)
+        pull = dense.product(inverse_hessian, slopes, monitor=self.design.monitor)
+        variances = torch.zeros_like(gaps)
         for weight, wins, scores in chunks(residual):
             variances += (weight * (wins - rates) - scores @ pull).square().sum(0)
         return variances

@@ -33,5 +33,6 @@ def sandwich_sums(objective: Objective, clusters: Clusters | None, theta: Tensor
 
     gradient, hessian = objective.derivatives(theta, hessian=True, on_residuals=add)
     assert hessian is not None
+    objective.design.monitor.check()
     score_products = clusters.gram(torch.cat(residuals)) if clusters else by_vote.total()
     return Sums(gradient, hessian, objective.scaled(score_products))

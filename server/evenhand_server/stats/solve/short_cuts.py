@@ -69,7 +69,7 @@ def minimise_with_sums(
         return minimise(objective, start), None
     near = minimise(objective, start, tolerance=SUMS_TOLERANCE)
     sums = sandwich_sums(objective, clusters, near.theta)
-    if near.converged and (factor := factorise(sums.hessian)) is not None:
+    if near.converged and (factor := factorise(sums.hessian, objective.design.monitor)) is not None:
         step = torch.cholesky_solve(sums.gradient[:, None], factor)[:, 0]
         if objective.reach(step) < SUMS_TOLERANCE:
             return Optimum(near.theta - step, near.iterations + 1, converged=True), sums
