@@ -28,6 +28,7 @@ from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.stats.model import controls
 from evenhand_server.stats.model.voters import with_voters
 from evenhand_server.stats.model.votes import Votes
+from evenhand_server.stats.monitor import check_for_stop
 from evenhand_server.stats.panel import balance
 from evenhand_server.stats.tensors import ratio, renumber
 
@@ -227,6 +228,7 @@ class Dataset:
         return {name: self.columns[name].cpu().numpy() for name in names if name in self.columns}
 
     def take(self, chosen: Tensor) -> Self:
+        check_for_stop()
         rows = chosen.nonzero()[:, 0]
         return replace(self, columns={name: column[rows] for name, column in self.columns.items()})
 

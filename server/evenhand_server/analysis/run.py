@@ -15,7 +15,7 @@ from evenhand_server.analysis.devices import choose_device, device_for_job
 from evenhand_server.analysis.fit.criteria import fit_each_criterion
 from evenhand_server.analysis.panel.arbitration import run_arbitration
 from evenhand_server.analysis.panel.audit import run_audit
-from evenhand_server.stats.monitor import Monitor
+from evenhand_server.stats.monitor import Monitor, monitored_by
 
 # For each kind of task: from its options and the votes to its summary and its long columns.
 _RUNNERS: dict[str, Callable[[Any, Dataset, Monitor], tuple[Any, Columns]]] = {
@@ -30,7 +30,7 @@ def analyse(
 ) -> tuple[Summary, Columns]:
     """Runs a task that `Admission.finish` returned. Returns its summary and its long columns."""
     kind, settings = kinds.kind_of(task)
-    with torch.inference_mode():
+    with torch.inference_mode(), monitored_by(monitor):
         data = Dataset.of(catalog, columns, choose_device(device_for_job(device, task, catalog)))
         summary, long_columns = _RUNNERS[kind.name](settings, data, monitor)
     return Summary(**{kind.result: summary}), long_columns

@@ -1,6 +1,8 @@
 """Lets a caller follow a running solver's progress, and stop it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 
@@ -28,3 +30,22 @@ class Monitor:
         self.stage, self.fraction = stage, fraction
         if self.on_progress:
             self.on_progress(stage, fraction)
+
+
+_current: ContextVar[Monitor | None] = ContextVar("monitor", default=None)
+
+
+@contextmanager
+def monitored_by(monitor: Monitor) -> Iterator[None]:
+    """Makes `check_for_stop` ask this monitor, in this thread."""
+    token = _current.set(monitor)
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def check_for_stop() -> None:
+    """`Monitor.check`, for the small functions that pass over every vote and take no monitor."""
+    if monitor := _current.get():
+        monitor.check()

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from evenhand_server.stats.monitor import check_for_stop
+
 # Half a MiB for each float64 column, so that the few columns in use stay in a core's cache.
 CPU_BLOCK_ROWS = 1 << 16
 # A GPU wants few kernel launches, so only the memory for temporaries limits its blocks.
@@ -38,6 +40,7 @@ def sum_by(index: Tensor, values: Tensor, size: int) -> Tensor:
     """Float64 totals of `values` by `index`, as (size,). Unlike `bincount`, it never waits on a
     GPU.
     """
+    check_for_stop()
     totals = torch.zeros(size, dtype=torch.float64, device=values.device)
     return totals.index_add_(0, index, values.double())
 
@@ -54,9 +57,11 @@ def ratio(top: Tensor, bottom: Tensor, otherwise: float = 0.0) -> Tensor:
 
 def renumber(keys: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct non-negative keys in rising order, and each key's place among them."""
+    check_for_stop()
     limit = int(keys.max()) + 1 if len(keys) else 0
     if limit > MOST_SLOTS_PER_KEY * len(keys):
         distinct, places = torch.unique(keys.long(), return_inverse=True)
+        check_for_stop()
         return distinct, places
     # Dense keys need no sort.
     present = torch.zeros(limit, dtype=torch.bool, device=keys.device)
