@@ -1,11 +1,9 @@
 """A worker's side of a job: start it, report on it, and end it."""
 
 import secrets
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from evenhand._core.errors import ServiceError, UnavailableError
-from evenhand._core.wire.protocol import FINAL_STATES
 from evenhand.v1.jobs_pb2 import Failure, Job, JobHeader, Progress, Worker
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.records import job_from_list
@@ -13,18 +11,14 @@ from evenhand_server.store.records import job_from_list
 MOST_ATTEMPTS = 3
 EVENT_SUMMARY_BYTES = 256 << 10
 STAGING_MS = 600_000
-_WORKER_LOST = Failure(
-    reason="WORKER_LOST",
-    message=(
-        f"a worker died in each of {MOST_ATTEMPTS} attempts at this job; most likely the system "
-        "killed it for its memory, so give workers more or send fewer votes"
-    ),
+_LOST = (
+    f"a worker died in each of {MOST_ATTEMPTS} attempts at this job; most likely the system "
+    "killed it for its memory, so give workers more or send fewer votes"
 )
-WHEN_WORKERS_DIE = (MOST_ATTEMPTS, _WORKER_LOST.SerializeToString())
+WHEN_WORKERS_DIE = (MOST_ATTEMPTS, Failure(reason="WORKER_LOST", message=_LOST).SerializeToString())
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(NamedTuple):
     job: Job
     header: JobHeader
     time_limit: float
@@ -68,13 +62,12 @@ class Attempt:
 
     async def succeed(self, summary: bytes, chunks: list[bytes]) -> bool:
         """Whether this attempt was the one to end the job."""
-        staged, last = chunks[:-1], chunks[-1:]
-        if self._has_tried_to_end and await self._has_ended():
-            return False
+        if self._has_tried_to_end and not await self.report(None):
+            return False  # The last try got through, or another attempt has the job.
         self._has_tried_to_end = True
-        await self._stage(staged)
+        await self._stage(staged := chunks[:-1])
         in_event = int(len(summary) <= EVENT_SUMMARY_BYTES)
-        status = await self._call("succeed", len(staged), summary, in_event, *last)
+        status = await self._call("succeed", len(staged), summary, in_event, *chunks[-1:])
         if status == b"lost":
             self._staged = 0
             raise UnavailableError("Redis lost part of the result")
@@ -98,10 +91,6 @@ class Attempt:
                     raise
                 await self._call("stage_result", *places, index, chunk)
             self._staged += 1
-
-    async def _has_ended(self) -> bool:
-        (fields,) = await self._connection.call("get", self._job_id)
-        return not fields or job_from_list(fields).state in FINAL_STATES
 
     async def _call(self, operation: str, *arguments: bytes | str | int) -> Any:
         return await self._connection.call(operation, self._job_id, self._claim, *arguments)

@@ -30,17 +30,13 @@ def milliseconds(seconds: float) -> int:
     return min(max(1, round(seconds * 1000)), LONGEST_MS)
 
 
-def redis_full() -> ServiceError:
-    message = "Redis is full; wait for results to expire, or raise its maxmemory"
-    return ServiceError(message, "STORE_FULL")
-
-
 @contextmanager
 def redis_faults() -> Iterator[None]:
     try:
         yield
     except exceptions.OutOfMemoryError:
-        raise redis_full() from None
+        message = "Redis is full; wait for results to expire, or raise its maxmemory"
+        raise ServiceError(message, "STORE_FULL") from None
     except (exceptions.RedisError, TimeoutError, OSError) as error:
         # redis-py names the host and port in its errors, never the password.
         message = f"Redis is not available: {str(error) or 'it did not answer'}"

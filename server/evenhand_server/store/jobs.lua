@@ -134,7 +134,7 @@ function ops.stage(id, index, bytes, coming, reserve, most_held, upload_ms)
   if redis.call('LLEN', input) ~= tonumber(index) then return {'lost'} end
   local held = tonumber(redis.call('HGET', key('held'), 'total') or 0)
   if held + coming > tonumber(most_held) then return {'queue_full'} end
-  if not has_room(coming + reserve) then return {'redis_full'} end
+  if not has_room(coming + reserve) then return redis.error_reply('OOM no room for this job') end
   redis.call('HINCRBY', key('held'), id, bytes)
   redis.call('HINCRBY', key('held'), 'total', bytes)
   redis.call('ZADD', key('uploads'), now + upload_ms, id)

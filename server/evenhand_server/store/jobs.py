@@ -29,8 +29,7 @@ class Jobs:
         return job_from_list(found[0]) if found else None
 
     async def cancel(self, job_id: str) -> Job:
-        job = _found(job_id, await self._connection.call("cancel", job_id))
-        if job.pool:
+        if (job := _found(job_id, await self._connection.call("cancel", job_id))).pool:
             await self._connection.queue.remove(job.pool, job.id)
         return job
 

@@ -40,6 +40,9 @@ async def sweep(connection: Connection, limits: Limits, turn: int) -> Sweep:
     return Sweep(*found)
 
 
-async def heartbeat(connection: Connection, worker: Worker, is_last: bool = False) -> None:
-    message = b"" if is_last else worker.SerializeToString()
-    await connection.call("retire" if is_last else "heartbeat", worker.name, worker.pool, message)
+async def heartbeat(connection: Connection, worker: Worker) -> None:
+    await connection.call("heartbeat", worker.name, worker.pool, worker.SerializeToString())
+
+
+async def retire(connection: Connection, worker: Worker) -> None:
+    await connection.call("retire", worker.name, worker.pool)

@@ -10,12 +10,13 @@ from typing import Any
 
 from evenhand._core.errors import ServiceError, UnavailableError
 from evenhand._core.tasks.kinds import kind_of
+from evenhand._core.wire.versions import unversioned
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand_server.fingerprint import request_id_reused, request_key
 from evenhand_server.limits import Limits
 from evenhand_server.pools import pools_for
 from evenhand_server.sizes import result_bytes, size_class
-from evenhand_server.store.connection import Connection, milliseconds, redis_full
+from evenhand_server.store.connection import Connection, milliseconds
 from evenhand_server.store.records import job_from_list
 
 
@@ -23,13 +24,12 @@ class Upload:
     def __init__(
         self, connection: Connection, header: JobHeader, limits: Limits, submitter: str
     ) -> None:
-        self._submitter = submitter
         self._connection, self._header, self._limits = connection, header, limits
         # Ids sort by time, which is the order that jobs are listed in.
         self._id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
         self._request = request_key(header.request_id)
         self._staged = self._staged_bytes = 0
-        self._repeat = False
+        self._submitter, self._repeat = submitter, False
         self._kind, self._fit = kind_of(header.task)[0], copy(header.task.fit)
         self._appending: asyncio.Task[None] | None = None
 
@@ -60,42 +60,21 @@ class Upload:
         An earlier job with this request id is returned if it has any of the digests.
         """
         await self._appended()
-        limits, size = self._limits, size_class(self._kind, self._fit, header.catalog)
-        record = Job(
-            id=self._id,
-            kind=self._kind.name,
-            submitter=self._submitter,
-            request_id=header.request_id,
-            labels=header.labels,
-            votes=votes,
-        )
-        chunk: tuple[str | bytes | int, ...] = ()
-        if not self._repeat:
-            chunk = (self._id, self._staged, last_chunk, *self._room_for(last_chunk, 0))
+        limits, fit, catalog = self._limits, unversioned(header.task).fit, header.catalog
+        size, pools = size_class(self._kind, fit, catalog), pools_for(header.device, fit, catalog)
+        record = Job(id=self._id, kind=self._kind.name, submitter=self._submitter, votes=votes)
+        record.MergeFrom(Job(request_id=header.request_id, labels=header.labels))
         fields: tuple[str | bytes | int, ...] = (
-            *("digest", digest),
+            *("digest", digest, "size", size, "pools", " ".join(pools)),
             *("record", record.SerializeToString(), "header", header.SerializeToString()),
-            *("size", size, "pools", " ".join(pools_for(header.device, self._fit, header.catalog))),
             *("job_ms", milliseconds(header.time_limit_seconds or limits.job_seconds)),
             *("result_ms", milliseconds(limits.result_seconds)),
             *("record_ms", milliseconds(max(limits.job_record_seconds, limits.result_seconds))),
         )
-
-        async def find_or_create(*digests: str) -> Any:
-            request = self._request, " ".join(digests)
-            if self._repeat:
-                return await self._connection.call("find_request", *request)
-            try:
-                return await self._connection.call("create", *chunk, *request, *fields)
-            except ServiceError as error:
-                if error.reason != "STORE_FULL":
-                    raise
-            earlier = await self._connection.call("find_request", *request)  # It needs no room.
-            return [b"redis_full"] if earlier[0] == b"new" else earlier
-
-        reply = await find_or_create(digest)
+        chunk = () if self._repeat else (self._staged, last_chunk, *self._room_for(last_chunk, 0))
+        reply = await self._find_or_create(digest, chunk, fields)
         if reply[0] == b"conflict":
-            reply = await find_or_create(*older_digests)
+            reply = await self._find_or_create(" ".join(older_digests), chunk, fields)
         self._check(reply)
         job = job_from_list(reply[1])
         if created := reply[0] == b"created":
@@ -109,6 +88,16 @@ class Upload:
             await self._appended()
         if self._staged:
             await self._connection.call("abandon", self._id)
+
+    async def _find_or_create(self, digests: str, chunk: Any, fields: Any) -> Any:
+        call, request = self._connection.call, (self._request, digests)
+        try:
+            if not self._repeat:
+                return await call("create", self._id, *chunk, *request, *fields)
+        except ServiceError as error:
+            if error.reason != "STORE_FULL" or (await call("find_request", *request))[0] == b"new":
+                raise
+        return await call("find_request", *request)
 
     async def _appended(self) -> None:
         appending, self._appending = self._appending, None
@@ -135,7 +124,5 @@ class Upload:
                     "submit again once some jobs have ended",
                     "QUEUE_FULL",
                 )
-            case b"redis_full":
-                raise redis_full()
             case b"lost" | b"new":
                 raise UnavailableError("part of the upload expired; submit it again", "UPLOAD_LOST")

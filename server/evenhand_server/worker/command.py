@@ -20,7 +20,7 @@ from evenhand_server.logs import configure_logs
 from evenhand_server.pools import CPU, GPU, POOLS
 from evenhand_server.runtime import keep_freed_memory, on_stop_signals, serve_metrics
 from evenhand_server.store.connection import READ_TIMEOUT, Connection, connect
-from evenhand_server.store.upkeep import heartbeat
+from evenhand_server.store.upkeep import heartbeat, retire
 from evenhand_server.worker.metrics import REGISTRY
 from evenhand_server.worker.runner import Runner
 
@@ -86,4 +86,4 @@ async def _beat(connection: Connection, identity: Worker, done: asyncio.Event) -
         with suppress(TimeoutError):
             await asyncio.wait_for(done.wait(), HEARTBEAT_SECONDS)
     with suppress(ServiceError):
-        await heartbeat(connection, identity, is_last=True)
+        await retire(connection, identity)
