@@ -21,7 +21,7 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.jobs import votes
 from tests.support.proxy import Proxy
 
-CLIENTS, VARIANTS, LEASE, SILENCE_SECONDS = 6, 20, 2, 6
+CLIENTS, VARIANTS, LEASE, SILENCE_SECONDS = 12, 40, 2, 6
 FAULTS = (
     *(
         f"{harm} {victim}"
@@ -108,9 +108,27 @@ def submit_when_there_is_room(client, task, number):
     return eventually(accepted)
 
 
+def task_number(number):
+    """Mostly arbitrations, which take a millisecond, so that the time goes to the queue."""
+    if number % 5 == 0:
+        return eh.Fit(votes(3000, seed=number), bootstrap=None if number else 40)
+    rows, outcomes = np.arange(90), np.random.default_rng(number).integers(2, size=90)
+    prompts = rows // 3
+    ballots = eh.Comparisons(
+        prompts % 2, 2 + prompts % 3, outcomes, prompt_id=prompts, judge=rows % 3
+    )
+    return eh.Arbitrate(ballots)
+
+
+def figures(result):
+    if isinstance(result, eh.FitResult):
+        return result.debiased_probabilities
+    return result.comparisons._set.columns["outcome"]
+
+
 def chaos(jobs, faults, seed=0):
-    tasks = [eh.Fit(votes(3000, seed=n), bootstrap=None if n else 40) for n in range(VARIANTS)]
-    expected = [eh.run_local(task).debiased_probabilities for task in tasks]
+    tasks = [task_number(number) for number in range(VARIANTS)]
+    expected = [figures(eh.run_local(task)) for task in tasks]
     dice, suffered, finals = random.Random(seed), Counter(), Counter()
     allowed = threading.Semaphore(0)
 
@@ -124,7 +142,7 @@ def chaos(jobs, faults, seed=0):
             def run(number):
                 assert allowed.acquire(timeout=120)
                 job = submit_when_there_is_room(client, tasks[number % VARIANTS], number)
-                found = job.result(120).debiased_probabilities
+                found = figures(job.result(120))
                 return job.id, np.allclose(found, expected[number % VARIANTS], rtol=0, atol=1e-12)
 
             running = [threads.submit(run, number) for number in range(jobs)]
@@ -156,7 +174,7 @@ def chaos(jobs, faults, seed=0):
     )
 
 
-def main(jobs=100_000, faults=78):
+def main(jobs=100_000, faults=52):
     torch.set_num_threads(1)
     report = chaos(jobs, faults)
     with Scorecard() as card:

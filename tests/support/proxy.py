@@ -5,6 +5,8 @@ import re
 import threading
 from contextlib import suppress
 
+import uvloop
+
 
 class Proxy:
     """New connections go to the port `target`. Each piece that passes waits for `delay` seconds."""
@@ -16,7 +18,7 @@ class Proxy:
         # Once this many more bytes have passed either way, nothing does.
         self.bytes_left = float("inf")
         self._ready = threading.Event()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
+        self._thread = threading.Thread(target=lambda: uvloop.run(self._serve()), daemon=True)
         self._thread.start()
         self._ready.wait()
         self.address = f"127.0.0.1:{self.port}"
@@ -50,13 +52,14 @@ class Proxy:
 
     async def _pump(self, reader, writer):
         era = self._era
-        with suppress(OSError):
+        with suppress(OSError, RuntimeError):  # uvloop's error for a write after the close.
             while data := await reader.read(1 << 16):
                 self.bytes_left -= len(data)
                 if era != self._era or self.bytes_left < 0:
                     await self._stop.wait()
                     break
-                await asyncio.sleep(self.delay if re.search(self.delayed, data) else 0)
+                if self.delay and re.search(self.delayed, data):
+                    await asyncio.sleep(self.delay)
                 writer.write(data)
                 await writer.drain()
         writer.close()
