@@ -174,3 +174,24 @@ def test_criteria_on_a_board_are_gated_pinned_and_restored(client, tmp_path):
     board.retract(unsafe + 1)
     board.retract(unsafe)
     assert board.gate("new").blocked_by == ["RETRACTED"]
+
+
+@pytest.mark.parametrize("header", ["criteria", "Metric", "rubric", "dimension", "aspect"])
+def test_criteria_under_another_header_are_not_pooled(header, repo):
+    votes = table().rename(columns={"criterion": header})
+    votes.to_csv("votes.csv", index=False)
+    votes.to_json("votes.jsonl", orient="records", lines=True)
+    scores = pd.read_csv(from_scores(repo)[0]).rename(columns={"metric": header})
+    for source in ("votes.csv", "votes.jsonl", scores):
+        assert list(eh.read(source)._set.catalog.criteria) == list(RATES)
+
+
+@pytest.mark.parametrize(
+    "cell", [lambda n: f"Mention {n}", lambda n: n % 2, lambda n: [f"c{n % 2}"], lambda _: "one"]
+)
+def test_a_rubric_column_that_names_no_criteria_is_ignored(cell, repo):
+    votes = table({"helpful": 0.6}).drop(columns="criterion")
+    votes["rubric"] = [cell(n) for n in pd.factorize(votes.prompt_id)[0].tolist()]
+    votes.to_json("votes.jsonl", orient="records", lines=True)
+    for source in (votes, "votes.jsonl"):
+        assert not eh.read(source)._set.catalog.criteria

@@ -29,6 +29,8 @@ _BENCHMARK_COLUMNS = """
 # True for an epoch in a log whose score was reduced into another epoch's row.
 STOOD_FOR = "evenhand_stood_for"
 _TIE_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
+# What else a column of criteria is often called.
+CRITERION_SYNONYMS = ("criteria", "metric", "rubric", "dimension", "aspect")
 _UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
 
 
@@ -80,7 +82,8 @@ class Headers:
 
         A mapped column replaces one that already has our name. So do those `mapped_elsewhere`,
         which only the source's other records have. An unknown column is kept as `FEATURE` + its
-        name if each row is about one model, or if its name ends in a, b or difference.
+        name if each row is about one model, if its name ends in a, b or difference, or if it may
+        hold criteria.
         """
         spelled = [letters(name) for name in names]
         columns = self.find_mapped(names)
@@ -99,7 +102,7 @@ class Headers:
                 raise InputError(f"{source}: {problem}")
 
         is_by_model = columns.keys() & {"model", "model_id", "generator", "score"}
-        name_other = _any_column if is_by_model and "model_a" not in columns else _feature_column
+        name_other = _any_column if is_by_model and "model_a" not in columns else _vote_column
         others = {
             place: name_other(names[place])
             for place, spelling in enumerate(spelled)
@@ -145,6 +148,10 @@ def _feature_column(name: object) -> str | None:
     if is_feature_name(stem) and words[-1] in ("a", "b", "difference"):
         return f"{FEATURE}{stem}_{words[-1]}"
     return None
+
+
+def _vote_column(name: object) -> str | None:
+    return _any_column(name) if letters(name) in CRITERION_SYNONYMS else _feature_column(name)
 
 
 def _any_column(name: object) -> str | None:

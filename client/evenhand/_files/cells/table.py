@@ -131,6 +131,15 @@ class Table:
     def has(self, *names: str) -> bool:
         return all(name in self.names for name in names)
 
+    def has_plain(self, name: str) -> bool:
+        """Whether it has this column, with no list or object in it."""
+        if not self.has(name):
+            return False
+        if isinstance(self.rows, pl.DataFrame):
+            dtype = self.rows[name].dtype
+            return not (dtype.is_nested() or dtype == pl.Object)
+        return not any(isinstance(record.get(name), list | dict) for record in self.rows)
+
     def where(self, row: int) -> str:
         return f"{self.source}, {self.unit} {row}"
 

@@ -8,12 +8,32 @@ import polars as pl
 
 from evenhand._core.checks import check_name
 from evenhand._core.tasks.criteria import check_one_criterion
-from evenhand._core.text import counted, listed
+from evenhand._core.text import counted, listed, quoted
 from evenhand._core.votes.columns import NO_NAME
+from evenhand._core.votes.controls import FEATURE
 from evenhand._core.votes.vote_set import SHEET_FINGERPRINT
-from evenhand._files.cells.table import Table
+from evenhand._files.cells.headers import CRITERION_SYNONYMS
+from evenhand._files.cells.table import ROW, Table
 
 log = logging.getLogger("evenhand")
+# A value that fewer prompts share, on average, is a prompt's own rubric and not a criterion.
+FEWEST_PROMPTS_A_CRITERION = 10
+
+
+def with_criterion_column(table: Table) -> Table:
+    """Takes a column such as `rubric` for the criteria, if it has several that prompts share."""
+    synonyms = [] if table.has("criterion") else [FEATURE + name for name in CRITERION_SYNONYMS]
+    for name in filter(table.has_plain, synonyms):
+        prompt = next(filter(table.has_plain, ("prompt_id", "question_id", "prompt")), None)
+        frame = table.frame([prompt, name] if prompt else [name])
+        values = frame[name].unique().cast(pl.String)
+        are_names = values.cast(pl.Float64, strict=False).null_count() > values.null_count()
+        uses = frame.n_unique([prompt or ROW, name])
+        if are_names and 1 < len(values) <= uses / FEWEST_PROMPTS_A_CRITERION:
+            column = quoted(name.removeprefix(FEATURE))
+            log.info("The column %s of %s names the criteria", column, table.source)
+            return table.renamed(name, "criterion")
+    return table
 
 
 def with_metrics_as_criteria(scored: Sequence[Table], wanted: Sequence[str]) -> list[Table]:

@@ -28,7 +28,11 @@ from evenhand._files.cells.headers import Headers
 from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
 from evenhand._files.sources.naming import each_source, with_model_named
 from evenhand._files.sources.opening import open_table
-from evenhand._files.votes.criteria import only_criteria, with_metrics_as_criteria
+from evenhand._files.votes.criteria import (
+    only_criteria,
+    with_criterion_column,
+    with_metrics_as_criteria,
+)
 from evenhand._files.votes.features import with_features
 from evenhand._files.votes.label_sheets import is_sheet, sheet_votes
 from evenhand._files.votes.merging import Part, merge
@@ -133,7 +137,7 @@ def _split_by_kind(
 
 
 def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Part:
-    kind, votes = as_votes(table, unnamed)
+    kind, votes = as_votes(with_criterion_column(table), unnamed)
     frame = parse_votes(votes, codes)
     try:
         check_shape({name: frame[ROW].to_numpy() for name in frame.columns})

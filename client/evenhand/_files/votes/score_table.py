@@ -12,7 +12,7 @@ from evenhand._core.votes.controls import FEATURE, features_in
 from evenhand._files.answers.measures import MEASURES, measure
 from evenhand._files.cells.chats import is_chat, last_reply, message_text, parse_cell
 from evenhand._files.cells.codes import Codes
-from evenhand._files.cells.headers import STOOD_FOR
+from evenhand._files.cells.headers import CRITERION_SYNONYMS, STOOD_FOR
 from evenhand._files.cells.names import read_names
 from evenhand._files.cells.numbers import read_numbers
 from evenhand._files.cells.rewriting import prompt_digest, rewrite_rows
@@ -29,7 +29,7 @@ MARKS = ("grader_failed", "mechanical")
 # A digest of the row's prompt, where it has the text as well as an id.
 PROMPT_DIGEST = "#prompt"
 # Columns that, in a long-format table, say which metric or data set a score belongs to.
-_METRIC_COLUMNS = tuple(FEATURE + name for name in ("metric", "scorer"))
+_METRIC_COLUMNS = tuple(FEATURE + name for name in (*CRITERION_SYNONYMS, "scorer"))
 _DATA_SET_COLUMNS = ("dataset", FEATURE + "task")
 _OTHER_NAMES = {
     "model": ("model_id", "generator"),
@@ -104,7 +104,7 @@ def _standardise(table: Table) -> Table:
 
 def _with_criteria(table: Table) -> Table:
     """Takes a column of metrics for the criteria, if a model has several of them on a prompt."""
-    for name in filter(table.has, () if table.has("criterion") else _METRIC_COLUMNS):
+    for name in filter(table.has_plain, () if table.has("criterion") else _METRIC_COLUMNS):
         key = list(filter(table.has, (*GROUP, "model", "sample")))
         frame = table.frame([*key, name])
         if frame.n_unique([*key, name]) > frame.n_unique(key):
@@ -159,7 +159,7 @@ def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
     """Checks that a model's repeated scores on a prompt are samples, not different metrics."""
     key = [name for name in (*GROUP, "model", "sample") if name in frame]
     repeats = len(frame) - frame.n_unique(key)
-    for kind in filter(table.has, (*_METRIC_COLUMNS, *_DATA_SET_COLUMNS) if repeats else ()):
+    for kind in filter(table.has_plain, (*_METRIC_COLUMNS, *_DATA_SET_COLUMNS) if repeats else ()):
         if frame.join(table.frame([kind]), ROW).n_unique([*key, kind]) > frame.n_unique(key):
             name = kind.removeprefix(FEATURE)
             role = "category" if kind in _DATA_SET_COLUMNS else "criterion"
