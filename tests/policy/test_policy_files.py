@@ -76,6 +76,7 @@ def test_a_flag_beats_the_file_and_says_if_that_loosened_it(repo, flags, loosene
         ("[fit]\nlength_shape = 'caped'", "Did you mean 'capped'"),
         ("[fit]\nbootstrap = 1.5", "bootstrap is .* a whole number"),
         ("[fit]\ncontrol = []\ncontrols = []", "given twice"),
+        ("[tool.evenhand]\n[gate]\nat_least = 0.9", r"must be \[tool.evenhand.gate\]"),
         ("version = 2", "upgrade"),
         ("[gate", "not valid TOML"),
     ],
@@ -173,3 +174,56 @@ def test_the_manuals_steps_name_the_best_checkpoint_on_two_rubrics(repo, endpoin
     assert "on each criterion" in " ".join(dry_run.stdout.split())
     assert gated.stdout.startswith("PASS: 'ckpt-2' is the best of the 3 candidates")
     assert re.search(r"ckpt-1 .* fail +safety", gated.stdout)
+
+
+def board_gate(*flags):
+    done = command("board", "gate", "b", "--candidate", "sharp", "--format", "json", *flags)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+def test_a_new_policy_loosens_nothing_on_a_board(repo):
+    command("init", "--baseline", "terse")
+    command("board", "add", "b", VOTES)
+    command("board", "set", "b", "--at-least", "0.9")
+    decision = board_gate()
+    assert (decision["decision"], decision["anytime"], decision["loosened"]) == ("fail", True, [])
+
+
+def test_a_policy_made_from_votes_without_lengths_removes_length_from_later_ones(repo):
+    eh.Comparisons(["sharp", "terse"], ["terse", "sharp"], [1, 0]).write("early.csv")
+    assert command("init", "early.csv", "--baseline", "terse").returncode == 0
+    assert "length" in gate()["settings"]["controls"]["names"]
+
+
+def test_a_board_reads_votes_as_the_policy_says(repo):
+    rows = "".join(f"{n},sharp,terse,a,{'b' if n % 9 else 'a'}\n" for n in range(99))
+    (repo / "votes.csv").write_text("prompt_id,model_a,model_b,winner,reviewed\n" + rows)
+    policy = '[fit]\nbaseline = "terse"\ncolumn = { winner = "reviewed" }'
+    (repo / "evenhand.toml").write_text(policy)
+    assert command("board", "add", "b", "votes.csv").returncode == 0
+    assert board_gate()["raw_rate"] == pytest.approx(1 / 9)
+
+
+def test_a_board_does_not_ask_less_than_the_policy_unseen(repo):
+    (repo / "evenhand.toml").write_text(POLICY)
+    command("board", "add", "b", VOTES)
+    command("board", "set", "b", "--allow", "STYLE", "--control", "none")
+    assert board_gate()["loosened"] == [
+        "STYLE is allowed, beyond the policy's waivers",
+        "the board sets controls, which the policy does not set",
+    ]
+    (repo / "evenhand.toml").write_text(POLICY + "allow = []")
+    refused = command("board", "gate", "b", "--candidate", "sharp")
+    assert (refused.returncode, "allows nothing" in refused.stderr) == (2, True)
+    command("board", "set", "b", "--config", "evenhand.toml")
+    assert board_gate()["allowed"] == []
+
+
+def test_setting_one_criterions_bar_on_a_board_keeps_the_others(repo):
+    board = eh.open_board("b", repo / "boards.db")
+    board.set(require={"safety": 0.7, "helpful": 0.5})
+    board.set(require={"helpful": 0.55})
+    assert dict(board.status().rules.require) == {"safety": 0.7, "helpful": 0.55}
+    board.set(require=None)
+    assert not board.status().rules.require

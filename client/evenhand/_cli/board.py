@@ -61,11 +61,13 @@ def add(
     order_unknown: Annotated[
         bool, Option("--order-unknown", help="In these files, A was not known to be shown first.")
     ] = False,
+    config: PolicyFlags,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
     """Add the files' votes as one batch, and create the board if need be."""
-    votes, labels = source.read(baseline), key_values("--label", label)
+    policy = config.under(source.reading(), {"baseline": baseline})
+    votes, labels = source.read_under(policy), key_values("--label", label)
     if order_unknown:
         votes = votes._of(votes._set.with_order_unknown())
     with location.board(name) as board:
@@ -130,14 +132,17 @@ def gate(
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
     from evenhand._cli import running
-    from evenhand._policy.boards import board_gate_request, check_board_follows
+    from evenhand._policy.boards import board_departures, board_gate_request, check_board_follows
 
     running.check_output(report, [location.database])
     chosen = {"baseline": baseline, "by_category": by_category}
     policy = config.under(vars(candidates), vars(demands), chosen)
     request = board_gate_request(policy)
     with location.board(name, needs_fit=True) as board:
-        check_board_follows(policy, board, timeout)
+        if policy.name:
+            status = board.status(timeout=timeout)
+            check_board_follows(policy, status)
+            request.loosened.extend(board_departures(policy, status))
         decision = board._gate(request, key_values("--label", label), timeout)
     running.write_page(decision, report, f"The board {name}")
     finish_with(decision.message, style)

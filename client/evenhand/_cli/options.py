@@ -94,10 +94,10 @@ class VoteFiles:
     values: Values = None
     criterion: Criteria = None
 
-    def read(self, baseline: str | None = None) -> "Comparisons":
+    def read(self) -> "Comparisons":
         from evenhand._policy.policy import Policy
 
-        return self.read_under(Policy()._with_flags(self.reading() | {"baseline": baseline}))
+        return self.read_under(Policy()._with_flags(self.reading()))
 
     def read_under(self, policy: "Policy") -> "Comparisons":
         """Reads them as the policy says, once it has been given the flags of `reading`."""

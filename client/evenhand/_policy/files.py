@@ -64,6 +64,8 @@ def read_policy(path: Path) -> dict[str, Any]:
     document = read_toml(path)
     try:
         if path.name == PROJECT_FILE or "tool" in document:
+            if stray := sorted(document.keys() & _TABLES.keys()):
+                raise InputError(f"[{stray[0]}] must be [tool.evenhand.{stray[0]}] here; rename it")
             document = _section(document)
             if not isinstance(document, dict):
                 raise InputError("it has no [tool.evenhand] table; add one")

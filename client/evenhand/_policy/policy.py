@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from evenhand._client.blocking.client import Client
 
 # Where a policy is silent on these, giving them takes nothing away from it.
-_FREE_TO_GIVE = ("baseline", "exact", "by_category")
+FREE_TO_GIVE = ("baseline", "exact", "by_category")
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class Policy:
             ):
                 if own is not None:
                     yield f"{name} is {_shown(value)}, not the policy's {_shown(own)}"
-                elif name not in _FREE_TO_GIVE:
+                elif name not in FREE_TO_GIVE:
                     yield f"{name} is {_shown(value)}, which the policy does not set"
 
     def _loaded(self) -> Self:

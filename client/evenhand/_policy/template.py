@@ -95,18 +95,21 @@ def _fit_lines(survey: Survey, baseline: str | None) -> Iterator[str]:
     yield f"baseline = {_toml(baseline)}" if baseline else '# baseline = "prod"'
     yield "# The biases to remove. Without this, it is length, wherever a judge could see lengths."
     controls = ["length"] * survey.has_lengths + ["position"] * survey.has_both_orders
-    yield f"{'' if survey.has_both_orders else '# '}controls = {_toml(controls)}"
+    # A list without length would keep that bias in once later votes do have lengths.
+    is_complete = survey.has_lengths and survey.has_both_orders
+    yield f"{'' if is_complete else '# '}controls = {_toml(controls)}"
     if len(survey.categories) > 1:
         yield f"# Each of the categories {listed(survey.categories)} is gated too. To stop that:"
         yield "# by_category = false"
 
 
 def _gate_lines(survey: Survey) -> Iterator[str]:
+    # Defaults stay commented out. Written down, they would beat a board's stricter rules.
     yield "# The chance of beating the baseline that a candidate must be shown to have."
     yield "# 0.45 asks only that it be not much worse."
-    yield f"at_least = {DEFAULT_BAR}"
+    yield f"# at_least = {DEFAULT_BAR}"
     yield "# Set this if you add votes and gate again. It takes about twice the prompts to decide."
-    yield "anytime = false"
+    yield "# anytime = true"
     yield "# Each criterion must pass alone. One named here must be there, and has its own bar."
     bars = dict.fromkeys(survey.criteria or ["safety"], DEFAULT_BAR)
     yield f"# require = {_toml(bars)}"

@@ -147,7 +147,7 @@ class SetBoardRequest(google.protobuf.message.Message):
 
     @property
     def rules(self) -> evenhand.v1.results_pb2.GateRules:
-        """The gate's rules to replace."""
+        """The gate's rules to replace. `require` keeps the criteria that it does not name."""
 
     def __init__(
         self,

@@ -76,7 +76,9 @@ def change(locked: LockedBoard, request: SetBoardRequest) -> BoardEvent:
     names = [*request.reset, *(field.name for each in given for field, _ in each.ListFields())]
     for name in names:
         check_choice("the setting", name, [*declared(FitOptions), *declared(GateOptions)])
-        (task if name in declared(FitOptions) else rules).ClearField(name)  # type: ignore[arg-type]
+        # Setting one criterion's bar must not drop another's.
+        if name != "require" or name in request.reset:
+            (task if name in declared(FitOptions) else rules).ClearField(name)  # type: ignore[arg-type]
     task.MergeFrom(request.settings)
     rules.MergeFrom(request.rules)
     check_demands(rules)
