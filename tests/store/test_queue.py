@@ -114,11 +114,18 @@ def test_a_job_ends_under_the_longest_retention_allowed(cluster):
         assert client.submit(quick()).cancel().id == next(events).job_id
 
 
-def test_only_the_latest_attempt_can_fail_a_job(cluster):
+def delivered(cluster, connection, job, claim):
+    """An attempt that holds the job's lock, as if BullMQ had just delivered it."""
+    cluster.connect().set(connection.queue.key_patterns[1] % ("cpu", job.id), claim)
+    return Attempt(connection, job.id, claim, WORKER)
+
+
+def test_only_the_latest_attempt_can_start_or_fail_a_job(cluster):
     async def fail_in_turn(job):
         async with connect(cluster.url, "evenhand") as connection:
-            late, latest = (Attempt(connection, job.id, WORKER) for _ in range(2))
-            assert [(await each.start()).job.attempts for each in (late, latest)] == [1, 2]
+            await (late := delivered(cluster, connection, job, "late")).start()
+            latest = delivered(cluster, connection, job, "latest")
+            assert ((await latest.start()).job.attempts, await late.start()) == (2, None)
             return [await each.fail(Failure(reason="INTERNAL")) for each in (late, latest)]
 
     with cluster.gateway().client() as client:

@@ -23,11 +23,12 @@ local function overdue_after(id, pool)
   return is_passing and oldest or ''
 end
 
--- Gives the job to the claim. Returns nothing if it has ended, or has moved to the other pool.
-function ops.start(id, claim, worker, pool, device, most_attempts, lost)
+-- Gives the job to the claim. Returns nothing if it has ended, or is now another's to run.
+function ops.start(id, claim, lock_key, worker, pool, device, most_attempts, lost)
   local overdue = ''
   if not holds(id, claim) then  -- If it does, the reply to an earlier call was lost.
     if not is_open(id) or field(id, 'pool') ~= pool then return nil end
+    if redis.call('GET', string.format(lock_key, pool, id)) ~= claim then return nil end
     if fail_if_spent(id, most_attempts, lost) then return nil end
     overdue = overdue_after(id, pool)
     leave_queue(id)

@@ -1,6 +1,5 @@
 """A worker's side of a job: start it, report on it, and end it."""
 
-import secrets
 from typing import Any, NamedTuple
 
 from evenhand._core.errors import ServiceError, UnavailableError
@@ -31,18 +30,16 @@ class Attempt:
     Of all attempts at a job the first to succeed wins, but only the latest can fail it.
     """
 
-    def __init__(self, connection: Connection, job_id: str, worker: Worker) -> None:
+    def __init__(self, connection: Connection, job_id: str, claim: str, worker: Worker) -> None:
         self._connection, self._job_id, self._worker = connection, job_id, worker
-        self._claim, self._staged, self._has_tried_to_end = secrets.token_hex(12), 0, False
+        self._claim, self._staged, self._has_tried_to_end = claim, 0, False
         self.input: list[bytes] = []
 
     async def start(self) -> Assignment | None:
-        """Marks the job as running and reads it. None if it is no longer this pool's to run."""
-        worker = self._worker
-        reply = await self._call(
-            "start", worker.name, worker.pool, worker.device, *WHEN_WORKERS_DIE
-        )
-        if not reply:
+        """Marks the job as running and reads it. None if it is no longer ours to run."""
+        worker, (_, lock) = self._worker, self._connection.queue.key_patterns
+        where = worker.name, worker.pool, worker.device
+        if not (reply := await self._call("start", lock, *where, *WHEN_WORKERS_DIE)):
             return None
         fields, header, job_ms, overdue, count, first = reply
         if overdue:

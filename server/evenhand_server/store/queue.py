@@ -18,6 +18,8 @@ from evenhand_server.pools import POOLS
 # How long an idle worker blocks before it asks again, and how often it looks for stalled jobs.
 IDLE_SECONDS = 1
 _FAULTS = (RedisError, OSError)
+# Takes a job's id and its lock's token. If it returns False, the job is delivered again later.
+Run = Callable[[str, str], Awaitable[bool]]
 
 
 class JobQueue:
@@ -43,24 +45,20 @@ class JobQueue:
             if ticket := await self._queues[pool].getJob(job_id):
                 await ticket.changePriority({"priority": 0})
 
-    async def work(
-        self, pool: str, lease_ms: int, run: Callable[[str], Awaitable[bool]], stop: asyncio.Event
-    ) -> None:
-        """Calls `run` with each job's id in turn, until `stop` is set and the last call has ended.
-
-        If `run` returns False, the job's lock is left to run out, and it is delivered again.
-        """
+    async def work(self, pool: str, lease_ms: int, run: Run, stop: asyncio.Event) -> None:
+        """Calls `run` for each job in turn, until `stop` is set and the last call has ended."""
         busy = asyncio.Lock()
 
-        async def process(ticket: Job, _token: str) -> None:
+        async def process(ticket: Job, token: str) -> None:
             async with busy:
-                if not await run(ticket.id):
+                if not await run(ticket.id, token):
                     raise DelayedError
 
         # The record counts attempts, across pools, so BullMQ is never to give up on a ticket.
         stalls = {"stalledInterval": 1000 * IDLE_SECONDS, "maxStalledCount": 10**9}
-        waits = {"lockDuration": lease_ms, "drainDelay": IDLE_SECONDS, "runRetryDelay": 250}
-        worker = Worker(pool, process, self._options | stalls | waits)
+        locks = {"lockDuration": lease_ms, "lockRenewTime": lease_ms // 8}
+        waits = {"drainDelay": IDLE_SECONDS, "runRetryDelay": 250}
+        worker = Worker(pool, process, self._options | stalls | locks | waits)
         worker.clientName = ""  # Some managed services forbid CLIENT SETNAME.
         await stop.wait()
         await worker.pause(do_not_wait_active=True)

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import math
+import os
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -51,9 +52,9 @@ class Runner:
         queue, lease_ms = self._connection.queue, milliseconds(self._lease)
         await queue.work(self._identity.pool, lease_ms, self._take, stop)
 
-    async def _take(self, job_id: str) -> bool:
+    async def _take(self, job_id: str, claim: str) -> bool:
         """Runs a job that the queue delivered. Returns False if it could not even be read."""
-        attempt = Attempt(self._connection, job_id, self._identity)
+        attempt = Attempt(self._connection, job_id, claim, self._identity)
         while True:
             chunks_read = len(attempt.input)
             try:
@@ -83,10 +84,19 @@ class Runner:
             if outcome != "succeeded":
                 # Waits for the solver to stop, so that the next job's time is not spent on that.
                 loop = asyncio.get_running_loop()
-                await loop.run_in_executor(self._solver, torch.cuda.empty_cache)
+                await loop.run_in_executor(self._solver, self._reset_device)
         self._identity.job_id = ""
         metrics.OUTCOMES.labels(outcome, self._identity.pool, assignment.job.device).inc()
         log.info("Attempt %s", outcome, extra=about | {"outcome": outcome})
+
+    def _reset_device(self) -> None:
+        try:
+            torch.cuda.empty_cache()
+            torch.ones(1, device=self._identity.device).item()
+        except RuntimeError:
+            # Some CUDA errors last as long as the process, which would then fail every job.
+            log.exception("The device no longer works, so this worker exits")
+            os._exit(1)
 
     async def _attempt(self, attempt: Attempt, assignment: Assignment) -> str:
         job = assignment.job
