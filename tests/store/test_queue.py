@@ -161,7 +161,7 @@ def test_a_result_is_stored_whole_or_not_at_all(cluster, fault, monkeypatch):
     async def store():
         async with connect(cluster.url, "evenhand") as connection:
             attempt, command, faults = (
-                Attempt(connection, job.id, WORKER),
+                delivered(cluster, connection, job, "w"),
                 connection.command,
                 [fault],
             )
