@@ -51,6 +51,8 @@ def board_departures(policy: Policy, board: Board) -> Iterator[str]:
     """Where the policy is silent, the board's settings hold. Yields those to record."""
     demands = policy._demands()
     yield from loosenings(demands, overridden(board.rules, demands), "the policy's")
+    if policy.options.get("pin"):  # A board does not show its pin, so the two cannot be compared.
+        yield "the board's own pin is used, which may differ from the policy's"
     actual, usual = _in_full(board.settings), _in_full(FitTask())
     for name in declared(FitOptions):
         is_open = name not in policy.options and name not in FREE_TO_GIVE
