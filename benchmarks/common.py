@@ -73,7 +73,7 @@ def _status(field):
 
 
 class Scorecard:
-    """Prints each figure beside its target, and exits with 1 if any was missed."""
+    """Prints each figure beside its bound, and exits with 1 if any is past it."""
 
     def __init__(self):
         self.missed = False

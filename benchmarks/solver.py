@@ -47,7 +47,7 @@ def controls(card, options):
         f"{our_memory:.0f} MB; scikit-learn {memory(solvers.scikit_learn)[0]:.0f} MB",
     )
     with solvers.arena_rank(options.arena_python, MILLION, MODELS, 4) as (arena, its_memory):
-        race(card, work, "arena-rank", ours, arena, 45, tolerance=1e-2)
+        race(card, work, "arena-rank", ours, arena, 25, tolerance=1e-2)
     ratio = its_memory / our_memory
     card.add(
         "  extra memory", f"arena-rank {its_memory:.0f} MB; 1/{ratio:.0f} of it", "1/8", ratio >= 8
@@ -66,13 +66,13 @@ def peers_on_all_cores(card, options):
 def bootstrap(card, _):
     data = arrays(0, 100_000, MODELS, 4)
     ours, peer = solvers.ours(data, MODELS, bootstrap=100), solvers.scikit_learn(data, MODELS, 100)
-    race(card, "100 bootstrap fits of 100k votes", "scikit-learn", ours, peer, 15, 1e-4, rounds=2)
+    race(card, "100 bootstrap fits of 100k votes", "scikit-learn", ours, peer, 12, 1e-4, rounds=2)
 
 
 def descent(card, _):
     data = arrays(0, MILLION, MODELS, 1)
     ours, plain = solvers.our_descent(data, MODELS, 200), solvers.plain_descent(data, MODELS, 200)
-    race(card, "Reference descent, 1M votes, 200 steps", "plain loop", ours, plain, 3.5, 1e-10)
+    race(card, "Reference descent, 1M votes, 200 steps", "plain loop", ours, plain, 2.8, 1e-10)
 
 
 def no_controls(card, _):

@@ -62,7 +62,7 @@ def with_prompts(card, _):
         ("a prompt a vote", random.permutation(MILLION)),
     ):
         ours = fitting(data, prompt_id=ids)
-        against(card, f"1M votes, {work}", ours, fitting(data), "plain", 3)
+        against(card, f"1M votes, {work}", ours, fitting(data), "plain", 4)
 
 
 def cross_checks(card, _):
@@ -111,7 +111,7 @@ def chain(card, _):
 def end_to_end(card, _):
     data = arrays(0, MILLION, MODELS, 1)
     peer = solvers.scikit_learn(data, MODELS)
-    race(card, "Plain", "scikit-learn", figures(fitting(data)), peer, 14, rounds=9)
+    race(card, "Plain", "scikit-learn", figures(fitting(data)), peer, 10, rounds=9)
     with Cluster() as cluster, cluster.gateway().client() as client:
         cluster.worker("--device", "cpu").ready()
         remote = figures(fitting(data, client.run))

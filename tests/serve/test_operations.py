@@ -134,14 +134,16 @@ def test_metrics_logs_and_the_list_of_workers(cluster):
         job = client.submit(quick())
         eventually(
             lambda: re.search(
-                r"queue_depth 1.0[\s\S]*queue_age_seconds (?!0.0\n)", scrape(ports[0])
+                r'depth{pool="cpu"} 1.0[\s\S]*age_seconds{pool="cpu"} (?!0.0\n)', scrape(ports[0])
             )
         )
         worker = cluster.worker("--metrics", f"127.0.0.1:{ports[1]}", "--device", "cpu")
         job.result(60)
-        eventually(lambda: re.search(r"queue_depth 0.0[\s\S]*live_workers 1.0", scrape(ports[0])))
+        idle = r'queue_depth{pool="cpu"} 0.0[\s\S]*live_workers{pool="cpu"} 1.0'
+        eventually(lambda: re.search(idle, scrape(ports[0])))
         assert [found.device for found in client.workers()] == ["cpu"]
-    eventually(lambda: 'evenhand_jobs_total{outcome="succeeded"} 1.0' in scrape(ports[1]))
+    done = 'evenhand_jobs_total{device="cpu",outcome="succeeded",pool="cpu"} 1.0'
+    eventually(lambda: done in scrape(ports[1]))
     assert 'evenhand_job_run_seconds_count{kind="fit"} 1.0' in scrape(ports[1])
     assert any(record.get("device") == "cpu" for record in worker.records)
     for process in (gateway, worker):

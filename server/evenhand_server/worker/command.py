@@ -80,9 +80,15 @@ async def _work(url: str, namespace: str, device: str, pool: str, lease: float) 
 
 
 async def _beat(connection: Connection, identity: Worker, done: asyncio.Event) -> None:
+    was_up = True
     while not done.is_set():
-        with suppress(ServiceError):
+        try:
             await heartbeat(connection, identity)
+            was_up = True
+        except ServiceError as error:
+            if was_up:
+                log.warning("%s", error)
+            was_up = False
         with suppress(TimeoutError):
             await asyncio.wait_for(done.wait(), HEARTBEAT_SECONDS)
     with suppress(ServiceError):
