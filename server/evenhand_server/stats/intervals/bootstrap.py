@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from evenhand_server.stats.intervals.batched_fits import fit_together
+from evenhand_server.stats.model.tallies import tallied
 from evenhand_server.stats.solve.fit import Fitted
 from evenhand_server.stats.solve.newton import minimise
 from evenhand_server.stats.solve.objective import Objective
@@ -19,6 +21,9 @@ LEAST_RIDGE = 1e-6
 # The weights of one batch of replicates: 512 MiB, and twice that again in a step.
 BATCH_CELLS = 1 << 26
 
+# A replicate's weight for each vote and, with prompts, how often each of those was drawn.
+Draw = tuple[Tensor, Tensor | None]
+
 
 def replicates(
     fitted: Fitted, factor: Tensor, count: int, seed: int
@@ -27,8 +32,8 @@ def replicates(
 
     Each refit starts from the fit's θ, and from `factor`, the Cholesky factor of its Hessian.
     """
-    objective = _with_some_ridge(fitted)
-    for drawn in _draws(fitted, count, seed):
+    objective, draws = _resampling(fitted, count, seed)
+    for drawn in draws:
         resampled = objective.resampled(*drawn)
         optimum = minimise(resampled, fitted.optimum.theta, tolerance=TOLERANCE, factor=factor)
         yield resampled, optimum.theta
@@ -36,9 +41,10 @@ def replicates(
 
 def replicates_in_batches(fitted: Fitted, factor: Tensor, count: int, seed: int) -> Tensor:
     """The same θs, as rows, with few waits for the device. Only for the plain `Objective`."""
-    objective, draws, thetas = _with_some_ridge(fitted), _draws(fitted, count, seed), []
-    for batch in spans(0, count, max(1, BATCH_CELLS // len(fitted.design.votes))):
-        weights = fitted.design.zeros(batch.stop - batch.start, len(fitted.design.votes))
+    (objective, draws), thetas = _resampling(fitted, count, seed), []
+    rows = len(objective.design.votes)
+    for batch in spans(0, count, max(1, BATCH_CELLS // rows)):
+        weights = fitted.design.zeros(batch.stop - batch.start, rows)
         for row in weights:
             row.copy_(next(draws)[0])
         found, unsettled = fit_together(objective, weights, fitted.optimum.theta, factor, TOLERANCE)
@@ -51,12 +57,31 @@ def replicates_in_batches(fitted: Fitted, factor: Tensor, count: int, seed: int)
     return torch.cat(thetas)
 
 
-def _with_some_ridge(fitted: Fitted) -> Objective:
-    return replace(fitted.objective, ridge=max(fitted.objective.ridge, LEAST_RIDGE))
+def _resampling(fitted: Fitted, count: int, seed: int) -> tuple[Objective, Iterator[Draw]]:
+    """The objective to refit, and the draws of its votes."""
+    objective = replace(fitted.objective, ridge=max(fitted.objective.ridge, LEAST_RIDGE))
+    if (tallies := tallied(fitted.design)) is None:
+        return objective, _draws(fitted, count, seed)
+    draws = _draws_of_tallies(fitted, tallies.votes.weights(), count, seed)
+    return replace(objective, design=tallies), draws
 
 
-def _draws(fitted: Fitted, count: int, seed: int) -> Iterator[tuple[Tensor, Tensor | None]]:
-    """For each replicate, a weight for each vote and, with prompts, how often each was drawn."""
+def _draws_of_tallies(fitted: Fitted, tallies: Tensor, count: int, seed: int) -> Iterator[Draw]:
+    """What `_draws` would add up to over each kind of vote, in distribution.
+
+    Sums of its counts are multinomial, and with weights a sum of Poisson counts is Poisson.
+    """
+    votes, means = fitted.design.votes, tallies.cpu().numpy()
+    random, shares = np.random.default_rng(seed % (1 << 64)), means / means.sum()
+    for done in range(count):
+        fitted.design.monitor.report("bootstrap", done / count)
+        is_plain = votes.weight is None
+        drawn = random.multinomial(len(votes), shares) if is_plain else random.poisson(means)
+        yield torch.from_numpy(drawn).to(tallies.device, torch.float64), None
+
+
+def _draws(fitted: Fitted, count: int, seed: int) -> Iterator[Draw]:
+    """Draws of the prompts or, without any, of the votes."""
     votes, clusters = fitted.design.votes, fitted.clusters
     # Drawn on the CPU, so that a seed means the same on every device.
     generator, device = torch.Generator().manual_seed(seed), votes.outcome.device
