@@ -8,6 +8,8 @@ import pytest
 import torch
 from scipy import stats
 
+from evenhand_server.stats import tensors
+from evenhand_server.stats.intervals import bootstrap
 from evenhand_server.stats.intervals.bootstrap import replicates, replicates_in_batches
 from evenhand_server.stats.intervals.bounds import Intervals
 from evenhand_server.stats.intervals.covariance import estimate_covariance
@@ -18,6 +20,7 @@ from evenhand_server.stats.intervals.rates import win_rates
 from evenhand_server.stats.intervals.student import t_critical
 from evenhand_server.stats.model import clusters, controls, design
 from evenhand_server.stats.model.graph import connections_in_table
+from evenhand_server.stats.model.tallies import tallied
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.solve.fit import fit
 from tests.support.simulation import arrays, sigmoid
@@ -116,6 +119,59 @@ def test_replicates_in_batches_equal_those_made_one_by_one(votes, prompts):
     factor = torch.linalg.cholesky(fitted.objective.derivatives(fitted.optimum.theta, True)[1])
     expected = torch.stack([theta for _, theta in replicates(fitted, factor, 20, seed=1)])
     np.testing.assert_allclose(replicates_in_batches(fitted, factor, 20, 1), expected, atol=1e-5)
+
+
+def with_ties_and_self_battles(weighted):
+    given, columns, _ = problem(3000, 4, 0)
+    given.outcome[::5], given.model_b[:100] = 0.5, given.model_a[:100]
+    weight = torch.linspace(0.1, 3, 3000, dtype=torch.float64) if weighted else None
+    return fit(replace(given, weight=weight), columns, ridge=0.1)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_tallies_have_the_loss_and_derivatives_of_their_votes(weighted):
+    plain = with_ties_and_self_battles(weighted).objective
+    merged = replace(plain, design=tallied(plain.design))
+    theta = torch.tensor([0.3, -1, 2, 0], dtype=torch.float64)
+    assert len(merged.design.votes) <= 30
+    assert merged.loss(theta) == pytest.approx(plain.loss(theta), rel=1e-12)
+    torch.testing.assert_close(merged.derivatives(theta, True), plain.derivatives(theta, True))
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_bootstrap_of_tallies_spreads_as_one_of_votes_does(weighted, monkeypatch):
+    fitted = with_ties_and_self_battles(weighted)
+    monkeypatch.setattr(tensors, "HOST", "none")  # In batches, which is quicker for so many.
+    found, again, other = (estimate_covariance(fitted, 2000, seed).robust for seed in (1, 1, 2))
+    assert torch.equal(found, again)
+    assert not torch.equal(found, other)
+    monkeypatch.setattr(bootstrap, "tallied", lambda _: None)
+    expected = estimate_covariance(fitted, 2000, 1).robust
+    # Each variance has a relative error of √(2/2000), or 3%.
+    np.testing.assert_allclose(found.diagonal(), expected.diagonal(), rtol=0.14)
+
+
+def test_votes_that_differ_by_a_control_a_prompt_or_a_soft_label_are_not_tallied():
+    soft = problem(3000, 4, 0)
+    soft[0].outcome[-1] = 0.7
+    for given, columns, _ in (problem(3000, 4, 1), problem(3000, 4, 0, prompts=9), soft):
+        assert tallied(fit(given, columns, ridge=0.1).design) is None
+
+
+def test_a_counting_sort_equals_argsort():
+    keys = torch.from_numpy(np.random.default_rng(0).integers(30_000, size=70_000, dtype=np.int32))
+    assert torch.equal(tensors.counting_order(keys, 30_000).long(), keys.argsort(stable=True))
+
+
+@pytest.mark.parametrize("count", [1, 2, 7, 1000])
+def test_the_weighted_median_length_is_that_of_the_votes_repeated(count):
+    random = np.random.default_rng(count)
+    delta, weight = random.normal(0, 50, count).round(), random.integers(4, size=count)
+    delta[0], weight[0] = 3, 1
+    sides, outcome = torch.zeros(count, dtype=torch.int32), torch.ones(count, dtype=torch.float64)
+    votes = Votes(2, sides, sides + 1, outcome, torch.tensor(weight).double())
+    expected = np.median(np.repeat(abs(delta), weight * (delta != 0)))
+    assert controls.median_length(votes, torch.tensor(delta)) == expected
 
 
 def test_pairs_of_votes_equal_dense_rows_with_each_judges_own_terms_and_self_battles():
@@ -234,7 +290,7 @@ def test_t_quantiles_match_scipy_far_in_the_tail(miss_rate):
     np.testing.assert_allclose(t_critical(degrees, miss_rate), expected, rtol=2e-3)
 
 
-@pytest.mark.parametrize("count", [1, 2, 7, 1000, 50_001])
+@pytest.mark.parametrize("count", [1, 2, 7, 1000, 150_001])
 @pytest.mark.parametrize("pattern", ["random", "few values", "in step with the sample"])
 def test_the_median_length_is_numpys(count, pattern):
     delta = (

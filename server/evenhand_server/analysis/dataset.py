@@ -16,7 +16,6 @@ from evenhand._core.votes.columns import (
     LARGEST_PANEL,
     NO_NAME,
     PROMPT_NAMES,
-    REQUIRED,
     UNKNOWN_VOTER,
     as_count,
     contents_of,
@@ -221,11 +220,6 @@ class Dataset:
 
     def number_of(self, model: str) -> int | None:
         return self.models.index(model) if model and model in self.models else None
-
-    def judging_columns(self) -> Columns:
-        """The columns that say who judged whom, as arrays."""
-        names = (*REQUIRED, "weight", "judge", "judge_fingerprint")
-        return {name: self.columns[name].cpu().numpy() for name in names if name in self.columns}
 
     def take(self, chosen: Tensor) -> Self:
         check_for_stop()

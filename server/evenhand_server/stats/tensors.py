@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,11 +14,18 @@ CPU_BLOCK_ROWS = 1 << 16
 GPU_BLOCK_ROWS = 1 << 24
 # With up to this many possible keys for each one given, marking them in a table beats a sort.
 MOST_SLOTS_PER_KEY = 8
+# The type of device that takes the CPU's paths. Tests change it, to take a GPU's paths without one.
+HOST = "cpu"
+
+
+def is_host(device: torch.device) -> bool:
+    """Whether NumPy can work on this device's tensors without a copy."""
+    return device.type == HOST
 
 
 def block_rows(device: torch.device) -> int:
     """How many rows to handle at once on this device."""
-    return CPU_BLOCK_ROWS if device.type == "cpu" else GPU_BLOCK_ROWS
+    return CPU_BLOCK_ROWS if is_host(device) else GPU_BLOCK_ROWS
 
 
 def descent_block_rows(device: torch.device) -> int:
@@ -27,7 +35,7 @@ def descent_block_rows(device: torch.device) -> int:
 
 def batching_pays(device: torch.device) -> bool:
     """A CPU does better a fit at a time, which stays in its cache and skips votes of no weight."""
-    return device.type != "cpu"
+    return not is_host(device)
 
 
 def spans(start: int, stop: int, step: int) -> Iterator[slice]:
@@ -67,3 +75,16 @@ def renumber(keys: Tensor) -> tuple[Tensor, Tensor]:
     present = torch.zeros(limit, dtype=torch.bool, device=keys.device)
     present[keys] = True
     return present.nonzero()[:, 0], present.cumsum(0).sub_(1).index_select(0, keys)
+
+
+def counting_order(keys: Tensor, limit: int) -> Tensor:
+    """The indices that sort int32 `keys` in [0, `limit`), with ties in their given order."""
+    if not is_host(keys.device) or len(keys) <= CPU_BLOCK_ROWS:
+        return keys.argsort(stable=True)
+    from scipy.sparse import csr_array  # Slow to import, and needed only for many keys.
+
+    # Transposing a matrix with one entry a row is a counting sort. It takes about half the time of
+    # `argsort`.
+    starts = np.arange(len(keys) + 1, dtype=np.int32)
+    rows = csr_array((np.ones(len(keys), bool), keys.numpy(), starts), shape=(len(keys), limit))
+    return torch.from_numpy(rows.tocsc().indices)

@@ -117,7 +117,7 @@ def _setups(data: Dataset, ballots: Ballots) -> tuple[list[str], Tensor] | None:
     """If a judge had several set-ups, their names and each pair's id, so a later fit warns too."""
     if "judge_fingerprint" not in data.columns:
         return None
-    if not (mixed := mixed_judges(data.judging_columns(), data.fingerprints)):
+    if not (mixed := mixed_judges(data)):
         return None
     names = [NO_NAME, *(name for name in data.fingerprints if name != NO_NAME)]
     setup = data.columns["judge_fingerprint"]

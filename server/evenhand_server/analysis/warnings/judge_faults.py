@@ -1,15 +1,14 @@
 """Finds faults in who judged whom: changed set-ups, unshared judges, and people pooled in."""
 
 import re
-from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
+import torch
+from torch import Tensor
 
 from evenhand._core.votes.columns import LARGEST_PANEL, NO_NAME
 from evenhand._core.votes.vote_set import PEOPLES_FINGERPRINTS
-from evenhand._core.wire.chunks import Columns
+from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.stats.tensors import renumber, sum_by
 
 # The share of a model's votes that must come from the baseline's judges.
 LEAST_SHARED = 0.1
@@ -22,49 +21,49 @@ _PERSON = re.compile(
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
-def mixed_judges(columns: Columns, fingerprints: Sequence[str]) -> list[int]:
+def mixed_judges(data: Dataset) -> list[int]:
     """The ids of the judges that voted under more than one known set-up. The default id is 0."""
-    if "judge_fingerprint" not in columns or len(fingerprints) < 2:
+    if "judge_fingerprint" not in data.columns or len(data.fingerprints) < 2:
         return []
-    setup = columns["judge_fingerprint"]
-    judge = columns.get("judge", np.zeros_like(setup)).astype(np.int64)
-    rows = _counted(columns) & np.array([name != NO_NAME for name in fingerprints])[setup]
-    seen = np.unique(judge[rows] * len(fingerprints) + setup[rows])
-    judges, setups = np.unique(seen // len(fingerprints), return_counts=True)
-    return list(map(int, judges[setups > 1]))
+    votes, setup, count = data.as_cast, data.columns["judge_fingerprint"], len(data.fingerprints)
+    rows = votes.counted() & _marked([name != NO_NAME for name in data.fingerprints], setup)
+    seen, _ = renumber((votes.judges().long() * count + setup)[rows])
+    return ((seen // count).bincount() > 1).nonzero()[:, 0].tolist()
 
 
-def judged_apart(columns: Columns, baseline: int, judges: Sequence[str]) -> list[int]:
+def judged_apart(data: Dataset, baseline: int) -> list[int]:
     """The ids of the models that were hardly ever judged by any of the baseline's judges."""
-    if "judge" not in columns or not 2 <= len(judges) <= LARGEST_PANEL:
+    votes, judges = data.as_cast, data.judges
+    if votes.judge is None or not 2 <= len(judges) <= LARGEST_PANEL:
         return []
-    rows = _counted(columns) & np.array([name != NO_NAME for name in judges])[columns["judge"]]
-    a, b, judge = (columns[name][rows] for name in ("model_a", "model_b", "judge"))
-    is_shared = np.isin(judge, judge[(a == baseline) | (b == baseline)])
-    if is_shared.all() or not is_shared.any():
+    rows = votes.counted() & _marked([name != NO_NAME for name in judges], votes.judge)
+    has_baseline = rows & ((votes.model_a == baseline) | (votes.model_b == baseline))
+    is_shared = rows & (sum_by(votes.judge, has_baseline, len(judges)) > 0)[votes.judge]
+    if torch.equal(is_shared, rows) or not is_shared.any():
         return []
-    weight = np.tile(columns["weight"][rows] if "weight" in columns else np.ones(len(a)), 2)
-    models, model = np.unique(np.concatenate([a, b]), return_inverse=True)
-    shared = np.bincount(model, weight * np.tile(is_shared, 2))
-    return list(map(int, models[shared < LEAST_SHARED * np.bincount(model, weight)]))
+    shared, whole = (votes.by_model(votes.weights() * mask) for mask in (is_shared, rows))
+    return (shared < LEAST_SHARED * whole).nonzero()[:, 0].tolist()
 
 
-def pooled_people(
-    columns: Columns, judges: Sequence[str], fingerprints: Sequence[str]
-) -> list[str]:
+def pooled_people(data: Dataset) -> list[str]:
     """The names of the judges that seem to be people, if other judges have voted too."""
-    if "judge" not in columns:
+    votes, judges = data.as_cast, data.judges
+    if (judge := votes.judge) is None:
         return []
-    is_person = np.array([_PERSON.search(_CAMEL_CASE.sub(" ", name)) for name in judges], bool)
-    if "judge_fingerprint" in columns and (marks := {*fingerprints} & PEOPLES_FINGERPRINTS):
-        is_marked = np.isin(columns["judge_fingerprint"], [*map(list(fingerprints).index, marks)])
-        is_person[columns["judge"][is_marked]] = True
-    if not is_person.any():
+
+    def having(rows: Tensor) -> set[int]:
+        return set(sum_by(judge, rows, len(judges)).nonzero()[:, 0].tolist())
+
+    people = {n for n, name in enumerate(judges) if _PERSON.search(_CAMEL_CASE.sub(" ", name))}
+    marks = [name in PEOPLES_FINGERPRINTS for name in data.fingerprints]
+    if "judge_fingerprint" in data.columns and any(marks):
+        people |= having(_marked(marks, data.columns["judge_fingerprint"]))
+    if not people:
         return []
-    voted = np.unique(columns["judge"][_counted(columns)])
-    return [] if is_person[voted].all() else [judges[n] for n in voted if is_person[n]]
+    voted = having(votes.counted())
+    return [] if voted <= people else [judges[n] for n in sorted(voted & people)]
 
 
-def _counted(columns: Columns) -> NDArray[Any]:
-    counted: NDArray[Any] = ~np.isnan(columns["outcome"]) & (columns.get("weight", 1) > 0)
-    return counted
+def _marked(marks: list[bool], ids: Tensor) -> Tensor:
+    """Each vote's mark, from one for each name in a table."""
+    return ids.new_tensor(marks, dtype=torch.bool)[ids]

@@ -69,7 +69,7 @@ def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iter
 def mixed_judges(data: Dataset) -> Iterator[Warning]:
     if "judge_fingerprint" not in data.columns or len(data.fingerprints) < 2:
         return
-    if mixed := judge_faults.mixed_judges(data.judging_columns(), data.fingerprints):
+    if mixed := judge_faults.mixed_judges(data):
         votes = data.votes
         theirs = torch.isin(votes.judges(), votes.model_a.new_tensor(mixed)) & votes.counted()
         message = (
@@ -84,7 +84,7 @@ def mixed_judges(data: Dataset) -> Iterator[Warning]:
 def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
     if len(data.judges) < 2 or data.judges_are_guessed:
         return
-    if apart := judge_faults.judged_apart(data.judging_columns(), baseline, data.judges):
+    if apart := judge_faults.judged_apart(data, baseline):
         names = [data.models[model] for model in apart]
         message = (
             f"The judges of {listed(names)} are not those of {quoted(data.models[baseline])}, so a "
@@ -96,7 +96,7 @@ def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
 def pooled_labels(data: Dataset) -> Iterator[Warning]:
     if len(data.judges) < 2:
         return
-    if people := judge_faults.pooled_people(data.judging_columns(), data.judges, data.fingerprints):
+    if people := judge_faults.pooled_people(data):
         one_name = ", once all people's votes have that one judge" if people[1:] else ""
         message = (
             f"The votes of {listed(people)} seem to be people's, and the other judges' votes can "

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -11,7 +10,7 @@ from torch import Tensor
 from evenhand_server.stats.model.design import Design
 from evenhand_server.stats.model.prompt_rows import PromptRows
 from evenhand_server.stats.model.sums import gram_sum, row_sum
-from evenhand_server.stats.tensors import block_rows, spans, sum_by
+from evenhand_server.stats.tensors import block_rows, spans
 
 # Cells in a dense chunk: 32 MiB of float64, however many prompts there are.
 CHUNK_CELLS = 1 << 22
@@ -115,9 +114,13 @@ class Clusters:
     def _term_columns(self, values: Tensor) -> Iterator[Tensor]:
         """Each term's column of SᵀS, which is Σ v·x times the term's sum over the vote's prompt."""
         design = self._design
-        for start, stop in pairwise(design.section_starts):
-            for column in design.columns[:, start:stop]:
-                by_prompt = sum_by(self.prompt[start:stop], values[start:stop] * column, self.count)
+        for section in range(design.num_sections):
+            for control in range(design.num_controls):
+                by_prompt = design.zeros(self.count)
+                for block in design.blocks():
+                    if block.section == section:
+                        scores = values[block.rows] * block.columns[control]
+                        by_prompt.index_add_(0, self.prompt[block.rows], scores)
                 total = row_sum(design)
                 for block in design.blocks():
                     of_prompt = by_prompt.index_select(0, self.prompt[block.rows])

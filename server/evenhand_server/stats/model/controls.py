@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from evenhand_server.stats.model.votes import Votes
-from evenhand_server.stats.tensors import ratio
+from evenhand_server.stats.tensors import CPU_BLOCK_ROWS, is_host, ratio, spans
 
 # The family id of a name that is not recognised. It matches nobody, not even itself.
 UNKNOWN_FAMILY = -1
@@ -20,36 +20,44 @@ SAMPLE_STEP = 101
 
 def median_length(votes: Votes, delta: Tensor) -> float:
     """The median of the non-zero |Δ|, weighted over the votes that count. It is 0 with none."""
-    sizes = delta.abs().cpu().numpy()
-    if votes.weight is not None:
-        weights = (votes.weight * votes.counted() * (delta != 0)).cpu().numpy()
-        if not weights.any():
-            return 0.0
-        lower, upper = (
-            side * np.quantile(side * sizes, 0.5, weights=weights, method="inverted_cdf")
-            for side in (1, -1)
-        )
-        return float(lower + upper) / 2
+    if votes.weight is not None or not is_host(delta.device):
+        return _median_by_sorting(delta.abs(), votes.weights() * (votes.counted() & (delta != 0)))
     if votes.has_abstentions:
-        sizes[votes.outcome.isnan().cpu().numpy()] = 0
-    if not (count := int(np.count_nonzero(sizes != 0))):
+        delta = delta.masked_fill(votes.outcome.isnan(), 0)
+    if not (count := int(delta.count_nonzero())):
         return 0.0
     # The zeros sort first, so the middle of the rest is found without copying them.
-    zeros = len(sizes) - count
-    return float(_ranked(sizes, [zeros + (count - 1) // 2, zeros + count // 2]).mean())
+    zeros = len(delta) - count
+    return float(_ranked(delta.numpy(), [zeros + (count - 1) // 2, zeros + count // 2]).mean())
 
 
-def _ranked(values: NDArray[np.float64], ranks: list[int]) -> NDArray[np.float64]:
-    """The values at these rising `ranks`, found among the few that a sample puts near them."""
-    sample = np.sort(values[::SAMPLE_STEP])
+def _median_by_sorting(sizes: Tensor, weights: Tensor) -> float:
+    """The mean of the sizes at which half the weight is reached, from below and from above."""
+    if not weights.any():
+        return 0.0
+    sizes, order = sizes.sort()
+    weights = weights[order].double()
+    rising, falling = weights.cumsum(0), weights.flip(0).cumsum(0)
+    lower, from_top = (torch.searchsorted(sums, sums[-1:] / 2) for sums in (rising, falling))
+    return float(sizes[lower] + sizes[-1 - from_top]) / 2
+
+
+def _ranked(delta: NDArray[np.float64], ranks: list[int]) -> NDArray[np.float64]:
+    """The |Δ| at these rising `ranks`, found among the few that a sample puts near them."""
+    sample = np.sort(abs(delta[::SAMPLE_STEP]))
     place, margin = ranks[0] // SAMPLE_STEP, 2 * math.isqrt(len(sample))
     low, high = sample[[max(place - margin, 0), min(place + margin, len(sample) - 1)]]
-    is_from_low = values >= low
-    below = len(values) - int(np.count_nonzero(is_from_low))
-    near = values[is_from_low & (values <= high)]
-    if below <= ranks[0] and ranks[-1] < below + len(near):
-        values, ranks = near, [rank - below for rank in ranks]
-    return np.partition(values, ranks)[ranks]
+    below, parts = 0, []
+    for rows in spans(0, len(delta), CPU_BLOCK_ROWS):
+        sizes = abs(delta[rows])
+        is_from_low = sizes >= low
+        below += len(sizes) - int(np.count_nonzero(is_from_low))
+        parts.append(sizes[is_from_low & (sizes <= high)])
+    near = np.concatenate(parts)
+    if not (below <= ranks[0] and ranks[-1] < below + len(near)):
+        near, below = abs(delta), 0
+    ranks = [rank - below for rank in ranks]
+    return np.partition(near, ranks)[ranks]
 
 
 def capped_length(delta: Tensor, shorter: Tensor | None, median: float) -> Tensor:

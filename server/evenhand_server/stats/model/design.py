@@ -100,7 +100,10 @@ class Design:
 
     def joined(self, blocks: Iterable[tuple[Block, Tensor]]) -> Tensor:
         """One value a vote, from what `logits` yields."""
-        return torch.cat([self.zeros(0), *(values for _, values in blocks)])
+        whole = self.columns.new_empty(len(self.votes))
+        for block, values in blocks:
+            whole[block.rows] = values
+        return whole
 
     def _logits_by_matrix(self, matrix: Tensor, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
         """A short cut for few votes: one product with the dense rows."""

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.model.design import Design
-from evenhand_server.stats.tensors import block_rows, spans
+from evenhand_server.stats.tensors import block_rows, counting_order, spans
 
 # With more votes than the models over this, a prompt is quicker as a dense row than pair by pair.
 DENSE_DIVISOR = 8
@@ -32,8 +32,10 @@ class PromptRows:
         by_size = sizes.int().argsort()
         place = torch.empty_like(by_size, dtype=torch.int32)
         place[by_size] = torch.arange(len(place), dtype=torch.int32, device=place.device)
-        self._order = place.index_select(0, prompt).argsort()
-        self._sides = [side.index_select(0, self._order) for side in self._alone]
+        self._order = counting_order(place.index_select(0, prompt), len(place))
+        # Reading votes out of order misses the cache, and the narrower the column the less often.
+        narrow = torch.int16 if design.num_models <= 1 << 15 else torch.int32
+        self._sides = [side.to(narrow).index_select(0, self._order) for side in self._alone]
         self._alone = self._sides[0][: self._counts[1]], self._sides[1][: self._counts[1]]
 
     def _chunks(self) -> Iterator[tuple[slice, Tensor]]:
@@ -53,10 +55,11 @@ class PromptRows:
 
     def products(self, values: Tensor) -> Tensor:
         """Σ v·v′·x·x′ᵀ over each two different votes of a prompt, as (models, models)."""
-        width, values = self._design.num_models, values.index_select(0, self._order)
+        width = self._design.num_models
         half = values.new_zeros(width, width)  # With its transpose, it makes the whole.
         for rows, models in self._chunks():
-            size, value = len(models), values[rows].view(-1, len(models)).T
+            size = len(models)
+            value = values.index_select(0, self._order[rows]).view(-1, size).T
             signed, row_starts = torch.stack([value, -value], 1), models * width
             if not self._is_dense(size):
                 for vote in range(1, size):

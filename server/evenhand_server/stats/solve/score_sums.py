@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from evenhand_server.stats.model.clusters import Clusters
@@ -23,16 +22,17 @@ class Sums(NamedTuple):
 
 
 def sandwich_sums(objective: Objective, clusters: Clusters | None, theta: Tensor) -> Sums:
-    residuals, by_vote = list[Tensor](), gram_sum(objective.design)
+    design = objective.design
+    residuals, by_vote = theta.new_empty(len(design.votes) if clusters else 0), gram_sum(design)
 
     def add(block: Block, residual: Tensor) -> None:
         if clusters:
-            residuals.append(block.weigh(residual))
+            residuals[block.rows] = block.weigh(residual)
         else:
             by_vote.add(block, block.weigh(residual.square()))
 
     gradient, hessian = objective.derivatives(theta, hessian=True, on_residuals=add)
     assert hessian is not None
-    objective.design.monitor.check()
-    score_products = clusters.gram(torch.cat(residuals)) if clusters else by_vote.total()
+    design.monitor.check()
+    score_products = clusters.gram(residuals) if clusters else by_vote.total()
     return Sums(gradient, hessian, objective.scaled(score_products))
