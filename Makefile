@@ -1,7 +1,7 @@
 # PYTHON= names the interpreter. Without it, a .venv that works is kept, and a new one gets python3.
 BIN := .venv/bin
 
-.PHONY: demo test quick lowest benchmark lint format stubs redis always
+.PHONY: demo test quick lowest benchmark gpu lint format stubs redis always
 
 demo: .venv/.demo
 	$(BIN)/evenhand fit examples/votes.csv --baseline steady
@@ -64,6 +64,12 @@ lowest: .venv-lowest/pyvenv.cfg redis .venv-lowest/.ready
 benchmark: .venv/.dev .venv-arena/.ready redis
 	$(BIN)/pip install -q scikit-learn evalica
 	$(BIN)/python -m benchmarks.solver
+
+# Without a GPU its tests would only skip, so that is checked first.
+gpu: .venv/.dev redis
+	@$(BIN)/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("make gpu needs a CUDA device, and torch finds none")'
+	$(BIN)/pytest -q --timeout 120 -m gpu
+	$(BIN)/python -m benchmarks.gpu
 
 .venv-arena/.ready: .venv-arena/pyvenv.cfg
 	.venv-arena/bin/pip install -q arena-rank==0.1.1

@@ -1,7 +1,4 @@
-"""The solver beside its peers, interleaved on seeded votes. `make benchmark` sets the peers up.
-
-With --device cuda it sets the GPU beside one CPU core instead, with only torch, NumPy and SciPy.
-"""
+"""The solver beside its peers, interleaved on seeded votes. `make benchmark` sets the peers up."""
 
 import argparse
 import multiprocessing
@@ -137,33 +134,6 @@ def start_up(card, _):
         card.add(name, figure, target and f"{target}x", torch_time >= (target or 0) * seconds)
 
 
-def on_gpu(card, device):
-    data = arrays(0, 10 * MILLION, MODELS, 4)
-    race(
-        card,
-        "10M votes, 4 controls, intervals",
-        "one core",
-        solvers.ours(data, MODELS, device),
-        solvers.ours(data, MODELS),
-        20,
-        1e-9,
-    )
-    data = arrays(0, 100_000, MODELS, 4)
-    runs = (solvers.ours(data, MODELS, where, bootstrap=100) for where in (device, "cpu"))
-    race(card, "100 bootstrap fits of 100k votes", "one core", *runs)
-    data = arrays(0, 10 * MILLION, MODELS, 1)
-    race(
-        card,
-        "Reference descent, 10M votes, 200 steps",
-        "one core",
-        solvers.our_descent(data, MODELS, 200, device),
-        solvers.our_descent(data, MODELS, 200),
-        20,
-        1e-9,
-        rounds=1,
-    )
-
-
 def cpu_parts():
     from benchmarks import workloads  # It needs all of Evenhand, which the GPU's part does not.
 
@@ -174,14 +144,10 @@ def cpu_parts():
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", metavar="PART", help="such as newcomer")
-    parser.add_argument("--device", default="cpu")
     parser.add_argument("--arena-python", default=".venv-arena/bin/python")
     options = parser.parse_args()
     torch.set_num_threads(1)
     with Scorecard() as card:
-        if options.device != "cpu":
-            on_gpu(card, options.device)
-        else:
-            parts = cpu_parts()
-            for name in options.only or parts:
-                parts[name](card, options)
+        parts = cpu_parts()
+        for name in options.only or parts:
+            parts[name](card, options)

@@ -1,4 +1,4 @@
-"""Fixtures import lazily, because the GPU tests run with only torch, NumPy and pytest."""
+"""Fixtures import lazily, so that the GPU tests need no browser or database driver."""
 
 import os
 import sys

@@ -4,10 +4,8 @@ from dataclasses import replace
 
 import pytest
 import torch
-from torch.overrides import TorchFunctionMode
 
 from evenhand_server.stats import length_debiased_fit
-from evenhand_server.stats.intervals import covariance
 from evenhand_server.stats.intervals.bounds import Intervals
 from evenhand_server.stats.intervals.covariance import estimate_covariance
 from evenhand_server.stats.intervals.rates import debiased_probabilities, win_rates
@@ -20,6 +18,7 @@ from evenhand_server.stats.panel.arbitration import arbitrate
 from evenhand_server.stats.panel.audit import Overlap
 from evenhand_server.stats.panel.ballots import gather_ballots
 from evenhand_server.stats.solve.fit import fit
+from tests.support.pretend_gpu import Traffic, pretend_gpu
 from tests.support.simulation import arrays
 
 
@@ -102,18 +101,12 @@ def test_every_tensor_is_made_on_the_inputs_device(case):
     torch.testing.assert_close(found, run(*inputs("cpu", **shape)), equal_nan=True)
 
 
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
-@pytest.mark.parametrize("case", CASES)
-def test_cuda_equals_the_cpu(case):
+def assert_agrees_with_the_cpu(found, case):
     run, shape = CASES[case]
-    found = run(*inputs("cuda", **shape))
-    assert all(tensor.is_cuda for tensor in found)
-    expected = run(*inputs("cpu", **shape))
     # A GPU sums by atomics, in no fixed order, and a search stops anywhere within its tolerance.
     torch.testing.assert_close(
         found,
-        expected,
+        run(*inputs("cpu", **shape)),
         atol=1e-5 if case == "bootstrap" else 1e-6,
         rtol=0,
         equal_nan=True,
@@ -121,29 +114,46 @@ def test_cuda_equals_the_cpu(case):
     )
 
 
-class Reads(TorchFunctionMode):
-    """Counts the calls that, on a GPU, wait for the device and copy something back."""
+@pytest.mark.parametrize("case", CASES)
+def test_a_pretend_gpu_equals_the_cpu(case):
+    run, shape = CASES[case]
+    given = inputs("cpu", **shape)
+    with pretend_gpu():
+        found = run(*given)
+    assert_agrees_with_the_cpu(found, case)
 
-    NAMES = """item tolist cpu numpy __bool__ __int__ __float__ __index__ nonzero bincount unique
-        masked_select repeat_interleave""".split()  # noqa: SIM905
-    count = 0
 
-    def __torch_function__(self, function, types, arguments=(), options=None):
-        name = getattr(function, "__name__", "")
-        by_mask = name in ("__getitem__", "__setitem__") and any(
-            isinstance(index, torch.Tensor) and index.dtype == torch.bool
-            for index in (arguments[1] if isinstance(arguments[1], tuple) else [arguments[1]])
-        )
-        self.count += name in self.NAMES or by_mask
-        return function(*arguments, **options or {})
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device")
+@pytest.mark.parametrize("case", CASES)
+def test_cuda_equals_the_cpu(case):
+    run, shape = CASES[case]
+    found = run(*inputs("cuda", **shape))
+    assert all(tensor.is_cuda for tensor in found)
+    assert_agrees_with_the_cpu(found, case)
 
 
 @pytest.mark.parametrize("prompts", [0, 1000])
-def test_a_batch_of_bootstrap_fits_reads_a_few_times_in_all(prompts, monkeypatch):
-    fitted, counts = fit(*inputs("cpu", 10_000, 20, prompts=prompts), ridge=1e-4), {}
-    for as_on_a_gpu in (False, True):
-        monkeypatch.setattr(covariance, "batching_pays", lambda _, pays=as_on_a_gpu: pays)
-        with Reads() as reads:
-            estimate_covariance(fitted, bootstrap=100)
-        counts[as_on_a_gpu] = reads.count
-    assert counts[True] < 30 < 1000 < counts[False]
+def test_a_batch_of_bootstrap_fits_reads_a_few_times_in_all(prompts):
+    fitted = fit(*inputs("cpu", 10_000, 20, prompts=prompts), ridge=1e-4)
+    with pretend_gpu() as batched:
+        estimate_covariance(fitted, bootstrap=100)
+    with Traffic() as one_by_one:
+        estimate_covariance(fitted, bootstrap=100)
+    assert batched.reads < 30 < 1000 < one_by_one.reads
+
+
+@pytest.mark.parametrize(
+    ("slip", "complaint"),
+    [
+        (lambda given: given.numpy(), "NumPy cannot read"),
+        (lambda given: given + given.cpu(), "mixes host and device"),
+        (lambda given: given * torch.from_numpy(given.cpu().numpy()).exp(), "mixes host"),
+        (lambda given: given.cpu()[given > 0], "mixes host and device"),
+        (lambda given: given + torch.ones(3), "meta"),
+    ],
+)
+def test_the_pretend_gpu_refuses_what_a_real_one_would(slip, complaint):
+    given = torch.ones(3)
+    with pretend_gpu(), pytest.raises((AssertionError, RuntimeError), match=complaint):
+        slip(given)
