@@ -20,7 +20,7 @@ def with_prompts(votes):
 @one_core()
 def many_prompts(card, _):
     large, small = with_prompts(10 * MILLION), with_prompts(MILLION)
-    against(card, "10M votes on 1M prompts", large, small, "a tenth of both", 16, rounds=2)
+    against(card, "10M votes on 1M prompts", large, small, "a tenth of both", 17, rounds=2)
 
 
 def by_counts_and_lbfgs(a, b, outcome, models):
