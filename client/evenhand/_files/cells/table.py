@@ -10,7 +10,7 @@ import polars as pl
 from evenhand._core.errors import InputError
 from evenhand._core.text import listed, quoted
 from evenhand._core.votes.controls import FEATURE
-from evenhand._files.cells.headers import Column, Headers
+from evenhand._files.cells.headers import Headers
 
 # The columns that say where a row came from: its row number, and the index of its source.
 ROW, SOURCE = "#row", "#source"
@@ -30,6 +30,9 @@ class LazyRecords(Sequence[Record]):
 
     def __getitem__(self, index: Any) -> Any:
         return self._make(range(self._count)[index])
+
+    def __iter__(self) -> Iterator[Record]:
+        return map(self._make, range(self._count))
 
 
 class Metric(NamedTuple):
@@ -78,19 +81,33 @@ class Table:
         records: Sequence[Mapping[str, Any]],
         places: Sequence[int],
         headers: Headers,
+        layouts: Mapping[tuple[str, ...], int] | None = None,
     ) -> Self:
-        """Builds a table from records under the source's keys. `places` are their row numbers."""
-        spellings: dict[tuple[str, ...], dict[str, Column]] = {}
-        given = list(dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, records)))))
+        """Builds a table from records under the source's keys. `places` are their row numbers.
+
+        `layouts` has each distinct tuple of keys, with the row number of its first record. A caller
+        that has already seen the records gives it to save a pass over them.
+        """
+        if layouts is None:
+            layouts = {}
+            for place, record in zip(places, records, strict=True):
+                layouts.setdefault(tuple(record), place)
+        given = list(dict.fromkeys(chain.from_iterable(layouts)))
         mapped = set(headers.find_mapped(given))
-        for place, record in zip(places, records, strict=True):
-            if (keys := tuple(record)) not in spellings:
-                spellings[keys] = headers.resolve(f"{source}, {unit} {place}", keys, mapped)
+        spellings = {
+            keys: headers.resolve(f"{source}, {unit} {place}", keys, mapped)
+            for keys, place in layouts.items()
+        }
+        # For each layout: our name, the source's key and, if a path leads into the cell, its column.
+        moves = {
+            keys: [(name, keys[c.position], c if c.path else None) for name, c in ours.items()]
+            for keys, ours in spellings.items()
+        }
 
         def renamed(index: int) -> Record:
-            record = records[index]
-            cells, columns = list(record.values()), spellings[tuple(record)].items()
-            values = {name: column.value_in(cells[column.position]) for name, column in columns}
+            record, values = records[index], {}
+            for name, key, nested in moves[tuple(record)]:
+                values[name] = nested.value_in(record[key]) if nested else record[key]
             values[ROW] = places[index]
             return values
 
@@ -160,9 +177,10 @@ class Table:
         """Each row that is not empty, with the index that `record` takes."""
         rows = self.rows.iter_rows(named=True) if isinstance(self.rows, pl.DataFrame) else self.rows
         for index, record in enumerate(rows):
-            names = (name for name in record if name != ROW and not name.startswith(FEATURE))
-            if not all(is_blank(record[name]) for name in names):
-                yield index, record
+            for name in record:
+                if name != ROW and not name.startswith(FEATURE) and not is_blank(record[name]):
+                    yield index, record
+                    break
 
     def renamed(self, old: str, new: str) -> Self:
         rows, names = self.rows, {*self.names, new} - {old}

@@ -18,11 +18,14 @@ _DECODER = json.JSONDecoder()
 def read_json(name: str, text: str, headers: Headers) -> Table:
     """Reads a tool's log, one JSON document that holds the records, or a sequence of records."""
     lines, starts = array("q"), array("q")
+    layouts: dict[tuple[str, ...], int] = {}
     bad_line = value = None
     for line, start, value in _json_values(name, text):
         lines.append(line)
         starts.append(start)
-        if bad_line is None and not isinstance(value, dict):
+        if isinstance(value, dict):
+            layouts.setdefault(tuple(value), line)
+        elif bad_line is None:
             bad_line = line
     records = LazyRecords(len(starts), lambda index: _DECODER.raw_decode(text, starts[index])[0])
     if found := find_log(name, [value] if len(lines) == 1 else records, lines):
@@ -34,7 +37,7 @@ def read_json(name: str, text: str, headers: Headers) -> Table:
         return Table.from_records(name, "record", items, range(1, len(items) + 1), headers)
     if bad_line:
         raise _not_an_object(name, "line", bad_line)
-    return Table.from_records(name, "line", records, lines, headers)
+    return Table.from_records(name, "line", records, lines, headers, layouts)
 
 
 def _not_an_object(name: str, unit: str, number: int) -> InputError:

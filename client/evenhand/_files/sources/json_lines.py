@@ -5,16 +5,18 @@ slower reader then reads the file or names the line at fault.
 """
 
 import json
-import re
+from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from evenhand._core.errors import InputError
 from evenhand._files.cells.headers import Headers
-from evenhand._files.cells.table import Table, row_numbers
+from evenhand._files.cells.table import Table
 
 # Under this many bytes, the slower reader is fast enough.
 SMALLEST_FILE = 1 << 18
+PIECE_BYTES = 1 << 22
 
 
 def read_flat_lines(name: str, data: bytes, headers: Headers) -> Table | None:
@@ -34,7 +36,7 @@ def read_flat_lines(name: str, data: bytes, headers: Headers) -> Table | None:
         return None
     # polars turns a nested value into text, which would hide it from the later checks.
     may_nest = pl.any_horizontal(pl.all().str.starts_with("[") | pl.all().str.starts_with("{"))
-    places = _line_numbers(data, frame)
+    places = _line_numbers(data)
     if len(places) != len(frame) or frame.select(may_nest.any()).item():
         return None
     cells = [pl.col(key) if key in used else pl.lit(None).alias(key) for key in keys]
@@ -42,16 +44,30 @@ def read_flat_lines(name: str, data: bytes, headers: Headers) -> Table | None:
 
 
 def _all_keys(data: bytes, first: list[str]) -> list[str]:
-    """Every key in the file. The full scan is skipped if a count shows only the `first` keys."""
-    known = sum(data.count(f'"{key}":'.encode()) for key in first)
-    if known == data.count(b'":') - data.count(b'\\":') and b'" :' not in data:
+    """Every key in the file. The full scan is skipped if a pattern finds only the `first` keys."""
+    known = "|".join(pl.escape_regex(json.dumps(key, ensure_ascii=False)) for key in first)
+    # Each string is one of those keys or, as no colon follows it, a value.
+    pattern = rf'\A(?:[^"]|{known}|"(?:[^"\\]|\\.)*" *[,}}\]])*\z'
+    pieces = (pl.Series([piece]).cast(pl.String) for piece in _pieces(data))
+    if all(piece.str.contains(pattern).item() for piece in pieces):
         return first
     return pl.scan_ndjson(data, infer_schema_length=None).collect_schema().names()
 
 
-def _line_numbers(data: bytes, frame: pl.DataFrame) -> pl.Series:
+def _line_numbers(data: bytes) -> pl.Series:
     """The numbers of the lines that start an object."""
-    if data.count(b"\n{") + 1 == len(frame) == data.count(b"\n", 0, -1) + 1:
-        return row_numbers(1, frame)
-    starts = re.finditer(rb"\n(\{)?", data)
-    return pl.Series([1, *(line for line, found in enumerate(starts, 2) if found[1])])
+    starts_object = []
+    for piece in _pieces(data):
+        codes = np.frombuffer(piece, np.uint8)
+        starts = np.r_[0, np.flatnonzero(codes[:-1] == ord("\n")) + 1]
+        starts_object.append(codes[starts] == ord("{"))
+    return pl.Series(np.flatnonzero(np.concatenate(starts_object)) + 1)
+
+
+def _pieces(data: bytes) -> Iterator[bytes]:
+    """The file in runs of whole lines, so that no check needs a copy of all of it."""
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start + PIECE_BYTES) + 1 or len(data)
+        yield data[start:end]
+        start = end

@@ -25,6 +25,7 @@ from evenhand._files.cells.table import Table
 from evenhand._files.votes.features import numeric_columns
 from evenhand._files.votes.reading import check_mapped_are_used
 from evenhand._files.votes.score_table import MARKS
+from evenhand._judges.plan.seen_prompts import SeenPrompts, is_plain_text
 
 log = logging.getLogger("evenhand")
 
@@ -65,19 +66,16 @@ class AnswerIndex:
         # Maps each name to itself, so that all rows share one string.
         self._models: dict[str, str] = {}
         self._has_two_categories = False
-        thinkers, attachments = Counter[str](), 0
-        for table_number, table in enumerate(self._tables):
-            for row, record in table.numbered_records():
-                answer = read_answer(table, record)
-                self._add(answer, row * len(self._tables) + table_number)
-                thinkers[answer.model] += bool(_THINKING.match(answer.text))
-                turns = (*answer.history, *answer.reply)
-                attachments += any(NOT_TEXT in turn.text for turn in turns)
+        self._thinkers, self._attachments = Counter[str](), 0
+        self._seen = SeenPrompts[Prompt]()
+        for table_number in range(len(self._tables)):
+            self._add_table(table_number)
+        self._seen.clear()
         self.models = sorted(self._models)
         self._check_all()
         self._numbers = [numeric_columns(table, _other_columns(table)) for table in self._tables]
         self.numbers = sorted({name for columns in self._numbers for name in columns})
-        self._log_warnings(+thinkers, attachments)
+        self._log_warnings(+self._thinkers, self._attachments)
 
     def answer(self, position: int) -> Answer:
         """The answer at a position, without its thinking block if those are being stripped."""
@@ -95,6 +93,31 @@ class AnswerIndex:
     def _as_written(self, position: int) -> Answer:
         row, table_number = divmod(position, len(self._tables))
         return read_answer(self._tables[table_number], self._tables[table_number].record(row))
+
+    def _add_table(self, table_number: int) -> None:
+        table, tables = self._tables[table_number], len(self._tables)
+        # Each model's name, by the text of its cell.
+        models: dict[str, str] = {}
+        for row, record in table.numbered_records():
+            position = row * tables + table_number
+            cell, text = record.get("model"), record.get("answer")
+            model = models.get(cell) if type(cell) is str else None
+            prompt = self._seen.find(table, record)
+            if prompt and model and model not in prompt.positions and is_plain_text(table, text):
+                # Only the answer is new, so `_add` would find nothing else to check or to keep.
+                prompt.positions[model] = position
+                self._thinkers[model] += _has_thinking(text)
+                self._attachments += NOT_TEXT in text
+                continue
+            answer = read_answer(table, record)
+            self._add(answer, position)
+            self._thinkers[answer.model] += _has_thinking(answer.text)
+            if any(NOT_TEXT in turn.text for turn in (*answer.history, *answer.reply)):
+                self._attachments += 1
+            elif not prompt:
+                self._seen.add(table, record, self.prompts[answer.prompt_id])
+            if type(cell) is str:
+                models[cell] = self._models[answer.model]
 
     def _add(self, answer: Answer, position: int) -> None:
         model = self._models.setdefault(answer.model, answer.model)
@@ -179,6 +202,11 @@ def _check_same_prompt(prompt: Prompt, answer: Answer) -> None:
             f"{answer.where}: prompt {quoted(prompt.id)} has another reference in an earlier row; "
             "make them the same"
         )
+
+
+def _has_thinking(text: str) -> bool:
+    # The pattern is slow on a long text, and cannot match without a bracket.
+    return ("<" in text or "[" in text) and bool(_THINKING.match(text))
 
 
 def _without_thinking(turn: Turn) -> Turn:

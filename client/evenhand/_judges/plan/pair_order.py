@@ -6,10 +6,11 @@ choosing pairs from the ratings so far saves little, and spoils the intervals.
 
 import hashlib
 import logging
+import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import count
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import count, filterfalse, repeat, starmap
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
@@ -44,12 +45,14 @@ class PairOrder:
 
     def __iter__(self) -> Iterator[tuple[Prompt, str, str]]:
         picker, prompts = _PairPicker(self._seed), self._prompts
-        used: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        # By prompt and model, the opponents that it has had.
+        met: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
         for rounds_done in count(1):
             for prompt in prompts:
-                pair = picker.choose(sorted(prompt.positions), self._baseline, used[prompt.id])
-                used[prompt.id].add(pair)
-                yield prompt, *pair
+                a, b = picker.choose(sorted(prompt.positions), self._baseline, met[prompt.id])
+                met[prompt.id].setdefault(a, []).append(b)
+                met[prompt.id].setdefault(b, []).append(a)
+                yield prompt, a, b
             prompts = [prompt for prompt in prompts if self._rounds(prompt) > rounds_done]
             if not prompts:
                 return
@@ -64,32 +67,52 @@ class PairOrder:
 
 
 class _PairPicker:
-    """Prefers the least used models, then models that are not yet linked, then rare pairs."""
+    """Prefers the least used models, then models that are not yet linked, then rare pairs.
+
+    Ties go to the lowest random draw. Every model gets a draw, even one that cannot be picked: any
+    change to the draws would change which pairs a seed picks, and users would pay for new calls.
+    """
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed).random
-        self._model_counts, self._pair_counts = Counter[str](), Counter[tuple[str, str]]()
+        self._model_counts = defaultdict[str, int](int)
+        self._pair_counts: dict[tuple[str, str], int] = {}
         # Models that a chain of pairs links share one set.
         self._linked: dict[str, set[str]] = {}
 
     def choose(
-        self, models: Sequence[str], baseline: str | None, used: Collection[tuple[str, str]]
+        self, models: Sequence[str], baseline: str | None, met: Mapping[str, Collection[str]]
     ) -> tuple[str, str]:
-        """Picks two of `models` that are not among the `used` pairs."""
-        counts, pair_counts, draw = self._model_counts, self._pair_counts, self._random
-        least_used = [baseline] if baseline else sorted(models, key=lambda m: (counts[m], draw()))
-        for first in least_used:
-            pairs = {m: (first, m) if first < m else (m, first) for m in models if m != first}
-            if free := [model for model, pair in pairs.items() if pair not in used]:
-                break
-        linked = self._linked.setdefault(first, {first})
-        second = min(free, key=lambda m: (counts[m], m in linked, pair_counts[pairs[m]], draw()))
-        counts.update(pairs[second])
-        pair_counts[pairs[second]] += 1
+        """Picks two of the sorted `models` that have not `met` each other."""
+        first = baseline
+        if not first:
+            done = [model for model, others in met.items() if len(others) == len(models) - 1]
+            _, first = min(self._least_used(models, done))
+        taken = {first, *met.get(first, ())}
+        linked, pair_counts = self._linked.setdefault(first, {first}), self._pair_counts
+        *_, second = min(
+            (m in linked, pair_counts.get((first, m) if first < m else (m, first), 0), draw, m)
+            for draw, m in self._least_used(list(filterfalse(taken.__contains__, models)))
+        )
+        pair = (first, second) if first < second else (second, first)
+        pair_counts[pair] = pair_counts.get(pair, 0) + 1
+        for model in pair:
+            self._model_counts[model] += 1
         if second not in linked:
             linked |= self._linked.get(second, {second})
             self._linked.update(dict.fromkeys(linked, linked))
-        return pairs[second]
+        return pair
+
+    def _least_used(
+        self, models: Sequence[str], barred: Collection[str] = ()
+    ) -> list[tuple[float, str]]:
+        """Draws a number for each model, and returns the least used of those not `barred`."""
+        draws = list(starmap(self._random, repeat((), len(models))))
+        counts: list[float] = list(map(self._model_counts.__getitem__, models))
+        for model in barred:
+            counts[models.index(model)] = math.inf
+        least = min(counts)
+        return [(draws[n], models[n]) for n, used in enumerate(counts) if used == least]
 
 
 def _check_opponents(prompts: Sequence[Prompt], baseline: str | None) -> None:

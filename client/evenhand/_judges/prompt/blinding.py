@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 MASK = "[name]"
 # Further into a sentence that starts "You are", a name is more likely its topic than its subject.
@@ -93,7 +94,7 @@ class Blinder:
         answer = _without_id(answer, model, question)
         answer = self._introduction.sub(self._mask_makers, answer)
         for statement in self._statements:
-            answer = statement.sub(rf"\g<1>{MASK}", answer)
+            answer = statement.sub(_mask_after_lead, answer)
         return answer
 
     def blind_input(self, text: str, question: str) -> str:
@@ -128,10 +129,23 @@ class Blinder:
         return self._maker.sub(rf"\g<1>{MASK}", sentence[:cut]) + sentence[cut:]
 
 
+def _mask_after_lead(statement: re.Match[str]) -> str:
+    return statement[1] + MASK
+
+
 def _without_id(text: str, model: str, question: str) -> str:
     """Masks a distinctive id such as acme-7b everywhere, unless the question mentions it."""
-    for identifier in (model, model.rpartition("/")[2]):
-        is_distinctive = re.search(r"[^\W\d_]{2}.*\d|\w\w[-_/]\w", identifier)
-        if is_distinctive and identifier.casefold() not in question.casefold():
-            text = re.sub(rf"(?i)(?<![A-Za-z\d]){re.escape(identifier)}(?![A-Za-z\d])", MASK, text)
+    for folded, pattern in _distinctive_ids(model):
+        if folded not in question.casefold():
+            text = pattern.sub(MASK, text)
     return text
+
+
+@lru_cache(maxsize=4096)
+def _distinctive_ids(model: str) -> list[tuple[str, re.Pattern[str]]]:
+    """A model's id with and without its maker's prefix, case-folded and as a pattern."""
+    return [
+        (name.casefold(), re.compile(rf"(?i)(?<![A-Za-z\d]){re.escape(name)}(?![A-Za-z\d])"))
+        for name in (model, model.rpartition("/")[2])
+        if re.search(r"[^\W\d_]{2}.*\d|\w\w[-_/]\w", name)
+    ]
