@@ -295,6 +295,17 @@ LINE = {"model_a": 7, "model_b": "007", "outcome": 0.25, "prompt_id": 1.0, "note
         (LINE | {"model_b": ["x"]}, "\n", False),
         ({name.upper(): value for name, value in LINE.items()}, "\n", False),
         ([3], "\n", False),
+        (LINE | {"category": "late"}, "\n", True),
+        (LINE | {"outcome": 3}, "\r\n", True),
+        (dict(reversed(LINE.items())), "\n", True),
+        (LINE | {"note": "ends in \\", "category": "late"}, "\n", True),
+        (LINE | {"note": {"category": "inner"}}, "\n", True),
+        (LINE | {"model_b": "", "note": "[{"}, "\n", True),
+        (LINE | {"model_b": {"note": 1}}, "\n", False),
+        (LINE | {"model_b": "[x]"}, "\n", False),
+        ({}, "\n", True),
+        (LINE, "", False),
+        (LINE, ",\n", False),
     ],
 )
 def test_the_fast_reader_of_json_lines_equals_the_plain_one(
@@ -310,6 +321,7 @@ def test_the_fast_reader_of_json_lines_equals_the_plain_one(
 
     plain = result()
     monkeypatch.setattr(json_lines, "SMALLEST_FILE", 0)
+    monkeypatch.setattr(json_lines, "PIECE_BYTES", 150)
     assert result() == plain
     found = json_lines.read_flat_lines("votes", content.encode(), json_lines.Headers({}))
     assert (found is not None) == is_fast

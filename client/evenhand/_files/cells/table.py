@@ -23,16 +23,16 @@ class LazyRecords(Sequence[Record]):
     """Records that are built on access, so that a million of them need not be held at once."""
 
     def __init__(self, count: int, make: Callable[[int], Record]) -> None:
-        self._count, self._make = count, make
+        self._indices, self._make = range(count), make
 
     def __len__(self) -> int:
-        return self._count
+        return len(self._indices)
 
     def __getitem__(self, index: Any) -> Any:
-        return self._make(range(self._count)[index])
+        return self._make(self._indices[index])
 
     def __iter__(self) -> Iterator[Record]:
-        return map(self._make, range(self._count))
+        return map(self._make, self._indices)
 
 
 class Metric(NamedTuple):
@@ -98,7 +98,7 @@ class Table:
             keys: headers.resolve(f"{source}, {unit} {place}", keys, mapped)
             for keys, place in layouts.items()
         }
-        # For each layout: our name, the source's key and, if a path leads into the cell, its column.
+        # By layout: our name, the source's key and, if a path leads into the cell, its column.
         moves = {
             keys: [(name, keys[c.position], c if c.path else None) for name, c in ours.items()]
             for keys, ours in spellings.items()

@@ -48,9 +48,15 @@ def _json_values(name: str, text: str) -> Iterator[tuple[int, int, Any]]:
     """Yields the line number, the offset and the value of each top-level JSON value."""
     between = re.compile(r"[^\s,\ufeff]")
     line, start, end = 1, 0, 0
-    while found := between.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
+    while True:
+        previous = start
+        if text.startswith("\n{", end):  # As in JSON Lines; the search takes longer.
+            start = end + 1
+        elif found := between.search(text, end):
+            start = found.start()
+        else:
+            return
+        line += text.count("\n", previous, start)
         try:
             value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:

@@ -10,7 +10,7 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import count, filterfalse, repeat, starmap
+from itertools import compress, count, filterfalse, repeat, starmap
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
@@ -76,7 +76,8 @@ class _PairPicker:
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed).random
         self._model_counts = defaultdict[str, int](int)
-        self._pair_counts: dict[tuple[str, str], int] = {}
+        # By one model and then by the other, both ways round.
+        self._pair_counts = defaultdict[str, dict[str, int]](dict)
         # Models that a chain of pairs links share one set.
         self._linked: dict[str, set[str]] = {}
 
@@ -87,32 +88,32 @@ class _PairPicker:
         first = baseline
         if not first:
             done = [model for model, others in met.items() if len(others) == len(models) - 1]
-            _, first = min(self._least_used(models, done))
+            _, first = min(zip(*self._least_used(models, done), strict=True))
         taken = {first, *met.get(first, ())}
-        linked, pair_counts = self._linked.setdefault(first, {first}), self._pair_counts
-        *_, second = min(
-            (m in linked, pair_counts.get((first, m) if first < m else (m, first), 0), draw, m)
-            for draw, m in self._least_used(list(filterfalse(taken.__contains__, models)))
-        )
-        pair = (first, second) if first < second else (second, first)
-        pair_counts[pair] = pair_counts.get(pair, 0) + 1
-        for model in pair:
-            self._model_counts[model] += 1
+        draws, free = self._least_used(list(filterfalse(taken.__contains__, models)))
+        linked = self._linked.setdefault(first, {first})
+        meetings = map(self._pair_counts[first].get, free, repeat(0))
+        best = min(zip(map(linked.__contains__, free), meetings, draws, free, strict=True))
+        _, times_met, _, second = best
+        self._pair_counts[first][second] = self._pair_counts[second][first] = times_met + 1
+        self._model_counts[first] += 1
+        self._model_counts[second] += 1
         if second not in linked:
             linked |= self._linked.get(second, {second})
             self._linked.update(dict.fromkeys(linked, linked))
-        return pair
+        return (first, second) if first < second else (second, first)
 
     def _least_used(
         self, models: Sequence[str], barred: Collection[str] = ()
-    ) -> list[tuple[float, str]]:
-        """Draws a number for each model, and returns the least used of those not `barred`."""
+    ) -> tuple[list[float], list[str]]:
+        """Draws for every model. Returns the draws and names of the least used not `barred`."""
         draws = list(starmap(self._random, repeat((), len(models))))
         counts: list[float] = list(map(self._model_counts.__getitem__, models))
         for model in barred:
             counts[models.index(model)] = math.inf
         least = min(counts)
-        return [(draws[n], models[n]) for n, used in enumerate(counts) if used == least]
+        is_least = [used == least for used in counts]
+        return list(compress(draws, is_least)), list(compress(models, is_least))
 
 
 def _check_opponents(prompts: Sequence[Prompt], baseline: str | None) -> None:
