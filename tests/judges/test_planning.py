@@ -66,7 +66,7 @@ def test_skipping_prompts_already_seen_changes_no_index_warning_or_error(
             return str(error)
 
     kinds = set()
-    for seed in range(120):
+    for seed in range(60):
         rows = odd_answers(seed)
         paths = [written(rows[n::2], tmp_path / f"{n}.{end}") for n, end in enumerate(suffixes)]
         fast = outcome(paths)

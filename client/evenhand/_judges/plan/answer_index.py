@@ -103,7 +103,7 @@ class AnswerIndex:
             cell, text = record.get("model"), record.get("answer")
             model = models.get(cell) if type(cell) is str else None
             prompt = self._seen.find(table, record)
-            if prompt and model and model not in prompt.positions and is_plain_text(table, text):
+            if prompt and model and model not in prompt.positions and is_plain_text(text, table):
                 # Only the answer is new, so `_add` would find nothing else to check or to keep.
                 prompt.positions[model] = position
                 self._thinkers[model] += _has_thinking(text)

@@ -34,7 +34,7 @@ class SeenPrompts(Generic[_Value]):
         if record.get("messages") is not None or type(record["prompt_id"]) not in (str, int):
             return
         texts = [cell for cell in map(record.get, _TEXT_COLUMNS) if cell is not None]
-        if all(is_plain_text(table, text) for text in texts):
+        if all(is_plain_text(text, table) for text in texts):
             if self._characters > MOST_CHARACTERS:
                 self.clear()
             self._characters += _OVERHEAD + sum(map(len, texts))
@@ -44,7 +44,7 @@ class SeenPrompts(Generic[_Value]):
         self._values, self._characters = {}, 0
 
 
-def is_plain_text(table: Table, cell: Any) -> TypeGuard[str]:
+def is_plain_text(cell: Any, table: Table) -> TypeGuard[str]:
     """Whether a cell is text that is read as it stands, and not as a chat."""
     return type(cell) is str and (not table.separator or parse_cell(cell) is cell)
 
