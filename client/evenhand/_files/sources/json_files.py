@@ -18,11 +18,14 @@ _DECODER = json.JSONDecoder()
 def read_json(name: str, text: str, headers: Headers) -> Table:
     """Reads a tool's log, one JSON document that holds the records, or a sequence of records."""
     lines, starts = array("q"), array("q")
+    layouts: dict[tuple[str, ...], int] = {}
     bad_line = value = None
     for line, start, value in _json_values(name, text):
         lines.append(line)
         starts.append(start)
-        if bad_line is None and not isinstance(value, dict):
+        if isinstance(value, dict):
+            layouts.setdefault(tuple(value), line)
+        elif bad_line is None:
             bad_line = line
     records = LazyRecords(len(starts), lambda index: _DECODER.raw_decode(text, starts[index])[0])
     if found := find_log(name, [value] if len(lines) == 1 else records, lines):
@@ -34,7 +37,7 @@ def read_json(name: str, text: str, headers: Headers) -> Table:
         return Table.from_records(name, "record", items, range(1, len(items) + 1), headers)
     if bad_line:
         raise _not_an_object(name, "line", bad_line)
-    return Table.from_records(name, "line", records, lines, headers)
+    return Table.from_records(name, "line", records, lines, headers, layouts)
 
 
 def _not_an_object(name: str, unit: str, number: int) -> InputError:
@@ -45,9 +48,15 @@ def _json_values(name: str, text: str) -> Iterator[tuple[int, int, Any]]:
     """Yields the line number, the offset and the value of each top-level JSON value."""
     between = re.compile(r"[^\s,\ufeff]")
     line, start, end = 1, 0, 0
-    while found := between.search(text, end):
-        line += text.count("\n", start, found.start())
-        start = found.start()
+    while True:
+        previous = start
+        if text.startswith("\n{", end):  # As in JSON Lines; the search takes longer.
+            start = end + 1
+        elif found := between.search(text, end):
+            start = found.start()
+        else:
+            return
+        line += text.count("\n", previous, start)
         try:
             value, end = _DECODER.raw_decode(text, start)
         except (ValueError, RecursionError) as error:

@@ -6,10 +6,11 @@ choosing pairs from the ratings so far saves little, and spoils the intervals.
 
 import hashlib
 import logging
+import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from itertools import count
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import compress, count, filterfalse, repeat, starmap
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
@@ -44,12 +45,14 @@ class PairOrder:
 
     def __iter__(self) -> Iterator[tuple[Prompt, str, str]]:
         picker, prompts = _PairPicker(self._seed), self._prompts
-        used: defaultdict[str, set[tuple[str, str]]] = defaultdict(set)
+        # By prompt and model, the opponents that it has had.
+        met: defaultdict[str, dict[str, list[str]]] = defaultdict(dict)
         for rounds_done in count(1):
             for prompt in prompts:
-                pair = picker.choose(sorted(prompt.positions), self._baseline, used[prompt.id])
-                used[prompt.id].add(pair)
-                yield prompt, *pair
+                a, b = picker.choose(sorted(prompt.positions), self._baseline, met[prompt.id])
+                met[prompt.id].setdefault(a, []).append(b)
+                met[prompt.id].setdefault(b, []).append(a)
+                yield prompt, a, b
             prompts = [prompt for prompt in prompts if self._rounds(prompt) > rounds_done]
             if not prompts:
                 return
@@ -64,32 +67,53 @@ class PairOrder:
 
 
 class _PairPicker:
-    """Prefers the least used models, then models that are not yet linked, then rare pairs."""
+    """Prefers the least used models, then models that are not yet linked, then rare pairs.
+
+    Ties go to the lowest random draw. Every model gets a draw, even one that cannot be picked: any
+    change to the draws would change which pairs a seed picks, and users would pay for new calls.
+    """
 
     def __init__(self, seed: int) -> None:
         self._random = random.Random(seed).random
-        self._model_counts, self._pair_counts = Counter[str](), Counter[tuple[str, str]]()
+        self._model_counts = defaultdict[str, int](int)
+        # By one model and then by the other, both ways round.
+        self._pair_counts = defaultdict[str, dict[str, int]](dict)
         # Models that a chain of pairs links share one set.
         self._linked: dict[str, set[str]] = {}
 
     def choose(
-        self, models: Sequence[str], baseline: str | None, used: Collection[tuple[str, str]]
+        self, models: Sequence[str], baseline: str | None, met: Mapping[str, Collection[str]]
     ) -> tuple[str, str]:
-        """Picks two of `models` that are not among the `used` pairs."""
-        counts, pair_counts, draw = self._model_counts, self._pair_counts, self._random
-        least_used = [baseline] if baseline else sorted(models, key=lambda m: (counts[m], draw()))
-        for first in least_used:
-            pairs = {m: (first, m) if first < m else (m, first) for m in models if m != first}
-            if free := [model for model, pair in pairs.items() if pair not in used]:
-                break
+        """Picks two of the sorted `models` that have not `met` each other."""
+        first = baseline
+        if not first:
+            done = [model for model, others in met.items() if len(others) == len(models) - 1]
+            _, first = min(zip(*self._least_used(models, done), strict=True))
+        taken = {first, *met.get(first, ())}
+        draws, free = self._least_used(list(filterfalse(taken.__contains__, models)))
         linked = self._linked.setdefault(first, {first})
-        second = min(free, key=lambda m: (counts[m], m in linked, pair_counts[pairs[m]], draw()))
-        counts.update(pairs[second])
-        pair_counts[pairs[second]] += 1
+        meetings = map(self._pair_counts[first].get, free, repeat(0))
+        best = min(zip(map(linked.__contains__, free), meetings, draws, free, strict=True))
+        _, times_met, _, second = best
+        self._pair_counts[first][second] = self._pair_counts[second][first] = times_met + 1
+        self._model_counts[first] += 1
+        self._model_counts[second] += 1
         if second not in linked:
             linked |= self._linked.get(second, {second})
             self._linked.update(dict.fromkeys(linked, linked))
-        return pairs[second]
+        return (first, second) if first < second else (second, first)
+
+    def _least_used(
+        self, models: Sequence[str], barred: Collection[str] = ()
+    ) -> tuple[list[float], list[str]]:
+        """Draws for every model. Returns the draws and names of the least used not `barred`."""
+        draws = list(starmap(self._random, repeat((), len(models))))
+        counts: list[float] = list(map(self._model_counts.__getitem__, models))
+        for model in barred:
+            counts[models.index(model)] = math.inf
+        least = min(counts)
+        is_least = [used == least for used in counts]
+        return list(compress(draws, is_least)), list(compress(models, is_least))
 
 
 def _check_opponents(prompts: Sequence[Prompt], baseline: str | None) -> None:
