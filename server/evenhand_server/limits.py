@@ -36,6 +36,7 @@ class Limits:
     max_boards: int = 1_000
     max_batches: int = 100_000
     max_batch_bytes: int = 500_000_000
+    max_board_cache_bytes: int = 500_000_000
     max_board_results: int = 1_000
     max_events: int = 1_000_000
     job_seconds: float = 3_600

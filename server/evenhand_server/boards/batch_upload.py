@@ -1,12 +1,13 @@
 """Checks a batch as it arrives, a message at a time, and makes it ready to store."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from evenhand._core.errors import InputError
-from evenhand._core.votes.columns import PROMPT_NAMES, model_count
-from evenhand._core.wire.chunks import Columns, from_chunk, join, to_message
+from evenhand._core.votes.columns import ALL_MECHANICAL, PROMPT_NAMES, model_count
+from evenhand._core.wire.chunks import from_chunk, to_message
 from evenhand._core.wire.versions import check_understood
 from evenhand.v1.board_service_pb2 import AddBatchRequest
 from evenhand.v1.boards_pb2 import BatchHeader
@@ -15,27 +16,29 @@ from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import Controls, FitTask, Task
 from evenhand_server.admission import Admission
 from evenhand_server.boards.locking import check_entry
+from evenhand_server.boards.packed_columns import PackedColumns
 from evenhand_server.boards.schema import pack
+from evenhand_server.boards.vote_metadata import VoteMetadata
 from evenhand_server.fingerprint import Fingerprint, legacy_forms
 from evenhand_server.limits import Limits
 
 
 class CheckedBatch(NamedTuple):
-    """A complete batch. `digest` hashes only its votes, and `data` is the bytes to store."""
+    """A complete batch. `digest` hashes only its votes, and `data` is its row of `schema.votes`."""
 
     header: BatchHeader
-    columns: Columns
+    columns: PackedColumns
+    metadata: VoteMetadata
     digest: str
     data: bytes
 
     def has_digest(self, stored: str) -> bool:
         """Whether a batch that was stored with this digest has the same votes."""
-        whole, *rest = legacy_forms(list(self.columns), self.header.catalog)
+        whole, *rest = legacy_forms(list(self.columns.names), self.header.catalog)
         # Version 0.1 sent a board every column, but its readers may have added no fingerprint.
         earlier = [whole, *(e for e in rest if {*whole[0]} - {*e[0]} == {"judge_fingerprint"})]
         return stored == self.digest or any(
-            stored == _digest({name: self.columns[name] for name in names}, catalog)
-            for names, catalog in earlier
+            stored == _digest(self.columns, names, catalog) for names, catalog in earlier
         )
 
 
@@ -52,7 +55,7 @@ class BatchUpload:
         # The batch is checked against the board's own settings later, once the board is locked.
         task = Task(fit=FitTask(controls=Controls()))
         self._admission = Admission(JobHeader(task=task, catalog=first.header.catalog), limits)
-        self._chunks: list[Columns] = []
+        self._columns = PackedColumns()
         self._bytes = 0
         self._take(first)
 
@@ -63,27 +66,40 @@ class BatchUpload:
 
     def finish(self) -> CheckedBatch:
         self._admission.finish()
-        header, columns = self._header, join(self._chunks)
-        self._chunks.clear()
-        if "prompt_id" not in columns:  # No vote refers to the names, and a job ignores them too.
-            columns.pop(PROMPT_NAMES, None)
+        header, columns = self._header, self._columns
+        if "prompt_id" not in columns.names:  # No vote refers to the names; a job ignores them too.
+            columns.drop(PROMPT_NAMES)
         header.catalog.num_models = model_count(header.catalog)
-        whole = AddBatchRequest(header=header, votes=to_message(VoteColumns, columns))
-        return CheckedBatch(header, columns, _digest(columns, header.catalog), pack(whole))
+        contents = set(columns.names)
+        if "mechanical" in contents and columns.column("mechanical").all():
+            contents.add(ALL_MECHANICAL)
+        metadata = VoteMetadata.of(header.catalog, contents, self._admission.total_weight)
+        data = pack(AddBatchRequest(header=header, votes=to_message(VoteColumns, columns.rest())))
+        digest = _digest(columns, columns.names, header.catalog)
+        return CheckedBatch(header, columns, metadata, digest, data)
 
     def _take(self, message: AddBatchRequest) -> None:
         check_understood(message, "gateway")
-        self._bytes += message.ByteSize()
+        self._bytes += (size := message.ByteSize())
         self._limits.check("max_batch_bytes", "the size of the batch in bytes", self._bytes)
-        self._chunks.append(from_chunk(message.votes))
-        self._admission.add(self._chunks[-1])
+        columns = from_chunk(message.votes)
+        self._admission.add(columns)
+        if columns:
+            self._columns.add(columns, size)
 
 
-def _digest(columns: Columns, catalog: Catalog) -> str:
-    if "prompt_id" not in columns:
-        # Only the digest can reveal that such a batch is a repeat, so it must ignore row order.
-        order = np.lexsort([columns[name] for name in sorted(columns)])
-        columns = {name: column[order] for name, column in columns.items()}
+def _digest(columns: PackedColumns, names: Collection[str], catalog: Catalog) -> str:
     fingerprint = Fingerprint()
-    fingerprint.add(columns)
+    if "prompt_id" in names:
+        for name in names:
+            for part in columns.parts(name):
+                fingerprint.add({name: part})
+    else:
+        # Only the digest can reveal that such a batch is a repeat, so it must ignore row order.
+        # This is `np.lexsort`, with only one column unpacked at a time.
+        order = np.arange(catalog.vote_count, dtype=np.uint32)
+        for name in sorted(names):
+            order = order[np.argsort(columns.column(name)[order], kind="stable")]
+        for name in names:
+            fingerprint.add({name: columns.column(name)[order]})
     return fingerprint.digest(catalog)

@@ -1,38 +1,35 @@
-"""Adds batches of votes to a board, retracts them, and reads them back."""
+"""Adds batches of votes to a board, and retracts them."""
 
 import re
-from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import ColumnElement, Connection, Row
 
 from evenhand._core.checks import check_columns
-from evenhand._core.errors import InputError, NotFoundError
+from evenhand._core.errors import InputError
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.pins import check_spelling, pin_of, unknown_judge
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import PROMPT_NAMES, as_count, has_lengths
 from evenhand._core.votes.vote_set import SHEET_FINGERPRINT
-from evenhand._core.wire.chunks import Columns
-from evenhand.v1.board_service_pb2 import AddBatchRequest, AddBatchResponse, RetractBatchRequest
+from evenhand.v1.board_service_pb2 import AddBatchResponse, RetractBatchRequest
 from evenhand.v1.boards_pb2 import Batch, BoardEvent
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.admission import check_baseline_in_all, check_header
+from evenhand_server.boards import stored_votes
 from evenhand_server.boards.batch_upload import CheckedBatch
-from evenhand_server.boards.database import Database
 from evenhand_server.boards.locking import LockedBoard, change_at, event_for_request
-from evenhand_server.boards.schema import batches, unpack, votes
+from evenhand_server.boards.packed_columns import PackedColumns
+from evenhand_server.boards.schema import batches
 from evenhand_server.boards.settings import resolved_for, settings_at
 from evenhand_server.boards.vote_metadata import VoteMetadata, check_spelt_alike, merge_metadata
 from evenhand_server.fingerprint import request_id_reused
 
-# Batches are read about this many votes at a time, so that no read holds up writers for long.
-PAGE_VOTES = 500_000
-PAGE_BATCHES = 500
 # Smaller batches can be identical by chance.
 FEWEST_VOTES_IN_A_REPEAT = 20
 _DIGEST = re.compile("[0-9a-f]{16}")
@@ -72,7 +69,7 @@ def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
     task = settings_at(sql, board).task
     limits.check("max_batches", "the number of batches on the board", number)
     before = VoteMetadata.from_row(board)
-    new = VoteMetadata.of(batch.header.catalog, batch.columns)
+    new = batch.metadata
     _check_compatible(task, before, new, batch.columns)
     check_spelt_alike(before, new)
     after = merge_metadata([before, new])
@@ -84,7 +81,7 @@ def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
     same_as = sql.scalar(sa.select(batches.c.number).where(is_copy).limit(1))
     row = {"board_id": board.id, "number": number, "digest": batch.digest}
     sql.execute(batches.insert(), row | new.to_row() | {"added": board.revision + 1})
-    sql.execute(votes.insert(), {"board_id": board.id, "batch": number, "data": batch.data})
+    stored_votes.write(sql, board.id, number, batch)
     size = as_count(new.total_weight)
     added = Batch(number=number, request_id=entry.request_id, votes=size, same_as=same_as)
     totals = _totals(after, board.batch_count + 1)
@@ -92,20 +89,24 @@ def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
     return AddBatchResponse(event=event)
 
 
-def _check_compatible(task: FitTask, old: VoteMetadata, new: VoteMetadata, batch: Columns) -> None:
+def _check_compatible(
+    task: FitTask, old: VoteMetadata, new: VoteMetadata, batch: PackedColumns
+) -> None:
     """Refuses a batch that would break the board's fit, or silently change what is fitted."""
     # A label takes its category from the judges' votes on its prompt.
     columns = [*new.columns, "category"] if task.HasField("gold") else new.columns
     resolved = resolved_for(task, columns)
     if resolved.prompt_effects:
-        check_baseline_in_all(resolved.baseline, new.catalog, batch)
+        sides = {name: batch.column(name) for name in ("model_a", "model_b")}
+        check_baseline_in_all(resolved.baseline, new.catalog, sides)
     if task.HasField("pin"):
         _check_compatible_with_pin(pin_of(task), new.catalog)
     if not old.catalog.vote_count:
         return
     must_agree = {"prompt_id": ("prompt_id" in old.columns, "prompt_id" in new.columns)}
     # Such ids were made from the prompts' text, so the file itself is like the board's others.
-    if "prompt_id" not in old.columns and any(map(_DIGEST.fullmatch, batch.get(PROMPT_NAMES, ()))):
+    prompt_names = chain.from_iterable(batch.parts(PROMPT_NAMES))
+    if "prompt_id" not in old.columns and any(map(_DIGEST.fullmatch, prompt_names)):
         del must_agree["prompt_id"]
     if not (task.HasField("controls") or task.HasField("pin")):  # Length is then the default.
         must_agree["lengths"] = has_lengths(old.columns), has_lengths(new.columns)
@@ -182,26 +183,3 @@ def find_batch(sql: Connection, board: Row[Any], number: int) -> Row[Any]:
         )
     where = batches.c.board_id == board.id, batches.c.number == number
     return sql.execute(batches.select().where(*where)).one()
-
-
-def read(
-    database: Database, board_id: str, which: ColumnElement[bool], expected: int
-) -> Iterator[AddBatchRequest]:
-    """Yields the batches that `which` selects, in order. Raises unless it finds `expected`."""
-    with database.reading() as sql:
-        query = sa.select(batches.c.number, batches.c.vote_count).where(which)
-        sizes = sql.execute(query.order_by(batches.c.number)).all()
-    pages, in_page = [list[int]()], 0
-    for number, size in sizes:
-        if in_page >= PAGE_VOTES or len(pages[-1]) == PAGE_BATCHES:
-            pages.append([])
-            in_page = 0
-        pages[-1].append(number)
-        in_page += size
-    for page in pages:
-        with database.reading() as sql:
-            where = votes.c.board_id == board_id, votes.c.batch.in_(page)
-            found = sql.scalars(sa.select(votes.c.data).where(*where).order_by(votes.c.batch)).all()
-        if (len(found), len(sizes)) != (len(page), expected):
-            raise NotFoundError("the board was deleted, or some of its votes", "BOARD_NOT_FOUND")
-        yield from (unpack(AddBatchRequest, data) for data in found)

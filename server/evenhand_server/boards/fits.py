@@ -13,15 +13,13 @@ from evenhand._core.errors import EvenhandError, InputError, NotFoundError
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.payload import Payload, payload_of
 from evenhand._core.text import quoted
-from evenhand._core.votes.joining import join_sets
-from evenhand._core.votes.vote_set import VoteSet
-from evenhand._core.wire.chunks import from_chunk
 from evenhand.v1.boards_pb2 import BoardEvent, Entry, Place, Refit
 from evenhand.v1.jobs_pb2 import Failure
 from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask, Task
-from evenhand_server.boards import batches
+from evenhand_server.boards import batches, stored_votes
 from evenhand_server.boards.database import Database
+from evenhand_server.boards.joined_votes import JoinedVotes
 from evenhand_server.boards.locking import LockedBoard, change_at, find_board, lock_board
 from evenhand_server.boards.retention import expire_results
 from evenhand_server.boards.schema import pack, results, unpack
@@ -81,6 +79,7 @@ class BoardFit:
 class FitStore:
     def __init__(self, database: Database, limits: Limits) -> None:
         self._database, self._limits = database, limits
+        self.joined = JoinedVotes(database, limits.max_board_cache_bytes)
 
     def look_up(self, request: FitRequest) -> BoardFit | FitPlan:
         """A stored fit that satisfies the request, or else the plan for a new one."""
@@ -144,21 +143,15 @@ class FitStore:
         which, count = batches.live_at(board_id, change.revision), change.batches
         if plan.restores:
             which, count = batches.added_by(board_id, change.revision), count + plan.retracted
-        parts = [
-            VoteSet.from_wire(
-                copy(batch.header.catalog), from_chunk(batch.votes), batch.header.judges_are_guessed
-            )
-            for batch in batches.read(self._database, board_id, which, count)
-        ]
-        # A retracted batch may spell a name otherwise, and its votes would then be overlooked.
-        votes = join_sets(parts, quietly=True, allow_twins=not plan.restores)
+        listed = stored_votes.listing(self._database, which, count)
+        votes = self.joined.get(board_id, listed, plan.restores)
         task = copy(plan.task)
         if "length" in votes.unusable and not (task.HasField("controls") or task.HasField("pin")):
             raise InputError("only some of the board's batches have lengths; set its controls")
         if not task.HasField("gold") and (gold := votes.sheet_judge()):
             task.gold = gold
         payload = payload_of(Task(fit=task), votes)
-        payload.catalog.batch_rows.extend(part.catalog.vote_count for part in parts)
+        payload.catalog.batch_rows.extend(batch.vote_count for batch in listed)
         with self._database.reading() as sql:
             payload.catalog.batch_copies = batches.most_repeated(sql, which).copies
         return payload

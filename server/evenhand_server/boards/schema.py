@@ -79,12 +79,23 @@ batches = Table(
     Column("total_weight", Double, nullable=False, server_default="0"),
     Index("board_batches_by_digest", "board_id", "digest"),
 )
-# An AddBatchRequest with a whole batch. In its own table, a retraction does not rewrite it.
+# An AddBatchRequest with a batch's header, and those of its votes that follow any `vote_pieces`.
+# In its own table, a retraction does not rewrite it.
 votes = Table(
     "board_votes",
     metadata,
     _board_id(),
     Column("batch", Integer, primary_key=True, autoincrement=False),
+    Column("data", LargeBinary, nullable=False),
+)
+# A VoteColumns with the next part of one column of a large batch. A driver copies a value several
+# times as it writes it, so no value is large.
+vote_pieces = Table(
+    "board_vote_pieces",
+    metadata,
+    _board_id(),
+    Column("batch", Integer, primary_key=True, autoincrement=False),
+    Column("number", Integer, primary_key=True, autoincrement=False),
     Column("data", LargeBinary, nullable=False),
 )
 # A FitTask that applies from its revision on. `pinned_revision` is that of the result it pins.

@@ -16,11 +16,11 @@ from sqlalchemy import Row
 
 from evenhand._core.gate.rules import Rules
 from evenhand._core.votes.columns import as_count
-from evenhand._core.wire.chunks import CHUNK_BYTES, from_chunk, upload_messages
+from evenhand._core.wire.chunks import CHUNK_BYTES, upload_messages
 from evenhand._core.wire.versions import check_understood
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.boards_pb2 import Board, Entry
-from evenhand_server.boards import batches, gating, history, schema, settings
+from evenhand_server.boards import batches, gating, history, schema, settings, stored_votes
 from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.fits import BoardFit, FitRequest, FitStore
@@ -170,9 +170,9 @@ class Boards:
                 revision = request.revision if request.HasField("revision") else board.revision
                 which = batches.live_at(board.id, revision)
                 count = change_at(sql, board, revision).batches
-        for batch in batches.read(self.database, board.id, which, count):
-            columns = from_chunk(batch.votes)
-            yield from upload_messages(pb.ExportBoardResponse, batch.header, columns)
+        listed = stored_votes.listing(self.database, which, count)
+        for header, columns in stored_votes.read(self.database, board.id, listed):
+            yield from upload_messages(pb.ExportBoardResponse, header, columns)
 
 
 def is_refit_due(board: Row[Any]) -> bool:

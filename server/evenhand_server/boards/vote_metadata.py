@@ -1,6 +1,6 @@
 """The names, columns and weight of stored votes, so that a new batch is checked without them."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from copy import copy
 from typing import Any, NamedTuple, Self
 
@@ -8,17 +8,9 @@ from sqlalchemy import Row
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import letters
-from evenhand._core.votes.columns import (
-    NAME_TABLES,
-    PROMPT_NAMES,
-    WHEN_ABSENT,
-    contents_of,
-    has_lengths,
-    total_weight,
-)
+from evenhand._core.votes.columns import NAME_TABLES, PROMPT_NAMES, WHEN_ABSENT, has_lengths
 from evenhand._core.votes.controls import FEATURE
 from evenhand._core.votes.joining import check_no_new_twins
-from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand_server.boards.schema import pack, unpack
 
@@ -32,13 +24,14 @@ class VoteMetadata(NamedTuple):
     total_weight: float
 
     @classmethod
-    def of(cls, catalog: Catalog, columns: Columns) -> Self:
+    def of(cls, catalog: Catalog, contents: Collection[str], total_weight: float) -> Self:
+        """`contents` is what `contents_of` gives for the votes."""
         # Both forms of lengths give a difference, so batches of either form share that column.
-        lengths = ["length_difference"] if has_lengths(columns) else []
-        names = sorted({*contents_of(columns), *lengths} - {PROMPT_NAMES})
+        lengths = ["length_difference"] if has_lengths(contents) else []
+        names = sorted({*contents, *lengths} - {PROMPT_NAMES})
         catalog = copy(catalog)
         catalog.ClearField("voters")
-        return cls(catalog, names, total_weight(columns))
+        return cls(catalog, names, total_weight)
 
     @classmethod
     def from_row(cls, row: Row[Any]) -> Self:

@@ -53,7 +53,7 @@ def join_sets(sets: Sequence[VoteSet], quietly: bool = False, allow_twins: bool 
             getattr(catalog, NAME_TABLES[name]).extend(table)
         elif name == "prompt_id" and (lacking or any(part.prompt_names for part in parts)):
             starts = np.cumsum([0, *(part.catalog.vote_count for part in parts)])
-            prompt_names, columns[name] = _recoded(list(map(_prompts, parts, starts)))
+            prompt_names, columns[name] = _recoded(list(map(prompts_of, parts, starts)))
         elif not lacking or name in WHEN_ABSENT:
             columns[name] = np.concatenate([_numbers(part, name) for part in parts])
         elif (control := _control_of(name)) not in unusable:
@@ -120,15 +120,15 @@ def _names_or_none(part: VoteSet, column: str) -> Coded:
     return [str(WHEN_ABSENT[column])], np.zeros(part.catalog.vote_count, np.int32)
 
 
-def _prompts(part: VoteSet, start: int) -> Coded:
+def prompts_of(part: VoteSet, start: int) -> Coded:
     """`start` is the set's first row among all. Without prompt ids, each vote is a prompt."""
     if "prompt_id" not in part.columns:
-        rows = np.arange(part.catalog.vote_count)
-        return [f"(vote {start + row})" for row in rows], rows
+        count = part.catalog.vote_count
+        return [f"(vote {row})" for row in range(start, start + count)], np.arange(count)
     if part.prompt_names:
         return part.prompt_names, part.columns["prompt_id"]
     ids, places = np.unique(part.columns["prompt_id"], return_inverse=True)
-    return list(map(str, ids)), places
+    return [str(each) for each in ids.tolist()], places
 
 
 def _numbers(part: VoteSet, column: str) -> NDArray[Any]:

@@ -88,6 +88,7 @@ class BoardManager:
 
     def _act_on(self, rows: list[Any]) -> None:
         self.refits.revisions = {board.id: board.revision for board in rows}
+        self.boards.fits.joined.keep_only(self.refits.revisions)
         latest = {board.name: (board.id, board.last_event) for board in rows}
         if latest != self._latest and not self._closed:
             metrics.forget_boards(self._latest.keys() - latest.keys())

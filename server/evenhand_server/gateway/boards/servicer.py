@@ -1,5 +1,6 @@
 """The RPCs of board_service.proto. `boards/service.py` has their answers."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from functools import partial
 from typing import Any
@@ -53,7 +54,7 @@ class BoardServicer:
             first = await next_message(messages, limits)
             upload = await manager.in_thread(BatchUpload, first, limits)
             while (message := await next_message(messages, limits)) is not None:
-                upload.add(message)
+                await asyncio.to_thread(upload.add, message)
             submitter = self._tokens.name(context.invocation_metadata())
             return await manager.in_thread(manager.boards.add, upload, submitter)
 

@@ -1,4 +1,4 @@
-"""Counts the votes of boards and batches by weight, and lets old results expire."""
+"""Counts votes by weight, lets old results expire, and stores large batches in pieces."""
 
 import numpy as np
 import sqlalchemy as sa
@@ -13,6 +13,14 @@ _THIS_BATCH = "board_id = :board AND {} = :number"
 
 
 def upgrade() -> None:
+    of_board = sa.ForeignKey("boards.id", ondelete="CASCADE")
+    op.create_table(
+        "board_vote_pieces",
+        sa.Column("board_id", sa.String, of_board, primary_key=True),
+        sa.Column("batch", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("number", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+    )
     op.add_column(
         "boards", sa.Column("expired_through", sa.Integer, nullable=False, server_default="0")
     )
