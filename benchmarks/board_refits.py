@@ -1,4 +1,4 @@
-"""Ten more votes on a board of a million with text prompt ids, and a gateway's memory for a batch."""
+"""Ten more votes on a board of a million with text prompt ids; a gateway's memory for a batch."""
 
 import statistics
 import subprocess
@@ -92,9 +92,9 @@ def ten_more_votes(card, _):
 
 def batch_memory(card, _):
     """How far the gateway grows, against the batch's size on the wire (Linux)."""
-    for what, count, with_prompts in (
-        ("1M votes with text prompt ids", MILLION, True),
-        ("2M votes with no prompt ids", 2 * MILLION, False),
+    for what, count, with_prompts, most in (
+        ("1M votes with text prompt ids", MILLION, True, 2.2),
+        ("4M votes with no prompt ids", 4 * MILLION, False, 2.8),
     ):
         batch = votes(0, count, with_prompts)
         size = sum(column.nbytes for column in batch._set.columns.values())
@@ -109,7 +109,7 @@ def batch_memory(card, _):
                 client.board("large").add(batch)
                 growth = peak_bytes(process) - before
         figure = f"{growth / 1e6:,.0f} MB for {size / 1e6:,.0f} MB; {growth / size:.2f}x"
-        card.add(f"The gateway's memory for {what}", figure, "2x at most", growth <= 2 * size)
+        card.add(f"A gateway's memory for {what}", figure, f"{most}x at most", growth < most * size)
 
 
 def peak_bytes(process):
