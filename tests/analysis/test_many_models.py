@@ -67,7 +67,7 @@ def swept_in_a_category(models, directly):
     [(30, False, True), (30, False, False), (30, True, True), (MODELS, False, False)],
 )
 def test_a_sweep_too_costly_to_profile_never_passes(models, is_pinned, directly, monkeypatch):
-    monkeypatch.setattr("evenhand_server.stats.intervals.bounds.BUDGET", 0)
+    monkeypatch.setattr("evenhand_server.stats.intervals.budget.BUDGET", 0)
     task = eh.Fit(swept_in_a_category(models, directly), baseline=0, by_category=True)
     if is_pinned:
         earlier = eh.Comparisons([2] * 100, [0] * 100, [0, 1] * 50, category=["safety"] * 100)

@@ -105,8 +105,8 @@ def test_a_candidate_that_never_lost_has_its_profile_bound(monkeypatch):
     a, b, y, _ = columns.values()
     y[a == CANDIDATE], y[b == CANDIDATE] = 1, 0
     sparse, dense = both_ways(monkeypatch, columns)
+    monkeypatch.setattr("evenhand_server.stats.intervals.budget.BUDGET", math.inf)
     intervals = Intervals(dense, estimate_covariance(dense))
-    monkeypatch.setattr("evenhand_server.stats.intervals.bounds.BUDGET", math.inf)
     expected = float(intervals.against(BASELINE)[0].low[CANDIDATE])
     assert sparse_intervals(sparse)[0].against(BASELINE)[0].low[CANDIDATE] == pytest.approx(
         expected, abs=1e-4

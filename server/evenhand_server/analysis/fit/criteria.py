@@ -1,5 +1,6 @@
 """Gives each criterion a fit of its own."""
 
+from evenhand_server.stats.intervals.budget import shared_among
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -43,8 +44,10 @@ def fit_each_criterion(
         is_own = number_of_vote == number
         if not is_own.any():
             continue
+        own_task = _with_pin(task, pins.get(name))
         try:
-            part, columns = _fit_one(_with_pin(task, pins.get(name)), data.take(is_own), monitor)
+            with shared_among(len(names)):
+                part, columns = _fit_one(own_task, data.take(is_own), monitor)
         except InputError as error:
             raise InputError(f"in the criterion {quoted(name)}, {error}", error.reason) from None
         part.criterion = name

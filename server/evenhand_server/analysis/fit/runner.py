@@ -1,5 +1,6 @@
 """Runs a `FitTask`."""
 
+from evenhand_server.stats.intervals.budget import shared_among
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -80,7 +81,9 @@ def _category_boards(
         data = replace(data, models=[*data.models, task.baseline])
     for number, category in enumerate(categories):
         part = data.take(data.columns["category"] == number).with_own_models(also=task.baseline)
-        board, _ = _board(task, pinned.get(category, FitSummary()), part, monitor, len(categories))
+        own_pin = pinned.get(category, FitSummary())
+        with shared_among(len(categories)):
+            board, _ = _board(task, own_pin, part, monitor, len(categories))
         board.category = category
         yield board
 

@@ -8,9 +8,11 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
+from evenhand_server.stats.intervals.batched_profile import BatchedProfile
+from evenhand_server.stats.intervals.budget import FEWEST_DECIDING_PROMPTS, allowance
 from evenhand_server.stats.intervals.covariance import Covariance
 from evenhand_server.stats.intervals.local_profile import LocalProfile
-from evenhand_server.stats.intervals.profile import BUDGET, Profile
+from evenhand_server.stats.intervals.profile import Profile, outer_distance
 from evenhand_server.stats.intervals.student import Z, t_critical
 from evenhand_server.stats.model.graph import Connections
 from evenhand_server.stats.solve.fit import Fitted
@@ -29,6 +31,10 @@ FLOOR_FADE = 3
 DISSENT_DIVISOR = 4
 # Each of an interval's two profile bounds takes about eight refits.
 REFITS_PER_INTERVAL = 16
+# To say whether one model is clearly above another takes one long refit.
+REFITS_PER_RANK = 2
+# No contrast is longer than that of two utilities.
+LONGEST_CONTRAST = 2**0.5
 # Contrasts to profile together, which bounds their memory.
 CONTRASTS_AT_ONCE = 256
 # Keeps a rate of exactly 0 or 1 from dividing by zero, and can be squared without underflow.
@@ -109,6 +115,11 @@ class Spread:
         """Which contrasts have votes so one-sided that they need profile bounds."""
         return self.model_based > SEPARATED
 
+    @property
+    def could_decide(self) -> Tensor:
+        """Which contrasts have enough prompts for a profile to rule out even odds."""
+        return self.prompts >= FEWEST_DECIDING_PROMPTS
+
     @cached_property
     def critical_rise(self) -> Tensor:
         """How far the loss must rise above its least for a value to fall outside the interval."""
@@ -142,33 +153,46 @@ class Intervals:
     def __init__(
         self, fitted: Fitted, covariance: Covariance, profile: bool = True, exact: int | None = None
     ) -> None:
-        """One-sided votes keep their far wider Wald bounds if `profile` is off or costs too much.
+        """Without `profile`, one-sided votes keep their Wald bounds.
 
-        The model `exact` gets its profile against a baseline whatever the cost.
+        Where a profile costs too much, they get bounds that are sure to contain it. The model
+        `exact` gets its profile against a baseline whatever the cost.
         """
-        self._exact = exact
+        self._exact, self._allowance = exact, allowance(len(fitted.design.votes))
         self._fitted, self._covariance, self._may_profile = fitted, covariance, profile
         self._theta = fitted.optimum.theta
+        # A gate asks again for the bounds that the leaderboard has.
+        self._found: dict[tuple[float | None, ...], Tensor] = {}
         self._group = fitted.objective.structure.connections.group
         self._models = torch.arange(len(self._group), device=self._group.device)
 
     @cached_property
     def _profile(self) -> Profile:
-        """Whichever of `Profile` and `LocalProfile` is cheaper for this fit."""
+        """Whichever way to profile is cheapest for this fit."""
         covariance = self._covariance.model_based
         plain = Profile(self._fitted, lambda contrasts: contrasts @ covariance)
         if isinstance(self._fitted.objective, PromptEffects):
             return plain
-        return min(plain, LocalProfile(self._fitted, covariance), key=lambda p: p.refit_cost)
+        others = (kind(self._fitted, covariance) for kind in (LocalProfile, BatchedProfile))
+        return min(plain, *others, key=lambda p: p.refit_cost)
 
-    def _can_afford(self, refits: int) -> bool:
-        return self._may_profile and refits > 0 and refits * self._profile.refit_cost <= BUDGET
+    def _affordable(
+        self, wanted: Tensor, could_decide: Tensor, refits: int = REFITS_PER_INTERVAL
+    ) -> Tensor:
+        """As much of the mask as the budget allows: all, those that `could_decide`, or none."""
+        if self._may_profile and wanted.any():
+            for chosen, most in zip((wanted, wanted & could_decide), self._allowance, strict=True):
+                if refits * int(chosen.count_nonzero()) * self._profile.refit_cost <= most:
+                    return chosen
+        return torch.zeros_like(wanted)
 
-    def _affordable(self, wanted: Tensor, always: int | None = None) -> Tensor:
-        """All of the mask if the budget allows their profiles, and else only the model `always`."""
-        if self._can_afford(REFITS_PER_INTERVAL * int(wanted.count_nonzero())):
-            return wanted
-        return torch.zeros_like(wanted) if always is None else wanted & (self._models == always)
+    def _profiled_against(self, baseline: int, spread: Spread) -> tuple[Tensor, Tensor]:
+        """Masks of the models that need profile bounds against the baseline, and that get them."""
+        wanted = spread.separated & (self._group == self._group[baseline])
+        chosen = self._affordable(wanted, spread.could_decide)
+        if self._exact is not None:
+            chosen = chosen | (wanted & (self._models == self._exact))
+        return wanted, chosen
 
     def parameters(self) -> Interval:
         """Intervals for the centred utilities and then the coefficients, in natural units."""
@@ -176,9 +200,8 @@ class Intervals:
         robust = c.robust_variances(self._centred_variances)
         spread = Spread(robust, self._centred_variances(c.model_based), c.prompts, c.repeats)
         interval = spread.around(self._fitted.centred)
-        self._profile_where(
-            self._affordable(spread.separated & (scale > 0)), interval, spread, None
-        )
+        wanted = spread.separated & (scale > 0)
+        self._bound(wanted, self._affordable(wanted, spread.could_decide), interval, spread, None)
         return interval.affine(scale)
 
     def covariance(self) -> Tensor | None:
@@ -196,8 +219,7 @@ class Intervals:
         """Each model's intervals for u − u[baseline] and for its chance of beating the baseline."""
         spread = replace(self.differences(self._models, self._models[baseline]), boundary=boundary)
         gap = spread.around(self._fitted.utilities - self._theta[baseline])
-        wanted = spread.separated & (self._group == self._group[baseline])
-        self._profile_where(self._affordable(wanted, self._exact), gap, spread, baseline)
+        self._bound(*self._profiled_against(baseline, spread), gap, spread, baseline)
 
         logit = self._rate_logits(gap, spread, baseline)
         return gap, logit.as_rate(spread.separated)
@@ -205,8 +227,8 @@ class Intervals:
     def unprofiled(self, baseline: int) -> Tensor:
         """A mask of the models that needed profile bounds, but whose profiles cost too much."""
         spread = self.differences(self._models, self._models[baseline])
-        wanted = spread.separated & (self._group == self._group[baseline]) & self._may_profile
-        return wanted & ~self._affordable(wanted, self._exact)
+        wanted, chosen = self._profiled_against(baseline, spread)
+        return wanted & ~chosen & self._may_profile
 
     def between(self, i: Tensor, j: Tensor) -> Interval:
         """The Wald intervals of u[i] − u[j], which are far too wide where votes are one-sided."""
@@ -218,28 +240,34 @@ class Intervals:
         The best is just below all the models that are clearly better, and the worst is just above
         all those that are clearly worse.
         """
-        utility, size = self._fitted.utilities, len(self._group)
-        critical = usual_boundary(self._covariance.prompts[:size])
-        # above[i, j] says that model i is clearly better than model j.
-        same_group = self._group[:, None] == self._group
-        above, doubtful = torch.zeros_like(same_group), torch.zeros_like(same_group)
+        # In order of utility, a model can only be better than those after it.
+        order = self._fitted.utilities.argsort(descending=True)
+        utility, group, size = self._fitted.utilities[order], self._group[order], len(order)
+        prompts = self._covariance.prompts[order]
+        critical = usual_boundary(prompts)
+        # above[i, j] says that the ith model in that order is clearly better than the jth.
+        above, doubtful = group.new_zeros(2, size, size, dtype=torch.bool)
         for rows in spans(0, size, RANK_STRIP_ROWS):
             self._fitted.design.monitor.check()
-            spread = self.differences(self._models[rows, None], self._models)
-            gap = utility[rows, None] - utility
+            later = slice(rows.start, None)
+            spread = self.differences(order[rows, None], order[later])
+            gap = (utility[rows, None] - utility[later]).mul_(group[rows, None] == group[later])
             # A pair has the prompts of its model with fewer, and so the larger critical value.
-            above[rows] = gap > critical[rows, None].maximum(critical) * spread.standard_error
-            doubtful[rows] = spread.separated & (gap > 0)
-        above &= same_group
-        doubtful &= same_group
-        if self._can_afford(2 * int(doubtful.count_nonzero())):
-            for pairs in torch.split(doubtful.nonzero(), CONTRASTS_AT_ONCE):
-                i, j = pairs.T
+            least = critical[rows, None].maximum(critical[later]) * spread.standard_error
+            above[rows, later] = gap > least
+            doubtful[rows, later] = spread.separated & (gap > 0)
+        if self._may_profile and doubtful.any():
+            above &= ~doubtful
+            has_enough = prompts >= FEWEST_DECIDING_PROMPTS
+            chosen = self._affordable(doubtful, has_enough[:, None] & has_enough, REFITS_PER_RANK)
+            for pairs in torch.split(chosen.nonzero(), CONTRASTS_AT_ONCE) if chosen.any() else ():
+                i, j = order[pairs.T]
                 contrasts = self._fitted.design.zeros(len(pairs), len(self._theta))
                 contrasts.scatter_(1, i[:, None], 1).scatter_(1, j[:, None], -1)
-                rises = self._profile.rises_at_zero(contrasts)
-                above[i, j] = self.differences(i, j).critical_rise < rises
-        return 1 + above.sum(0), same_group.sum(1) - above.sum(1)
+                rise = self.differences(i, j).critical_rise
+                above[pairs[:, 0], pairs[:, 1]] = self._profile.excludes_zero(contrasts, rise)
+        place, sizes = order.argsort(), self._fitted.objective.structure.connections.sizes
+        return 1 + above.sum(0)[place], sizes - above.sum(1)[place]
 
     def _rate_logits(self, gap: Interval, spread: Spread, baseline: int) -> Interval:
         """The log-odds of beating the baseline, which without prompt effects is `gap` itself.
@@ -302,15 +330,23 @@ class Intervals:
         contrast[index] += 1
         return contrast
 
-    def _profile_where(
-        self, chosen: Tensor, interval: Interval, spread: Spread, against: int | None
+    def _bound(
+        self, wanted: Tensor, chosen: Tensor, interval: Interval, spread: Spread, against: int | None
     ) -> None:
-        """Overwrite the `chosen` entries of `interval` with profile bounds and a matching error."""
+        """Overwrite the `wanted` entries of `interval`: the `chosen` with profile bounds, and the
+        rest with bounds that contain those. Their errors are made to match."""
+        if self._may_profile and (rest := wanted & ~chosen).any():
+            ridge, centre = self._fitted.objective.ridge, interval.estimate[rest]
+            distance = outer_distance(LONGEST_CONTRAST, spread.critical_rise[rest], ridge)
+            interval.replace(rest, centre - distance, centre + distance)
         indices = chosen.nonzero()[:, 0]
-        if len(indices):
-            for part in torch.split(indices, CONTRASTS_AT_ONCE):
+        for part in torch.split(indices, CONTRASTS_AT_ONCE) if len(indices) else ():
+            rise = spread.critical_rise[part]
+            key = against, *part.tolist(), *rise.tolist()
+            if key not in self._found:
                 contrasts = torch.stack([self._contrast(n, against) for n in part.tolist()])
-                interval.replace(part, *self._profile.bounds(contrasts, spread.critical_rise[part]))
+                self._found[key] = self._profile.bounds(contrasts, rise)
+            interval.replace(part, *self._found[key])
 
 
 def _settled_means(connections: Connections) -> Tensor:

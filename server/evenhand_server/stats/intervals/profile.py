@@ -12,8 +12,6 @@ from torch import Tensor
 from evenhand_server.stats.solve.fit import Fitted
 from evenhand_server.stats.solve.newton import minimise
 
-# Work allowed for one family of contrasts, counted in votes visited: some ten seconds of a core.
-BUDGET = 4e8
 # A refit starts near its optimum, and takes about this many Newton iterations.
 ITERATIONS_PER_REFIT = 5
 # The fixed cost of an iteration's calls into torch, counted in votes.
@@ -41,6 +39,14 @@ TOLERANCE = 1e-6
 Held = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
+def outer_distance(lengths: Tensor | float, rise: Tensor, ridge: float) -> Tensor:
+    """How far from its estimate a profile bound can be, for contrasts of these Euclidean lengths.
+
+    The loss is convex, so a move δ from the optimum raises it by at least ½·ridge·|δ|².
+    """
+    return (lengths * (2 * rise / ridge).sqrt()).clamp(max=FARTHEST)
+
+
 class Profile:
     """The least loss of a fit as a function of a contrast·θ, with the rest of θ refitted.
 
@@ -50,11 +56,11 @@ class Profile:
 
     def __init__(self, fitted: Fitted, times_covariance: Callable[[Tensor], Tensor]) -> None:
         self._objective, self._theta = fitted.objective, fitted.optimum.theta
-        self._times_covariance = times_covariance
+        self._fitted, self._times_covariance = fitted, times_covariance
 
     @property
     def refit_cost(self) -> float:
-        """In the units of `BUDGET`."""
+        """In votes visited, as the budget counts work."""
         size, votes = self._objective.design.size, len(self._objective.design.votes)
         solving = size**2 + size**3 / FACTORISING_SPEED
         if self._objective.is_sparse:
@@ -64,6 +70,10 @@ class Profile:
     def rises_at_zero(self, contrasts: Tensor) -> Tensor:
         """How much higher the least loss is with each contrast held at 0."""
         return self._holding(contrasts)(contrasts.new_zeros(len(contrasts)))[0]
+
+    def excludes_zero(self, contrasts: Tensor, rise: Tensor) -> Tensor:
+        """A mask of the contrasts whose loss at 0 is more than `rise` above the least."""
+        return self.rises_at_zero(contrasts) > rise
 
     def bounds(self, contrasts: Tensor, rise: Tensor) -> Tensor:
         """As (2, contrasts), the values below and above each estimate with a loss `rise` higher."""
