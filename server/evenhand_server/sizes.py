@@ -32,8 +32,9 @@ REPLICATE_SHARE, STEP_SHARE, TERM_SHARE = 1 / 4, 1 / 40, 1 / 5
 CROSS_CHECK_FITS, GOLD_FITS = 2, 3
 # Each judge's own coefficients add this share of a fit's fixed cost.
 JUDGE_SHARE = 1 / 10
-# Profile bounds for one model whose votes are all one way, and for all such on a leaderboard.
-PROFILE_WORK, MOST_PROFILE_WORK = 2_000_000, 50_000_000
+# Profile bounds for one model whose votes are all one way, and for all such on the
+# leaderboards that share a budget.
+PROFILE_WORK, MOST_PROFILE_WORK = 80_000, 5_000_000
 # Past about this many models, a fit finds the profiles too costly and skips them.
 MOST_PROFILED_MODELS = 300
 
@@ -59,7 +60,7 @@ def work(kind: Kind, fit: FitTask, catalog: Catalog) -> float:
     criteria, categories = max(len(catalog.criteria), 1), _category_boards(fit, catalog)
     each = _board(fit, votes / criteria, models, judges)
     if categories:
-        each += categories * _board(fit, votes / criteria / categories, models, judges)
+        each += categories * _board(fit, votes / criteria / categories, models, judges, categories)
     return criteria * each - BOARD_WORK
 
 
@@ -71,8 +72,8 @@ def _category_boards(fit: FitTask, catalog: Catalog) -> int:
     return count if fit.HasField("baseline") and 1 < count <= MOST_CATEGORIES else 0
 
 
-def _board(fit: FitTask, votes: float, models: float, judges: int) -> float:
-    """The work of one leaderboard, with its intervals and cross-checks."""
+def _board(fit: FitTask, votes: float, models: float, judges: int, among: int = 1) -> float:
+    """The work of one leaderboard `among` several, with its intervals and cross-checks."""
     models = max(min(models, 2 * votes), 1)
     if fit.HasField("steps"):
         return BOARD_WORK + votes + fit.steps * (STEP_WORK + STEP_SHARE * (votes + models**2))
@@ -89,7 +90,7 @@ def _board(fit: FitTask, votes: float, models: float, judges: int) -> float:
     needs_dense = is_gated or has_gold or fit.per_judge or fit.bootstrap or fit.HasField("pin")
     if models <= (MOST_DENSE if needs_dense else MOST_ALWAYS_DENSE):
         total += (1 + GOLD_FITS * has_gold) * _dense_covariance(models + sections * terms)
-    return total + (1 + is_gated) * _profiles(votes, models)
+    return total + (1 + is_gated) * min(_profiles(votes, models), MOST_PROFILE_WORK / among)
 
 
 def _solving(votes: float, models: float) -> float:
@@ -106,7 +107,7 @@ def _profiles(votes: float, models: float) -> float:
         return 0
     # At even odds a model's losses are Poisson with mean votes / models, and so are its wins.
     one_sided = models * min(2 * math.exp(-votes / models), 1)
-    return min(PROFILE_WORK * one_sided, MOST_PROFILE_WORK)
+    return PROFILE_WORK * one_sided
 
 
 def result_bytes(kind: Kind, fit: FitTask, catalog: Catalog, input_bytes: int) -> int:

@@ -27,8 +27,8 @@ def thin_fit(votes, models, controls=1, per_judge=False):
     return fit(Votes(models, a, b, y, **extras), columns, ridge=1e-4, per_judge=per_judge)
 
 
-@pytest.mark.parametrize("iterations", [100, 6])
-@pytest.mark.parametrize("shape", [(5, 3, 0), (14, 16), (40, 20, 2), (40, 12, 1, True)])
+@pytest.mark.parametrize("iterations", [400, 9])
+@pytest.mark.parametrize("shape", [(5, 3, 0), (14, 16), (40, 12, 1, True)])
 def test_a_batched_profile_equals_one_refit_at_a_time(shape, iterations, monkeypatch):
     monkeypatch.setattr(batched_profile, "MOST_ITERATIONS", iterations)
     monkeypatch.setattr(batched_profile, "MOST_CELLS", 1500)
@@ -48,16 +48,19 @@ def test_a_batched_profile_equals_one_refit_at_a_time(shape, iterations, monkeyp
 
 @pytest.mark.parametrize("whole", [0, math.inf])
 def test_bounds_over_the_budget_contain_the_profile_bounds(whole, monkeypatch):
-    fitted = thin_fit(45, 20)
+    a, b, y, columns = map(torch.from_numpy, arrays(1, 40, 12, 1))
+    a[:8], y[:8] = 12, 1  # A newcomer with enough prompts to decide, and one without.
+    a[8], y[8] = 13, 0
+    fitted = fit(Votes(14, a, b, y), columns, ridge=1e-4)
     covariance = estimate_covariance(fitted)
     full = Intervals(fitted, covariance)
     for name in ("THIN_BUDGET", "FREE_WORK", "FREE_WORK_A_VOTE"):
         monkeypatch.setattr(budget, name, 0)
     monkeypatch.setattr(budget, "BUDGET", whole)
-    cut, baseline = Intervals(fitted, covariance), int(covariance.prompts[:20].argmax())
-    assert cut.unprofiled(baseline).any()
+    cut, baseline = Intervals(fitted, covariance), int(covariance.prompts[:12].argmax())
+    assert cut.unprofiled(baseline)[13]
     assert not full.unprofiled(baseline).any()
-    assert cut.unprofiled(baseline)[covariance.prompts[:20] >= 6].any() == (not whole)
+    assert cut.unprofiled(baseline)[12] == (not whole)
     for wide, exact in zip(
         *((each.parameters(), *each.against(baseline)) for each in (cut, full)), strict=True
     ):

@@ -18,13 +18,13 @@ def test_jobs_are_classed_in_the_order_of_the_time_that_they_take():
     quickest_first = [
         job(1_000, 10),
         job(100_000, 20, judges=20, baseline="0"),
-        job(100_000, 20, categories=50, by_category=True),
-        job(100, 50),
-        job(500, 50, categories=5, baseline="0"),
+        job(100, 50, baseline="0"),
+        job(7_000, 50, categories=200, baseline="0"),
     ]
     classes = [size_class(*each) for each in quickest_first]
     assert classes[0] == 0
     assert classes == sorted(set(classes))
+    assert classes[1] < size_class(*job(100_000, 20, categories=50, by_category=True)) < classes[-1]
     assert size_class(*job(10**6, 100)) < classes[-1]
 
 

@@ -19,18 +19,19 @@ from evenhand_server.stats.solve.newton import SAFE_REACH
 from evenhand_server.stats.solve.objective import LINEAR_LOGIT
 
 # A bound takes about this many iterations for each refit that `Profile` would make.
-ITERATIONS_PER_REFIT = 3
+ITERATIONS_PER_REFIT = 4
 # For one contrast's iteration, in the units of the budget: its fixed cost, what each vote adds, and
 # how many cells of the Hessian, or multiplications in its factor, cost one unit.
 OVERHEAD, VOTE_COST, CELLS_A_UNIT, FACTORISING_SPEED = 100, 4, 4, 1500
 # The Hessians of a batch hold at most this many cells, which are 16 MiB.
 MOST_CELLS = 1 << 21
 # A search that takes longer is left to `Profile`.
-MOST_ITERATIONS = 100
+MOST_ITERATIONS = 400
 # The line search tries this many shares of a step at once, each this much of the one before.
 TRIALS, SHRINK = 10, 0.4
-# λ falls at most to this share of its last value in a step, which keeps it positive.
-LEAST_KEPT = 0.3
+# λ can swing for ever across a sharp bend in the loss. So a step changes log λ by at most a limit,
+# which starts at the first of these, shrinks when λ turns back, and otherwise grows again.
+WIDEST_CHANGE, ON_TURNING, ON_CONTINUING = 1.5, 0.4, 1.3
 
 
 class BatchedProfile(Profile):
@@ -82,7 +83,8 @@ class BatchedProfile(Profile):
             along = self._times_covariance(contrasts)
             thetas -= along * (contrasts @ self._theta / _dots(contrasts, along))[:, None]
         rows, multiple = torch.arange(len(rise), device=rise.device), torch.zeros_like(rise)
-        for _ in range(MOST_ITERATIONS):
+        last, limit = torch.zeros_like(rise), torch.full_like(rise, WIDEST_CHANGE)
+        for iteration in range(MOST_ITERATIONS):
             self._objective.design.monitor.check()
             theta, contrast = thetas[rows], contrasts[rows]
             room = rise[rows] + least - loss.at(theta)
@@ -93,16 +95,21 @@ class BatchedProfile(Profile):
                 multiple = _dots(contrast, back) / variance
             else:
                 wanted = ((2 * room + _dots(gradient, back)).clamp(min=0) / variance).sqrt()
-                multiple = wanted.maximum(LEAST_KEPT * multiple)
+                multiple = multiple if iteration else wanted
+                change = (wanted / multiple).log()
+                limit = (limit * ON_CONTINUING).where(change.sign() * last >= 0, limit * ON_TURNING)
+                limit = limit.clamp(max=WIDEST_CHANGE)
+                last = change.clamp(-limit, limit)
+                multiple = multiple * last.exp()
             step = multiple[:, None] * along - back
             reach = loss.reach(step)
             share = loss.best_share(theta, step, multiple * _dots(contrast, step))
             thetas[rows] = theta + share.where(reach > SAFE_REACH, 1)[:, None] * step
             is_over = reach < TOLERANCE * (1 + theta.abs().amax(1))
-            is_over = is_over | (room >= 0) if holds else is_over & (wanted == multiple)
+            is_over = is_over | (room >= 0) if holds else is_over & (last == change)
             is_done[rows] = is_over & reach.isfinite()
             kept = (~is_over & reach.isfinite()).nonzero()[:, 0]
-            rows, multiple = rows[kept], multiple[kept]
+            rows, multiple, last, limit = (each[kept] for each in (rows, multiple, last, limit))
             if not len(rows):
                 break
         return thetas, loss.at(thetas) - least, is_done

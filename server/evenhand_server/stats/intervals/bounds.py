@@ -331,7 +331,12 @@ class Intervals:
         return contrast
 
     def _bound(
-        self, wanted: Tensor, chosen: Tensor, interval: Interval, spread: Spread, against: int | None
+        self,
+        wanted: Tensor,
+        chosen: Tensor,
+        interval: Interval,
+        spread: Spread,
+        against: int | None,
     ) -> None:
         """Overwrite the `wanted` entries of `interval`: the `chosen` with profile bounds, and the
         rest with bounds that contain those. Their errors are made to match."""

@@ -10,12 +10,12 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 # For a whole job: the contrasts that could decide a gate, and all of them, thin ones included.
-BUDGET, THIN_BUDGET = 4e8, 4e6
+BUDGET, THIN_BUDGET = 4e8, 6e5
 # A contrast is thin with fewer prompts than this. Not even 5-0 rules out even odds.
 FEWEST_DECIDING_PROMPTS = 6
 # Work that is in proportion to a leaderboard's own cost needs no share: this much, and this much
 # for each vote. So a few models in each of many categories, or a newcomer, still get profiles.
-FREE_WORK, FREE_WORK_A_VOTE = 100_000, 200
+FREE_WORK, FREE_WORK_A_VOTE = 20_000, 200
 
 _boards: ContextVar[int] = ContextVar("boards", default=1)
 
