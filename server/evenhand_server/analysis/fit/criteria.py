@@ -1,6 +1,5 @@
 """Gives each criterion a fit of its own."""
 
-from evenhand_server.stats.intervals.budget import shared_among
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -16,6 +15,7 @@ from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.fit.runner import run_fit
+from evenhand_server.stats.intervals.budget import shared_among
 from evenhand_server.stats.monitor import Monitor
 
 

@@ -1,6 +1,5 @@
 """Runs a `FitTask`."""
 
-from evenhand_server.stats.intervals.budget import shared_among
 from collections.abc import Iterator
 from copy import copy
 from dataclasses import replace
@@ -21,6 +20,7 @@ from evenhand_server.analysis.fit.gate_evidence import add_gate_evidence, view_o
 from evenhand_server.analysis.fit.pinning import check_models, pinned_board
 from evenhand_server.analysis.fit.solution import lay_out, solve
 from evenhand_server.analysis.warnings import fit_warnings
+from evenhand_server.stats.intervals.budget import shared_among
 from evenhand_server.stats.intervals.rates import debiased_probabilities
 from evenhand_server.stats.monitor import Monitor
 from evenhand_server.stats.solve.fit import Fitted
