@@ -8,7 +8,9 @@ from evenhand._api.results import view
 from evenhand._api.tasks import Task, check_is_task
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
-from evenhand._core.wire.chunks import build, from_chunk, join, upload_messages
+from evenhand._core.wire.chunks import build, join
+from evenhand._core.wire.coding import result_columns
+from evenhand._core.wire.packing import job_messages
 from evenhand._core.wire.protocol import JobState, check_job_device
 from evenhand._core.wire.versions import versioned
 from evenhand.v1 import service_pb2 as pb
@@ -38,7 +40,7 @@ def submission(
         time_limit_seconds=time_limit,
         device="" if device == "auto" else device,
     )
-    return lambda: upload_messages(pb.SubmitJobRequest, header, columns)
+    return lambda: job_messages(header, columns)
 
 
 def has_succeeded(job: Job) -> bool:
@@ -54,7 +56,7 @@ def result_of(parts: Sequence[pb.ReadResultResponse]) -> Any:
     """The result that the parts make up: a summary, whole or in pieces, and then columns."""
     pieces = b"".join(part.summary_piece for part in parts)
     summary = Summary.FromString(pieces) if pieces else parts[0].summary
-    return view(summary, join(from_chunk(part.columns) for part in parts))
+    return view(summary, join(result_columns(part.columns) for part in parts))
 
 
 def checked_id(job_id: str) -> str:

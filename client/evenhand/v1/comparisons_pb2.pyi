@@ -7,10 +7,61 @@ import builtins
 import collections.abc
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
+import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
+import sys
 import typing
 
+if sys.version_info >= (3, 10):
+    import typing as typing_extensions
+else:
+    import typing_extensions
+
 DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
+
+class _PackedType:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _PackedTypeEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_PackedType.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    PACKED_TYPE_UNSPECIFIED: _PackedType.ValueType  # 0
+    """Refused."""
+    PACKED_TYPE_UINT8: _PackedType.ValueType  # 1
+    """One byte, from 0 to 255."""
+    PACKED_TYPE_HALVES: _PackedType.ValueType  # 2
+    """One byte that is twice the value, so that a tie is 1 and a win for A is 2."""
+    PACKED_TYPE_INT16: _PackedType.ValueType  # 3
+    """Two bytes, signed."""
+    PACKED_TYPE_UINT16: _PackedType.ValueType  # 4
+    """Two bytes, from 0 to 65,535."""
+    PACKED_TYPE_INT32: _PackedType.ValueType  # 5
+    """Four bytes, signed."""
+    PACKED_TYPE_FLOAT: _PackedType.ValueType  # 6
+    """IEEE 754 in four bytes."""
+    PACKED_TYPE_DOUBLE: _PackedType.ValueType  # 7
+    """IEEE 754 in eight bytes."""
+
+class PackedType(_PackedType, metaclass=_PackedTypeEnumTypeWrapper):
+    """How the values of a `PackedColumn` are written."""
+
+PACKED_TYPE_UNSPECIFIED: PackedType.ValueType  # 0
+"""Refused."""
+PACKED_TYPE_UINT8: PackedType.ValueType  # 1
+"""One byte, from 0 to 255."""
+PACKED_TYPE_HALVES: PackedType.ValueType  # 2
+"""One byte that is twice the value, so that a tie is 1 and a win for A is 2."""
+PACKED_TYPE_INT16: PackedType.ValueType  # 3
+"""Two bytes, signed."""
+PACKED_TYPE_UINT16: PackedType.ValueType  # 4
+"""Two bytes, from 0 to 65,535."""
+PACKED_TYPE_INT32: PackedType.ValueType  # 5
+"""Four bytes, signed."""
+PACKED_TYPE_FLOAT: PackedType.ValueType  # 6
+"""IEEE 754 in four bytes."""
+PACKED_TYPE_DOUBLE: PackedType.ValueType  # 7
+"""IEEE 754 in eight bytes."""
+global___PackedType = PackedType
 
 @typing.final
 class Catalog(google.protobuf.message.Message):
@@ -285,6 +336,52 @@ class VoteColumns(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "criterion", b"criterion", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "voter", b"voter", "weight", b"weight"]) -> None: ...
 
 global___VoteColumns = VoteColumns
+
+@typing.final
+class PackedVotes(google.protobuf.message.Message):
+    """A run of votes in fewer bytes than `VoteColumns`, with the same meaning."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COLUMNS_FIELD_NUMBER: builtins.int
+    @property
+    def columns(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___PackedColumn]:
+        """Each column once, in any order."""
+
+    def __init__(
+        self,
+        *,
+        columns: collections.abc.Iterable[global___PackedColumn] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["columns", b"columns"]) -> None: ...
+
+global___PackedVotes = PackedVotes
+
+@typing.final
+class PackedColumn(google.protobuf.message.Message):
+    """One column of a run of votes. Its type may differ from one run to the next."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    TYPE_FIELD_NUMBER: builtins.int
+    VALUES_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """A field of `VoteColumns` other than `prompt_names`, or "features.NAME"."""
+    type: global___PackedType.ValueType
+    """Any type whose every value the field can hold. A flag is UINT8."""
+    values: builtins.bytes
+    """The bytes of a little-endian array of that type."""
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        type: global___PackedType.ValueType = ...,
+        values: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["name", b"name", "type", b"type", "values", b"values"]) -> None: ...
+
+global___PackedColumn = PackedColumn
 
 @typing.final
 class FeatureColumn(google.protobuf.message.Message):

@@ -1573,6 +1573,7 @@ class ResultColumns(google.protobuf.message.Message):
     BALLOT_JUDGE_FIELD_NUMBER: builtins.int
     BALLOT_OUTCOME_FIELD_NUMBER: builtins.int
     BALLOT_WEIGHT_FIELD_NUMBER: builtins.int
+    CODED_PROBABILITIES_FIELD_NUMBER: builtins.int
     @property
     def debiased_probabilities(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Fit: each vote's probability that A wins with the biases removed, in vote order."""
@@ -1609,6 +1610,10 @@ class ResultColumns(google.protobuf.message.Message):
     def ballot_weight(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Arbitration, by ballot: its weight."""
 
+    @property
+    def coded_probabilities(self) -> global___CodedColumn:
+        """In place of this chunk's `debiased_probabilities`, only for a caller that set `accept_coded`."""
+
     def __init__(
         self,
         *,
@@ -1621,8 +1626,31 @@ class ResultColumns(google.protobuf.message.Message):
         ballot_judge: collections.abc.Iterable[builtins.int] | None = ...,
         ballot_outcome: collections.abc.Iterable[builtins.float] | None = ...,
         ballot_weight: collections.abc.Iterable[builtins.float] | None = ...,
+        coded_probabilities: global___CodedColumn | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["verdicts", b"verdicts"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["ballot_judge", b"ballot_judge", "ballot_outcome", b"ballot_outcome", "ballot_pair", b"ballot_pair", "ballot_weight", b"ballot_weight", "debiased_probabilities", b"debiased_probabilities", "total_a", b"total_a", "total_b", b"total_b", "total_tie", b"total_tie", "verdicts", b"verdicts"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["coded_probabilities", b"coded_probabilities", "verdicts", b"verdicts"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["ballot_judge", b"ballot_judge", "ballot_outcome", b"ballot_outcome", "ballot_pair", b"ballot_pair", "ballot_weight", b"ballot_weight", "coded_probabilities", b"coded_probabilities", "debiased_probabilities", b"debiased_probabilities", "total_a", b"total_a", "total_b", b"total_b", "total_tie", b"total_tie", "verdicts", b"verdicts"]) -> None: ...
 
 global___ResultColumns = ResultColumns
+
+@typing.final
+class CodedColumn(google.protobuf.message.Message):
+    """A run of numbers of which few are distinct. Number i is table[codes[i]]."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TABLE_FIELD_NUMBER: builtins.int
+    CODES_FIELD_NUMBER: builtins.int
+    table: builtins.bytes
+    """The bytes of a little-endian array of doubles."""
+    codes: builtins.bytes
+    """The bytes of a little-endian array of unsigned 16-bit integers."""
+    def __init__(
+        self,
+        *,
+        table: builtins.bytes = ...,
+        codes: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["codes", b"codes", "table", b"table"]) -> None: ...
+
+global___CodedColumn = CodedColumn

@@ -23,6 +23,7 @@ class SubmitJobRequest(google.protobuf.message.Message):
 
     HEADER_FIELD_NUMBER: builtins.int
     VOTES_FIELD_NUMBER: builtins.int
+    PACKED_VOTES_FIELD_NUMBER: builtins.int
     @property
     def header(self) -> evenhand.v1.jobs_pb2.JobHeader:
         """In the first message only."""
@@ -31,14 +32,19 @@ class SubmitJobRequest(google.protobuf.message.Message):
     def votes(self) -> evenhand.v1.comparisons_pb2.VoteColumns:
         """The next votes."""
 
+    @property
+    def packed_votes(self) -> evenhand.v1.comparisons_pb2.PackedVotes:
+        """The next votes in fewer bytes, in place of `votes`. An upload may have messages of both kinds."""
+
     def __init__(
         self,
         *,
         header: evenhand.v1.jobs_pb2.JobHeader | None = ...,
         votes: evenhand.v1.comparisons_pb2.VoteColumns | None = ...,
+        packed_votes: evenhand.v1.comparisons_pb2.PackedVotes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["header", b"header", "votes", b"votes"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["header", b"header", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["header", b"header", "packed_votes", b"packed_votes", "votes", b"votes"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["header", b"header", "packed_votes", b"packed_votes", "votes", b"votes"]) -> None: ...
 
 global___SubmitJobRequest = SubmitJobRequest
 
@@ -111,21 +117,25 @@ class WaitJobRequest(google.protobuf.message.Message):
     JOB_ID_FIELD_NUMBER: builtins.int
     TIMEOUT_SECONDS_FIELD_NUMBER: builtins.int
     INCLUDE_SMALL_RESULT_FIELD_NUMBER: builtins.int
+    ACCEPT_CODED_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     """The job's id."""
     timeout_seconds: builtins.float
     """How long to wait; 30 is the default and the most."""
     include_small_result: builtins.bool
     """Asks for a small result to come with the answer, which spares a call to ReadResult."""
+    accept_coded: builtins.bool
+    """As in ReadResultRequest."""
     def __init__(
         self,
         *,
         job_id: builtins.str = ...,
         timeout_seconds: builtins.float | None = ...,
         include_small_result: builtins.bool = ...,
+        accept_coded: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_timeout_seconds", b"_timeout_seconds", "timeout_seconds", b"timeout_seconds"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_timeout_seconds", b"_timeout_seconds", "include_small_result", b"include_small_result", "job_id", b"job_id", "timeout_seconds", b"timeout_seconds"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_timeout_seconds", b"_timeout_seconds", "accept_coded", b"accept_coded", "include_small_result", b"include_small_result", "job_id", b"job_id", "timeout_seconds", b"timeout_seconds"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_timeout_seconds", b"_timeout_seconds"]) -> typing.Literal["timeout_seconds"] | None: ...
 
 global___WaitJobRequest = WaitJobRequest
@@ -166,20 +176,24 @@ class ReadResultRequest(google.protobuf.message.Message):
     JOB_ID_FIELD_NUMBER: builtins.int
     INCLUDE_COLUMNS_FIELD_NUMBER: builtins.int
     SPLIT_SUMMARY_FIELD_NUMBER: builtins.int
+    ACCEPT_CODED_FIELD_NUMBER: builtins.int
     job_id: builtins.str
     """The job's id."""
     include_columns: builtins.bool
     """Whether to send the long columns after the summary."""
     split_summary: builtins.bool
     """Asks for a summary of over 2 MiB to come as `summary_piece`s, so that no message passes 4 MiB."""
+    accept_coded: builtins.bool
+    """Lets a large fit's probabilities come as `coded_probabilities`, in two bytes a vote, not eight."""
     def __init__(
         self,
         *,
         job_id: builtins.str = ...,
         include_columns: builtins.bool = ...,
         split_summary: builtins.bool = ...,
+        accept_coded: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["include_columns", b"include_columns", "job_id", b"job_id", "split_summary", b"split_summary"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["accept_coded", b"accept_coded", "include_columns", b"include_columns", "job_id", b"job_id", "split_summary", b"split_summary"]) -> None: ...
 
 global___ReadResultRequest = ReadResultRequest
 

@@ -6,7 +6,7 @@
 --   job:<id>          hash    the fields in SHOWN, and header (JobHeader), digest, request,
 --                             job_ms, result_ms, record_ms, size, claim (the last attempt's),
 --                             and pools (those that may run it, the better one first)
---   input:<id>        list    VoteColumns; deleted when the job ends
+--   input:<id>        list    VoteColumns or PackedVotes; deleted when the job ends
 --   result:<id>       list    a Summary, then ResultColumns
 --   staged:<claim>    list    ResultColumns on their way to becoming a result
 --   request:<hash>    string  the job that a request id made

@@ -29,6 +29,8 @@ class Upload:
         self._id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
         self._request = request_key(header.request_id)
         self._staged = self._staged_bytes = 0
+        # The size of all the votes once unpacked, as they are in a worker and in a result.
+        self.plain_bytes = 0
         self._submitter, self._repeat = submitter, False
         self._kind, self._fit = kind_of(header.task)[0], copy(header.task.fit)
         self._appending: asyncio.Task[None] | None = None
@@ -107,8 +109,8 @@ class Upload:
     def _room_for(self, chunk: bytes, bytes_to_follow: int) -> tuple[int, ...]:
         """Counts the chunk as staged. Returns the arguments for the script's check of free room."""
         limits, coming = self._limits, len(chunk) + bytes_to_follow
-        limits.check("max_queued_bytes", "the size of the votes in bytes", coming)
-        whole = self._staged_bytes + coming
+        whole = max(self._staged_bytes + coming, self.plain_bytes)
+        limits.check("max_queued_bytes", "the size of the votes in bytes", whole)
         reserve = result_bytes(self._kind, self._fit, self._header.catalog, whole)
         self._staged += 1
         self._staged_bytes += len(chunk)

@@ -21,12 +21,11 @@ from tenacity import (
 
 from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
 from evenhand._core.tasks.resolving import resolve
-from evenhand._core.votes.columns import contents_of
-from evenhand._core.wire.chunks import Columns, from_chunk, join, to_chunks
+from evenhand._core.votes.columns import contents_of, model_count
+from evenhand._core.wire.coding import result_chunks
+from evenhand._core.wire.packing import stored_votes
 from evenhand._core.wire.versions import check_understood, unversioned
-from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand.v1.jobs_pb2 import Failure, Progress, Worker
-from evenhand.v1.results_pb2 import ResultColumns
 from evenhand_server.analysis.devices import is_out_of_memory
 from evenhand_server.analysis.run import analyse
 from evenhand_server.stats.monitor import Monitor, StoppedError
@@ -122,25 +121,23 @@ class Runner:
         return "succeeded" if won else "stopped"
 
     def _solve(self, assignment: Assignment, monitor: Monitor) -> tuple[bytes, list[bytes]]:
-        def decoded() -> Iterator[Columns]:
+        def chunks_read() -> Iterator[bytes]:
             while assignment.chunks:  # Each is freed once it is decoded.
                 monitor.report("reading")
-                chunk = VoteColumns.FromString(assignment.chunks.pop(0))
-                check_understood(chunk, "worker")
-                yield from_chunk(chunk)
+                yield assignment.chunks.pop(0)
 
         header = assignment.header
         check_understood(header, "worker")
-        columns = join(decoded())
-        if len(columns.get("outcome", ())) != header.catalog.vote_count:
+        votes = stored_votes(chunks_read())
+        if len(votes.get("outcome", ())) != header.catalog.vote_count:
             message = "Redis lost part of the job's votes; set its maxmemory-policy to noeviction"
             raise JobFailedError(message, "INPUT_LOST")
         # A job that was stored before an upgrade lacks the defaults of the newer options.
-        task = resolve(unversioned(header.task), header.catalog, contents_of(columns))
-        summary, columns = analyse(task, header.catalog, columns, assignment.job.device, monitor)
+        task = resolve(unversioned(header.task), header.catalog, contents_of(votes))
+        summary, columns = analyse(task, header.catalog, votes, assignment.job.device, monitor)
         columns = {} if header.summary_only else columns
-        chunks = [chunk.SerializeToString() for chunk in to_chunks(ResultColumns, columns)]
-        return summary.SerializeToString(), chunks
+        chunks = result_chunks(columns, votes, model_count(header.catalog))
+        return summary.SerializeToString(), [chunk.SerializeToString() for chunk in chunks]
 
 
 async def _supervise(

@@ -61,7 +61,9 @@ class AsyncJob(Generic[R_co]):
             deadline.check(f"job {self.id} is still {state} after {{}}{why}; it goes on")
             if on_status:
                 on_status(status)
-        request = pb.ReadResultRequest(job_id=self.id, include_columns=True, split_summary=True)
+        request = pb.ReadResultRequest(
+            job_id=self.id, include_columns=True, split_summary=True, accept_coded=True
+        )
         late = f"job {self.id} is done, but its result had not arrived after {{}}; ask again"
         with deadline.during(late):
             parts = answer.result or await self._gateway.download(
@@ -73,7 +75,7 @@ class AsyncJob(Generic[R_co]):
     async def _poll(self, deadline: Deadline, most_seconds: float) -> pb.WaitJobResponse:
         seconds = min(most_seconds, deadline.left())
         request = pb.WaitJobRequest(
-            job_id=self.id, timeout_seconds=seconds, include_small_result=True
+            job_id=self.id, timeout_seconds=seconds, include_small_result=True, accept_coded=True
         )
         with deadline.during(f"job {self.id} could not be reached after {{}}; it goes on"):
             return await self._gateway.call(

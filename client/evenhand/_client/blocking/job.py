@@ -62,7 +62,9 @@ class Job(Generic[R_co]):
             deadline.check(f"job {self.id} is still {state} after {{}}{why}; it goes on")
             if on_status:
                 on_status(status)
-        request = pb.ReadResultRequest(job_id=self.id, include_columns=True, split_summary=True)
+        request = pb.ReadResultRequest(
+            job_id=self.id, include_columns=True, split_summary=True, accept_coded=True
+        )
         late = f"job {self.id} is done, but its result had not arrived after {{}}; ask again"
         with deadline.during(late):
             parts = answer.result or self._gateway.download(
@@ -74,7 +76,7 @@ class Job(Generic[R_co]):
     def _poll(self, deadline: Deadline, most_seconds: float) -> pb.WaitJobResponse:
         seconds = min(most_seconds, deadline.left())
         request = pb.WaitJobRequest(
-            job_id=self.id, timeout_seconds=seconds, include_small_result=True
+            job_id=self.id, timeout_seconds=seconds, include_small_result=True, accept_coded=True
         )
         with deadline.during(f"job {self.id} could not be reached after {{}}; it goes on"):
             return self._gateway.call(request, pb.WaitJobResponse, deadline, seconds + CALL_SECONDS)

@@ -6,9 +6,11 @@ import time
 from collections.abc import AsyncIterator
 
 from evenhand._core.checks import check_range
+from evenhand._core.wire.coding import plain_chunks
 from evenhand._core.wire.protocol import FINAL_STATES
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_SUCCEEDED, Job
+from evenhand.v1.results_pb2 import ResultColumns
 from evenhand.v1.service_pb2_grpc import EvenhandServiceServicer
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.jobs.hub import HEARTBEAT_SECONDS, EventHub
@@ -72,6 +74,9 @@ class JobServicer(EvenhandServiceServicer):
             wanted = request.include_small_result and job.state == JOB_STATE_SUCCEEDED
             parts = await self._jobs.small_result(job.id) if wanted else []
         result = [_result_part(stored, is_first=not n) for n, stored in enumerate(parts)]
+        is_coded = any(part.columns.HasField("coded_probabilities") for part in result)
+        if is_coded and not request.accept_coded:
+            result = []  # In plain form, it is not small.
         return pb.WaitJobResponse(job=job, result=result)
 
     async def ReadResult(
@@ -84,8 +89,11 @@ class JobServicer(EvenhandServiceServicer):
                     for start in range(0, len(stored), LARGEST_REPLY_BYTES):
                         piece = stored[start : start + LARGEST_REPLY_BYTES]
                         yield pb.ReadResultResponse(summary_piece=piece)
-                else:
+                elif is_first or request.accept_coded:
                     yield _result_part(stored, is_first)
+                else:
+                    for chunk in plain_chunks(ResultColumns.FromString(stored)):
+                        yield pb.ReadResultResponse(columns=chunk)
                 is_first = False
 
     async def CancelJob(

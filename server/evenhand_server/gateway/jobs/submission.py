@@ -7,7 +7,8 @@ from copy import copy
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 from evenhand._core.votes.columns import as_count
-from evenhand._core.wire.chunks import M, from_chunk
+from evenhand._core.wire.chunks import M
+from evenhand._core.wire.packing import votes_in
 from evenhand._core.wire.versions import check_understood, unversioned, versioned
 from evenhand.v1.jobs_pb2 import Job
 from evenhand.v1.service_pb2 import SubmitJobRequest
@@ -44,15 +45,17 @@ async def receive(
     chunk, rows_left, row_bytes = b"", header.catalog.vote_count, 0
     try:
         while request is not None:
-            columns = from_chunk(request.votes)
+            votes, columns = votes_in(request)
             admission.add(columns)
             fingerprint.add(columns)
             if columns:
                 if chunk:
                     await upload.stage(chunk, rows_left * row_bytes)
-                chunk = request.votes.SerializeToString()
-            if rows := len(request.votes.outcome):
+                chunk = votes.SerializeToString()
+            if rows := len(columns.get("outcome", ())):
                 rows_left, row_bytes = rows_left - rows, len(chunk) // rows
+                widths = (each.itemsize for each in columns.values() if each.dtype != object)
+                upload.plain_bytes = header.catalog.vote_count * sum(widths)
             request = await next_message(requests, limits)
             if request is not None:
                 check_understood(request, "gateway")
