@@ -119,6 +119,7 @@ def test_a_full_queue_refuses_new_jobs_but_not_a_repeated_request(cluster):
     task = eh.Fit(votes(100_000))
     with cluster.gateway(max_queued_bytes=3_000_000).client() as client:
         job = client.submit(task, request_id="first")
+        client.submit(task)  # Each is 1.1 MB as it is stored.
         with pytest.raises(eh.ServiceError) as refusal:
             client.submit(task)
         assert refusal.value.reason == "QUEUE_FULL"
@@ -129,11 +130,11 @@ def test_a_full_queue_refuses_new_jobs_but_not_a_repeated_request(cluster):
 
 def test_a_full_redis_refuses_new_jobs_and_finishes_those_it_has():
     with Cluster("--maxmemory", "40mb") as cluster, cluster.gateway().client() as client:
-        job = client.submit(eh.Fit(votes(700_000)))
+        job = client.submit(eh.Fit(votes(1_000_000)))
         with pytest.raises(eh.ServiceError, match="Redis is full"):
-            client.submit(eh.Fit(votes(700_000)))
+            client.submit(eh.Fit(votes(1_000_000)))
         cluster.worker()
-        assert job.result(60).votes == 700_000
+        assert job.result(60).votes == 1_000_000
 
 
 def test_a_short_run_of_chaos():

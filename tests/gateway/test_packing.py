@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evenhand as eh
+from evenhand._core.votes.packing import job_messages, stored_votes, votes_in
 from evenhand._core.wire.chunks import from_chunk, join, upload_messages
 from evenhand._core.wire.coding import plain_chunks, result_chunks, result_columns
-from evenhand._core.wire.packing import job_messages, stored_votes, votes_in
 from evenhand.v1 import comparisons_pb2 as types
 from evenhand.v1 import service_pb2 as pb
 from evenhand.v1.jobs_pb2 import JobHeader

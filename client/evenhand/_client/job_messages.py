@@ -8,9 +8,9 @@ from evenhand._api.results import view
 from evenhand._api.tasks import Task, check_is_task
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
+from evenhand._core.votes.packing import job_messages
 from evenhand._core.wire.chunks import build, join
 from evenhand._core.wire.coding import result_columns
-from evenhand._core.wire.packing import job_messages
 from evenhand._core.wire.protocol import JobState, check_job_device
 from evenhand._core.wire.versions import versioned
 from evenhand.v1 import service_pb2 as pb

@@ -22,8 +22,8 @@ from tenacity import (
 from evenhand._core.errors import EvenhandError, JobFailedError, ServiceError, UnavailableError
 from evenhand._core.tasks.resolving import resolve
 from evenhand._core.votes.columns import contents_of, model_count
+from evenhand._core.votes.packing import stored_votes
 from evenhand._core.wire.coding import result_chunks
-from evenhand._core.wire.packing import stored_votes
 from evenhand._core.wire.versions import check_understood, unversioned
 from evenhand.v1.jobs_pb2 import Failure, Progress, Worker
 from evenhand_server.analysis.devices import is_out_of_memory

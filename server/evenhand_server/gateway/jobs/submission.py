@@ -7,8 +7,8 @@ from copy import copy
 
 from evenhand._core.errors import InputError, ServiceError, UnavailableError
 from evenhand._core.votes.columns import as_count
+from evenhand._core.votes.packing import votes_in
 from evenhand._core.wire.chunks import M
-from evenhand._core.wire.packing import votes_in
 from evenhand._core.wire.versions import check_understood, unversioned, versioned
 from evenhand.v1.jobs_pb2 import Job
 from evenhand.v1.service_pb2 import SubmitJobRequest
@@ -43,14 +43,19 @@ async def receive(
     upload, fingerprint = Upload(connection, header, limits, submitter), Fingerprint()
     # One chunk is held back to go with the job's creation: a small job is then a single write.
     chunk, rows_left, row_bytes = b"", header.catalog.vote_count, 0
+    loop = asyncio.get_running_loop()
     try:
         while request is not None:
             votes, columns = votes_in(request)
             admission.add(columns)
-            fingerprint.add(columns)
+            if columns and chunk:
+                # Hashing is most of the gateway's work, so it goes on while Redis is waited for.
+                hashing = loop.run_in_executor(None, fingerprint.add, columns)
+                await upload.stage(chunk, rows_left * row_bytes)
+                await hashing
+            else:
+                fingerprint.add(columns)
             if columns:
-                if chunk:
-                    await upload.stage(chunk, rows_left * row_bytes)
                 chunk = votes.SerializeToString()
             if rows := len(columns.get("outcome", ())):
                 rows_left, row_bytes = rows_left - rows, len(chunk) // rows

@@ -6,7 +6,7 @@ fingerprint and the fit are the same whichever way it travelled.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,8 +21,9 @@ from evenhand.v1 import comparisons_pb2 as pb
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.service_pb2 import SubmitJobRequest
 
+_Kind: TypeAlias = "pb.PackedType.ValueType"
 # Narrowest first.
-_TYPES: dict["pb.PackedType", np.dtype[Any]] = {
+_TYPES: dict[_Kind, np.dtype[Any]] = {
     pb.PACKED_TYPE_UINT8: np.dtype("u1"),
     pb.PACKED_TYPE_HALVES: np.dtype("u1"),
     pb.PACKED_TYPE_INT16: np.dtype("<i2"),
@@ -72,10 +73,7 @@ def stored_votes(chunks: Iterable[bytes]) -> Columns:
     """Joins a job's stored chunks, plain or packed. Each value is widened as it is put in place."""
     parts = defaultdict(list)
     for stored in chunks:
-        kind = pb.PackedVotes if stored.startswith(_PACKED_TAG) else pb.VoteColumns
-        check_understood(chunk := kind.FromString(stored), "worker")
-        is_packed = isinstance(chunk, pb.PackedVotes)
-        for name, part in (_unpacked(chunk, "worker") if is_packed else from_chunk(chunk)).items():
+        for name, part in _stored_columns(stored).items():
             parts[name].append(part)
     # Each column's parts are freed as soon as they are joined.
     return {
@@ -84,19 +82,25 @@ def stored_votes(chunks: Iterable[bytes]) -> Columns:
     }
 
 
+def _stored_columns(stored: bytes) -> Columns:
+    kind = pb.PackedVotes if stored.startswith(_PACKED_TAG) else pb.VoteColumns
+    check_understood(chunk := kind.FromString(stored), "worker")
+    return _unpacked(chunk, "worker") if isinstance(chunk, pb.PackedVotes) else from_chunk(chunk)
+
+
 def _plain_type(name: str) -> np.dtype[Any]:
     other = np.float64 if name.startswith(FEATURE) else object
     return COLUMN_TYPES.get(name, np.dtype(other))
 
 
-def _suits(kind: "pb.PackedType", plain: np.dtype[Any]) -> bool:
+def _suits(kind: _Kind, plain: np.dtype[Any]) -> bool:
     """Whether the plain type holds every value of the packed one. A flag is any byte but 0."""
     if plain.kind == "b":
         return kind == pb.PACKED_TYPE_UINT8
     return plain.kind == "f" if kind == pb.PACKED_TYPE_HALVES else np.can_cast(_TYPES[kind], plain)
 
 
-def _narrowed(column: NDArray[Any], plain: np.dtype[Any]) -> tuple["pb.PackedType", NDArray[Any]]:
+def _narrowed(column: NDArray[Any], plain: np.dtype[Any]) -> tuple[_Kind, NDArray[Any]]:
     column = np.ascontiguousarray(column, plain)
     for kind, packed in _TYPES.items():
         if packed == plain or plain.kind == "b":
@@ -107,7 +111,7 @@ def _narrowed(column: NDArray[Any], plain: np.dtype[Any]) -> tuple["pb.PackedTyp
     raise AssertionError(f"no packed type holds {plain}")
 
 
-def _exactly(kind: "pb.PackedType", column: NDArray[Any]) -> NDArray[Any] | None:
+def _exactly(kind: _Kind, column: NDArray[Any]) -> NDArray[Any] | None:
     """The column in this type, or None if any bit would be lost, even the sign of a zero."""
     with np.errstate(all="ignore"):
         values = (2 * column if kind == pb.PACKED_TYPE_HALVES else column).astype(_TYPES[kind])
@@ -115,7 +119,7 @@ def _exactly(kind: "pb.PackedType", column: NDArray[Any]) -> NDArray[Any] | None
     return values if np.array_equal(back.view(bits), column.view(bits)) else None
 
 
-def _numbers(kind: "pb.PackedType", values: NDArray[Any]) -> NDArray[Any]:
+def _numbers(kind: _Kind, values: NDArray[Any]) -> NDArray[Any]:
     return values * np.float32(0.5) if kind == pb.PACKED_TYPE_HALVES else values
 
 
