@@ -40,7 +40,7 @@ async def in_a_loop(address, task, job_id, timeout):
 
 @pytest.mark.parametrize("call", [blocking, in_a_loop])
 def test_a_timeout_bounds_upload_wait_and_download(service, client, call):
-    large = eh.Fit(votes(400_000))
+    large = eh.Fit(votes(1_000_000))
     (done := client.submit(large)).result(60)
 
     async def gives_up(bytes_that_pass, job_id, message):
