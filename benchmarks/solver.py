@@ -4,10 +4,11 @@ import argparse
 import multiprocessing
 import subprocess
 import sys
+from itertools import chain
 
 import torch
 
-from benchmarks import solvers
+from benchmarks import board_refits, inputs, large_fits, remote_fits, solvers, thin_votes, workloads
 from benchmarks.common import (
     Scorecard,
     extra_megabytes,
@@ -135,10 +136,12 @@ def start_up(card, _):
 
 
 def cpu_parts():
-    from benchmarks import workloads  # It needs all of Evenhand, which the GPU's part does not.
-
+    modules = (workloads, thin_votes, large_fits, remote_fits, board_refits, inputs)
     own = (controls, peers_on_all_cores, bootstrap, descent, no_controls, scale, start_up)
-    return {part.__name__: part for part in (*workloads.PARTS, *own)}
+    return {
+        part.__name__: part
+        for part in (*chain.from_iterable(module.PARTS for module in modules), *own)
+    }
 
 
 if __name__ == "__main__":
