@@ -110,7 +110,9 @@ def chain(card, _):
 
 def end_to_end(card, _):
     data = arrays(0, MILLION, MODELS, 1)
-    peer = solvers.scikit_learn(data, MODELS)
+    # The peer is given the lengths as the default shape caps them.
+    most = 4 * np.median(abs(data[3]))
+    peer = solvers.scikit_learn((*data[:3], data[3].clip(-most, most)), MODELS)
     race(card, "Plain", "scikit-learn", figures(fitting(data)), peer, 10, rounds=9)
     with Cluster() as cluster, cluster.gateway().client() as client:
         cluster.worker("--device", "cpu").ready()
