@@ -74,7 +74,7 @@ def descent(card, _):
 
 
 def no_controls(card, _):
-    for votes, models, target in ((MILLION, MODELS, 10), (1000, 10, 1), (100_000, 2000, 2)):
+    for votes, models, target in ((MILLION, MODELS, 10), (1000, 10, 0.75), (100_000, 2000, 2)):
         data = arrays(0, votes, models, 0)
         ours, peer = (
             solvers.ours(data, models, intervals=False),

@@ -45,7 +45,7 @@ def test_jobs_are_classed_in_the_order_of_the_time_that_they_take():
         ({"judges": 8}, {"kind": AUDIT}),
         ({"judges": 8, "kind": AUDIT}, {"judges": 16}),
     ],
-    ids=str,
+    ids=" ".join,
 )
 def test_whatever_makes_a_job_slower_makes_it_larger(plain, more):
     assert work(*job(20_000, 20, **plain | more)) > 1.15 * work(*job(20_000, 20, **plain))
