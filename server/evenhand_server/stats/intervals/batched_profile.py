@@ -2,43 +2,56 @@
 
 Each contrast has its own θ and its own Hessian. At a point of a profile the gradient is a multiple
 λ of the contrast c, so Newton's step is λ·H⁻¹c − H⁻¹·gradient. To hold a contrast, λ is chosen so
-that the step leaves c·θ alone. To find a bound, it is chosen so that the loss's quadratic model
+that the step ends at c·θ = 0. To find a bound, it is chosen so that the loss's quadratic model
 ends at the rise wanted (Venzon and Moolgavkar, 1988), which spares a search over refits.
+
+Far from the estimate, a vote's loss is nearly two straight lines, and a line search would stop at
+each vote's bend in turn. So every step is taken whole, and each vote has a *base* logit, around
+which its loss is expanded. A base follows its logit, but slows down in the bend. Once the bases
+have caught up, these are Newton's own steps.
 """
 
-from collections.abc import Callable
+import math
 from functools import cached_property
 
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from evenhand_server.stats.intervals.profile import FARTHEST, TOLERANCE, Profile
+from evenhand_server.stats.intervals.elimination import Elimination
+from evenhand_server.stats.intervals.profile import FARTHEST, Profile
 from evenhand_server.stats.solve.fit import Fitted
-from evenhand_server.stats.solve.newton import SAFE_REACH
 from evenhand_server.stats.solve.objective import LINEAR_LOGIT
 
-# A bound takes about this many iterations for each refit that `Profile` would make.
+# A bound takes at most about this many iterations for each refit that `Profile` would make.
 ITERATIONS_PER_REFIT = 4
 # For one contrast's iteration, in the units of the budget: its fixed cost, what each vote adds, and
-# how many cells of the Hessian, or multiplications in its factor, cost one unit.
+# how many cells of a dense Hessian, or multiplications in its factor, cost one unit.
 OVERHEAD, VOTE_COST, CELLS_A_UNIT, FACTORISING_SPEED = 100, 4, 4, 1500
-# The Hessians of a batch hold at most this many cells, which are 16 MiB.
-MOST_CELLS = 1 << 21
-# A search that takes longer is left to `Profile`.
-MOST_ITERATIONS = 400
-# The line search tries this many shares of a step at once, each this much of the one before.
-TRIALS, SHRINK = 10, 0.4
-# λ can swing for ever across a sharp bend in the loss. So a step changes log λ by at most a limit,
-# which starts at the first of these, shrinks when λ turns back, and otherwise grows again.
-WIDEST_CHANGE, ON_TURNING, ON_CONTINUING = 1.5, 0.4, 1.3
+# The Hessians of a batch, or the votes' terms in them, hold at most this many cells: 32 MiB.
+MOST_CELLS = 1 << 22
+# A search that takes longer is left to `Profile`. Most take under fifteen.
+MOST_ITERATIONS = 60
+# A search ends when every logit is this near its base. The loss's error is about the cube of that.
+NEAR_ENOUGH = 2e-3
+# A vote's bend starts where its curvature is this share of the ridge's.
+BEND_SHARE = 0.1
+# A base in the bend moves outward by at most this. Else a vote could jump in and out for ever.
+LONGEST_OUTWARD = 4.0
+# Stands in for a smaller ridge in the Hessian, where nothing else fixes a group's mean utility.
+LEAST_CURVATURE = 1e-11
 
 
 class BatchedProfile(Profile):
-    """`covariance` is the fit's model-based one. The objective must not have prompt effects."""
+    """`covariance` is the fit's model-based one. The objective must not have prompt effects.
+
+    A contrast's utilities must sum to 0 in each group.
+    """
 
     def __init__(self, fitted: Fitted, covariance: Tensor) -> None:
         super().__init__(fitted, lambda contrasts: contrasts @ covariance)
+        # The contrasts last bounded, and θ at their bounds. A gate asks again at other levels.
+        self._last: tuple[Tensor, Tensor] | None = None
 
     @property
     def refit_cost(self) -> float:
@@ -48,125 +61,148 @@ class BatchedProfile(Profile):
 
     def bounds(self, contrasts: Tensor, rise: Tensor) -> Tensor:
         both = torch.cat([-contrasts, contrasts])
-        thetas, _, is_done = self._in_batches(both, rise.repeat(2), holds=False)
-        distance = _dots(both, thetas - self._theta).clamp(max=FARTHEST).view(2, -1)
+        starts = self._theta.expand_as(both)
+        if self._last and torch.equal(self._last[0], contrasts):
+            starts = self._last[1]
+        thetas, is_done = self._in_batches(both, rise.repeat(2), starts, holds=False)
+        self._last = contrasts, thetas.where(is_done[:, None], self._theta)
+        distance = (both * (thetas - self._theta)).sum(1).clamp(max=FARTHEST).view(2, -1)
         found = contrasts @ self._theta + distance * rise.new_tensor([[-1], [1]])
         if (is_left := ~is_done.view(2, -1).all(0)).any():
             found[:, is_left] = super().bounds(contrasts[is_left], rise[is_left])
         return found
 
     def excludes_zero(self, contrasts: Tensor, rise: Tensor) -> Tensor:
-        _, risen, is_done = self._in_batches(contrasts, rise, holds=True)
-        excludes = risen > rise
+        starts = self._theta.expand_as(contrasts)
+        thetas, is_done = self._in_batches(contrasts, rise, starts, holds=True)
+        excludes = self._loss.rise(thetas.T) > rise
         if not is_done.all():
             excludes[~is_done] = super().excludes_zero(contrasts[~is_done], rise[~is_done])
         return excludes
 
     @cached_property
-    def _loss(self) -> "_DenseLoss":
-        return _DenseLoss(self._fitted)
+    def _loss(self) -> "_BatchLoss":
+        return _BatchLoss(self._fitted)
 
-    def _in_batches(self, contrasts: Tensor, rise: Tensor, holds: bool) -> list[Tensor]:
-        each = max(MOST_CELLS // len(self._theta) ** 2, 1)
-        batches = zip(torch.split(contrasts, each), torch.split(rise, each), strict=True)
-        found = [self._search(*batch, holds) for batch in batches]
-        return [torch.cat(parts) for parts in zip(*found, strict=True)]
+    def _in_batches(
+        self, contrasts: Tensor, rise: Tensor, starts: Tensor, holds: bool
+    ) -> tuple[Tensor, Tensor]:
+        """`_search`, with a row for each contrast."""
+        each = max(MOST_CELLS // self._loss.cells_each, 1)
+        batches = zip(*(part.split(each) for part in (contrasts, rise, starts)), strict=True)
+        found = [self._search(c.T.contiguous(), r, s.T.contiguous(), holds) for c, r, s in batches]
+        thetas, is_done = (torch.cat(parts, -1) for parts in zip(*found, strict=True))
+        return thetas.T, is_done
 
-    def _search(self, contrasts: Tensor, rise: Tensor, holds: bool) -> tuple[Tensor, ...]:
-        """For each contrast, θ at its upper bound, the rise there, and whether it was reached.
+    def _search(
+        self, contrast: Tensor, rise: Tensor, theta: Tensor, holds: bool
+    ) -> tuple[Tensor, Tensor]:
+        """For each column of `contrast`, θ at its upper bound, and whether that was reached.
 
-        With `holds`, the contrast is held at 0 instead, until the rise is least or under `rise`.
+        With `holds`, the contrast is held at 0 instead, until it is clear on which side of `rise`
+        the least rise is.
         """
-        loss, thetas = self._loss, self._theta.repeat(len(rise), 1)
-        least, is_done = loss.at(self._theta), torch.zeros_like(rise, dtype=torch.bool)
-        if holds:
-            along = self._times_covariance(contrasts)
-            thetas -= along * (contrasts @ self._theta / _dots(contrasts, along))[:, None]
-        rows, multiple = torch.arange(len(rise), device=rise.device), torch.zeros_like(rise)
-        last, limit = torch.zeros_like(rise), torch.full_like(rise, WIDEST_CHANGE)
-        for iteration in range(MOST_ITERATIONS):
+        loss, thetas, is_done = self._loss, theta.clone(), torch.zeros_like(rise, dtype=torch.bool)
+        columns, logit = torch.arange(len(rise), device=rise.device), loss.x @ theta
+        base = logit
+        for _ in range(MOST_ITERATIONS):
             self._objective.design.monitor.check()
-            theta, contrast = thetas[rows], contrasts[rows]
-            room = rise[rows] + least - loss.at(theta)
-            gradient, solve = loss.derivatives(theta)
-            back, along = solve(torch.stack([gradient, contrast], 2)).unbind(2)
+            risen, gradient, curvature = loss.expanded(theta, logit, base)
+            back, along = loss.solve(curvature, gradient, contrast)
             variance = _dots(contrast, along)
             if holds:
-                multiple = _dots(contrast, back) / variance
+                multiple = _dots(contrast, back - theta) / variance
             else:
-                wanted = ((2 * room + _dots(gradient, back)).clamp(min=0) / variance).sqrt()
-                multiple = multiple if iteration else wanted
-                change = (wanted / multiple).log()
-                limit = (limit * ON_CONTINUING).where(change.sign() * last >= 0, limit * ON_TURNING)
-                limit = limit.clamp(max=WIDEST_CHANGE)
-                last = change.clamp(-limit, limit)
-                multiple = multiple * last.exp()
-            step = multiple[:, None] * along - back
-            reach = loss.reach(step)
-            share = loss.best_share(theta, step, multiple * _dots(contrast, step))
-            thetas[rows] = theta + share.where(reach > SAFE_REACH, 1)[:, None] * step
-            is_over = reach < TOLERANCE * (1 + theta.abs().amax(1))
-            is_over = is_over | (room >= 0) if holds else is_over & (last == change)
-            is_done[rows] = is_over & reach.isfinite()
-            kept = (~is_over & reach.isfinite()).nonzero()[:, 0]
-            rows, multiple, last, limit = (each[kept] for each in (rows, multiple, last, limit))
-            if not len(rows):
-                break
-        return thetas, loss.at(thetas) - least, is_done
+                room = _dots(gradient, back).add_(rise - risen, alpha=2)
+                multiple = room.clamp_(min=0).div_(variance).sqrt_()
+            theta = (theta - back).addcmul_(along, multiple)
+            logit = loss.x @ theta
+            lag = logit - base
+            reach = lag.abs().amax(0)
+            is_open = reach >= NEAR_ENOUGH  # NaN ends a search too.
+            if holds:
+                # Within a reach of 1 the expansion's chances are a feasible point of the dual, and
+                # the duality gap is at most Σ curvature·lag².
+                excess, gap = loss.rise(theta) - rise, _dots(curvature, lag.square_())
+                is_open &= (excess > 0) & ((reach > 1) | (excess <= gap))
+            base = loss.follow(base, logit)
+            if not is_open.all():
+                thetas[:, columns], is_done[columns] = theta, ~is_open & reach.isfinite()
+                if not len(kept := is_open.nonzero()[:, 0]):
+                    break
+                columns, rise, contrast, theta, logit, base = (
+                    each[..., kept] for each in (columns, rise, contrast, theta, logit, base)
+                )
+        return thetas, is_done
 
 
-class _DenseLoss:
-    """A fit's `Objective`, for many θ at once, as rows."""
+class _BatchLoss:
+    """A fit's `Objective`, less its least value, for many θ at once, as columns.
+
+    It leaves out the term that centres each group. That is 0 along a profile, and would fill the
+    Hessian.
+    """
 
     def __init__(self, fitted: Fitted) -> None:
-        design, structure = fitted.design, fitted.objective.structure
-        votes, models = design.votes, design.num_models
-        every = torch.arange(len(votes), device=design.pair.device)
-        self._x = design.dense_rows(every) * structure.scale
-        self._weight, self._outcome = votes.weights(), votes.outcome
-        self._penalty = ((structure.scale == 0).double() + fitted.objective.ridge).diag()
-        self._penalty[:models, :models] += structure.connections.group_means
+        design, scale = fitted.design, fitted.objective.structure.scale
+        every = torch.arange(len(design.votes), device=design.pair.device)
+        self.x = design.dense_rows(every) * scale
+        self._weight, self._outcome = design.votes.weights(), design.votes.outcome[:, None]
+        self._ridge, self._least = fitted.objective.ridge, 0.0
+        self._least = float(self.rise(fitted.optimum.theta[:, None]))
+        least_curvature = max(self._ridge, LEAST_CURVATURE)
+        self._bend = (self._weight[:, None] / (BEND_SHARE * least_curvature) + math.e).log()
+
         # A vote adds only to the Hessian's cells for its two models and its controls.
-        used = self._x.abs().topk(min(2 + design.num_controls, design.size)).indices
-        values = self._x.gather(1, used)
-        self._cells = (used[:, :, None] * design.size + used[:, None]).flatten()
-        self._products = (values[:, :, None] * values[:, None]).flatten(1) * self._weight[:, None]
+        sizes = self.x.abs()
+        used = sizes.topk(min(2 + design.num_controls, design.size)).indices
+        one, other = used[:, torch.triu_indices(*[used.shape[1]] * 2, device=used.device)].unbind(1)
+        self._products = (self.x.gather(1, one) * self.x.gather(1, other))[:, :, None]
+        self._plan = Elimination(sizes.T @ sizes > 0, sides=2)
+        self._cells = self._plan.cells[one, other].flatten()
+        self._sides = self._plan.cells[:, design.size :].T.flatten()
+        self._penalty = self.x.new_zeros(self._plan.count, 1)
+        self._penalty[self._plan.cells.diagonal(), 0] = (scale == 0).double() + least_curvature
+        self.cells_each = max(design.size**2, len(self._cells))
 
-    def at(self, thetas: Tensor) -> Tensor:
-        return self._of_votes(thetas @ self._x.T) + _dots(thetas, thetas @ self._penalty) / 2
+    def rise(self, theta: Tensor) -> Tensor:
+        return self._total(theta, self._losses(self.x @ theta))
 
-    def derivatives(self, thetas: Tensor) -> tuple[Tensor, Callable[[Tensor], Tensor]]:
-        """The gradients, and a solver with the Hessians. It gives NaN for a singular one."""
-        p = (thetas @ self._x.T).sigmoid_()
-        gradient = ((p - self._outcome) * self._weight) @ self._x + thetas @ self._penalty
-        hessian = self._penalty.repeat(len(thetas), 1, 1)
-        terms = ((p * (1 - p))[:, :, None] * self._products).flatten(1)
-        hessian.flatten(1).scatter_add_(1, self._cells.expand_as(terms), terms)
-        factor, failed = torch.linalg.cholesky_ex(hessian.mT)
+    def expanded(self, theta: Tensor, logit: Tensor, base: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The rise, gradient and votes' curvatures at θ, by each loss's quadratic at its base."""
+        p, lag, weight = base.sigmoid(), logit - base, self._weight[:, None]
+        curvature = torch.addcmul(p, p, p, value=-1)
+        at_base = p.sub_(self._outcome)
+        slope = at_base.addcmul(curvature, lag)
+        losses = self._losses(base).addcmul_(lag, at_base.add_(slope), value=0.5)
+        gradient = theta.addmm(self.x.T, slope.mul_(weight), beta=self._ridge)
+        return self._total(theta, losses), gradient, curvature.mul_(weight)
 
-        def solve(right: Tensor) -> Tensor:
-            half = torch.linalg.solve_triangular(factor, right, upper=False)
-            solved: Tensor = torch.linalg.solve_triangular(factor.mT, half, upper=True)
-            return solved.where(failed[:, None, None] == 0, torch.nan)
+    def solve(self, curvature: Tensor, gradient: Tensor, contrast: Tensor) -> tuple[Tensor, ...]:
+        """H⁻¹·gradient and H⁻¹·contrast, which are NaN for a singular Hessian."""
+        values = self._penalty.expand(-1, curvature.shape[1]).clone()
+        values.index_add_(0, self._cells, (self._products * curvature[:, None]).flatten(0, 1))
+        values.index_copy_(0, self._sides, torch.cat([gradient, contrast]))
+        return self._plan.solve(values).unbind(1)
 
-        return gradient, solve
+    def follow(self, base: Tensor, logit: Tensor) -> Tensor:
+        """The next bases. A move of d into the bend is cut to log(1 + d).
 
-    def reach(self, steps: Tensor) -> Tensor:
-        """How far each step moves any parameter or logit."""
-        return (steps @ self._x.T).abs().amax(1).maximum(steps.abs().amax(1))
+        The loss's slope is exponential there, so that is where it has the value the step expected.
+        """
+        side, distance = base.new_ones(()).copysign(base), base.abs()
+        wanted = side * logit
+        inward = distance.minimum(self._bend).sub_(wanted).clamp_(min=0)
+        farthest = (distance + LONGEST_OUTWARD).where(distance < self._bend, math.inf)
+        return wanted.add_(inward).sub_(inward.log1p_()).minimum(farthest).mul_(side)
 
-    def best_share(self, thetas: Tensor, steps: Tensor, gain: Tensor) -> Tensor:
-        """Of some shares of each step, the one with the least loss less that share of `gain`."""
-        shares = SHRINK ** torch.arange(TRIALS, dtype=gain.dtype, device=gain.device)[:, None]
-        logits = (thetas @ self._x.T).addcmul(shares[:, :, None], steps @ self._x.T)
-        pull = steps @ self._penalty
-        rest = shares * (_dots(thetas, pull) - gain + shares * _dots(steps, pull) / 2)
-        return shares[(self._of_votes(logits) + rest).argmin(0), 0]
+    def _losses(self, logit: Tensor) -> Tensor:
+        return softplus(logit, threshold=LINEAR_LOGIT).addcmul_(logit, self._outcome, value=-1)
 
-    def _of_votes(self, logits: Tensor) -> Tensor:
-        losses = softplus(logits, threshold=LINEAR_LOGIT).addcmul_(logits, self._outcome, value=-1)
-        return losses @ self._weight
+    def _total(self, theta: Tensor, losses: Tensor) -> Tensor:
+        total = (self._weight @ losses).add_(_dots(theta, theta), alpha=self._ridge / 2)
+        return total.sub_(self._least)
 
 
 def _dots(one: Tensor, other: Tensor) -> Tensor:
-    return (one * other).sum(-1)
+    return (one * other).sum(0)
