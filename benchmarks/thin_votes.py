@@ -16,16 +16,16 @@ def gated(data, **columns):
 
 
 def thin_board(card, _):
-    for votes, models, most in ((100, 50, 10), (260, 120, 52)):
+    for votes, models, most in ((100, 50, 4), (260, 120, 10)):
         ours, usual = (gated(arrays(0, count, models, 1)) for count in (votes, 5000))
         work = f"{votes} votes, {models} models, a baseline"
-        against(card, work, ours, usual, "5,000 votes", most, rounds=2)
+        against(card, work, ours, usual, "5,000 votes", most, rounds=5)
 
 
 def thin_categories(card, _):
     ours = gated(arrays(0, 7000, 50, 1), category=np.arange(7000) % 200)
     plain = fitting(arrays(0, MILLION, MODELS, 1))
-    against(card, "7,000 votes in 200 categories, a baseline", ours, plain, "plain", 45, rounds=1)
+    against(card, "7,000 votes in 200 categories, a baseline", ours, plain, "plain", 35, rounds=1)
 
 
 def many_models_with_a_baseline(card, _):

@@ -34,7 +34,7 @@ CROSS_CHECK_FITS, GOLD_FITS = 2, 3
 JUDGE_SHARE = 1 / 10
 # Profile bounds for one model whose votes are all one way, and for all such on the
 # leaderboards that share a budget.
-PROFILE_WORK, MOST_PROFILE_WORK = 200_000, 5_000_000
+PROFILE_WORK, MOST_PROFILE_WORK = 35_000, 5_000_000
 # Past about this many models, a fit finds the profiles too costly and skips them.
 MOST_PROFILED_MODELS = 300
 

@@ -18,7 +18,7 @@ def test_jobs_are_classed_in_the_order_of_the_time_that_they_take():
     quickest_first = [
         job(1_000, 10),
         job(100_000, 20, judges=20, baseline="0"),
-        job(260, 120, baseline="0"),
+        job(600, 250, baseline="0"),
         job(7_000, 50, categories=200, baseline="0"),
     ]
     classes = [size_class(*each) for each in quickest_first]

@@ -179,7 +179,7 @@ class _BatchLoss:
         return self._total(theta, losses), gradient, curvature.mul_(weight)
 
     def solve(self, curvature: Tensor, gradient: Tensor, contrast: Tensor) -> tuple[Tensor, ...]:
-        """H⁻¹·gradient and H⁻¹·contrast, which are NaN for a singular Hessian."""
+        """H⁻¹·gradient and H⁻¹·contrast, which are not finite for a singular Hessian."""
         values = self._penalty.expand(-1, curvature.shape[1]).clone()
         values.index_add_(0, self._cells, (self._products * curvature[:, None]).flatten(0, 1))
         values.index_copy_(0, self._sides, torch.cat([gradient, contrast]))

@@ -19,7 +19,7 @@ LEAST_CELLS_SPARED = 1500
 
 
 class _Round(NamedTuple):
-    """Each link joins a `pivot` to a `neighbour`, and has its own `cell` and the pivot's `diagonal`.
+    """Each link joins a `pivot` to a `neighbour`, with its own `cell` and the pivot's `diagonal`.
 
     Each update takes the product of the links `one` and `other` from a `target` cell.
     """
@@ -73,7 +73,7 @@ class Elimination:
     def solve(self, values: Tensor) -> Tensor:
         """From (count, systems) values, which it overwrites, to (unknowns, sides, systems).
 
-        A system that is not positive definite gets NaN.
+        A system that is not positive definite gets a solution that is not finite.
         """
         ratios = []
         for each in self._rounds:
