@@ -89,7 +89,7 @@ class BatchedProfile(Profile):
     ) -> tuple[Tensor, Tensor]:
         """`_search`, with a row for each contrast."""
         each = max(MOST_CELLS // self._loss.cells_each, 1)
-        batches = zip(*(part.split(each) for part in (contrasts, rise, starts)), strict=True)
+        batches = zip(*(torch.split(part, each) for part in (contrasts, rise, starts)), strict=True)
         found = [self._search(c.T.contiguous(), r, s.T.contiguous(), holds) for c, r, s in batches]
         thetas, is_done = (torch.cat(parts, -1) for parts in zip(*found, strict=True))
         return thetas.T, is_done
