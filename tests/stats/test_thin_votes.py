@@ -34,6 +34,7 @@ def test_a_batched_profile_equals_one_refit_at_a_time(shape, iterations, monkeyp
     monkeypatch.setattr(batched_profile, "MOST_ITERATIONS", iterations)
     monkeypatch.setattr(batched_profile, "MOST_CELLS", 1500)
     monkeypatch.setattr(elimination, "LEAST_CELLS_SPARED", 1)
+    monkeypatch.setattr(elimination, "FEWEST_UNKNOWNS", 1)
     fitted = thin_fit(*shape)
     covariance, votes = estimate_covariance(fitted).model_based, fitted.design.votes
     batched, plain = BatchedProfile(fitted, covariance), Profile(fitted, lambda c: c @ covariance)

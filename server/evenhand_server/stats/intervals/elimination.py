@@ -13,9 +13,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 # Eliminating an unknown updates a cell for each pair of its neighbours, so it may have this many.
-MOST_NEIGHBOURS = 14
-# A round has a fixed cost, so it must spare the core this many cells.
-LEAST_CELLS_SPARED = 1500
+MOST_NEIGHBOURS = 24
+# A round has a fixed cost, so it must spare the core this many cells, of a system this large.
+LEAST_CELLS_SPARED, FEWEST_UNKNOWNS = 250, 48
 
 
 class _Round(NamedTuple):
@@ -45,7 +45,7 @@ class Elimination:
         filled = np.ones((size + sides, size + sides), dtype=bool)
         filled[:size, :size] = pattern.cpu().numpy() | np.eye(size, dtype=bool)
         is_left, plans = np.ones(size + sides, dtype=bool), []
-        while len(pivots := _pivots(filled, is_left, size)):
+        while size >= FEWEST_UNKNOWNS and len(pivots := _pivots(filled, is_left, size)):
             is_left[pivots] = False
             row, neighbour = (filled[pivots] & is_left).nonzero()
             one, other = np.triu(row[:, None] == row).nonzero()
