@@ -25,7 +25,7 @@ def thin_board(card, _):
 def thin_categories(card, _):
     ours = gated(arrays(0, 7000, 50, 1), category=np.arange(7000) % 200)
     plain = fitting(arrays(0, MILLION, MODELS, 1))
-    against(card, "7,000 votes in 200 categories, a baseline", ours, plain, "plain", 35, rounds=1)
+    against(card, "7,000 votes in 200 categories, a baseline", ours, plain, "plain", 40, rounds=1)
 
 
 def many_models_with_a_baseline(card, _):
