@@ -7,9 +7,11 @@ from torch.overrides import TorchFunctionMode
 
 import evenhand as eh
 from evenhand_server.stats import dense
-from evenhand_server.stats.intervals import covariance
 from evenhand_server.stats.model import clusters, prompt_rows
+from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.monitor import Monitor, StoppedError
+from evenhand_server.stats.solve.fit import fit
+from evenhand_server.stats.solve.score_sums import sandwich_sums
 from tests.support.simulation import arrays
 
 
@@ -28,13 +30,30 @@ def positive_definite(size):
 def test_strips_agree_with_single_calls(narrow, size):
     matrix, monitor = positive_definite(size), Monitor()
     right, factor = matrix.sin()[:, : size // 2], dense.cholesky(matrix, monitor)
+    inverse, middle = matrix.inverse(), matrix.sin()
     for found, expected in [
+        (dense.sandwich(factor, inverse, middle.clone(), monitor), inverse @ middle @ inverse),
         (factor, torch.linalg.cholesky(matrix)),
+        (dense.cholesky(matrix.clone(), monitor, overwrite=True), factor),
         (dense.cholesky_inverse(factor, monitor), matrix.inverse()),
         (dense.solve(matrix, right, monitor), torch.linalg.solve(matrix, right)),
         (dense.product(right.T, matrix, right, monitor=monitor), right.T @ matrix @ right),
     ]:
         torch.testing.assert_close(found, expected, rtol=1e-10, atol=1e-11)
+
+
+def test_the_sandwich_keeps_its_digits_where_some_models_rest_on_the_ridge(narrow):
+    a, b, y, (delta,) = arrays(0, 400, 60, 1)
+    votes = Votes(60, *map(torch.from_numpy, (a, b, np.where(a < 5, 1, np.where(b < 5, 0, y)))))
+    fitted, monitor = fit(votes, torch.from_numpy(delta)[None], ridge=1e-6), Monitor()
+    _, hessian, middle = sandwich_sums(fitted.objective, None, fitted.optimum.theta)
+    factor = dense.cholesky(hessian, monitor)
+    inverse = dense.cholesky_inverse(factor, monitor)
+    assert inverse.diagonal().max() > 1e4
+    half = torch.linalg.solve(hessian, middle)
+    expected = torch.linalg.solve(hessian, half.T)
+    found = dense.sandwich(factor, inverse, middle, monitor)
+    torch.testing.assert_close(found, expected, rtol=0, atol=1e-7)
 
 
 @pytest.mark.parametrize("place", [0, 13, 29])
@@ -104,7 +123,6 @@ def test_no_job_does_a_whole_matrix_operation_between_two_checks(name, monkeypat
     monkeypatch.setattr(dense, "NARROWEST_STRIP", 1)
     monkeypatch.setattr(clusters, "CHUNK_WORK", 8 * MODELS**2)
     monkeypatch.setattr(prompt_rows, "MOST_TABLE_CELLS", 8 * MODELS)
-    monkeypatch.setattr(covariance, "STRIP_ROWS", 8)
     monkeypatch.setattr(Monitor, "check", lambda _: setattr(counter, "since_check", 0))
     with counter:
         eh.run_local(task)

@@ -22,7 +22,8 @@ from evenhand_server.stats.model import clusters, controls, design
 from evenhand_server.stats.model.graph import connections_in_table
 from evenhand_server.stats.model.tallies import tallied
 from evenhand_server.stats.model.votes import Votes
-from evenhand_server.stats.solve.fit import fit
+from evenhand_server.stats.panel.subsets import own_slopes
+from evenhand_server.stats.solve.fit import fit, refit
 from tests.support.simulation import arrays, sigmoid
 
 
@@ -87,7 +88,39 @@ def test_estimates_and_sandwich_equal_the_plain_version(
         np.add.at(met, prompt, abs(x[:, :models]))
         assert fitted.prompts_by_model.tolist() == (met > 0).sum(0).tolist()
     expected = correction * inverse @ scores.T @ scores @ inverse
-    np.testing.assert_allclose(estimate_covariance(fitted).robust, expected, atol=1e-8)
+    for _ in range(2):  # The first must leave the fit's own sums as they were.
+        np.testing.assert_allclose(estimate_covariance(fitted).robust, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("models", [8, 520])
+@pytest.mark.parametrize("per_judge", [(False, False), (False, True), (True, True)])
+def test_a_refit_of_the_same_votes_equals_a_fresh_fit(models, per_judge):
+    given, columns, _ = problem(6000, models, 2, prompts=700)
+    rows = torch.arange(6000)
+    outcome = given.outcome.masked_fill(rows % 11 == 0, torch.nan)
+    given = replace(
+        given, outcome=outcome, weight=(rows % 5).double(), judge=rows % 3, num_judges=3
+    )
+    near, other = fit(given, columns[:1], ridge=0.1, per_judge=per_judge[0]), columns.tanh()
+    found = refit(near, given, other, per_judge=per_judge[1], tolerance=1e-8, same_votes=True)
+    expected = fit(given, other, ridge=0.1, per_judge=per_judge[1])
+    torch.testing.assert_close(found.parameters, expected.parameters)
+    torch.testing.assert_close(found.rows, expected.rows)
+    torch.testing.assert_close(found.prompts_by_model, expected.prompts_by_model)
+
+
+@pytest.mark.parametrize("models", [8, 80])
+def test_own_slopes_are_one_newton_step_for_each_model_alone(models):
+    given, columns, x = problem(3000, models, 1)
+    weight, column = 1.0 + np.arange(3000) % 3, columns[0].numpy()
+    fitted = fit(replace(given, weight=torch.from_numpy(weight)), columns, ridge=0)
+    p = sigmoid(np.c_[x[:, :models], column] @ fitted.parameters.numpy())
+    for side, shift, widening in zip(x.T, *own_slopes(fitted, columns[0]), strict=False):
+        own = np.stack([side, abs(side) * column])
+        hessian = own * (weight * p * (1 - p)) @ own.T
+        step = np.linalg.solve(hessian, own @ (weight * (given.outcome.numpy() - p)))
+        assert float(shift) == pytest.approx(step[0], abs=1e-7)
+        assert float(widening) ** 2 == pytest.approx(np.linalg.inv(hessian)[0, 0] * hessian[0, 0])
 
 
 def test_win_rates_are_the_same_without_their_short_cuts(monkeypatch):

@@ -16,11 +16,19 @@ from evenhand_server.stats.tensors import spans
 STRIP_WORK = 1 << 32
 # In a narrower strip, moving the numbers takes longer than multiplying them.
 NARROWEST_STRIP = 32
+# A wider strip of a triangle spends more on its corner than it gains in speed.
+WIDEST_STRIP = 192
 
 
 def _strips(count: int, work_each: int) -> list[slice]:
     """Splits `count` rows or columns, each of which takes `work_each` multiplications."""
     return list(spans(0, count, max(NARROWEST_STRIP, STRIP_WORK // max(work_each, 1))))
+
+
+def _triangle_strips(matrix: Tensor) -> list[slice]:
+    """Splits the columns of a matrix of which only the lower half is worked on."""
+    width = min(WIDEST_STRIP, STRIP_WORK // max(matrix.numel(), 1))
+    return list(spans(0, len(matrix), max(NARROWEST_STRIP, width)))
 
 
 def product(first: Tensor, *others: Tensor, monitor: Monitor) -> Tensor:
@@ -47,23 +55,26 @@ def solve(matrix: Tensor, right: Tensor, monitor: Monitor) -> Tensor:
     return result
 
 
-def cholesky(matrix: Tensor, monitor: Monitor) -> Tensor | None:
-    """The lower Cholesky factor, or None if the matrix is not positive definite."""
-    strips = _strips(len(matrix), matrix.numel() // 2)
+def cholesky(matrix: Tensor, monitor: Monitor, overwrite: bool = False) -> Tensor | None:
+    """The lower Cholesky factor, or None if the matrix is not positive definite.
+
+    With `overwrite`, the factor may take the matrix's memory.
+    """
+    strips = _triangle_strips(matrix)
     factor: Tensor
     if len(strips) <= 1:
         monitor.check()
         factor, failed = torch.linalg.cholesky_ex(matrix)
         return None if failed else factor
-    factor = torch.zeros_like(matrix).T  # By columns, as LAPACK's solvers want it.
+    factor = (matrix if overwrite else matrix.clone()).T  # By columns, as LAPACK's solvers want it.
     for strip in strips:
         monitor.check()
         done, width = factor[strip.start :, : strip.start], strip.stop - strip.start
-        rest = matrix[strip.start :, strip].addmm(done, done[:width].T, alpha=-1)
+        rest = factor[strip.start :, strip].addmm_(done, done[:width].T, alpha=-1)
         corner, failed = torch.linalg.cholesky_ex(rest[:width])
         if failed:
             return None
-        factor[strip, strip] = corner
+        factor[: strip.start, strip], factor[strip, strip] = 0, corner
         factor[strip.stop :, strip] = torch.linalg.solve_triangular(
             corner.T, rest[width:], upper=True, left=False
         )
@@ -72,7 +83,7 @@ def cholesky(matrix: Tensor, monitor: Monitor) -> Tensor | None:
 
 def cholesky_inverse(factor: Tensor, monitor: Monitor) -> Tensor:
     """(L·Lᵀ)⁻¹ from the lower factor L. Each strip follows from the inverse of those after it."""
-    strips = _strips(len(factor), factor.numel())
+    strips = _triangle_strips(factor)
     if len(strips) <= 1:
         monitor.check()
         return torch.cholesky_inverse(factor)
@@ -80,9 +91,50 @@ def cholesky_inverse(factor: Tensor, monitor: Monitor) -> Tensor:
     for strip in reversed(strips):
         monitor.check()
         corner, later = factor[strip, strip], slice(strip.stop, None)
-        loads = torch.linalg.solve_triangular(corner, factor[later, strip], upper=False, left=False)
+        loads = _loads(factor, strip)
         below = (inverse[later, later] @ loads).neg_()
         own = torch.cholesky_inverse(corner) - loads.T @ below
         inverse[strip, strip] = (own + own.T) / 2
         inverse[later, strip], inverse[strip, later] = below, below.T
     return inverse
+
+
+def sandwich(factor: Tensor, inverse: Tensor, middle: Tensor, monitor: Monitor) -> Tensor:
+    """H⁻¹·middle·H⁻¹ for a symmetric `middle`, given H's lower factor and its inverse.
+
+    The result may overwrite `middle`. It takes half the arithmetic of two products: the steps that
+    eliminate each strip from H are applied to `middle`, and then undone from the last strip back,
+    as in `cholesky_inverse`.
+    """
+    strips = _triangle_strips(factor)
+    if len(strips) <= 1:
+        return product(inverse, middle, inverse, monitor=monitor)
+    all_loads = []
+    for done, strip in enumerate(strips, 1):
+        monitor.check()
+        loads, below = _loads(factor, strip), middle[strip.stop :, strip]
+        all_loads.append(loads)
+        right = torch.cat([below, loads], 1)
+        left = torch.cat([loads, below.addmm_(loads, middle[strip, strip], alpha=-1)], 1)
+        for rows in strips[done:]:
+            start, stop = rows.start - strip.stop, rows.stop - strip.stop
+            middle[rows, strip.stop : rows.stop].addmm_(left[start:stop], right[:stop].T, alpha=-1)
+    for strip in reversed(strips):
+        monitor.check()
+        loads, later = all_loads.pop(), slice(strip.stop, None)
+        corner = torch.cholesky_inverse(factor[strip, strip])
+        crossed = inverse[later, later] @ (middle[later, strip] @ corner)
+        monitor.check()
+        below = crossed.addmm(middle[later, later], loads, alpha=-1)
+        # Averaging with the transpose turns crossedᵀ·loads into loadsᵀ·crossed.
+        own = corner @ middle[strip, strip] @ corner - loads.T @ (crossed + below)
+        middle[strip, strip] = (own + own.T) / 2
+        middle[later, strip], middle[strip, later] = below, below.T
+    return middle
+
+
+def _loads(factor: Tensor, strip: slice) -> Tensor:
+    """The multiples of the strip's rows that elimination takes from each later row."""
+    corner, below = factor[strip, strip], factor[strip.stop :, strip]
+    loads: Tensor = torch.linalg.solve_triangular(corner, below, upper=False, left=False)
+    return loads

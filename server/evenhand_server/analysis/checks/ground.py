@@ -113,25 +113,21 @@ def same_opponents(view: View) -> Iterator[Readings]:
 
 def _in_shared_meetings(view: View) -> tuple[Cells, Tally, Tally]:
     """Each cell's tally and the baseline's, against the opponents that both met on its prompt."""
-    votes, baseline = view.fitted.design.votes, view.baseline
+    cells, by_vote = view.on_baselines_prompts
+    votes, baseline = cells.votes, view.baseline
     assert votes.prompt is not None
-    first, models = votes.prompt.long() * votes.num_models, votes.num_models
+    first = votes.prompt.long() * votes.num_models
     # A meeting is a prompt and an opponent. These are the meetings of each vote's A, and its B.
     as_a, as_b = first + votes.model_b, first + votes.model_a
     is_a, is_b = votes.model_a == baseline, votes.model_b == baseline
     met, meeting = renumber(torch.cat([as_a[is_a], as_b[is_b]]))
-    sides = (
-        view.by_vote.take(is_a.nonzero()[:, 0]),
-        view.by_vote.take(is_b.nonzero()[:, 0]).turned(),
-    )
+    sides = by_vote.take(is_a.nonzero()[:, 0]), by_vote.take(is_b.nonzero()[:, 0]).turned()
     by_meeting = Tally(*map(torch.cat, zip(*sides, strict=True))).by(meeting, len(met))
 
-    is_met = is_a.new_zeros(votes.num_prompts).index_fill_(0, met // models, True)
-    rows = (is_met[votes.prompt] & ~(is_a | is_b)).nonzero()[:, 0]
-    cells, keys = Cells.of(votes.take(rows)), torch.stack([as_a[rows], as_b[rows]])
+    keys = torch.stack([as_a, as_b])
     place = torch.searchsorted(met, keys).clamp_(max=len(met) - 1)
-    is_shared = met[place] == keys
-    own = cells.tally(view.by_vote.take(rows), *(side.nonzero()[:, 0] for side in is_shared))
+    is_shared = (met[place] == keys) & ~(is_a | is_b)
+    own = cells.tally(by_vote, *(side.nonzero()[:, 0] for side in is_shared))
     # However often a model had a meeting, the baseline's votes there count for it once.
     cell = torch.stack([cells.of_a, cells.of_b])[is_shared].long()
     pairs = torch.unique(cell * len(met) + place[is_shared])
@@ -143,17 +139,10 @@ def _against_third_models(view: View) -> tuple[Cells, Tally, Tally]:
 
     The votes between the two are left out of both.
     """
-    votes, baseline = view.fitted.design.votes, view.baseline
-    assert votes.prompt is not None
+    cells, by_vote = view.on_baselines_prompts
+    votes, baseline = cells.votes, view.baseline
     has_baseline = (votes.model_a == baseline) | (votes.model_b == baseline)
-    is_met = has_baseline.new_zeros(votes.num_prompts).index_fill_(
-        0, votes.prompt[has_baseline].long(), True
-    )
-    rows = is_met[votes.prompt].nonzero()[:, 0]
-    cells, by_vote = Cells.of(votes.take(rows)), view.by_vote.take(rows)
-    direct_rows, other_rows = (
-        mask.nonzero()[:, 0] for mask in (has_baseline[rows], ~has_baseline[rows])
-    )
+    direct_rows, other_rows = (mask.nonzero()[:, 0] for mask in (has_baseline, ~has_baseline))
     direct = cells.tally(by_vote, direct_rows, direct_rows)
     own_cells = (cells.model == baseline).nonzero()[:, 0]
     by_prompt = direct.take(own_cells).by(cells.prompt[own_cells], votes.num_prompts)
@@ -173,10 +162,10 @@ def balanced(view: View) -> Iterator[Readings]:
     data, votes, columns = view.data, view.data.votes, view.columns
     if votes.prompt is not None:
         factor = once_a_pair(data.as_cast)
-        least, most = factor[votes.counted()].aminmax()
+        least, most = (factor if votes.all_count else factor[votes.counted()]).aminmax()
         if most > UNEVEN_WEIGHTS * least:
             # The total weight stays, so that the ridge and the floors mean what they did.
-            counted = votes.weights() * votes.counted()
+            counted = votes.counted_weights()
             factor *= counted.sum() / (counted @ factor)
             votes = replace(votes, weight=votes.weights() * factor)
     lead = shown_first_lead(data.votes, data.columns.get("order_known")).abs()

@@ -30,7 +30,7 @@ def without_each_judge(view: View) -> Iterator[Readings]:
     votes, models, judges = view.fitted.design.votes, len(view.data.models), len(view.data.judges)
     first = votes.judges().long() * models
     by_judge = view.by_vote.by(first + votes.model_a, judges * models)
-    by_judge = by_judge.plus(view.by_vote.turned().by(first + votes.model_b, judges * models))
+    by_judge = by_judge.plus(view.by_vote.by(first + votes.model_b, judges * models).turned())
     every = torch.arange(models, device=first.device)
     whole = by_judge.by(every.repeat(judges), models)
     has_voted = by_judge.weight.view(judges, models) > 0

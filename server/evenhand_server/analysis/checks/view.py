@@ -14,7 +14,7 @@ from evenhand_server.stats.intervals.bounds import Intervals
 from evenhand_server.stats.intervals.covariance import estimate_covariance
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.panel.balance import head_to_head
-from evenhand_server.stats.panel.subsets import Tally, tally_of
+from evenhand_server.stats.panel.subsets import Cells, Tally, tally_of
 from evenhand_server.stats.solve.fit import Fitted, refit
 from evenhand_server.stats.tensors import ratio
 
@@ -73,6 +73,19 @@ class View:
         return tally_of(self.fitted)
 
     @cached_property
+    def on_baselines_prompts(self) -> tuple[Cells, Tally]:
+        """The cells of the prompts that the baseline met, and their votes' part of `by_vote`."""
+        votes = self.fitted.design.votes
+        assert votes.prompt is not None
+        has_baseline = (votes.model_a == self.baseline) | (votes.model_b == self.baseline)
+        is_met = has_baseline.new_zeros(votes.num_prompts)
+        is_met.index_fill_(0, votes.prompt[has_baseline].long(), True)
+        rows = is_met.index_select(0, votes.prompt).nonzero()[:, 0]
+        if len(rows) == len(votes):
+            return Cells.of(votes), self.by_vote
+        return Cells.of(votes.take(rows)), self.by_vote.take(rows)
+
+    @cached_property
     def plain(self) -> Readings:
         """What `fitted` itself says. It applies to the models that are linked to the baseline."""
         found, is_one_sided = self._own
@@ -104,6 +117,7 @@ class View:
             self.columns if columns is None else columns,
             per_judge=per_judge or self.per_judge,
             tolerance=FINE if self.is_small else COARSE,
+            same_votes=votes is None or votes is self.data.votes,
         )
 
     def readings_of(self, fitted: Fitted) -> Readings:

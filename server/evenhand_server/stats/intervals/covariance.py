@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
@@ -15,10 +15,7 @@ from evenhand_server.stats.solve.fit import Fitted
 from evenhand_server.stats.solve.objective import Objective
 from evenhand_server.stats.solve.prompt_effects import PromptEffects
 from evenhand_server.stats.solve.score_sums import sandwich_sums
-from evenhand_server.stats.tensors import batching_pays, ratio, renumber, spans, sum_by
-
-# Rows of the sandwich to multiply at once, so that an order to stop is heard in good time.
-STRIP_ROWS = 256
+from evenhand_server.stats.tensors import batching_pays, ratio, renumber, sum_by
 
 
 @dataclass(frozen=True)
@@ -55,29 +52,34 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
         return None
     if bootstrap:
         hessian, score_products = objective.derivatives(theta, hessian=True)[1], None
+    elif fitted.sums:  # Both are overwritten below.
+        hessian, score_products = fitted.sums.hessian.clone(), fitted.sums.score_products.clone()
     else:
-        _, hessian, score_products = fitted.sums or sandwich_sums(objective, fitted.clusters, theta)
-    factor = None if hessian is None else factorise(hessian, fitted.design.monitor)
+        _, hessian, score_products = sandwich_sums(objective, fitted.clusters, theta)
+    factor = None if hessian is None else factorise(hessian, fitted.design.monitor, overwrite=True)
     if factor is None:
         return None
     inverse = dense.cholesky_inverse(factor, fitted.design.monitor)
+    # H⁻¹·products·H⁻¹ (Liang and Zeger, 1986).
+    sandwich = partial(dense.sandwich, factor, inverse, monitor=fitted.design.monitor)
 
     rate_variances = None
     if score_products is None:
         robust, rate_variances = _bootstrap(fitted, factor, bootstrap, seed)
     else:
         correction = _small_sample_correction(fitted.clusters)
-        robust = _sandwich(fitted, inverse, score_products).mul_(correction)
+        robust = sandwich(score_products).mul_(correction)
         if isinstance(objective, PromptEffects):
             rate_variances = correction * objective.rate_variances(theta, inverse)
 
     votes, prompts = evidence(fitted)
     covariance = Covariance(robust, inverse, prompts, ratio(votes, prompts, 1.0), rate_variances)
     if fitted.design.votes.voter is not None:
-        covariance = _with_voters(fitted, covariance, fitted.design.votes.voter)
+        covariance = _with_voters(fitted, covariance, fitted.design.votes.voter, sandwich)
     models = fitted.design.num_models
     # The centring term gave each group's mean a variance, which centred utilities do not have.
-    inverse[:models, :models] -= objective.structure.connections.group_means / (1 + objective.ridge)
+    group_means = objective.structure.connections.group_means
+    inverse[:models, :models].sub_(group_means, alpha=1 / (1 + objective.ridge))
     return covariance
 
 
@@ -86,7 +88,9 @@ def _small_sample_correction(clusters: Clusters | None) -> float:
     return used / (used - 1) if used > 1 else 1.0
 
 
-def _with_voters(fitted: Fitted, by_prompt: Covariance, voter: Tensor) -> Covariance:
+def _with_voters(
+    fitted: Fitted, by_prompt: Covariance, voter: Tensor, sandwich: Callable[[Tensor], Tensor]
+) -> Covariance:
     """Clusters by voter too: by prompt, plus by voter, less by both (Cameron et al., 2011)."""
     design, objective, votes = fitted.design, fitted.objective, fitted.design.votes
     chances = design.joined(objective.logits(fitted.optimum.theta)).sigmoid_()
@@ -95,8 +99,7 @@ def _with_voters(fitted: Fitted, by_prompt: Covariance, voter: Tensor) -> Covari
     def clustered(keys: Tensor) -> tuple[Clusters, Tensor]:
         clusters = _clusters_of(fitted, keys)
         products = objective.scaled(clusters.gram(scores))
-        sandwich = _sandwich(fitted, by_prompt.model_based, products)
-        return clusters, sandwich.mul_(_small_sample_correction(clusters))
+        return clusters, sandwich(products).mul_(_small_sample_correction(clusters))
 
     voters, by_voter = clustered(voter)
     two_way = by_voter  # Without prompt ids each vote is a prompt, and the other two cancel.
@@ -132,16 +135,6 @@ def fewer_clusters(fitted: Fitted, prompts: Tensor, voters: Clusters | None = No
     fewer = prompts.clamp(max=int(voters.sizes.count_nonzero()))
     fewer[: fitted.design.num_models].clamp_(max=voters.prompts_by_model())
     return fewer
-
-
-def _sandwich(fitted: Fitted, inverse: Tensor, score_products: Tensor) -> Tensor:
-    """H⁻¹·products·H⁻¹ (Liang and Zeger, 1986): the lower half a strip at a time, then mirrored."""
-    sandwich = torch.empty_like(score_products)
-    for rows in spans(0, len(score_products), STRIP_ROWS):
-        fitted.design.monitor.check()
-        strip = inverse[rows] @ score_products @ inverse[:, : rows.stop]
-        sandwich[rows, : rows.stop], sandwich[: rows.stop, rows] = strip, strip.T
-    return sandwich
 
 
 def _bootstrap(

@@ -43,8 +43,11 @@ class Clusters:
         if votes.prompt is None:
             raise ValueError("the votes have no prompts")
         self._design, self.prompt, self.count = design, votes.prompt, votes.num_prompts
-        self.sizes = torch.bincount(self.prompt, minlength=self.count)
         self._order: Tensor | None = None
+
+    @cached_property
+    def sizes(self) -> Tensor:
+        return torch.bincount(self.prompt, minlength=self.count)
 
     def _chunks(self, prompts_at_once: int) -> Iterator[_Chunk]:
         """Split the prompts into runs of at most `prompts_at_once`."""

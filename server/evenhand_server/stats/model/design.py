@@ -80,6 +80,13 @@ class Design:
         pair = votes.model_a.to(torch.long, copy=True).mul_(votes.num_models).add_(votes.model_b)
         return cls(votes, columns, pair, tuple(starts), monitor)
 
+    def with_columns(self, columns: Tensor) -> Self:
+        """The same votes and sections with other controls."""
+        design = replace(self, columns=columns)
+        if self.is_sparse:
+            vars(design)["links"] = self.links  # Fills the cache, which saves a sort.
+        return design
+
     def logits(self, theta: Tensor) -> Iterator[tuple[Block, Tensor]]:
         """The model: yield each block with its votes' logits, u[a] − u[b] + coefficients·columns.
 

@@ -60,7 +60,9 @@ class Connections:
 
     @cached_property
     def group_means(self) -> Tensor:
-        """`group_mean` as a matrix, for where the models are few."""
+        """`group_mean` as a matrix, for where the models are few. Not to be written to."""
+        if self.is_one_group:
+            return self.sizes[:1].double().reciprocal().expand(len(self.group), len(self.group))
         return (self.group[:, None] == self.group).double().div_(self.sizes)
 
 

@@ -44,10 +44,13 @@ class Structure:
         return self.pair_counts.appearances
 
 
-def find_structure(design: Design) -> Structure:
-    """Count the pairs, find the groups, scale the columns, and find the terms to drop."""
-    models, pair_counts = design.num_models, PairCounts.of(design)
-    connections = pair_counts.connections(design)
+def find_structure(design: Design, known: Structure | None = None) -> Structure:
+    """Count the pairs, find the groups, scale the columns, and find the terms to drop.
+
+    `known` is what this function found for the same votes with other columns.
+    """
+    models, pair_counts = design.num_models, known.pair_counts if known else PairCounts.of(design)
+    connections = known.connections if known else pair_counts.connections(design)
     if not design.num_controls:
         return Structure(
             connections, pair_counts, torch.ones_like(pair_counts.wins), design.zeros(0), {}

@@ -12,7 +12,7 @@ from evenhand_server.stats.model.sparse_gram import SparseGram
 
 
 class Sum(Protocol):
-    """A running sum: `add` each block with a value for each of its votes, then read the `total`."""
+    """A running sum: `add` each block with a value for each of its votes, and read `total` once."""
 
     def add(self, block: Block, values: Tensor) -> None: ...
 
@@ -132,16 +132,25 @@ class _GramByIndex:
 
     def __init__(self, design: Design) -> None:
         self._design, self._terms = design, _TermSums(design)
-        self._pairs = design.zeros(design.num_models, design.num_models)
+        self._gram = design.zeros(design.size, design.size)
+        # With few votes a pair, it is quicker to enter each both ways round than to transpose.
+        self._pairs = None if design.is_sparse else design.zeros(design.num_models**2)
 
     def add(self, block: Block, values: Tensor) -> None:
-        self._pairs.view(-1).scatter_add_(0, block.pair, values)
+        if self._pairs is None:
+            a, b, negated = block.model_a.long(), block.model_b.long(), -values
+            for cells in (b.add(a, alpha=len(self._gram)), a.add(b, alpha=len(self._gram))):
+                self._gram.view(-1).scatter_add_(0, cells, negated)
+        else:
+            self._pairs.scatter_add_(0, block.pair, values)
         self._terms.add(block, values)
 
     def total(self) -> Tensor:
-        design, models = self._design, self._design.num_models
-        gram = design.zeros(design.size, design.size)
-        laplacian = gram[:models, :models].sub_(self._pairs).sub_(self._pairs.T)
+        gram, models = self._gram, self._design.num_models
+        laplacian = gram[:models, :models]
+        if self._pairs is not None:
+            pairs = self._pairs.view(models, models)
+            laplacian.sub_(pairs).sub_(pairs.T)
         laplacian.diagonal().zero_().sub_(laplacian.sum(1))
         gram[models:] = self._terms.rows()
         gram[:models, models:] = gram[models:, :models].T

@@ -51,6 +51,21 @@ class Votes:
         has_outcome = ~self.outcome.isnan()
         return has_outcome if self.weight is None else has_outcome & (self.weight > 0)
 
+    @cached_property
+    def all_count(self) -> bool:
+        """Whether `counted` holds every vote."""
+        return not self.has_abstentions and (self.weight is None or bool((self.weight > 0).all()))
+
+    def counted_weights(self) -> Tensor:
+        """As `weights`, with 0 for an abstention."""
+        return self.weights() * self.counted() if self.has_abstentions else self.weights()
+
+    @cached_property
+    def side_weights(self) -> tuple[Tensor, Tensor]:
+        """Each model's total of `counted_weights` as A, and as B."""
+        weight, size = self.counted_weights(), self.num_models
+        return sum_by(self.model_a, weight, size), sum_by(self.model_b, weight, size)
+
     def weights(self) -> Tensor:
         """Each vote's weight: 1 if none were given. Not to be written to."""
         return self.outcome.new_ones(()).expand(len(self)) if self.weight is None else self.weight

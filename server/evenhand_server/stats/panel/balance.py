@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from evenhand_server.stats.model.votes import Votes
-from evenhand_server.stats.tensors import ratio, renumber, sum_by
+from evenhand_server.stats.tensors import net_by_model, ratio, renumber, sum_by
 
 # A nudge moves a length up by fewer than this many places among all lengths.
 NUDGES = 5
@@ -32,31 +32,34 @@ def against_baseline(votes: Votes, baseline: int) -> Tensor:
 
 
 def head_to_head(votes: Votes, baseline: int) -> HeadToHead:
-    counted = votes.counted()
-    direct = votes.take((against_baseline(votes, baseline) & counted).nonzero()[:, 0])
+    direct = votes.take(against_baseline(votes, baseline).nonzero()[:, 0])
+    direct = direct.take(direct.counted().nonzero()[:, 0])
     is_a, weight = direct.model_b == baseline, direct.weights()
     model = torch.where(is_a, direct.model_a, direct.model_b)
     won = torch.where(is_a, direct.outcome, 1 - direct.outcome)
     total = sum_by(model, weight, votes.num_models)
     raw = sum_by(model, weight * won, votes.num_models) / total
-    return HeadToHead(ratio(total, votes.by_model(votes.weights() * counted)), raw)
+    return HeadToHead(ratio(total, torch.add(*votes.side_weights)), raw)
 
 
 def once_a_pair(votes: Votes) -> Tensor:
     """What to multiply each vote's weight by, for each prompt and pair of models to weigh 1."""
     assert votes.prompt is not None
     low, high = votes.model_a.minimum(votes.model_b), votes.model_a.maximum(votes.model_b)
-    pairs, pair = renumber((votes.prompt.long() * votes.num_models + low) * votes.num_models + high)
-    totals = sum_by(pair, votes.weights() * votes.counted(), len(pairs))
-    return ratio(torch.ones_like(totals), totals)[pair]
+    keys = (votes.prompt.long() * votes.num_models).add_(low).mul_(votes.num_models).add_(high)
+    pairs, pair = renumber(keys)
+    totals = sum_by(pair, votes.counted_weights(), len(pairs))
+    return totals.masked_fill_(totals == 0, torch.inf).reciprocal_().index_select(0, pair)
 
 
 def shown_first_lead(votes: Votes, order_known: Tensor | None) -> Tensor:
     """By model: the share of its votes in which it was shown first, less that for second."""
-    weight, size = votes.weights() * votes.counted(), votes.num_models
-    known = weight if order_known is None else weight * order_known
-    lead = sum_by(votes.model_a, known, size) - sum_by(votes.model_b, known, size)
-    return ratio(lead, votes.by_model(weight))
+    as_a, as_b = votes.side_weights
+    lead = as_a - as_b
+    if order_known is not None:
+        known = votes.counted_weights() * order_known
+        lead = net_by_model(votes.model_a, votes.model_b, known, votes.num_models)
+    return ratio(lead, as_a + as_b)
 
 
 def repeats(votes: Votes, length_a: Tensor, length_b: Tensor) -> Tensor:

@@ -10,9 +10,10 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from evenhand_server.stats.model.sums import SideTotals
 from evenhand_server.stats.model.votes import Votes
 from evenhand_server.stats.solve.fit import Fitted
-from evenhand_server.stats.tensors import net_by_model, ratio, renumber, sum_by
+from evenhand_server.stats.tensors import ratio, renumber, sum_by
 
 # Keeps an expected rate of exactly 0 or 1 from having infinite log-odds.
 LEAST_RATE = 1e-12
@@ -86,12 +87,18 @@ def own_slopes(fitted: Fitted, column: Tensor) -> tuple[Tensor, Tensor]:
 
     It is one Newton step from the fit. `column` has A's value less B's, in the design's order.
     """
-    votes, by_vote = fitted.design.votes, tally_of(fitted)
-    information, weighted = votes.by_model(by_vote.variance), by_vote.variance * column
-    net = net_by_model(votes.model_a, votes.model_b, weighted, votes.num_models)
-    mean = ratio(net, information)
-    scatter = votes.by_model(weighted.mul_(column)) - net * mean
-    slope = ratio(votes.by_model((by_vote.won - by_vote.expected).mul_(column)), scatter)
+    information, crossed, squares, scores = (SideTotals(fitted.design) for _ in range(4))
+    for block, logit in fitted.objective.logits(fitted.optimum.theta):
+        chance, values = logit.sigmoid_(), column[block.rows]
+        variance = block.weigh(torch.addcmul(chance, chance, chance, value=-1))
+        information.add(block, variance)
+        crossed.add(block, variance.mul_(values))
+        squares.add(block, variance.mul_(values))
+        scores.add(block, block.weigh(block.outcome - chance).mul_(values))
+    net = crossed.net()
+    mean = ratio(net, torch.add(*information.sides()))
+    scatter = torch.add(*squares.sides()) - net * mean
+    slope = ratio(torch.add(*scores.sides()), scatter)
     return -slope * mean, (1 + ratio(net * mean, scatter)).sqrt()
 
 

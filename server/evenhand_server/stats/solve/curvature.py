@@ -33,9 +33,9 @@ CHEAP_HESSIAN_WORK = 400_000
 LOOSEST_SOLVE, TIGHTEST_SOLVE = 1e-2, 1e-7
 
 
-def factorise(hessian: Tensor, monitor: Monitor) -> Tensor | None:
+def factorise(hessian: Tensor, monitor: Monitor, overwrite: bool = False) -> Tensor | None:
     """The lower Cholesky factor, or None where some direction has almost no curvature."""
-    factor = dense.cholesky(hessian, monitor)
+    factor = dense.cholesky(hessian, monitor, overwrite)
     return None if factor is None or not float(factor.diagonal().min()) > LEAST_PIVOT else factor
 
 

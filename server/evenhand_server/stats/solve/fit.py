@@ -15,6 +15,7 @@ from evenhand_server.stats.solve.objective import Objective
 from evenhand_server.stats.solve.prompt_effects import PromptEffects
 from evenhand_server.stats.solve.score_sums import Sums
 from evenhand_server.stats.solve.short_cuts import by_counts, minimise_with_sums, warm_start
+from evenhand_server.stats.tensors import counting_order
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Fitted:
 
     def in_design_order(self, values: Tensor) -> Tensor:
         """Take one value for each vote given, and return those of the design's votes."""
-        return values if self.rows is None else values[self.rows]
+        return values if self.rows is None else values.index_select(0, self.rows)
 
 
 def prepare(
@@ -78,12 +79,27 @@ def prepare(
     It leaves out the votes that do not count, builds the design, and finds what the votes can
     identify. The arguments are those of `fit`.
     """
+    design, rows = _design_of(votes, columns, per_judge, monitor)
+    return _unsolved(Objective(design, find_structure(design), ridge), rows)
+
+
+def _design_of(
+    votes: Votes, columns: Tensor, per_judge: bool, monitor: Monitor
+) -> tuple[Design, Tensor | None]:
+    """The design of the votes that count, and its `Fitted.rows`."""
     rows = _rows_to_fit(votes, per_judge)
     if rows is not None:
-        votes, columns = votes.take(rows), columns[:, rows].contiguous()
-    design = Design.of(votes, columns, per_judge, monitor)
-    objective = Objective(design, find_structure(design), ridge)
-    clusters = None if votes.prompt is None else Clusters(design)
+        votes = votes.take(rows)
+    return Design.of(votes, _columns_at(columns, rows), per_judge, monitor), rows
+
+
+def _columns_at(columns: Tensor, rows: Tensor | None) -> Tensor:
+    return columns if rows is None else columns.gather(1, rows.expand(len(columns), -1))
+
+
+def _unsolved(objective: Objective, rows: Tensor | None) -> Fitted:
+    design = objective.design
+    clusters = None if design.votes.prompt is None else Clusters(design)
     return Fitted(objective, Optimum(design.zeros(design.size), 0, True), rows, clusters)
 
 
@@ -133,11 +149,26 @@ def fit(
 
 
 def refit(
-    near: Fitted, votes: Votes, columns: Tensor, *, per_judge: bool, tolerance: float
+    near: Fitted,
+    votes: Votes,
+    columns: Tensor,
+    *,
+    per_judge: bool,
+    tolerance: float,
+    same_votes: bool = False,
 ) -> Fitted:
-    """As `fit`, starting from `near`, which is a fit of the same models on much the same votes."""
-    design, ridge = near.design, near.objective.ridge
-    problem = prepare(votes, columns, per_judge=per_judge, ridge=ridge, monitor=design.monitor)
+    """As `fit`, starting from `near`, which is a fit of the same models on much the same votes.
+
+    `same_votes` says that `near` is an unpinned fit of these very votes. Who met and beat whom is
+    then not worked out again.
+    """
+    design, sections = near.design, votes.num_judges if per_judge else 1
+    if same_votes and sections == design.num_sections:
+        other, rows = design.with_columns(_columns_at(columns, near.rows)), near.rows
+    else:
+        other, rows = _design_of(votes, columns, per_judge, design.monitor)
+    structure = find_structure(other, near.objective.structure if same_votes else None)
+    problem = _unsolved(Objective(other, structure, near.objective.ridge), rows)
     if not len(problem.design.votes):
         return problem
     start, models = problem.optimum.theta, design.num_models
@@ -155,8 +186,6 @@ def _rows_to_fit(votes: Votes, per_judge: bool) -> Tensor | None:
     """The indices of the votes that count, sorted by judge if asked. None means all, as given."""
     if per_judge and votes.judge is not None:
         kept = votes.counted().nonzero()[:, 0]
-        return kept[votes.judge[kept].argsort(stable=True)]
-    if votes.weight is None and not votes.has_abstentions:
-        return None
-    counted = votes.counted()
-    return None if counted.all() else counted.nonzero()[:, 0]
+        judge = votes.judge.index_select(0, kept).int()
+        return kept.index_select(0, counting_order(judge, votes.num_judges))
+    return None if votes.all_count else votes.counted().nonzero()[:, 0]
