@@ -7,7 +7,7 @@ demo: .venv/.demo
 	$(BIN)/evenhand fit examples/votes.csv --baseline steady
 
 test: .venv/pyvenv.cfg .venv-protos/pyvenv.cfg redis lint
-	$(BIN)/pytest -n 2 --dist loadfile --timeout 240
+	$(BIN)/pytest -n 3 --dist loadfile --timeout 240
 
 quick: .venv/pyvenv.cfg redis .venv/.dev
 	$(BIN)/pytest -q -n 2 --dist loadfile --timeout 240 -m 'not slow and not real_model'

@@ -165,7 +165,7 @@ def test_deleting_leaves_nothing(database):
     with Database(database).reading() as sql:
         assert [sql.execute(table.select()).all() for table in schema.metadata.sorted_tables] == [
             []
-        ] * 6
+        ] * 7
 
 
 def test_a_database_of_a_later_version_is_refused_untouched(database, tmp_path):

@@ -125,7 +125,7 @@ def test_only_the_listed_tokens_get_in_with_their_rights(guarded, monkeypatch):
         assert {*map(reason, [*writes, reader.board("chat").delete])} == {"READ_ONLY"}
     monkeypatch.setenv("EVENHAND_TOKEN", READER)
     listed = command("jobs", "--server", gateway.address, "--format", "csv")
-    assert listed.stdout.endswith(",ci\n")
+    assert listed.stdout.endswith(',ci,cpu,""\n')
     with gateway.client(token=UNNAMED) as unnamed:
         assert unnamed.submit(quick()).status().message.submitter == ""
 

@@ -32,7 +32,7 @@ def test_strips_agree_with_single_calls(narrow, size):
     right, factor = matrix.sin()[:, : size // 2], dense.cholesky(matrix, monitor)
     inverse, middle = matrix.inverse(), matrix.sin()
     for found, expected in [
-        (dense.sandwich(factor, inverse, middle.clone(), monitor), inverse @ middle @ inverse),
+        (dense.sandwich(inverse, middle.clone(), monitor), inverse @ middle @ inverse),
         (factor, torch.linalg.cholesky(matrix)),
         (dense.cholesky(matrix.clone(), monitor, overwrite=True), factor),
         (dense.cholesky_inverse(factor, monitor), matrix.inverse()),
@@ -52,7 +52,7 @@ def test_the_sandwich_keeps_its_digits_where_some_models_rest_on_the_ridge(narro
     assert inverse.diagonal().max() > 1e4
     half = torch.linalg.solve(hessian, middle)
     expected = torch.linalg.solve(hessian, half.T)
-    found = dense.sandwich(factor, inverse, middle, monitor)
+    found = dense.sandwich(inverse, middle, monitor)
     torch.testing.assert_close(found, expected, rtol=0, atol=1e-7)
 
 

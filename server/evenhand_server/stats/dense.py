@@ -99,38 +99,17 @@ def cholesky_inverse(factor: Tensor, monitor: Monitor) -> Tensor:
     return inverse
 
 
-def sandwich(factor: Tensor, inverse: Tensor, middle: Tensor, monitor: Monitor) -> Tensor:
-    """H⁻¹·middle·H⁻¹ for a symmetric `middle`, given H's lower factor and its inverse.
+def sandwich(bread: Tensor, middle: Tensor, monitor: Monitor) -> Tensor:
+    """bread·middle·bread for symmetric matrices: the lower half a strip at a time, then mirrored.
 
-    The result may overwrite `middle`. It takes half the arithmetic of two products: the steps that
-    eliminate each strip from H are applied to `middle`, and then undone from the last strip back,
-    as in `cholesky_inverse`.
+    Working from the Cholesky factor takes fewer steps, but loses a digit on unbeaten models.
     """
-    strips = _triangle_strips(factor)
-    if len(strips) <= 1:
-        return product(inverse, middle, inverse, monitor=monitor)
-    all_loads = []
-    for done, strip in enumerate(strips, 1):
+    result = torch.empty_like(middle)
+    for rows in _triangle_strips(middle):
         monitor.check()
-        loads, below = _loads(factor, strip), middle[strip.stop :, strip]
-        all_loads.append(loads)
-        right = torch.cat([below, loads], 1)
-        left = torch.cat([loads, below.addmm_(loads, middle[strip, strip], alpha=-1)], 1)
-        for rows in strips[done:]:
-            start, stop = rows.start - strip.stop, rows.stop - strip.stop
-            middle[rows, strip.stop : rows.stop].addmm_(left[start:stop], right[:stop].T, alpha=-1)
-    for strip in reversed(strips):
-        monitor.check()
-        loads, later = all_loads.pop(), slice(strip.stop, None)
-        corner = torch.cholesky_inverse(factor[strip, strip])
-        crossed = inverse[later, later] @ (middle[later, strip] @ corner)
-        monitor.check()
-        below = crossed.addmm(middle[later, later], loads, alpha=-1)
-        # Averaging with the transpose turns crossedᵀ·loads into loadsᵀ·crossed.
-        own = corner @ middle[strip, strip] @ corner - loads.T @ (crossed + below)
-        middle[strip, strip] = (own + own.T) / 2
-        middle[later, strip], middle[strip, later] = below, below.T
-    return middle
+        strip = bread[rows] @ middle @ bread[:, : rows.stop]
+        result[rows, : rows.stop], result[: rows.stop, rows] = strip, strip.T
+    return result
 
 
 def _loads(factor: Tensor, strip: slice) -> Tensor:

@@ -52,8 +52,8 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
         return None
     if bootstrap:
         hessian, score_products = objective.derivatives(theta, hessian=True)[1], None
-    elif fitted.sums:  # Both are overwritten below.
-        hessian, score_products = fitted.sums.hessian.clone(), fitted.sums.score_products.clone()
+    elif fitted.sums:  # The Hessian is overwritten below.
+        hessian, score_products = fitted.sums.hessian.clone(), fitted.sums.score_products
     else:
         _, hessian, score_products = sandwich_sums(objective, fitted.clusters, theta)
     factor = None if hessian is None else factorise(hessian, fitted.design.monitor, overwrite=True)
@@ -61,7 +61,7 @@ def estimate_covariance(fitted: Fitted, bootstrap: int = 0, seed: int = 0) -> Co
         return None
     inverse = dense.cholesky_inverse(factor, fitted.design.monitor)
     # H⁻¹·products·H⁻¹ (Liang and Zeger, 1986).
-    sandwich = partial(dense.sandwich, factor, inverse, monitor=fitted.design.monitor)
+    sandwich = partial(dense.sandwich, inverse, monitor=fitted.design.monitor)
 
     rate_variances = None
     if score_products is None:
