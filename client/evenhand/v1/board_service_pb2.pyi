@@ -650,6 +650,55 @@ class WatchBoardResponse(google.protobuf.message.Message):
 global___WatchBoardResponse = WatchBoardResponse
 
 @typing.final
+class WatchBoardsRequest(google.protobuf.message.Message):
+    """Opens one stream of all boards' events."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KINDS_FIELD_NUMBER: builtins.int
+    AFTER_FIELD_NUMBER: builtins.int
+    after: builtins.str
+    """A cursor of this stream; "beginning" for all that is kept; empty for from now on."""
+    @property
+    def kinds(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The kinds of event. Default: "result", "failure" and "decision"."""
+
+    def __init__(
+        self,
+        *,
+        kinds: collections.abc.Iterable[builtins.str] | None = ...,
+        after: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after", b"after", "kinds", b"kinds"]) -> None: ...
+
+global___WatchBoardsRequest = WatchBoardsRequest
+
+@typing.final
+class WatchBoardsResponse(google.protobuf.message.Message):
+    """An event or a heartbeat. The first message is a heartbeat."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CURSOR_FIELD_NUMBER: builtins.int
+    EVENT_FIELD_NUMBER: builtins.int
+    cursor: builtins.str
+    """Where to resume. It also moves past events of other kinds."""
+    @property
+    def event(self) -> evenhand.v1.boards_pb2.BoardEvent:
+        """Unset in a heartbeat. Its cursor is one of this stream, and not of its own board's."""
+
+    def __init__(
+        self,
+        *,
+        cursor: builtins.str = ...,
+        event: evenhand.v1.boards_pb2.BoardEvent | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["event", b"event"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["cursor", b"cursor", "event", b"event"]) -> None: ...
+
+global___WatchBoardsResponse = WatchBoardsResponse
+
+@typing.final
 class ExportBoardRequest(google.protobuf.message.Message):
     """Names the votes to give back."""
 

@@ -96,6 +96,11 @@ class BoardServiceStub(object):
                 request_serializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardRequest.SerializeToString,
                 response_deserializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardResponse.FromString,
                 _registered_method=True)
+        self.WatchBoards = channel.unary_stream(
+                '/evenhand.v1.BoardService/WatchBoards',
+                request_serializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardsRequest.SerializeToString,
+                response_deserializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardsResponse.FromString,
+                _registered_method=True)
         self.ExportBoard = channel.unary_stream(
                 '/evenhand.v1.BoardService/ExportBoard',
                 request_serializer=evenhand_dot_v1_dot_board__service__pb2.ExportBoardRequest.SerializeToString,
@@ -192,6 +197,13 @@ class BoardServiceServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def WatchBoards(self, request, context):
+        """Streams every board's events with no gap and no repeat, those of boards made later too.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def ExportBoard(self, request, context):
         """Streams a board's votes, a batch after another.
         """
@@ -261,6 +273,11 @@ def add_BoardServiceServicer_to_server(servicer, server):
                     servicer.WatchBoard,
                     request_deserializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardRequest.FromString,
                     response_serializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardResponse.SerializeToString,
+            ),
+            'WatchBoards': grpc.unary_stream_rpc_method_handler(
+                    servicer.WatchBoards,
+                    request_deserializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardsRequest.FromString,
+                    response_serializer=evenhand_dot_v1_dot_board__service__pb2.WatchBoardsResponse.SerializeToString,
             ),
             'ExportBoard': grpc.unary_stream_rpc_method_handler(
                     servicer.ExportBoard,
@@ -594,6 +611,33 @@ class BoardService(object):
             '/evenhand.v1.BoardService/WatchBoard',
             evenhand_dot_v1_dot_board__service__pb2.WatchBoardRequest.SerializeToString,
             evenhand_dot_v1_dot_board__service__pb2.WatchBoardResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def WatchBoards(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_stream(
+            request,
+            target,
+            '/evenhand.v1.BoardService/WatchBoards',
+            evenhand_dot_v1_dot_board__service__pb2.WatchBoardsRequest.SerializeToString,
+            evenhand_dot_v1_dot_board__service__pb2.WatchBoardsResponse.FromString,
             options,
             channel_credentials,
             insecure,

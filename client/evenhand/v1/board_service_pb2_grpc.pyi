@@ -95,6 +95,12 @@ class BoardServiceStub:
     ]
     """Streams events with no gap and no repeat. The board need not exist yet."""
 
+    WatchBoards: grpc.UnaryStreamMultiCallable[
+        evenhand.v1.board_service_pb2.WatchBoardsRequest,
+        evenhand.v1.board_service_pb2.WatchBoardsResponse,
+    ]
+    """Streams every board's events with no gap and no repeat, those of boards made later too."""
+
     ExportBoard: grpc.UnaryStreamMultiCallable[
         evenhand.v1.board_service_pb2.ExportBoardRequest,
         evenhand.v1.board_service_pb2.ExportBoardResponse,
@@ -177,6 +183,12 @@ class BoardServiceAsyncStub:
         evenhand.v1.board_service_pb2.WatchBoardResponse,
     ]
     """Streams events with no gap and no repeat. The board need not exist yet."""
+
+    WatchBoards: grpc.aio.UnaryStreamMultiCallable[
+        evenhand.v1.board_service_pb2.WatchBoardsRequest,
+        evenhand.v1.board_service_pb2.WatchBoardsResponse,
+    ]
+    """Streams every board's events with no gap and no repeat, those of boards made later too."""
 
     ExportBoard: grpc.aio.UnaryStreamMultiCallable[
         evenhand.v1.board_service_pb2.ExportBoardRequest,
@@ -284,6 +296,14 @@ class BoardServiceServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[evenhand.v1.board_service_pb2.WatchBoardResponse], collections.abc.AsyncIterator[evenhand.v1.board_service_pb2.WatchBoardResponse]]:
         """Streams events with no gap and no repeat. The board need not exist yet."""
+
+    @abc.abstractmethod
+    def WatchBoards(
+        self,
+        request: evenhand.v1.board_service_pb2.WatchBoardsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[collections.abc.Iterator[evenhand.v1.board_service_pb2.WatchBoardsResponse], collections.abc.AsyncIterator[evenhand.v1.board_service_pb2.WatchBoardsResponse]]:
+        """Streams every board's events with no gap and no repeat, those of boards made later too."""
 
     @abc.abstractmethod
     def ExportBoard(

@@ -127,6 +127,7 @@ class Place(google.protobuf.message.Message):
     PROVISIONAL_FIELD_NUMBER: builtins.int
     GROUP_FIELD_NUMBER: builtins.int
     CRITERION_FIELD_NUMBER: builtins.int
+    VS_BASELINE_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     rank: builtins.int
@@ -141,6 +142,10 @@ class Place(google.protobuf.message.Message):
     def rating(self) -> evenhand.v1.results_pb2.Estimate:
         """As in `Standing`, without its standard error."""
 
+    @property
+    def vs_baseline(self) -> evenhand.v1.results_pb2.Estimate:
+        """As in `Standing`, without its standard error. Unset without a baseline."""
+
     def __init__(
         self,
         *,
@@ -150,9 +155,10 @@ class Place(google.protobuf.message.Message):
         provisional: builtins.bool = ...,
         group: builtins.int = ...,
         criterion: builtins.str = ...,
+        vs_baseline: evenhand.v1.results_pb2.Estimate | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["rating", b"rating"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["criterion", b"criterion", "group", b"group", "model", b"model", "provisional", b"provisional", "rank", b"rank", "rating", b"rating"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["rating", b"rating", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["criterion", b"criterion", "group", b"group", "model", b"model", "provisional", b"provisional", "rank", b"rank", "rating", b"rating", "vs_baseline", b"vs_baseline"]) -> None: ...
 
 global___Place = Place
 
@@ -226,6 +232,8 @@ class BoardEvent(google.protobuf.message.Message):
     FAILURE_FIELD_NUMBER: builtins.int
     DECISION_FIELD_NUMBER: builtins.int
     RULES_FIELD_NUMBER: builtins.int
+    BOARD_FIELD_NUMBER: builtins.int
+    ID_FIELD_NUMBER: builtins.int
     cursor: builtins.str
     """Opaque; a watch resumed after it gets the next event."""
     kind: builtins.str
@@ -240,6 +248,10 @@ class BoardEvent(google.protobuf.message.Message):
     """The batches on the board at that revision."""
     submitter: builtins.str
     """The name of the token behind it or, without a gateway, of the user."""
+    board: builtins.str
+    """The board's name."""
+    id: builtins.str
+    """Names this event among all boards' events, for ever. It is the same in every stream."""
     @property
     def time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When it happened."""
@@ -289,9 +301,11 @@ class BoardEvent(google.protobuf.message.Message):
         failure: evenhand.v1.jobs_pb2.Failure | None = ...,
         decision: evenhand.v1.results_pb2.GateDecision | None = ...,
         rules: evenhand.v1.results_pb2.GateRules | None = ...,
+        board: builtins.str = ...,
+        id: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["batch", b"batch", "decision", b"decision", "detail", b"detail", "failure", b"failure", "result", b"result", "rules", b"rules", "settings", b"settings", "time", b"time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches", "cursor", b"cursor", "decision", b"decision", "detail", b"detail", "failure", b"failure", "kind", b"kind", "labels", b"labels", "result", b"result", "revision", b"revision", "rules", b"rules", "settings", b"settings", "submitter", b"submitter", "time", b"time", "votes", b"votes"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches", "board", b"board", "cursor", b"cursor", "decision", b"decision", "detail", b"detail", "failure", b"failure", "id", b"id", "kind", b"kind", "labels", b"labels", "result", b"result", "revision", b"revision", "rules", b"rules", "settings", b"settings", "submitter", b"submitter", "time", b"time", "votes", b"votes"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["batch", "settings", "result", "failure", "decision"] | None: ...
 
 global___BoardEvent = BoardEvent
