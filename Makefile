@@ -51,11 +51,11 @@ $(addsuffix /pyvenv.cfg,.venv .venv-protos .venv-lowest .venv-arena): always
 # The service, boards, a judging run and the file formats, on the lowest versions that pyproject.toml allows.
 lowest: .venv-lowest/pyvenv.cfg redis .venv-lowest/.ready
 	.venv-lowest/bin/pytest -q --timeout 240 tests/serve tests/boards tests/gateway/test_boards.py \
-	  tests/cli tests/judges tests/files
+	  tests/cli tests/judges tests/files tests/forward
 
 .venv-lowest/.ready: pyproject.toml constraints.txt scripts/lowest.py .venv-lowest/pyvenv.cfg
 	.venv-lowest/bin/python scripts/lowest.py > .venv-lowest/pins.txt
-	.venv-lowest/bin/pip install -q -c constraints.txt -r .venv-lowest/pins.txt -e '.[worker,judge]' \
+	.venv-lowest/bin/pip install -q -c constraints.txt -r .venv-lowest/pins.txt -e '.[worker,judge,forward]' \
 	  hypothesis junitparser openpyxl pandas playwright psutil pyarrow pytest pytest-timeout pyyaml \
 	  scipy statsmodels trustme
 	touch $@

@@ -29,6 +29,11 @@ def pytest_ignore_collect(collection_path, config):
 def _own_environment(monkeypatch, tmp_path):
     for name in ("SERVER", "TOKEN", "TLS", "CA_FILE", "REDIS", "DATABASE", "DATA_DIR"):
         monkeypatch.delenv(f"EVENHAND_{name}", raising=False)
+    for name in ("WEBHOOK", "WEBHOOK_SECRET", "SLACK", "OTLP", "OTLP_HEADERS"):
+        monkeypatch.delenv(f"EVENHAND_{name}", raising=False)
+    for name in ("KINDS", "STATE"):
+        monkeypatch.delenv(f"EVENHAND_FORWARD_{name}", raising=False)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setenv("EVENHAND_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
 

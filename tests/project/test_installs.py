@@ -52,7 +52,11 @@ def test_without_extras_there_is_no_torch_or_redis_and_a_job_still_runs(wheel, s
         programs / "evenhand", "fit", VOTES, "--server", service.address, "--report", report
     )
     assert "wordy" in report.read_text()
-    for arguments, extra in ((["fit", VOTES], "worker"), (["serve", "--workers", "0"], "server")):
+    for arguments, extra in (
+        (["fit", VOTES], "worker"),
+        (["serve", "--workers", "0"], "server"),
+        (["forward"], "forward"),
+    ):
         done = run(programs / "evenhand", *arguments)
         assert (done.returncode, f"pip install '.[{extra}]'" in done.stderr) == (2, True)
 

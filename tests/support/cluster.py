@@ -194,6 +194,11 @@ class Cluster:
         variables = {"EVENHAND_REDIS": self.url, **(variables or {})}
         return self.spawn(command, "ready on", variables, forked=self._forks and not fresh)
 
+    def forwarder(self, gateway, *flags, variables=None, ready="Forwarding from"):
+        command = [*EVENHAND, "forward", "--server", gateway.address, *flags]
+        variables = {"EVENHAND_FORWARD_STATE": str(self.folder / "state.json"), **(variables or {})}
+        return self.spawn(command, ready, variables, forked=self._forks).ready()
+
     def connect(self):
         import redis
 

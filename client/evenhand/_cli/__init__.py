@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from evenhand._cli import analysis, board, gate, judge, losses, policy, sample, service
+from evenhand._cli import analysis, board, forward, gate, judge, losses, policy, sample, service
 from evenhand._cli.console import ExitCode, log_to_stderr, say
 from evenhand._cli.repeats import SingleFlagCommand
 from evenhand._core.errors import EvenhandError, InputError, MissingDependencyError
@@ -57,6 +57,7 @@ for _command in (
     service.workers,
 ):
     app.command(cls=SingleFlagCommand)(_command)
+app.command(cls=forward.DiscreetCommand)(forward.forward)
 app.add_typer(board.app, name="board")
 
 

@@ -45,6 +45,8 @@ CHANGES = ("batch", "retraction", "settings", "pin", "unpin")
 # The kinds of a board's event that a watch gives unless asked for others.
 OUTCOMES = ("result", "failure", "decision")
 LONGEST_BOARD_NAME = 100
+# How the request id of a job that refits a board begins.
+REFIT_PREFIX = "refit-"
 
 
 def check_board_name(name: object) -> None:

@@ -2,10 +2,10 @@
 
 import math
 import re
-import time
 from collections.abc import Mapping
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
+
+from evenhand._core.wire.retry_after import seconds_asked
 
 
 class CallFailedError(Exception):
@@ -127,10 +127,8 @@ def _seconds_to_wait(headers: Mapping[str, str], body: str) -> float | None:
     waits = []
     with suppress(KeyError, ValueError):
         waits.append(float(headers["retry-after-ms"]) / 1000)
-    with suppress(KeyError, ValueError):
-        waits.append(float(headers["retry-after"]))
-    with suppress(KeyError, ValueError, OverflowError):
-        waits.append(parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time())
+    if (asked := seconds_asked(headers.get("retry-after", ""))) is not None:
+        waits.append(asked)
     if found := _WAIT.search(body):
         waits.append(float(found[1]) / (1000 if found[2].lower() == "ms" else 1))
     return next((wait for wait in waits if 0 <= wait < math.inf), None)

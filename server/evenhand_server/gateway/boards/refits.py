@@ -20,7 +20,7 @@ from evenhand._core.errors import (
 )
 from evenhand._core.text import quoted
 from evenhand._core.wire.chunks import upload_messages
-from evenhand._core.wire.protocol import FINAL_STATES
+from evenhand._core.wire.protocol import FINAL_STATES, REFIT_PREFIX
 from evenhand._core.wire.versions import versioned
 from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED, Job, JobHeader
 from evenhand.v1.results_pb2 import FitSummary, Summary
@@ -173,7 +173,7 @@ class Refits:
 
 
 def _request_id(key: str) -> str:
-    return f"refit-{key}"
+    return REFIT_PREFIX + key
 
 
 def _as_failure(error: Exception) -> EvenhandError | None:
