@@ -92,9 +92,9 @@ class LocalTransport:
         return [answer for answer in answers if isinstance(answer, response)]
 
     def watch(self, request: WatchRequest, response: type[Watched]) -> Iterator[Watched]:
-        from evenhand.v1.board_service_pb2 import WatchBoardRequest
+        from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardsRequest
 
-        assert isinstance(request, WatchBoardRequest)
+        assert isinstance(request, WatchBoardRequest | WatchBoardsRequest)
         responses: Iterator[Message] = self._boards.follow(request)
         next(responses)  # The opening heartbeat, which fixes what "now" means.
         return (each for each in responses if isinstance(each, response))

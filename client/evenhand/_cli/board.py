@@ -185,7 +185,10 @@ def history(
 @with_groups
 def watch(
     *,
-    name: Name,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="The board.")] = None,
+    every: Annotated[
+        bool, Option("--all", help="Every board in place of NAME, those made later too.")
+    ] = False,
     after: After = None,
     kind: Kinds = None,
     style: LineFormatFlag = LineFormat.TEXT,
@@ -195,12 +198,17 @@ def watch(
     from evenhand._core.wire.json_form import to_json
     from evenhand._render.tables.board_tables import detail
 
-    if name not in [board.name for board in location.boards()]:
-        say(f"There is no board {quoted(name)} yet; waiting for it")
-    with location.board(name) as board:
-        for event in board.watch(after=after, kinds=comma_separated(kind)):
-            line = f"{event.cursor}  {event.kind}  {counted(event.votes, 'vote')}  {detail(event)}"
-            print(to_json(event, None) if style == LineFormat.JSON else printable(line), flush=True)
+    if every == (name is not None):
+        raise InputError("name one board or pass --all, and not both")
+    kinds = comma_separated(kind)
+    events = (
+        location.watch_all(after, kinds) if name is None else location.watch(name, after, kinds)
+    )
+    for event in events:
+        board = [event.board] if every else []
+        parts = [event.cursor, *board, event.kind, counted(event.votes, "vote"), detail(event)]
+        line = to_json(event, None) if style == LineFormat.JSON else printable("  ".join(parts))
+        print(line, flush=True)
 
 
 @command("set")

@@ -11,6 +11,7 @@ from typer import Option
 from evenhand._cli.console import say
 from evenhand._cli.options import GatewayFlags
 from evenhand._core.errors import InputError
+from evenhand._core.text import quoted
 
 if TYPE_CHECKING:
     from evenhand._client.blocking.board import Board
@@ -46,6 +47,24 @@ class BoardLocation(GatewayFlags):
             return list_boards(LocalTransport(self.database), timeout)
         with self.connect() as client:
             return client.boards(timeout)
+
+    def watch_all(self, after: str | None, kinds: list[str]) -> Iterator["boards_pb2.BoardEvent"]:
+        from evenhand._client.blocking.board import watch_boards
+        from evenhand._embedded import LocalTransport
+
+        if not self._is_remote():
+            yield from watch_boards(LocalTransport(self.database), after, kinds)
+            return
+        with self.connect() as client:
+            yield from client.watch_boards(after=after, kinds=kinds)
+
+    def watch(
+        self, name: str, after: str | None, kinds: list[str]
+    ) -> Iterator["boards_pb2.BoardEvent"]:
+        if name not in [board.name for board in self.boards()]:
+            say(f"There is no board {quoted(name)} yet; waiting for it")
+        with self.board(name) as board:
+            yield from board.watch(after=after, kinds=kinds)
 
     def _is_remote(self) -> bool:
         """Whether to use a gateway. --database overrides EVENHAND_SERVER, but not --server."""

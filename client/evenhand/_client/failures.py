@@ -41,8 +41,11 @@ def translate(failure: Any, address: str) -> EvenhandError:
     # This client always sends a task, so a gateway that finds none does not know its form.
     if details.startswith("task is missing"):
         return versions.upgrade_needed("gateway")
-    if reason := _reason(failure):
-        return _TYPES.get(code, ServiceError)(details, reason)
+    if (info := _error_info(failure)) and info.reason:
+        error = _TYPES.get(code, ServiceError)(details, info.reason)
+        if isinstance(error, NotFoundError):
+            error.resume_after = info.metadata.get("resume_after")
+        return error
     if refusal := re.search(r"http2 header with status: (413|40[0-5])", details):
         if refusal[1] == "413":
             return InputError(
@@ -69,11 +72,11 @@ def translate(failure: Any, address: str) -> EvenhandError:
     return ServiceError(f"{address} answered {code.name}: {details}", code.name)
 
 
-def _reason(failure: Any) -> str | None:
-    """The reason that the gateway gave, if the failure is its own and not the network's."""
+def _error_info(failure: Any) -> error_details_pb2.ErrorInfo | None:
+    """What the gateway said of it, if the failure is its own and not the network's."""
     try:
         status = rpc_status.from_call(failure)
     except ValueError:  # A proxy changed the status and left its details.
         return None
     info = error_details_pb2.ErrorInfo()
-    return str(info.reason) if status and any(p.Unpack(info) for p in status.details) else None
+    return info if status and any(p.Unpack(info) for p in status.details) else None

@@ -9,8 +9,17 @@ from evenhand.v1 import board_service_pb2, service_pb2
 
 Response = TypeVar("Response", bound=Message)
 # The responses of a watch. Each has a `cursor`, and most have an `event`.
-Watched = TypeVar("Watched", service_pb2.WatchJobsResponse, board_service_pb2.WatchBoardResponse)
-WatchRequest = service_pb2.WatchJobsRequest | board_service_pb2.WatchBoardRequest
+Watched = TypeVar(
+    "Watched",
+    service_pb2.WatchJobsResponse,
+    board_service_pb2.WatchBoardResponse,
+    board_service_pb2.WatchBoardsResponse,
+)
+WatchRequest = (
+    service_pb2.WatchJobsRequest
+    | board_service_pb2.WatchBoardRequest
+    | board_service_pb2.WatchBoardsRequest
+)
 
 _PATHS = {
     method.output_type: f"/{service.full_name}/{method.name}"

@@ -36,9 +36,19 @@ class UnavailableError(ServiceError):
 
 
 class NotFoundError(ServiceError):
-    """No such job or board, or a result or the cursor has expired."""
+    """No such job or board, or a result or the cursor has expired.
+
+    Where a watch of all boards has a gap, `resume_after` is the cursor from which it gets every
+    event that is left. Otherwise it is None.
+    """
 
     default_reason = "JOB_NOT_FOUND"
+
+    def __init__(
+        self, message: str, reason: str | None = None, resume_after: str | None = None
+    ) -> None:
+        super().__init__(message, reason)
+        self.resume_after = resume_after
 
 
 class JobFailedError(EvenhandError):

@@ -4,4 +4,5 @@ Every change to a board's votes or settings makes a new revision, and old revisi
 so readers need no lock. Writers lock the board's row, which keeps event numbers free of gaps.
 
 Read `schema`, then `locking`, and then `batches`, `settings`, `fits`, `gating` and `history`.
+`positions` and `feed` make one stream of all boards' events.
 """

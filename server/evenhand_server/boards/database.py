@@ -118,6 +118,10 @@ class Database:
                 sql.execute(sa.select(sa.func.pg_advisory_xact_lock(MIGRATION_LOCK)))
             if not known.issuperset(found := self._versions(sql)):
                 raise self._too_new(found)
+            if found and not self._is_sqlite:
+                # Every writer reads this table first. So this waits for an older Evenhand's
+                # writers to finish, and those that come later see the new version and stop.
+                sql.exec_driver_sql(f"LOCK TABLE {_VERSIONS.name}")
             setup.attributes["connection"] = sql
             command.upgrade(setup, "head")
 

@@ -224,6 +224,7 @@ def _as_refit(summary: FitSummary) -> Refit:
             model=row.model,
             rank=row.rank,
             rating=row.rating,
+            vs_baseline=row.vs_baseline if row.HasField("vs_baseline") else None,
             provisional=row.provisional,
             group=row.group,
             criterion=fit.criterion if summary.criteria else "",
@@ -234,6 +235,8 @@ def _as_refit(summary: FitSummary) -> Refit:
     ]
     for place in places:
         place.rating.ClearField("standard_error")
+        if place.HasField("vs_baseline"):  # Clearing a part of it would set it.
+            place.vs_baseline.ClearField("standard_error")
     codes = dict.fromkeys(
         warning.code for fit in each_criterion(summary) for warning in fit.warnings
     )

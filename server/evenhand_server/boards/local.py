@@ -12,7 +12,7 @@ from google.protobuf.message import Message
 from sqlalchemy import Row
 
 from evenhand._core.deadline import GRACE_SECONDS, Deadline
-from evenhand._core.errors import InputError, JobFailedError, MissingDependencyError
+from evenhand._core.errors import InputError, JobFailedError, MissingDependencyError, NotFoundError
 from evenhand._core.extras import needs_extra
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand.v1.results_pb2 import FitSummary
@@ -20,9 +20,9 @@ from evenhand_server.boards.background import Arguments, T, within
 from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
 from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
-from evenhand_server.boards.history import Watch
 from evenhand_server.boards.retracted import add_restored_readings, warn_not_restored
 from evenhand_server.boards.service import BoardRequest, Boards, is_refit_due
+from evenhand_server.boards.watches import WatchRequest, WatchResponse, open_watch, watched_board
 from evenhand_server.limits import Limits
 
 POLL_SECONDS = 0.25
@@ -51,27 +51,30 @@ class LocalBoards:
         if isinstance(request, pb.ReadBoardHistoryRequest):
             # A failed fit shows in the history, and reading the history must not need torch.
             with suppress(InputError, MissingDependencyError):
-                self._refit_if(request.board, lambda board: bool(board.stale_since), deadline)
+                for board in _by(deadline, self._boards.list_rows):
+                    if board.name == request.board and board.stale_since:
+                        self._refit(board, deadline)
         prepared = _by(deadline, self._boards.prepare, request, self._user)
         fit = self._get_fit(prepared.needs, deadline) if prepared.needs else None
         return _by(deadline, lambda: list(self._boards.answer(prepared, fit)))
 
-    def follow(self, request: pb.WatchBoardRequest) -> Iterator[pb.WatchBoardResponse]:
-        watch = Watch(self._boards.database, request)
+    def follow(self, request: WatchRequest) -> Iterator[WatchResponse]:
+        watch, name = open_watch(self._boards.database, request), watched_board(request)
         yield watch.heartbeat()
         while True:
             yield from (found := watch.read())
-            if not found:
-                time.sleep(POLL_SECONDS)
-                with suppress(InputError):  # The watcher sees a failed fit as an event.
-                    self._refit_if(request.board, is_refit_due, Deadline())
+            if found:
+                continue
+            time.sleep(POLL_SECONDS)
+            for board in self._boards.list_rows():
+                if name in (None, board.name) and is_refit_due(board):
+                    # The watcher sees a failed fit as an event, and a deletion when it next reads.
+                    with suppress(InputError, JobFailedError, NotFoundError):
+                        self._refit(board, Deadline())
+                    yield from watch.read()
 
-    def _refit_if(
-        self, name: str, condition: Callable[[Row[Any]], bool], deadline: Deadline
-    ) -> None:
-        for board in _by(deadline, self._boards.list_rows):
-            if board.name == name and condition(board):
-                self._get_fit(FitRequest(name, board.id, board.revision), deadline)
+    def _refit(self, board: Row[Any], deadline: Deadline) -> None:
+        self._get_fit(FitRequest(board.name, board.id, board.revision), deadline)
 
     def _get_fit(self, request: FitRequest, deadline: Deadline) -> BoardFit:
         fits = self._boards.fits

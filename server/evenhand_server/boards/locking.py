@@ -4,7 +4,7 @@ import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
@@ -20,6 +20,7 @@ from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import JobHeader
 from evenhand.v1.tasks_pb2 import FitTask, Task
 from evenhand_server.admission import check_header
+from evenhand_server.boards import positions
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.schema import boards, events, pack, unpack
 from evenhand_server.fingerprint import request_id_reused, request_key
@@ -50,6 +51,16 @@ def find_board(
     return board
 
 
+def stored_event(board: Row[Any], data: bytes) -> BoardEvent:
+    """An event from its stored form, which has neither its board's name nor its id."""
+    return _identified(board, unpack(BoardEvent, data))
+
+
+def _identified(board: Row[Any], event: BoardEvent) -> BoardEvent:
+    event.board, event.id = board.name, f"{board.id}-{event.cursor}"
+    return event
+
+
 def change_at(sql: Connection, board: Row[Any], revision: int) -> BoardEvent:
     """The event that made a revision."""
     if not 0 < revision <= board.revision:
@@ -57,13 +68,13 @@ def change_at(sql: Connection, board: Row[Any], revision: int) -> BoardEvent:
     where = events.c.board_id == board.id, events.c.revision == revision, events.c.kind.in_(CHANGES)
     if (data := sql.scalar(sa.select(events.c.data).where(*where))) is None:
         raise NotFoundError(f"the board {quoted(board.name)} was deleted", "BOARD_NOT_FOUND")
-    return unpack(BoardEvent, data)
+    return stored_event(board, data)
 
 
 def event_for_request(sql: Connection, board: Row[Any], request_id: str) -> BoardEvent | None:
     where = events.c.board_id == board.id, events.c.request == request_key(request_id)
     data = sql.scalar(sa.select(events.c.data).where(*where)) if request_id else None
-    return unpack(BoardEvent, data) if data else None
+    return stored_event(board, data) if data else None
 
 
 @dataclass
@@ -75,6 +86,8 @@ class LockedBoard:
     entry: Entry
     submitter: str
     limits: Limits
+    # What needs a position among all boards' events when the transaction ends.
+    happenings: list[positions.Happening] = field(default_factory=list)
 
     def earlier_event(self, kind: str) -> BoardEvent | None:
         """The event that this request id made before, if any. Raises if it is of another kind."""
@@ -122,7 +135,13 @@ class LockedBoard:
             "data": pack(event),
         }
         self.sql.execute(events.insert(), row)
-        return event
+        self.happenings.append(positions.Happening(self.board.last_event, event.kind))
+        return _identified(self.board, event)
+
+    def delete(self) -> None:
+        """Deletes the board, and with it all its rows but those of the feed."""
+        self.sql.execute(boards.delete().where(boards.c.id == self.board.id))
+        self.happenings.append(positions.DELETION)
 
 
 @contextmanager
@@ -141,9 +160,9 @@ def lock_board(
         # A board that another writer made first can be deleted before this one has locked it.
         while create and board_or_none(sql, entry.board, lock=True) is None:
             _create(sql, entry.board, limits)
-        yield LockedBoard(
-            sql, find_board(sql, entry.board, True, board_id), entry, submitter, limits
-        )
+        board = find_board(sql, entry.board, True, board_id)
+        yield (locked := LockedBoard(sql, board, entry, submitter, limits))
+        positions.append(sql, board.id, locked.happenings)
 
 
 def check_entry(entry: Entry, limits: Limits) -> None:

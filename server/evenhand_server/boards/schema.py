@@ -9,6 +9,7 @@ from typing import Any
 from google.protobuf.message import Message
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Column,
     Double,
     ForeignKey,
@@ -29,7 +30,7 @@ else:
 from evenhand._core.wire.chunks import M
 
 # The id of the newest migration.
-VERSION = "evenhand_2"
+VERSION = "evenhand_3"
 metadata = MetaData()
 
 
@@ -119,6 +120,20 @@ events = Table(
     Column("data", LargeBinary, nullable=False),
     UniqueConstraint("board_id", "request", name="board_events_by_request"),
     Index("board_events_by_revision", "board_id", "revision"),
+)
+# Every event's position among all boards' events, and every deletion's. A position is the time in
+# microseconds, or one more than the last if that is higher. The random token tells it from the same
+# position in another database. A row has no name and no content, and it outlasts its board, so that
+# a watcher can be told what it missed.
+feed = Table(
+    "board_feed",
+    metadata,
+    Column("position", BigInteger, primary_key=True, autoincrement=False),
+    Column("token", String, nullable=False),
+    Column("board_id", String, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("kind", String, nullable=False),
+    Index("board_feed_by_event", "number", "board_id"),
 )
 # The newest FitSummary: its variant is "" for the board's settings, or a hash of the overrides.
 results = Table(

@@ -40,7 +40,7 @@ EventRequest = (
     | pb.UnpinBoardRequest
     | pb.GateBoardRequest
 )
-# Every request but an upload (see `Boards.add`) and a watch (see `history.Watch`).
+# Every request but an upload (see `Boards.add`) and a watch (see `watches.py`).
 BoardRequest = (
     EventRequest
     | pb.ListBoardsRequest
@@ -114,8 +114,7 @@ class Boards:
                 yield from self._export(request)
             case pb.DeleteBoardRequest():
                 with self._lock(Entry(board=request.board)) as locked:
-                    where = schema.boards.c.id == locked.board.id
-                    locked.sql.execute(schema.boards.delete().where(where))
+                    locked.delete()
                 yield pb.DeleteBoardResponse()
             case _:
                 yield self._write(request, prepared.submitter, fit, prepared.rules)

@@ -15,7 +15,8 @@ OPEN_SERVICE = "/grpc.health.v1.Health/"
 # All that a read-only token may call. A new RPC is closed to it until it is listed here.
 READING = {
     *("GetJob", "WaitJob", "ReadResult", "ListJobs", "WatchJobs", "ListWorkers"),
-    *("GetBoard", "ListBoards", "ReadBoardResult", "ReadBoardHistory", "WatchBoard", "ExportBoard"),
+    *("GetBoard", "ListBoards", "ReadBoardResult", "ReadBoardHistory", "ExportBoard"),
+    *("WatchBoard", "WatchBoards"),
     "ServerReflectionInfo",
 }
 # Returns the error for a call that may not go on, or else None.

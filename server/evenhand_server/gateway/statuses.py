@@ -47,7 +47,10 @@ async def abort(context: Context, method: str, error: EvenhandError) -> NoReturn
     # The message travels twice in headers that a client caps at 8 KiB.
     message = str(error).encode()[:1500].decode(errors="ignore")
     status = status_pb2.Status(code=code.value[0], message=message)
-    status.details.add().Pack(error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN))
+    info = error_details_pb2.ErrorInfo(reason=error.reason, domain=ERROR_DOMAIN)
+    if isinstance(error, NotFoundError) and error.resume_after:
+        info.metadata["resume_after"] = error.resume_after
+    status.details.add().Pack(info)
     await context.abort(code, message, rpc_status.to_status(status).trailing_metadata)
 
 

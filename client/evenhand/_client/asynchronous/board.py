@@ -46,6 +46,21 @@ async def list_boards(transport: AsyncTransport, timeout: float | None) -> list[
     return list(answer.boards)
 
 
+def watch_boards(
+    transport: AsyncTransport, after: str | None, kinds: Names
+) -> AsyncIterator[BoardEvent]:
+    request = build(pb.WatchBoardsRequest, after=after, kinds=as_list(kinds))
+    return _events(transport.watch(request, pb.WatchBoardsResponse))
+
+
+async def _events(
+    responses: AsyncIterator[pb.WatchBoardResponse | pb.WatchBoardsResponse],
+) -> AsyncIterator[BoardEvent]:
+    async for response in responses:
+        if response.HasField("event"):
+            yield response.event
+
+
 class AsyncBoard:
     """A leaderboard that lasts, from a client's `board` or from `open_board`.
 
@@ -231,14 +246,7 @@ class AsyncBoard:
         By default the `kinds` are the results, the failed refits and the decisions.
         """
         request = build(pb.WatchBoardRequest, board=self.name, after=after, kinds=as_list(kinds))
-        responses = self._transport.watch(request, pb.WatchBoardResponse)
-
-        async def events() -> AsyncIterator[BoardEvent]:
-            async for response in responses:
-                if response.HasField("event"):
-                    yield response.event
-
-        return events()
+        return _events(self._transport.watch(request, pb.WatchBoardResponse))
 
     async def _call(
         self, request: Message, response: type[Response], timeout: float | None

@@ -47,6 +47,19 @@ def list_boards(transport: Transport, timeout: float | None) -> list[boards_pb2.
     return list(answer.boards)
 
 
+def watch_boards(transport: Transport, after: str | None, kinds: Names) -> Iterator[BoardEvent]:
+    request = build(pb.WatchBoardsRequest, after=after, kinds=as_list(kinds))
+    return _events(transport.watch(request, pb.WatchBoardsResponse))
+
+
+def _events(
+    responses: Iterator[pb.WatchBoardResponse | pb.WatchBoardsResponse],
+) -> Iterator[BoardEvent]:
+    for response in responses:
+        if response.HasField("event"):
+            yield response.event
+
+
 class Board:
     """A leaderboard that lasts, from a client's `board` or from `open_board`.
 
@@ -232,14 +245,7 @@ class Board:
         By default the `kinds` are the results, the failed refits and the decisions.
         """
         request = build(pb.WatchBoardRequest, board=self.name, after=after, kinds=as_list(kinds))
-        responses = self._transport.watch(request, pb.WatchBoardResponse)
-
-        def events() -> Iterator[BoardEvent]:
-            for response in responses:
-                if response.HasField("event"):
-                    yield response.event
-
-        return events()
+        return _events(self._transport.watch(request, pb.WatchBoardResponse))
 
     def _call(self, request: Message, response: type[Response], timeout: float | None) -> Response:
         with (deadline := Deadline(timeout)).during(_UNANSWERED):

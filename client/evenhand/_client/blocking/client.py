@@ -7,9 +7,10 @@ from typing import Any, Self
 
 from evenhand._api.tasks import R_co, Task
 from evenhand._client.address import Target
-from evenhand._client.blocking.board import Board, list_boards
+from evenhand._client.blocking.board import Board, list_boards, watch_boards
 from evenhand._client.blocking.job import CALL_SECONDS, Job
 from evenhand._client.blocking.transport import Gateway, Upload
+from evenhand._client.board_messages import Names
 from evenhand._client.job_messages import States, checked_id, job_filter, submission
 from evenhand._client.status import Event, JobStatus
 from evenhand._core.deadline import Deadline
@@ -151,6 +152,18 @@ class Client:
     def boards(self, timeout: float | None = None) -> list[boards_pb2.Board]:
         """The gateway's boards, by name."""
         return list_boards(self._gateway, timeout)
+
+    def watch_boards(
+        self, *, after: str | None = None, kinds: Names = ()
+    ) -> Iterator[boards_pb2.BoardEvent]:
+        """Every board's events in one stream, those of boards made later too, without end.
+
+        It starts after the cursor `after`, at `BEGINNING`, or else before this client's next call.
+        By default the `kinds` are the results, the failed refits and the decisions. It reconnects
+        by itself, and raises `NotFoundError` where it would otherwise miss an event. To go on with
+        the events that are left, watch again after that error's `resume_after`.
+        """
+        return watch_boards(self._gateway, after, kinds)
 
     def _submit(self, upload: Upload, deadline: Deadline) -> Job[Any]:
         with deadline.during(_UNSENT):

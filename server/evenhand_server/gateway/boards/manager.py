@@ -2,15 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from evenhand._core.errors import EvenhandError, ServiceError, UnavailableError
-from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
 from evenhand_server.boards.fits import FitRequest
-from evenhand_server.boards.history import Watch
 from evenhand_server.boards.service import Boards, board_message, is_refit_due
+from evenhand_server.boards.watches import WatchRequest, WatchResponse, open_watch, watched_board
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.boards.refits import Refits
 from evenhand_server.gateway.boards.sql_threads import SqlThreads
@@ -71,20 +70,26 @@ class BoardManager:
             task.cancel()
         self.refits.cancel_all()
 
-    async def follow(self, request: WatchBoardRequest) -> AsyncIterator[WatchBoardResponse]:
-        watch = await self.in_thread(Watch, self.boards.database, request)
+    async def follow(self, request: WatchRequest) -> AsyncIterator[WatchResponse]:
+        watch = await self.in_thread(open_watch, self.boards.database, request)
+        name = watched_board(request)
         yield watch.heartbeat()
         while not self._closed:
-            seen = self._latest.get(request.board)
-            for response in (found := await self.in_thread(watch.read)):
+            seen = self._news_of(name)
+            found: Sequence[WatchResponse] = await self.in_thread(watch.read)
+            for response in found:
                 yield response
             if not found:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(HEARTBEAT_SECONDS):
-                        while self._latest.get(request.board) == seen and not self._closed:
+                        while self._news_of(name) == seen and not self._closed:
                             await self._news.wait()
                 yield watch.heartbeat()
         raise UnavailableError("the gateway is shutting down")
+
+    def _news_of(self, name: str | None) -> object:
+        """A value that changes when the board has a new event or, for None, when any has."""
+        return self._news if name is None else self._latest.get(name)
 
     def _act_on(self, rows: list[Any]) -> None:
         self.refits.revisions = {board.id: board.revision for board in rows}

@@ -13,6 +13,7 @@ from google.protobuf.message_factory import GetMessageClass
 from evenhand.v1 import board_service_pb2 as pb
 from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.service import BoardRequest
+from evenhand_server.boards.watches import WatchRequest, WatchResponse
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.boards.manager import BoardManager, require_manager
 from evenhand_server.gateway.jobs.submission import next_message
@@ -38,7 +39,7 @@ class BoardServicer:
         codec = request.FromString, GetMessageClass(method.output_type).SerializeToString
         if request is pb.AddBatchRequest:
             return grpc.stream_unary_rpc_method_handler(partial(self._add, name), *codec)
-        if request is pb.WatchBoardRequest:
+        if issubclass(request, WatchRequest):
             return grpc.unary_stream_rpc_method_handler(partial(self._watch, name), *codec)
         assert issubclass(request, BoardRequest), f"{name} has no answer"
         if method.server_streaming:
@@ -59,8 +60,8 @@ class BoardServicer:
             return await manager.in_thread(manager.boards.add, upload, submitter)
 
     async def _watch(
-        self, method: str, request: pb.WatchBoardRequest, context: Context
-    ) -> AsyncIterator[pb.WatchBoardResponse]:
+        self, method: str, request: WatchRequest, context: Context
+    ) -> AsyncIterator[WatchResponse]:
         async with answering(context, method):
             with metrics.WATCHERS.track_inprogress():
                 async for response in require_manager(self._manager).follow(request):
