@@ -1,4 +1,4 @@
-"""Forwards events to three destinations while the forwarder, the gateway and the receiver are killed.
+"""Forwards events while the forwarder, the gateway and the receiver are killed.
 
 The arguments are the numbers of events and of kills. Half are jobs' results, and half decisions.
 """
@@ -23,7 +23,7 @@ DESTINATIONS = ("webhook", "slack", "otlp")
 
 
 def read(request):
-    """The destination, the event's number and its id. The standards' own libraries do the parsing."""
+    """The destination, the event's number and its id. The standards' own libraries parse it."""
     if request.path == "/webhook":
         Webhook(SECRET).verify(request.body, request.headers)
         event = from_http_event(HTTPMessage(request.headers, request.body))

@@ -98,7 +98,8 @@ def test_a_gap_in_jobs_is_announced_and_what_is_left_follows(cluster, receiver):
     forwarder.stop()
     cancel_a_job(gateway)
     redis = cluster.connect()
-    redis.xtrim(*redis.keys("*:events"), maxlen=0, approximate=False)
+    for key in redis.keys("*:events"):
+        redis.xtrim(key, maxlen=0, approximate=False)
     kept = cancel_a_job(gateway)
     forwarder.start()
     wait_for(receiver, kept)
@@ -146,3 +147,18 @@ def test_through_kills_every_event_arrives_in_order():
     assert set(made) == {"forwarder", "gateway", "receiver"}
     for arrivals in received.values():
         assert [each for each in findings(arrivals, 60) if each[1] != each[2]] == []
+
+
+def test_a_board_that_was_deleted_unread_is_a_gap_and_repeats_nothing(cluster, receiver):
+    gateway = cluster.gateway("--data-dir", cluster.folder)
+    with gateway.client() as client:
+        client.board("before").set(baseline="old")
+        forwarder = cluster.forwarder(gateway, "--kind", "settings", "--webhook", receiver.url)
+        forwarder.stop()
+        for name in ("first", "deleted", "last"):
+            client.board(name).set(baseline="old")
+        client.board("deleted").delete()
+    forwarder.start()
+    wait_for(receiver, "'last'")
+    assert field(receiver, "subject") == ["first", None, "last"]
+    assert field(receiver, "type")[1] == "evenhand.board.gap"

@@ -34,7 +34,7 @@ def forward(receiver):
         ("--kind result", "give --webhook, --slack or --otlp"),
         (
             "--slack URL --webhook-secret hush",
-            "--webhook-secret (or EVENHAND_WEBHOOK_SECRET) needs",
+            "_SECRET) needs --webhook",
         ),
         ("--slack URL --otlp-headers a=hush", "needs --otlp"),
         ("--webhook URL --webhook-secret hush", "24 to 64 bytes"),

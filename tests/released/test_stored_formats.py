@@ -11,6 +11,10 @@ from pathlib import Path
 import pytest
 
 import evenhand as eh
+from evenhand._forward.destinations.otlp import Otlp
+from evenhand._forward.destinations.slack import Slack
+from evenhand._forward.destinations.webhook import Webhook
+from evenhand._forward.state import open_state
 from tests.support.endpoint import answers
 from tests.support.postgres import program
 
@@ -196,3 +200,17 @@ def test_policy_files_version_1():
     assert (decision.anytime, decision.allowed) == (True, ["STYLE"])
     settings = decision.settings
     assert (settings.length_shape, settings.controls.names) == ("linear", ["length", "position"])
+
+
+def test_forwarders_state_version_1(tmp_path):
+    """The same URLs must find their cursors, or those destinations would start at the present."""
+    url = "http://127.0.0.1:8080/events"
+    path = Path(shutil.copy(HERE / "forward-1.json", tmp_path))
+    with open_state(path, "127.0.0.1:50051") as state:
+        found = [
+            (state.cursor(each.key, "job"), state.cursor(each.key, "board"))
+            for each in (Webhook(url), Slack(url), Otlp(url))
+        ]
+    assert found == [
+        (f"179859400000{n}-0", f"all-179859400000000{n}-5f1c0a9be3d{n}") for n in range(3)
+    ]

@@ -12,7 +12,7 @@ from tenacity import AsyncRetrying, retry_if_exception, wait_random_exponential
 
 from evenhand._client.address import Target
 from evenhand._client.asynchronous.transport import AsyncGateway
-from evenhand._core.errors import InputError, ServiceError
+from evenhand._core.errors import InputError, NotFoundError, ServiceError
 from evenhand._core.wire.protocol import BEGINNING
 from evenhand._core.wire.versions import UPGRADE_NEEDED
 from evenhand._forward.delivery import Courier
@@ -107,8 +107,8 @@ class _Route:
                 raise damaged(self.state.path) from None
             raise
         except ServiceError as error:
-            if error.reason == "CURSOR_EXPIRED":
-                await self._cross_gap(error)
+            if isinstance(error, NotFoundError) and error.reason == "CURSOR_EXPIRED":
+                await self._cross_gap(error.resume_after or BEGINNING)
             elif error.reason not in _REFUSALS:
                 self._note(error)
             raise
@@ -128,12 +128,12 @@ class _Route:
                 self._move(cursor)
                 self.is_ready.set()
 
-    async def _cross_gap(self, error: ServiceError) -> None:
+    async def _cross_gap(self, resume_after: str) -> None:
         notice = gap_notice(self.origin, self._cursor)
         log.warning("%s: %s", self._name, notice.text)
         self.is_ready.set()
         await self.courier.deliver(notice)
-        self._move(getattr(error, "resume_after", None) or BEGINNING)
+        self._move(resume_after)
 
     def _note(self, error: ServiceError) -> None:
         if error.reason == "NO_DATABASE":

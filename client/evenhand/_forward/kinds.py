@@ -21,7 +21,7 @@ def chosen_kinds(words: Sequence[str] | None) -> dict[str, list[str]]:
     if not wanted or not wanted <= {*plain, *qualified}:
         # The word is not repeated, because it may be a misplaced secret.
         raise InputError(
-            f"--kind takes {', '.join(plain)}; write job.result or board.result for only one of them"
+            f"--kind takes {', '.join(plain)}; write job.result or board.result for only one"
         )
     chosen = {
         origin: [kind for kind in kinds if wanted & {kind, f"{origin}.{kind}"}]

@@ -10,6 +10,10 @@ from evenhand.v1.results_pb2 import GateDecision
 
 MOST_PLACES = 3
 _CHANGES = {"settings": "has new settings", "pin": "was pinned", "unpin": "was unpinned"}
+_GAP_CAUSES = {
+    "job": "they expired, or Redis lost them,",
+    "board": "their board was deleted, or the database was restored or replaced,",
+}
 
 
 def board_sentence(event: BoardEvent) -> str:
@@ -46,8 +50,8 @@ def job_sentence(event: JobEvent) -> str:
 
 def gap_sentence(origin: str) -> str:
     return (
-        f"Some {origin} events may have been MISSED: the service dropped them before they were "
-        f"forwarded. Check the {origin}s for what happened. Forwarding goes on."
+        f"Some {origin} events may have been MISSED: {_GAP_CAUSES[origin]} before they were "
+        "forwarded. Forwarding goes on with those that are left."
     )
 
 

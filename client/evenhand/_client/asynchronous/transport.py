@@ -85,12 +85,12 @@ class AsyncGateway:
         return await self._retrying(read_all, deadline)
 
     def watch(self, request: WatchRequest, response: type[Watched]) -> AsyncIterator[Watched]:
-        return self._channel.opened(self._follow(request, response))
+        return self._channel.opened(self.follow(request, response))
 
-    async def _follow(
+    async def follow(
         self, request: WatchRequest, response: type[Watched]
     ) -> AsyncGenerator[Watched, None]:
-        """Resumes from the last cursor after each break, until the client closes."""
+        """As `watch`, but with the first heartbeat too. It resumes after each break."""
 
         async def connect() -> tuple[Watched, AsyncGenerator[Watched, None]] | None:
             if self._channel.is_closed:

@@ -80,10 +80,10 @@ class Gateway:
         return self._retrying(read_all, deadline)
 
     def watch(self, request: WatchRequest, response: type[Watched]) -> Iterator[Watched]:
-        return self._channel.opened(self._follow(request, response))
+        return self._channel.opened(self.follow(request, response))
 
-    def _follow(self, request: WatchRequest, response: type[Watched]) -> Generator[Watched, None]:
-        """Resumes from the last cursor after each break, until the client closes."""
+    def follow(self, request: WatchRequest, response: type[Watched]) -> Generator[Watched, None]:
+        """As `watch`, but with the first heartbeat too. It resumes after each break."""
 
         def connect() -> tuple[Watched, Generator[Watched, None]] | None:
             if self._channel.is_closed:

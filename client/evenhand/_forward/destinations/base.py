@@ -1,6 +1,7 @@
 """What all destinations share. A URL can be a secret, so no message here repeats one."""
 
 import hashlib
+import re
 from abc import ABC, abstractmethod
 from typing import ClassVar, NamedTuple
 
@@ -31,7 +32,8 @@ class Destination(ABC):
         url = url.strip()
         try:
             self.url = httpx2.URL(url)
-            is_valid = self.url.scheme in ("http", "https") and bool(self.url.host)
+            is_valid = self.url.scheme in ("http", "https")
+            is_valid &= bool(re.fullmatch(rb"[\w.:-]+", self.url.raw_host))
             is_valid &= 0 <= (self.url.port or 0) < 1 << 16 and len(url.split()) == 1
         except (httpx2.InvalidURL, ValueError):
             is_valid = False

@@ -32,8 +32,9 @@ class Otlp(Destination):
 
     def __init__(self, url: str, headers: str | None = None) -> None:
         super().__init__(url)
-        base = self.url.path.rstrip("/").removesuffix(PATH)
-        self.url = self.url.copy_with(path=base + PATH)
+        path, mark, query = self.url.raw_path.decode().partition("?")
+        path = path.rstrip("/").removesuffix(PATH) + PATH
+        self.url = self.url.copy_with(raw_path=f"{path}{mark}{query}".encode())
         self._headers = {} if headers is None else _parsed_headers(headers)
         # From OTEL_SERVICE_NAME and OTEL_RESOURCE_ATTRIBUTES.
         detected = OTELResourceDetector().detect().attributes
