@@ -55,6 +55,7 @@ def forward(
         list[str] | None,
         Option(
             "--kind",
+            metavar="KIND,...",
             envvar="EVENHAND_FORWARD_KINDS",
             help="The kinds of event.  [default: result,decision,failure]",
         ),
