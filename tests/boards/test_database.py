@@ -157,15 +157,17 @@ def test_the_migrations_give_the_tables_that_the_code_uses(database):
         assert compare_metadata(MigrationContext.configure(sql), schema.metadata) == []
 
 
-def test_deleting_leaves_nothing(database):
+def test_deleting_leaves_nothing_but_the_positions_and_kinds_of_events(database):
     board = eh.open_board("chat", database)
     board.add(batch(0))
     board.pin()
     board.delete()
     with Database(database).reading() as sql:
-        assert [sql.execute(table.select()).all() for table in schema.metadata.sorted_tables] == [
-            []
-        ] * 7
+        left = {t.name: sql.execute(t.select()).all() for t in schema.metadata.sorted_tables}
+    positions = sorted(left.pop("board_feed"))
+    assert list(left.values()) == [[]] * 7
+    assert [row.kind for row in positions] == ["batch", "result", "pin", "deletion"]
+    assert "chat" not in str(positions)
 
 
 def test_a_database_of_a_later_version_is_refused_untouched(database, tmp_path):

@@ -82,6 +82,7 @@ def test_a_read_only_token_reads_and_the_history_names_who_wrote(cluster, tmp_pa
         # The same file, fitted here, as this service has no worker.
         eh.open_board("chat", tmp_path / "boards.sqlite").result()
         assert next(board.watch(after=eh.BEGINNING)).votes == board.result().votes == 200
+        assert next(reader.watch_boards(after=eh.BEGINNING)).board == "chat"
 
 
 def test_an_upload_that_is_cut_short_or_bad_adds_nothing(service, client):

@@ -5,12 +5,21 @@ import json
 import shutil
 import sqlite3
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 
+import psycopg
 import pytest
 
 import evenhand as eh
+from evenhand._client.blocking.board import watch_boards
+from evenhand._core.wire.protocol import CHANGES, OUTCOMES
+from evenhand._embedded import LocalTransport
+from evenhand_server.boards import schema
+from evenhand_server.boards.database import Database
+from tests.support.cluster import eventually
 from tests.support.endpoint import answers
 from tests.support.postgres import program
 
@@ -68,15 +77,58 @@ def test_sheets_of_labels_version_1():
     assert labels[["model_a", "outcome"]].values.tolist() == [["new", 1], ["old", 0]]
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
-def test_boards_version_1(request, tmp_path, kind):
-    """Three batches, the second retracted. A gate and a pin follow the first. A refit is owed."""
+def restored_boards(request, kind, sample):
+    """A new database that holds the sample."""
     if kind == "sqlite":
-        database = shutil.copy(HERE / "boards-1.sqlite", tmp_path)
-    else:
-        database = request.getfixturevalue("postgres").new_database()
-        restore = [program("psql"), "-v", "ON_ERROR_STOP=1", "-f", HERE / "boards-1.sql", database]
-        subprocess.run(restore, check=True, capture_output=True)
+        folder = request.getfixturevalue("tmp_path_factory").mktemp(sample)
+        return shutil.copy(HERE / f"{sample}.sqlite", folder)
+    database = request.getfixturevalue("postgres").new_database()
+    restore = [program("psql"), "-v", "ON_ERROR_STOP=1", "-f", HERE / f"{sample}.sql", database]
+    subprocess.run(restore, check=True, capture_output=True)
+    return database
+
+
+def all_events(database, count, after=eh.BEGINNING):
+    stream = watch_boards(LocalTransport(database), after, [*CHANGES, *OUTCOMES])
+    return list(islice(stream, count))
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_boards_version_2(request, kind):
+    """Two boards that were written in turns, before events had one order."""
+    database = restored_boards(request, kind, "boards-2")
+    events = all_events(database, 6)
+    assert ", ".join(f"{event.board} {event.kind}" for event in events) == (
+        "chat settings, code batch, chat batch, chat result, chat decision, code settings"
+    )
+    assert events == all_events(restored_boards(request, kind, "boards-2"), 6)
+    chat = eh.open_board("chat", database)
+    assert [(e.board, e.id) for e in chat.history()] == [
+        ("chat", e.id) for e in events if e.board == "chat"
+    ]
+    change = chat.set(ridge=2)
+    assert all_events(database, 1, events[-1].cursor)[0].id == change.id
+
+
+def test_the_migration_includes_what_an_older_writer_is_still_writing(request):
+    database = restored_boards(request, "postgres", "boards-2")
+    with ThreadPoolExecutor() as threads, psycopg.connect(database) as older:
+        older.execute("SELECT * FROM alembic_version")  # As each of its writes begins.
+        migrating = threads.submit(Database, database)
+        waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+        eventually(lambda: migrating.done() or older.execute(waiting).fetchone()[0])
+        older.execute(
+            "INSERT INTO board_events SELECT board_id, 5, kind, revision, NULL, data "
+            "FROM board_events WHERE kind = 'decision'"
+        )
+    with migrating.result().reading() as sql:
+        assert len(sql.execute(schema.feed.select()).all()) == 7
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_boards_version_1(request, kind):
+    """Three batches, the second retracted. A gate and a pin follow the first. A refit is owed."""
+    database = restored_boards(request, kind, "boards-1")
     board = eh.open_board("chat", database)
     first = eh.Comparisons(["new"] * 100, ["old"] * 100, [1] * 80 + [0] * 20, prompt_id=range(100))
     assert board.add(first, request_id="first").number == 1
@@ -96,6 +148,7 @@ def test_boards_version_1(request, tmp_path, kind):
     )
     assert (history[3].decision.decision, history[3].labels) == ("pass", {"release": "1"})
     assert next(board.watch(after=history[2].cursor)) == history[3]
+    assert [event.id for event in all_events(database, 9)] == [event.id for event in history]
 
 
 def test_votes_and_sheets_that_were_made_from_a_log_still_meet_its_prompts():

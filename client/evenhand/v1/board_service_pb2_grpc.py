@@ -199,6 +199,7 @@ class BoardServiceServicer(object):
 
     def WatchBoards(self, request, context):
         """Streams every board's events with no gap and no repeat, those of boards made later too.
+        A gap ends it with CURSOR_EXPIRED, whose ErrorInfo has `resume_after` in its metadata.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

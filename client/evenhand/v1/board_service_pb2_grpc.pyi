@@ -99,7 +99,9 @@ class BoardServiceStub:
         evenhand.v1.board_service_pb2.WatchBoardsRequest,
         evenhand.v1.board_service_pb2.WatchBoardsResponse,
     ]
-    """Streams every board's events with no gap and no repeat, those of boards made later too."""
+    """Streams every board's events with no gap and no repeat, those of boards made later too.
+    A gap ends it with CURSOR_EXPIRED, whose ErrorInfo has `resume_after` in its metadata.
+    """
 
     ExportBoard: grpc.UnaryStreamMultiCallable[
         evenhand.v1.board_service_pb2.ExportBoardRequest,
@@ -188,7 +190,9 @@ class BoardServiceAsyncStub:
         evenhand.v1.board_service_pb2.WatchBoardsRequest,
         evenhand.v1.board_service_pb2.WatchBoardsResponse,
     ]
-    """Streams every board's events with no gap and no repeat, those of boards made later too."""
+    """Streams every board's events with no gap and no repeat, those of boards made later too.
+    A gap ends it with CURSOR_EXPIRED, whose ErrorInfo has `resume_after` in its metadata.
+    """
 
     ExportBoard: grpc.aio.UnaryStreamMultiCallable[
         evenhand.v1.board_service_pb2.ExportBoardRequest,
@@ -303,7 +307,9 @@ class BoardServiceServicer(metaclass=abc.ABCMeta):
         request: evenhand.v1.board_service_pb2.WatchBoardsRequest,
         context: _ServicerContext,
     ) -> typing.Union[collections.abc.Iterator[evenhand.v1.board_service_pb2.WatchBoardsResponse], collections.abc.AsyncIterator[evenhand.v1.board_service_pb2.WatchBoardsResponse]]:
-        """Streams every board's events with no gap and no repeat, those of boards made later too."""
+        """Streams every board's events with no gap and no repeat, those of boards made later too.
+        A gap ends it with CURSOR_EXPIRED, whose ErrorInfo has `resume_after` in its metadata.
+        """
 
     @abc.abstractmethod
     def ExportBoard(

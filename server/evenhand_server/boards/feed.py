@@ -89,9 +89,11 @@ class FeedWatch:
         deleted = sa.select(_deletions.c.position).where(_IS_ITS_DELETION).scalar_subquery()
         name = sa.select(boards.c.name).where(boards.c.id == feed.c.board_id).scalar_subquery()
         data = sa.select(events.c.data).where(is_wanted).scalar_subquery()
-        query = sa.select(
-            *(feed.c.position, feed.c.token, feed.c.kind, feed.c.board_id.label("id")),
-            *(name.label("name"), data.label("data"), deleted.label("deleted")),
+        query = feed.select().add_columns(
+            feed.c.board_id.label("id"),
+            name.label("name"),
+            data.label("data"),
+            deleted.label("deleted"),
         )
         cursor = self._cursor
         query = query.where(feed.c.position >= cursor.position).order_by(feed.c.position)

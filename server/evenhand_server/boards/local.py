@@ -20,6 +20,7 @@ from evenhand_server.boards.background import Arguments, T, within
 from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
 from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
+from evenhand_server.boards.listing import ListingCache
 from evenhand_server.boards.retracted import add_restored_readings, warn_not_restored
 from evenhand_server.boards.service import BoardRequest, Boards, is_refit_due
 from evenhand_server.boards.watches import WatchRequest, WatchResponse, open_watch, watched_board
@@ -60,13 +61,14 @@ class LocalBoards:
 
     def follow(self, request: WatchRequest) -> Iterator[WatchResponse]:
         watch, name = open_watch(self._boards.database, request), watched_board(request)
+        listing = ListingCache(self._boards.database)
         yield watch.heartbeat()
         while True:
             yield from (found := watch.read())
             if found:
                 continue
             time.sleep(POLL_SECONDS)
-            for board in self._boards.list_rows():
+            for board in listing.read().stale:
                 if name in (None, board.name) and is_refit_due(board):
                     # The watcher sees a failed fit as an event, and a deletion when it next reads.
                     with suppress(InputError, JobFailedError, NotFoundError):

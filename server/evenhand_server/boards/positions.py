@@ -50,6 +50,6 @@ def append(sql: Connection, board_id: str, happenings: Sequence[Happening]) -> N
 
 
 def last_entry(sql: Connection, *where: sa.ColumnElement[bool]) -> Row[Any] | None:
-    """The newest position and its token, among the rows that meet the conditions."""
-    query = sa.select(feed.c.position, feed.c.token).where(*where)
+    """The newest row of the feed, among those that meet the conditions."""
+    query = feed.select().where(*where)
     return sql.execute(query.order_by(feed.c.position.desc()).limit(1)).first()

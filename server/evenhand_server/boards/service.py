@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, assert_never
 
-import sqlalchemy as sa
 from google.protobuf.message import Message
 from sqlalchemy import Row
 
@@ -24,6 +23,7 @@ from evenhand_server.boards import batches, gating, history, schema, settings, s
 from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.fits import BoardFit, FitRequest, FitStore
+from evenhand_server.boards.listing import LIGHT_ROWS
 from evenhand_server.boards.locking import change_at, check_entry, find_board, lock_board
 from evenhand_server.limits import Limits
 
@@ -121,9 +121,8 @@ class Boards:
 
     def list_rows(self) -> list[Row[Any]]:
         """Every board's row, by name, without its two large columns."""
-        light = [c for c in schema.boards.c if c.name not in ("catalog", "column_names")]
         with self.database.reading() as sql:
-            return sorted(sql.execute(sa.select(*light)), key=lambda board: board.name)
+            return sorted(sql.execute(LIGHT_ROWS), key=lambda board: board.name)
 
     def describe(self, name: str) -> Board:
         with self.database.reading() as sql:

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from typing import Any
 
 from evenhand._core.errors import EvenhandError, ServiceError, UnavailableError
 from evenhand_server.boards.fits import FitRequest
+from evenhand_server.boards.listing import Listing, ListingCache
 from evenhand_server.boards.service import Boards, board_message, is_refit_due
 from evenhand_server.boards.watches import WatchRequest, WatchResponse, open_watch, watched_board
 from evenhand_server.gateway import metrics
@@ -31,6 +32,7 @@ class BoardManager:
         self.boards, self.in_thread = boards, SqlThreads()
         self.refits = Refits(boards, self.in_thread, connection, hub)
         self._refitting: dict[str, asyncio.Task[None]] = {}
+        self._cache, self._listing = ListingCache(boards.database), Listing({}, [])
         # Each board's id and the number of its last event, by the board's name.
         self._latest: dict[str, tuple[str, int]] = {}
         self._news = asyncio.Event()
@@ -55,7 +57,7 @@ class BoardManager:
         """Returns what is wrong with the database, if anything."""
         try:
             async with asyncio.timeout(SILENT_SECONDS):
-                self._act_on(await in_thread(self.boards.list_rows))
+                self._act_on(await in_thread(self._cache.read))
         except EvenhandError as error:
             return str(error)
         except TimeoutError:
@@ -91,7 +93,13 @@ class BoardManager:
         """A value that changes when the board has a new event or, for None, when any has."""
         return self._news if name is None else self._latest.get(name)
 
-    def _act_on(self, rows: list[Any]) -> None:
+    def _act_on(self, listing: Listing) -> None:
+        if listing is not self._listing:
+            self._listing = listing
+            self._note_changes(listing.rows.values())
+        self._start_refits(listing.stale)
+
+    def _note_changes(self, rows: Collection[Any]) -> None:
         self.refits.revisions = {board.id: board.revision for board in rows}
         self.boards.fits.joined.keep_only(self.refits.revisions)
         latest = {board.name: (board.id, board.last_event) for board in rows}
@@ -100,6 +108,10 @@ class BoardManager:
             self._news.set()
             self._latest, self._news = latest, asyncio.Event()
         for board in rows:
+            metrics.update_board(board_message(board))
+
+    def _start_refits(self, stale: list[Any]) -> None:
+        for board in stale:
             metrics.update_board(board_message(board))
             if is_refit_due(board) and board.id not in self._refitting and not self._closed:
                 request = FitRequest(board.name, board.id, board.revision)
