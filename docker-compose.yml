@@ -1,4 +1,5 @@
 # docker compose up --scale worker=4; add --profile gpu for a CUDA worker.
+# --profile monitoring adds Prometheus and Grafana; see docs/monitoring.md.
 # It needs EVENHAND_REDIS_PASSWORD and EVENHAND_POSTGRES_PASSWORD (letters and digits) in .env:
 #   for store in REDIS POSTGRES; do echo "EVENHAND_${store}_PASSWORD=$(openssl rand -hex 16)"; done >> .env
 name: evenhand
@@ -83,6 +84,7 @@ services:
     environment:
       <<: *environment
       EVENHAND_TOKEN: ${EVENHAND_TOKEN:-}
+      EVENHAND_METRICS_SCORES: ${EVENHAND_METRICS_SCORES:-}
       EVENHAND_DATABASE: postgresql://evenhand:${EVENHAND_POSTGRES_PASSWORD:?set it in .env, as the top of docker-compose.yml shows}@postgres:5432/evenhand
     networks: [private, default]
     healthcheck:
@@ -104,9 +106,64 @@ services:
         reservations:
           devices: [{driver: nvidia, count: 1, capabilities: [gpu]}]
 
+  # Neither of these two has a login, so they are published on loopback alone.
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    read_only: true
+    tmpfs: [/tmp]
+    cap_drop: [ALL]
+    environment:
+      EVENHAND_TOKEN: ${EVENHAND_TOKEN:-}
+      EVENHAND_METRICS_SCORES: ${EVENHAND_METRICS_SCORES:-}
+    # Prometheus reads a token only from a file. Any name or mark after a comma is cut off.
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        if [ -z "$$EVENHAND_TOKEN$$EVENHAND_METRICS_SCORES" ]; then
+          echo "To see scores, set EVENHAND_TOKEN or EVENHAND_METRICS_SCORES=true in .env" >&2
+          exit 1
+        fi
+        printf %s "$${EVENHAND_TOKEN%%,*}" > /tmp/evenhand-token
+        exec prometheus --config.file=/etc/evenhand/prometheus-compose.yml \
+          --storage.tsdb.path=/prometheus --web.listen-address=0.0.0.0:9090
+    volumes: ["./monitoring:/etc/evenhand:ro", "prometheus:/prometheus"]
+    ports: ["127.0.0.1:9090:9090"]
+    networks: [private, default]
+    healthcheck:
+      test: [CMD, promtool, query, instant, "http://127.0.0.1:9090", up]
+      interval: 15s
+      start_period: 30s
+
+  grafana:
+    image: grafana/grafana:12.1.0
+    profiles: [monitoring]
+    restart: unless-stopped
+    cap_drop: [ALL]
+    depends_on:
+      prometheus: {condition: service_healthy}
+    # Every visitor is a viewer, and there is no administrator with a default password.
+    environment:
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_SECURITY_DISABLE_INITIAL_ADMIN_CREATION: "true"
+      GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/evenhand/dashboards/evenhand.json
+    volumes:
+      - ./monitoring/grafana/datasources.yml:/etc/grafana/provisioning/datasources/evenhand.yml:ro
+      - ./monitoring/grafana/dashboards.yml:/etc/grafana/provisioning/dashboards/evenhand.yml:ro
+      - ./monitoring/grafana/evenhand.json:/etc/evenhand/dashboards/evenhand.json:ro
+    ports: ["127.0.0.1:3000:3000"]
+    healthcheck:
+      test: [CMD, wget, -q, -Y, "off", -O, /dev/null, "http://127.0.0.1:3000/api/health"]
+      interval: 15s
+      start_period: 60s
+
 networks:
   private: {internal: true}
 
 volumes:
   redis:
   postgres:
+  prometheus:

@@ -39,11 +39,13 @@ class Limits:
     max_board_cache_bytes: int = 500_000_000
     max_board_results: int = 1_000
     max_events: int = 1_000_000
+    max_score_series: int = 50_000
     job_seconds: float = 3_600
     upload_seconds: float = 120
     queue_seconds: float = 86_400
     result_seconds: float = 86_400
     job_record_seconds: float = 604_800
+    stale_score_seconds: float = 300
 
     @classmethod
     def load(cls, overrides: Sequence[str] = ()) -> Self:

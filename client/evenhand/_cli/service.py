@@ -85,6 +85,14 @@ class ServeFlags:
     allow_unauthenticated: Annotated[
         bool, Option("--allow-unauthenticated", help="Listen beyond loopback without a token.")
     ] = False
+    metrics_scores: Annotated[
+        bool,
+        Option(
+            "--metrics-scores",
+            envvar="EVENHAND_METRICS_SCORES",
+            help="Show ratings and decisions to anyone who reaches the metrics port.",
+        ),
+    ] = False
     tls_cert: Annotated[Path | None, Option(envvar="EVENHAND_TLS_CERT", help="A PEM chain.")] = None
     tls_key: Annotated[Path | None, Option(envvar="EVENHAND_TLS_KEY", help="Its key.")] = None
     limits: Annotated[

@@ -1,6 +1,7 @@
 """Tells the addresses of this computer from those of others."""
 
 import ipaddress
+from urllib.parse import urlsplit
 
 
 def is_loopback(host: str) -> bool:
@@ -10,6 +11,14 @@ def is_loopback(host: str) -> bool:
     except ValueError:
         return host.lower().removesuffix(".") == "localhost"
     return (getattr(address, "ipv4_mapped", None) or address).is_loopback
+
+
+def names_loopback(header: str) -> bool:
+    """Whether the Host header of a request can only mean this computer."""
+    try:
+        return is_loopback(urlsplit(f"//{header}").hostname or "")
+    except ValueError:
+        return False
 
 
 def is_local_destination(host: str) -> bool:

@@ -32,15 +32,20 @@ class Listener:
             )
         if (self.tls_cert is None) != (self.tls_key is None):
             raise InputError("--tls-cert and --tls-key go together; give both")
-        if self.tls_cert:
-            try:
-                context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-                context.load_cert_chain(self.tls_cert, self.tls_key, password="")
-            except OSError:
-                raise InputError(
-                    f"{self.tls_cert} and {self.tls_key} must be a PEM certificate and its "
-                    "unencrypted key"
-                ) from None
+        self.tls_context()
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        if self.tls_cert is None:
+            return None
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        try:
+            context.load_cert_chain(self.tls_cert, self.tls_key, password="")
+        except OSError:
+            raise InputError(
+                f"{self.tls_cert} and {self.tls_key} must be a PEM certificate and its "
+                "unencrypted key"
+            ) from None
+        return context
 
     def bind(self) -> tuple[grpc.aio.Server, str]:
         """The server, and its address with any port 0 filled in."""

@@ -1,12 +1,9 @@
-"""The gateway's Prometheus metrics. Every gateway reports the same queue and boards."""
+"""The gateway's Prometheus metrics. Those of the boards are in `scraping/`."""
 
-from collections.abc import Iterable
-
-from prometheus_client import CollectorRegistry, Counter, Gauge
-
-from evenhand.v1.boards_pb2 import Board
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 REGISTRY = CollectorRegistry()
+ProcessCollector(registry=REGISTRY)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> Gauge:
@@ -24,24 +21,9 @@ REQUESTS = Counter(
     "evenhand_requests", "Finished RPCs on this gateway.", ["method", "code"], registry=REGISTRY
 )
 DATABASE_UP = _gauge("database_up", "Whether there is a database, and it answered last time.")
-# By the field of `Board` that each shows.
-_OF_BOARDS = {
-    field: _gauge(f"board_{field}", meaning, "board")
-    for field, meaning in {
-        "votes": "Votes on a board.",
-        "batches": "Batches on a board.",
-        "models": "Models on a board.",
-        "stale_seconds": "How long a board's refit has been pending.",
-    }.items()
-}
 
 
-def update_board(board: Board) -> None:
-    for field, gauge in _OF_BOARDS.items():
-        gauge.labels(board.name).set(getattr(board, field))
-
-
-def forget_boards(names: Iterable[str]) -> None:
-    for name in names:
-        for gauge in _OF_BOARDS.values():
-            gauge.remove(name)
+def forget_queue() -> None:
+    """Withdraws the queue's figures, which are unknown while Redis is down."""
+    for gauge in (QUEUE_DEPTH, QUEUE_AGE, RUNNING, WORKERS):
+        gauge.clear()

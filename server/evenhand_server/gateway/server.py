@@ -95,6 +95,7 @@ async def _keep_sweeping(connection: Connection, limits: Limits, checks: Any) ->
             fault = None
         except ServiceError as error:
             fault = error
+            metrics.forget_queue()
         is_up = fault is None
         if is_up != was_up:
             log.log(logging.INFO if is_up else logging.WARNING, "%s", fault or "Redis is back")

@@ -16,10 +16,11 @@ import uvloop
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from evenhand._core.checks import check_range
-from evenhand._core.errors import UnavailableError
+from evenhand._core.errors import InputError, UnavailableError
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
 from evenhand_server.gateway.listener import Listener
-from evenhand_server.gateway.metrics import REGISTRY
+from evenhand_server.gateway.scraping.board_pages import BoardPages
+from evenhand_server.gateway.scraping.endpoint import Endpoint
 from evenhand_server.gateway.server import run_gateway
 from evenhand_server.gateway.tokens import Tokens
 from evenhand_server.limits import Limits
@@ -53,6 +54,7 @@ def run_service(
     tls_key: Path | None,
     limits: Sequence[str],
     metrics: str | None,
+    metrics_scores: bool,
     log_format: str,
 ) -> None:
     check_range("--workers", workers, 0, 256)
@@ -64,7 +66,12 @@ def run_service(
     for_pages = None if http is None else replace(listener, address=http, option="--http")
     chosen_limits = Limits.load(limits)
     configure_logs(log_format)
-    serve_metrics(metrics, REGISTRY)
+    endpoint = None
+    if metrics is not None:
+        endpoint = Endpoint(metrics, tokens, metrics_scores)
+        serve_metrics(metrics, endpoint, listener.tls_context())
+    elif metrics_scores:
+        raise InputError("--metrics-scores needs a metrics port; add --metrics HOST:PORT")
     gc.freeze()
 
     async def serve() -> None:
@@ -90,6 +97,9 @@ def run_service(
                 boards = await _open(database or folder / FILE_NAME)
                 stack.callback(boards.close)
             manager = await enter(run_gateway(connection, listener, chosen_limits, boards))
+            if endpoint and manager:
+                endpoint.show(board_pages := BoardPages(manager.boards))
+                stack.enter_context(board_pages.kept_fresh())
             if for_pages:
                 await enter(run_site(Site(for_pages, Jobs(connection), manager), for_pages))
             await enter(supervised(_workers(devices, url, namespace, log_format), hurry))

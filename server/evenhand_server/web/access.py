@@ -1,12 +1,11 @@
 """Who may see the pages, and the headers that every answer carries."""
 
 import base64
-from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
 from starlette.responses import PlainTextResponse, Response
 
-from evenhand._core.addresses import is_loopback
+from evenhand._core.addresses import names_loopback
 from evenhand_server.gateway.listener import Listener
 
 
@@ -22,7 +21,7 @@ def refusal(listener: Listener, headers: Headers) -> Response | None:
             {"WWW-Authenticate": 'Basic realm="Evenhand: the password is a token"'},
         )
     # Against DNS rebinding: any site could point its own name at 127.0.0.1 and read these pages.
-    if listener.allow_unauthenticated or _names_loopback(headers.get("host", "")):
+    if listener.allow_unauthenticated or names_loopback(headers.get("host", "")):
         return None
     return PlainTextResponse("Without a token, the pages answer only as localhost.", 403)
 
@@ -36,13 +35,6 @@ def _as_bearer(authorization: str) -> str:
         return f"Bearer {base64.b64decode(credentials).decode().partition(':')[2]}"
     except ValueError:
         return ""
-
-
-def _names_loopback(host: str) -> bool:
-    try:
-        return is_loopback(urlsplit(f"//{host}").hostname or "")
-    except ValueError:
-        return False
 
 
 def safety_headers(policy: str) -> dict[str, str]:

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import torch
 import uvloop
+from prometheus_client import make_wsgi_app
 
 from evenhand._core.checks import check_choice, check_range
 from evenhand._core.errors import ServiceError
@@ -46,7 +47,8 @@ def run_worker(
     check_choice("--pool", pool, POOLS)
     configure_logs(log_format)
     torch.set_num_threads(threads)
-    serve_metrics(metrics, REGISTRY)
+    if metrics is not None:
+        serve_metrics(metrics, make_wsgi_app(REGISTRY))
     keep_freed_memory()
     gc.freeze()  # Or each full collection walks all of torch, in the middle of a job.
     uvloop.run(_work(redis, namespace, str(chosen), pool, lease))

@@ -10,7 +10,7 @@ from evenhand._core.errors import EvenhandError, ServiceError, UnavailableError
 from evenhand.v1.board_service_pb2 import WatchBoardRequest, WatchBoardResponse
 from evenhand_server.boards.fits import FitRequest
 from evenhand_server.boards.history import Watch
-from evenhand_server.boards.service import Boards, board_message, is_refit_due
+from evenhand_server.boards.service import Boards, is_refit_due
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.boards.refits import Refits
 from evenhand_server.gateway.boards.sql_threads import SqlThreads
@@ -91,11 +91,9 @@ class BoardManager:
         self.boards.fits.joined.keep_only(self.refits.revisions)
         latest = {board.name: (board.id, board.last_event) for board in rows}
         if latest != self._latest and not self._closed:
-            metrics.forget_boards(self._latest.keys() - latest.keys())
             self._news.set()
             self._latest, self._news = latest, asyncio.Event()
         for board in rows:
-            metrics.update_board(board_message(board))
             if is_refit_due(board) and board.id not in self._refitting and not self._closed:
                 request = FitRequest(board.name, board.id, board.revision)
                 self._refitting[board.id] = asyncio.create_task(self._refit(request))

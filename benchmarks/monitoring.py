@@ -1,0 +1,85 @@
+"""What a scrape costs with 1,000 boards beside 100, and what one watcher of them all costs."""
+
+import http.client
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from itertools import islice
+
+import numpy as np
+import psutil
+
+import evenhand as eh
+from benchmarks.common import Scorecard, interleaved
+from evenhand_server.boards.database import Database
+from evenhand_server.boards.fits import FitRequest
+from evenhand_server.boards.service import Boards
+from evenhand_server.limits import Limits
+from tests.support.cluster import Cluster, eventually, free_port
+from tests.support.metrics import samples
+from tests.support.simulation import arrays
+
+FEW, MANY, MODELS, ROUNDS = 100, 1000, 5, 200
+
+
+def fill(file, count):
+    """Every board gets the same votes, so one fit does for them all."""
+    a, b, y, _ = arrays(0, 1000, MODELS, 1)
+    names = np.char.add("model-", np.arange(MODELS).astype(str))
+    votes = eh.Comparisons(names[a], names[b], y)
+    summary = eh.run_local(eh.Fit(votes, baseline="model-0")).summary
+    for number in range(count):
+        board = eh.open_board(f"board-{number}", database=file)
+        board.set(baseline="model-0")
+        board.add(votes)
+    boards = Boards(Database(file), Limits())
+    for row in boards.list_rows():
+        boards.fits.save(boards.fits.look_up(FitRequest(row.name, row.id, row.revision)), summary)
+
+
+def download(port, encoding):
+    """The time ends with the last byte. Unpacking and parsing them are the scraper's own work."""
+    with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/metrics", headers={"Accept-Encoding": encoding})
+        return len(connection.getresponse().read())
+
+
+def start(cluster, count):
+    file, port = cluster.folder / "boards.sqlite", free_port()
+    fill(file, count)
+    gateway = cluster.gateway("--database", file, "--metrics", f"127.0.0.1:{port}")
+    eventually(lambda: len(samples(port).of("rating", "board")) == count)
+    assert not any(samples(port).of("board_series_left_out", "board").values())
+    return gateway, port
+
+
+def watch_all(card, gateway, port):
+    process = psutil.Process(gateway.process.pid)
+    with gateway.client() as client:
+        began, events = time.perf_counter(), client.watch_boards(after="beginning")
+        heard = {event.board for event in islice(events, MANY)}
+        seconds, streams = time.perf_counter() - began, samples(port).value("watchers")
+        connections = sum(
+            each.laddr.port == gateway.port and each.status == psutil.CONN_ESTABLISHED
+            for each in process.net_connections()
+        )
+    figure = f"{len(heard):,} boards heard in {seconds:.2f} s"
+    figure += f"; open streams {streams:g}, connections {connections}"
+    met = (len(heard), streams, connections) == (MANY, 1, 1)
+    card.add("One watcher of all boards", figure, "1 stream", met)
+
+
+def main():
+    with Scorecard() as card, ExitStack() as stack:
+        few, many = (start(stack.enter_context(Cluster()), count) for count in (FEW, MANY))
+        for encoding in ("gzip", "identity"):
+            scrapes = (partial(download, port, encoding) for _, port in (few, many))
+            (small, large), (_, size) = interleaved(ROUNDS, *scrapes)
+            figure = f"{1e3 * large:.1f} ms for {size / 1e6:.2f} MB, against {1e3 * small:.1f} ms"
+            what = f"A scrape of {MANY:,} boards against {FEW}, {encoding}"
+            card.add(what, f"{figure}, {large / small:.1f}x", "5x", large <= 5 * small)
+        watch_all(card, *many)
+
+
+if __name__ == "__main__":
+    main()

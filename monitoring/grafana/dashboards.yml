@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: Evenhand
+    type: file
+    options: {path: /etc/evenhand/dashboards}
