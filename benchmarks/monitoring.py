@@ -16,7 +16,7 @@ from evenhand_server.boards.fits import FitRequest
 from evenhand_server.boards.service import Boards
 from evenhand_server.limits import Limits
 from tests.support.cluster import Cluster, eventually, free_port
-from tests.support.metrics import samples
+from tests.support.metrics import ask, samples, start_prometheus
 from tests.support.simulation import arrays
 
 FEW, MANY, MODELS, ROUNDS = 100, 1000, 5, 200
@@ -53,6 +53,22 @@ def start(cluster, count):
     return gateway, port
 
 
+def seconds_in_prometheus(cluster, ports):
+    """The median of a real Prometheus's `scrape_duration_seconds`, which includes its parsing."""
+    targets, web = [f"127.0.0.1:{port}" for port in ports], free_port()
+    job = {"job_name": "all", "scrape_interval": "1s", "static_configs": [{"targets": targets}]}
+    prometheus = start_prometheus(cluster, {"scrape_configs": [job]}, web)
+
+    def query(text):
+        found = ask(web, "query", query=text)["result"]
+        return {each["metric"]["instance"]: float(each["value"][1]) for each in found}
+
+    eventually(lambda: len(query("sum_over_time(up[1m]) >= 15")) == len(ports))
+    medians = query("quantile_over_time(0.5, scrape_duration_seconds[1m])")
+    prometheus.stop()
+    return [medians[target] for target in targets]
+
+
 def watch_all(card, gateway, port):
     process = psutil.Process(gateway.process.pid)
     with gateway.client() as client:
@@ -78,6 +94,9 @@ def main():
             figure = f"{1e3 * large:.1f} ms for {size / 1e6:.2f} MB, against {1e3 * small:.1f} ms"
             what = f"A scrape of {MANY:,} boards against {FEW}, {encoding}"
             card.add(what, f"{figure}, {large / small:.1f}x", "5x", large <= 5 * small)
+        small, large = seconds_in_prometheus(stack.enter_context(Cluster()), [few[1], many[1]])
+        figure = f"{1e3 * large:.1f} ms against {1e3 * small:.1f} ms, {large / small:.1f}x"
+        card.add("The same in Prometheus, with its parsing and storing", figure)
         watch_all(card, *many)
 
 

@@ -50,7 +50,7 @@ def test_each_figure_is_the_results_own_with_its_bounds_and_marks(file):
     odd = 'say "hi" \\ {é}'
     others = eh.Comparisons([odd] * 5 + ["x", "y"], ["old"] * 5 + ["y", "x"], [1] * 7)
     plain = batch(0, without=("length_a", "length_b", "prompt_id", "judge"))
-    result = fitted(file, "chat", plain, others).result().summary
+    result = (board := fitted(file, "chat", plain, others)).result().summary
     seen = reader(file)()
     for name in ("rating", "vs_baseline"):
         rows = [(row.model, getattr(row, name)) for row in result.leaderboard if row.HasField(name)]
@@ -59,11 +59,16 @@ def test_each_figure_is_the_results_own_with_its_bounds_and_marks(file):
             bounds = {m: getattr(f, end) for m, f in rows if f.HasField(end)}
             assert "new" in bounds
             assert seen.of(f"{name}_{end}", "model") == bounds
-    assert seen.of("rating_provisional", "model") == {"new": 0, "old": 0, odd: 1, "x": 0, "y": 0}
-    assert seen.of("rating_group", "model") == {"new": 0, "old": 0, odd: 0, "x": 1, "y": 1}
+    assert seen.of("rating_provisional", "model") == {"new": 0, "old": 0, odd: 1}
     assert "x" not in seen.of("vs_baseline", "model")
     assert seen.of("board_warnings", "code").keys() == {each.code for each in result.warnings}
     assert seen.of("board_baseline", "baseline") == {"old": 1}
+
+    board.set(baseline=None)
+    board.result()
+    seen = reader(file)()
+    assert seen.of("rating_group", "model") == {"new": 0, "old": 0, odd: 0, "x": 1, "y": 1}
+    assert not seen.names() & {"vs_baseline", "board_baseline"}
 
 
 def test_criteria_are_kept_apart(file):
@@ -79,8 +84,8 @@ def test_decisions_are_counted_from_the_history_and_go_with_their_board(database
     board, read = fitted(database, "chat", batch(0, rate=0.1, prompts=100)), reader(database)
     nothing = {"pass": 0, "fail": 0, "inconclusive": 0}
     assert read().of("gate_decisions_total", "decision") == nothing
-    for count, request_id in zip((1, 2, 2, 3, 4), "abbcd", strict=True):
-        assert board.gate("new", request_id=request_id).decision == "fail"
+    for count in range(1, 5):
+        assert board.gate("new").decision == "fail"
         assert read().value("gate_decisions_total", decision="fail") == count
     assert reader(database)().all == read().all, "as after a restart, or on another gateway"
     last = board.history(kinds="decision")[-1].time.ToMilliseconds() / 1000

@@ -3,8 +3,6 @@
 import json
 import re
 import subprocess
-import urllib.request
-from urllib.parse import urlencode
 
 import pytest
 import yaml
@@ -14,7 +12,7 @@ from evenhand_server.gateway.scraping.series import OPEN, SCORES
 from tests.support import ROOT
 from tests.support.boards import batch
 from tests.support.cluster import eventually, free_port
-from tests.support.metrics import fetch, samples
+from tests.support.metrics import ask, fetch, samples, start_prometheus
 from tests.support.tools import tool
 
 FOLDER = ROOT / "monitoring"
@@ -33,12 +31,6 @@ def compose(**variables):
 
 def quickened(name):
     return (FOLDER / name).read_text().replace("15s", "200ms")
-
-
-def ask(port, path, **parameters):
-    url = f"http://127.0.0.1:{port}/api/v1/{path}?{urlencode(parameters)}"
-    with urllib.request.urlopen(url, timeout=10) as response:
-        return json.load(response)["data"]
 
 
 def test_each_alert_fires_and_stays_quiet():
@@ -76,10 +68,7 @@ def test_prometheus_scrapes_two_gateways_for_the_dashboard_and_an_alert(cluster,
     settings["rule_files"] = [str(FOLDER / name) for name in settings["rule_files"]]
     targets = [f"127.0.0.1:{port}" for port in ports]
     settings["scrape_configs"][0]["static_configs"][0]["targets"] = targets
-    (config := tmp_path / "prometheus.yml").write_text(yaml.safe_dump(settings))
-    flags = [f"--config.file={config}", f"--storage.tsdb.path={tmp_path / 'series'}"]
-    command = [tool("prometheus"), *flags, f"--web.listen-address=127.0.0.1:{web}"]
-    cluster.spawn(command, "Server is ready").ready()
+    start_prometheus(cluster, settings, web)
 
     def query(text):
         text = text.replace("$job", "evenhand").replace("$board", "chat")
@@ -102,15 +91,10 @@ def test_prometheus_scrapes_two_gateways_for_the_dashboard_and_an_alert(cluster,
     assert values("Leaderboard", 3, "model")["new"] == rate
     assert values("Jobs and workers", 2, "pool") == {"cpu": 1, "gpu": 0}
     assert len(values("Rating, with its 95% interval", 0, "model")) == 2, "one group of the two"
-    expected = [("EvenhandGateFailed", "chat", "firing")]
-    eventually(
-        lambda: (
-            expected
-            == [
-                (alert["labels"]["alertname"], alert["labels"].get("board"), alert["state"])
-                for alert in ask(web, "alerts")["alerts"]
-            ]
-        )
+    (alert,) = eventually(lambda: query('ALERTS{alertstate="firing"}'))
+    assert (alert["metric"]["alertname"], alert["metric"]["board"]) == (
+        "EvenhandGateFailed",
+        "chat",
     )
     for rule in RULES:
         for name in re.findall(r"evenhand_\w+", rule["expr"]):

@@ -1,9 +1,13 @@
-"""Scrapes of a gateway, parsed by Prometheus's own library."""
+"""Scrapes of a gateway, parsed by Prometheus's own library or made by a real Prometheus."""
 
 import gzip
+import json
 import urllib.request
+from urllib.parse import urlencode
 
 from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support.tools import tool
 
 
 def fetch(port, headers=(), path="/metrics", tls=None):
@@ -38,3 +42,16 @@ class Samples:
 
 def samples(port, *arguments, **options):
     return Samples(fetch(port, *arguments, **options))
+
+
+def start_prometheus(cluster, settings, port):
+    (config := cluster.folder / "prometheus.yml").write_text(json.dumps(settings))
+    flags = [f"--config.file={config}", f"--storage.tsdb.path={cluster.folder / 'series'}"]
+    command = [tool("prometheus"), *flags, f"--web.listen-address=127.0.0.1:{port}"]
+    return cluster.spawn(command, "Server is ready").ready()
+
+
+def ask(port, path, **parameters):
+    url = f"http://127.0.0.1:{port}/api/v1/{path}?{urlencode(parameters)}"
+    with urllib.request.urlopen(url, timeout=10) as response:
+        return json.load(response)["data"]
