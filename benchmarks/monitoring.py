@@ -16,7 +16,7 @@ from evenhand_server.boards.fits import FitRequest
 from evenhand_server.boards.service import Boards
 from evenhand_server.limits import Limits
 from tests.support.cluster import Cluster, eventually, free_port
-from tests.support.metrics import ask, samples, start_prometheus
+from tests.support.metrics import ask, fetch, samples, start_prometheus
 from tests.support.simulation import arrays
 
 FEW, MANY, MODELS, ROUNDS = 100, 1000, 5, 200
@@ -44,11 +44,25 @@ def download(port, encoding):
         return len(connection.getresponse().read())
 
 
-def start(cluster, count):
+def start(card, cluster, count):
     file, port = cluster.folder / "boards.sqlite", free_port()
     fill(file, count)
     gateway = cluster.gateway("--database", file, "--metrics", f"127.0.0.1:{port}")
-    eventually(lambda: len(samples(port).of("rating", "board")) == count)
+    with gateway.client() as client:
+        client.workers()
+        began, waits = time.perf_counter(), []
+
+        def is_rendered():
+            asked = time.perf_counter()
+            client.workers()
+            waits.append(time.perf_counter() - asked)
+            return b"evenhand_board_metrics_up 1" in fetch(port)
+
+        eventually(is_rendered)
+    figure = f"{time.perf_counter() - began:.1f} s"
+    figure += f"; another call's longest wait meanwhile {1e3 * max(waits):.0f} ms"
+    card.add(f"Reading {count:,} boards at the start", figure)
+    assert len(samples(port).of("rating", "board")) == count
     assert not any(samples(port).of("board_series_left_out", "board").values())
     return gateway, port
 
@@ -87,7 +101,7 @@ def watch_all(card, gateway, port):
 
 def main():
     with Scorecard() as card, ExitStack() as stack:
-        few, many = (start(stack.enter_context(Cluster()), count) for count in (FEW, MANY))
+        few, many = (start(card, stack.enter_context(Cluster()), n) for n in (FEW, MANY))
         for encoding in ("gzip", "identity"):
             scrapes = (partial(download, port, encoding) for _, port in (few, many))
             (small, large), (_, size) = interleaved(ROUNDS, *scrapes)
