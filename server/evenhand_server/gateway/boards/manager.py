@@ -9,7 +9,7 @@ from typing import Any
 from evenhand._core.errors import EvenhandError, ServiceError, UnavailableError
 from evenhand_server.boards.fits import FitRequest
 from evenhand_server.boards.listing import Listing, ListingCache
-from evenhand_server.boards.service import Boards, board_message, is_refit_due
+from evenhand_server.boards.service import Boards, is_refit_due
 from evenhand_server.boards.watches import WatchRequest, WatchResponse, open_watch, watched_board
 from evenhand_server.gateway import metrics
 from evenhand_server.gateway.boards.refits import Refits
@@ -104,15 +104,11 @@ class BoardManager:
         self.boards.fits.joined.keep_only(self.refits.revisions)
         latest = {board.name: (board.id, board.last_event) for board in rows}
         if latest != self._latest and not self._closed:
-            metrics.forget_boards(self._latest.keys() - latest.keys())
             self._news.set()
             self._latest, self._news = latest, asyncio.Event()
-        for board in rows:
-            metrics.update_board(board_message(board))
 
     def _start_refits(self, stale: list[Any]) -> None:
         for board in stale:
-            metrics.update_board(board_message(board))
             if is_refit_due(board) and board.id not in self._refitting and not self._closed:
                 request = FitRequest(board.name, board.id, board.revision)
                 self._refitting[board.id] = asyncio.create_task(self._refit(request))
