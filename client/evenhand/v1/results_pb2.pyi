@@ -226,6 +226,7 @@ class Standing(google.protobuf.message.Message):
     ADJUSTMENTS_FIELD_NUMBER: builtins.int
     PROVISIONAL_FIELD_NUMBER: builtins.int
     PINNED_FIELD_NUMBER: builtins.int
+    BOTH_BAD_RATE_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     rank: builtins.int
@@ -268,6 +269,10 @@ class Standing(google.protobuf.message.Message):
     def adjustments(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Adjustment]:
         """What each control did to the win rate."""
 
+    @property
+    def both_bad_rate(self) -> global___Estimate:
+        """The share of its votes with an outcome in which both answers were bad. Unset unless votes say."""
+
     def __init__(
         self,
         *,
@@ -287,9 +292,10 @@ class Standing(google.protobuf.message.Message):
         adjustments: collections.abc.Iterable[global___Adjustment] | None = ...,
         provisional: builtins.bool = ...,
         pinned: builtins.bool = ...,
+        both_bad_rate: global___Estimate | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "group", b"group", "model", b"model", "pinned", b"pinned", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "both_bad_rate", b"both_bad_rate", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "both_bad_rate", b"both_bad_rate", "group", b"group", "model", b"model", "pinned", b"pinned", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_rank", b"_rank"]) -> typing.Literal["rank"] | None: ...
     @typing.overload

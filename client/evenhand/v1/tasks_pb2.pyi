@@ -144,6 +144,11 @@ class FitTask(google.protobuf.message.Message):
     PIN_FIELD_NUMBER: builtins.int
     EXACT_FIELD_NUMBER: builtins.int
     ORDER_UNKNOWN_FIELD_NUMBER: builtins.int
+    SINCE_FIELD_NUMBER: builtins.int
+    UNTIL_FIELD_NUMBER: builtins.int
+    EXCLUDE_MODEL_FIELD_NUMBER: builtins.int
+    EXCLUDE_JUDGE_FIELD_NUMBER: builtins.int
+    EXCLUDE_VOTER_FIELD_NUMBER: builtins.int
     length_shape: builtins.str
     """"capped" (default), "linear", "tanh" or "relative". The reference descent is always linear."""
     per_judge: builtins.bool
@@ -174,6 +179,10 @@ class FitTask(google.protobuf.message.Message):
     """A large fit may approximate intervals against the baseline, or skip their profiles. Not this model's."""
     order_unknown: builtins.bool
     """Says that A is not known to have been shown first in any vote."""
+    since: builtins.str
+    """Leaves out the votes cast before this: an ISO date or time, or an age such as "30d"."""
+    until: builtins.str
+    """Leaves out the votes cast after this. A date alone includes the whole of that day, in UTC."""
     @property
     def controls(self) -> global___Controls:
         """The biases to remove. Default: length, where the votes have lengths and are not all mechanical."""
@@ -187,6 +196,18 @@ class FitTask(google.protobuf.message.Message):
         """An earlier `FitSummary`. Its models keep their figures, and only the others are fitted. Its
         settings are the defaults. A result does not echo this field.
         """
+
+    @property
+    def exclude_model(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Leaves out every vote on these models."""
+
+    @property
+    def exclude_judge(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Leaves out every vote by these judges."""
+
+    @property
+    def exclude_voter(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """Leaves out every vote by these voters."""
 
     def __init__(
         self,
@@ -207,9 +228,14 @@ class FitTask(google.protobuf.message.Message):
         pin: google.protobuf.any_pb2.Any | None = ...,
         exact: builtins.str | None = ...,
         order_unknown: builtins.bool = ...,
+        since: builtins.str | None = ...,
+        until: builtins.str | None = ...,
+        exclude_model: collections.abc.Iterable[builtins.str] | None = ...,
+        exclude_judge: collections.abc.Iterable[builtins.str] | None = ...,
+        exclude_voter: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_by_category", b"_by_category", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "pin", b"pin", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_by_category", b"_by_category", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_steps", b"_steps", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "order_unknown", b"order_unknown", "per_judge", b"per_judge", "pin", b"pin", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "steps", b"steps"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_by_category", b"_by_category", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_since", b"_since", "_steps", b"_steps", "_until", b"_until", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "pin", b"pin", "ridge", b"ridge", "seed", b"seed", "since", b"since", "steps", b"steps", "until", b"until"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_baseline", b"_baseline", "_bootstrap", b"_bootstrap", "_by_category", b"_by_category", "_exact", b"_exact", "_gold", b"_gold", "_learning_rate", b"_learning_rate", "_length_shape", b"_length_shape", "_ridge", b"_ridge", "_seed", b"_seed", "_since", b"_since", "_steps", b"_steps", "_until", b"_until", "baseline", b"baseline", "bootstrap", b"bootstrap", "by_category", b"by_category", "controls", b"controls", "exact", b"exact", "exclude_judge", b"exclude_judge", "exclude_model", b"exclude_model", "exclude_voter", b"exclude_voter", "families", b"families", "gold", b"gold", "learning_rate", b"learning_rate", "length_shape", b"length_shape", "order_unknown", b"order_unknown", "per_judge", b"per_judge", "pin", b"pin", "prompt_effects", b"prompt_effects", "ridge", b"ridge", "seed", b"seed", "since", b"since", "steps", b"steps", "until", b"until"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_baseline", b"_baseline"]) -> typing.Literal["baseline"] | None: ...
     @typing.overload
@@ -229,7 +255,11 @@ class FitTask(google.protobuf.message.Message):
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_seed", b"_seed"]) -> typing.Literal["seed"] | None: ...
     @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_since", b"_since"]) -> typing.Literal["since"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_steps", b"_steps"]) -> typing.Literal["steps"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_until", b"_until"]) -> typing.Literal["until"] | None: ...
 
 global___FitTask = FitTask
 
