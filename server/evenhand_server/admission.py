@@ -1,6 +1,10 @@
 """Checks a job as it arrives, a batch at a time, before anything is stored or solved."""
 
+from evenhand._core.tasks.selection import EXCLUSIONS, selects
 from collections import Counter
+
+import numpy as np
+from numpy.typing import NDArray
 
 from evenhand._core.checks import check_range
 from evenhand._core.errors import InputError
@@ -77,7 +81,8 @@ class Admission:
         for name in features_in(columns):
             if len(seen := self._feature_values.setdefault(name, set())) < 2:
                 seen.update([columns[FEATURE + name].min(), columns[FEATURE + name].max()])
-        if self._task.fit.prompt_effects:
+        # Where votes are left out, the fit checks those that are kept.
+        if self._task.fit.prompt_effects and not selects(self._task.fit):
             check_baseline_in_all(self._task.fit.baseline, catalog, columns, first_row)
 
     def finish(self) -> Task:
@@ -115,10 +120,10 @@ class Admission:
 
 
 def check_baseline_in_all(
-    name: str, catalog: Catalog, columns: Columns, first_row: int = 0
+    name: str, catalog: Catalog, columns: Columns, first_row: int = 0, among: NDArray[np.bool_] | bool = True
 ) -> None:
     baseline = model_id(catalog, name)
-    absent = (columns["model_a"] != baseline) & (columns["model_b"] != baseline)
+    absent = (columns["model_a"] != baseline) & (columns["model_b"] != baseline) & among
     if absent.any():
         raise InputError(
             f"{row_from_zero(first_row + int(absent.argmax()))}: neither model_a nor model_b "
@@ -182,6 +187,7 @@ def check_header(header: JobHeader, limits: Limits) -> None:
     tables = {table: getattr(catalog, table) for table in ("models", *NAME_TABLES.values())}
     texts = {
         **tables,
+        **{option: getattr(fit, option) for option in EXCLUSIONS},
         "request_id": [header.request_id],
         "labels": [*header.labels, *header.labels.values()],
         "families": [*families, *families.values()],

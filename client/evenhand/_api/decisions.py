@@ -65,6 +65,7 @@ class Decision(_Decided[pb.GateDecision]):
     settings: FitTask
     policy: str
     loosened: Sequence[str]
+    left_out: pb.LeftOut
 
     @property
     def categories(self) -> list[CategoryDecision]:

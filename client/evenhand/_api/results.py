@@ -121,8 +121,16 @@ class FitResult(Result):
 
     @property
     def debiased_probabilities(self) -> NDArray[np.float64]:
-        """For each vote in order, the probability that A wins once the biases are removed."""
+        """For each vote in order, the probability that A wins once the biases are removed.
+
+        It is NaN for a vote that the window or an exclusion left out.
+        """
         return self._column("debiased_probabilities")
+
+    @property
+    def left_out(self) -> pb.LeftOut:
+        """How many `votes` the window and the exclusions left out, and how many for each reason."""
+        return self.summary.left_out
 
     @cached_property
     def model_win_rates(self) -> NDArray[np.float64]:

@@ -1,5 +1,7 @@
 """Converts a task's options from the forms in which users give them to a message."""
 
+from evenhand._core.tasks.windows import EDGES, as_edge
+from evenhand._core.tasks.selection import EXCLUSIONS
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -9,7 +11,7 @@ from evenhand._api.results import FitResult
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.options import declared
 from evenhand._core.tasks.pins import packed
-from evenhand._core.text import quoted
+from evenhand._core.text import as_list, quoted
 from evenhand._core.wire.chunks import M, build
 
 
@@ -28,6 +30,10 @@ def plain_options(options: type, given: Mapping[str, Any]) -> dict[str, Any]:
             value = read_families(value)
         elif name == "pin" and value is not None:
             value = _load_pin(value)
+        elif name in EDGES:
+            value = as_edge(value)
+        elif name in EXCLUSIONS and value is not None:
+            value = sorted({*as_list(value)})
         elif isinstance(value, Mapping):
             value = dict(value)
         elif option.one_of == "models" and value is not None:

@@ -1,5 +1,6 @@
 """Results as flat columns, for CSV and DataFrames."""
 
+from evenhand._render.tables.left_out import left_out_sentences
 from collections.abc import Sequence
 from typing import Any
 
@@ -48,6 +49,8 @@ def decision_columns(decision: pb.GateDecision) -> dict[str, Any]:
         for part in () if each.criteria or each.candidates else each.categories:
             own = message_columns(pb.CategoryDecision.DESCRIPTOR, [part])
             rows.append(whole | {n: c[0] for n, c in own.items()} | {"prompts_needed": None})
+    for sentence in left_out_sentences(decision):
+        rows = [row | {"left_out": sentence} for row in rows]
     return {name: [row.get(name) for row in rows] for row in rows for name in row}
 
 

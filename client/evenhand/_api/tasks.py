@@ -51,6 +51,8 @@ class Task(Generic[R_co]):
     def _with_sheet_as_gold(self, options: dict[str, Any]) -> dict[str, Any]:
         """Defaults `gold` to a sheet of labels, which would count for little as ordinary votes."""
         if options["gold"] is None and (gold := self.votes._set.sheet_judge()):
+            if gold in (options.get("exclude_judge") or ()):
+                return options
             if gold not in self.votes._set.catalog.judges:
                 raise InputError("the sheet has no verdict yet; fill it in, or leave it out")
             return options | {"gold": gold}
@@ -93,6 +95,9 @@ class Fit(FitOptions, Task[FitResult]):
         bootstrap: Take the intervals from this many resamples of the prompts.
         seed: Seeds the bootstrap.
         steps, learning_rate: Run the reference descent in place of the converged fit.
+        since, until: Use only the votes cast in this window. Each is an ISO date or time, an age
+            such as "30d", or a `date`, `datetime` or `timedelta`. With no zone, it is in UTC.
+        exclude_model, exclude_judge, exclude_voter: Leave out the votes on or by these names.
 
     Raises:
         InputError: An option is wrong, or needs a column that the votes lack.

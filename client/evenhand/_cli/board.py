@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -28,10 +29,10 @@ from evenhand._cli.options import (
 from evenhand._cli.policy import PolicyFlags
 from evenhand._cli.repeats import SingleFlagCommand
 from evenhand._core.checks import check_name
-from evenhand._core.errors import InputError
+from evenhand._core.errors import InputError, NotFoundError
 from evenhand._core.gate.options import CandidateOptions, GateOptions
 from evenhand._core.tasks.options import FitOptions
-from evenhand._core.text import counted, printable, quoted
+from evenhand._core.text import counted, listed, printable, quoted
 
 app = typer.Typer(no_args_is_help=True, help="Keep leaderboards that last, and add votes to them.")
 command = partial(app.command, cls=SingleFlagCommand)
@@ -42,7 +43,7 @@ Revision = Annotated[int | None, Option(min=1, metavar="N", help="The board as i
 Timeout = Annotated[float | None, Option(min=0, metavar="SECONDS", help="How long to wait.")]
 Kinds = Annotated[
     list[str] | None,
-    Option("--kind", help="batch, retraction, settings, pin, unpin, result, failure or decision."),
+    Option("--kind", help="batch, retraction, settings, pin, unpin, window, result, failure or decision."),
 ]
 
 
@@ -229,8 +230,10 @@ def set_options(
     location: BoardLocation,
 ) -> None:
     """Change how the board is fitted and gated, or create it. With no option, print that."""
+    from evenhand._core.tasks.selection import EXCLUSIONS
     from evenhand._policy.policy import Policy
     from evenhand._render.tables.settings import settings_phrase
+    from evenhand.v1.tasks_pb2 import FitTask
 
     flags = vars(options) | vars(demands)
     policy = (Policy.from_file(config) if config else Policy())._with_flags(flags)
@@ -240,9 +243,16 @@ def set_options(
         if given.setdefault("controls" if key == "control" else key, None) is not None:
             raise InputError(f"{word} is both set and reset; keep one")
     with location.board(name) as board:
+        before = FitTask()
+        if any(map(given.get, EXCLUSIONS)):
+            with suppress(NotFoundError):
+                before = board.status(timeout=timeout).settings
         if given:
             board.set(labels=key_values("--label", label), timeout=timeout, **given)
         status = board.status(timeout=timeout)
+    for option in filter(given.get, EXCLUSIONS):
+        if dropped := sorted({*getattr(before, option)} - {*getattr(status.settings, option)}):
+            say(f"warning: {option} no longer has {listed(dropped)}; give the whole list each time")
     pinned = ", and is pinned" if status.pinned else ""
     print(printable(f"{name} is fitted with {settings_phrase(status.settings)}{pinned}"))
     if status.rules.ListFields():

@@ -1,5 +1,6 @@
 """Runs a task here or on a gateway, and prints its result."""
 
+from evenhand._render.tables.left_out import left_out_sentences
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from evenhand._api.comparisons import Comparisons
-from evenhand._api.results import Result
+from evenhand._api.results import FitResult, Result
 from evenhand._api.tasks import R_co, Task
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, GatewayFlags, JobFlags, VoteFiles, key_values
@@ -113,6 +114,8 @@ def print_result(result: Result, style: Format) -> None:
         print(result.to_json())
     elif style == Format.CSV:
         print_csv(result._table())
+        for sentence in left_out_sentences(result.summary) if isinstance(result, FitResult) else ():
+            say(sentence)
     else:
         print_summary(console_for(), result.summary)
 

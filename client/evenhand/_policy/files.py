@@ -1,5 +1,7 @@
 """Finds a policy file, and reads its options."""
 
+from evenhand._core.tasks.windows import EDGES, as_edge, instant
+from evenhand._core.tasks.selection import EXCLUSIONS
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -112,13 +114,15 @@ def _as_option(name: str, value: Any, kind: Any, folder: Path) -> Any:
     if isinstance(value, str) and PathLike[str] in get_args(kind):
         return folder / Path(value).expanduser()
     if isinstance(value, str) and list in forms:  # As the flag would take it.
-        value = [value] if name in ("candidate", "criterion") else value.split(",")
+        value = [value] if name in ("candidate", "criterion", *EXCLUSIONS) else value.split(",")
     if not any(_is_of(value, form) for form in get_args(kind)):
         wanted = next(text for form, text in _DESCRIPTIONS.items() if form in forms)
         raise InputError(f"{name} is {quoted(value)}, a wrong type; it must be {wanted}")
     if name == "controls":
         names = [word.strip().lower() for word in value]
         return [] if names == ["none"] else names
+    if name in EDGES:
+        instant(name, value := as_edge(value), now=0)  # Raises if it is neither a time nor an age.
     return value
 
 

@@ -1,5 +1,6 @@
 """`Policy`: the options of a fit and of its gate, from a file and then from flags."""
 
+from evenhand._core.tasks.selection import EXCLUSIONS
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -85,6 +86,8 @@ class Policy:
         options = {**self.options, **given}
         if "require" in given:  # A flag sets one criterion's bar, and drops no other's.
             options["require"] = {**self.options.get("require", {}), **given["require"]}
+        for name in EXCLUSIONS.keys() & given.keys():  # Likewise, it lets nobody back in.
+            options[name] = [*self.options.get(name, ()), *given[name]]
         changed = replace(self, options=options)
         if not self.name:
             return changed
@@ -101,6 +104,9 @@ class Policy:
             elif name == "best":
                 if value and own is False:
                     yield "best is on, against the policy's rule that all candidates pass"
+            elif name in EXCLUSIONS:
+                if added := sorted({*value} - {*(own or ())}):
+                    yield f"{name} adds {_shown(added)}, which the policy does not exclude"
             elif name in (*declared(FitOptions), *READING) and value != (
                 False if own is None else own
             ):
@@ -133,7 +139,10 @@ class Policy:
         """The fit for this gate. What the gate would refuse is refused now, before any work."""
         options, rules = self._fit_options(), self._rules()
         task, pin = Fit(votes, **options), options.get("pin")
-        names = rules.candidates_in([*votes.models, *(pin.models if pin else ())])
+        settings = task._message().fit
+        rules.check_not_excluded(settings)
+        models = [model for model in votes.models if model not in settings.exclude_model]
+        names = rules.candidates_in([*models, *(pin.models if pin else ())])
         rules.check_criteria([*votes._set.catalog.criteria, *(pin.criteria if pin else ())])
         needs_exact = len(votes.models) > MOST_EXACT_MODELS and not (pin or "exact" in options)
         return replace(task, exact=names[0]) if needs_exact and len(names) == 1 else task

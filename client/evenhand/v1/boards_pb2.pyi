@@ -37,7 +37,7 @@ class Board(google.protobuf.message.Message):
     name: builtins.str
     """Its name."""
     revision: builtins.int
-    """How many times its votes or settings have changed."""
+    """How many times its votes or settings have changed, or votes have aged out."""
     fitted_revision: builtins.int
     """The revision of its newest result; 0 without one."""
     votes: builtins.int
@@ -237,8 +237,8 @@ class BoardEvent(google.protobuf.message.Message):
     cursor: builtins.str
     """Opaque; a watch resumed after it gets the next event."""
     kind: builtins.str
-    """A change ("batch", "retraction", "settings", "pin" or "unpin"), or else "result", "failure" or
-    "decision".
+    """A change ("batch", "retraction", "settings", "pin", "unpin" or "window"), or else "result",
+    "failure" or "decision". A "window" says that a moving window has moved past some votes.
     """
     revision: builtins.int
     """The revision that a change made, or that anything else rests on."""
@@ -266,7 +266,7 @@ class BoardEvent(google.protobuf.message.Message):
 
     @property
     def settings(self) -> evenhand.v1.tasks_pb2.FitTask:
-        """The settings from now on, without any pin."""
+        """The settings from now on, without any pin. In a "window", only its new instants."""
 
     @property
     def result(self) -> global___Refit:

@@ -69,6 +69,22 @@ class Catalog(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    @typing.final
+    class VoterIdsEntry(google.protobuf.message.Message):
+        DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: builtins.int
+        VALUE_FIELD_NUMBER: builtins.int
+        key: builtins.str
+        value: builtins.int
+        def __init__(
+            self,
+            *,
+            key: builtins.str = ...,
+            value: builtins.int = ...,
+        ) -> None: ...
+        def ClearField(self, field_name: typing.Literal["key", b"key", "value", b"value"]) -> None: ...
+
     VOTE_COUNT_FIELD_NUMBER: builtins.int
     NUM_MODELS_FIELD_NUMBER: builtins.int
     MODELS_FIELD_NUMBER: builtins.int
@@ -80,6 +96,7 @@ class Catalog(google.protobuf.message.Message):
     BATCH_ROWS_FIELD_NUMBER: builtins.int
     BATCH_COPIES_FIELD_NUMBER: builtins.int
     CRITERIA_FIELD_NUMBER: builtins.int
+    VOTER_IDS_FIELD_NUMBER: builtins.int
     vote_count: builtins.int
     """Rows in the set, abstentions included. An upload that brings any other number is refused."""
     num_models: builtins.int
@@ -118,6 +135,10 @@ class Catalog(google.protobuf.message.Message):
     def criteria(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Criterion names by id; needed with the `criterion` column."""
 
+    @property
+    def voter_ids(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.int]:
+        """Where `voters` is left out, the ids of the voters that a fit's `exclude_voter` names."""
+
     def __init__(
         self,
         *,
@@ -132,8 +153,9 @@ class Catalog(google.protobuf.message.Message):
         batch_rows: collections.abc.Iterable[builtins.int] | None = ...,
         batch_copies: builtins.int = ...,
         criteria: collections.abc.Iterable[builtins.str] | None = ...,
+        voter_ids: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["batch_copies", b"batch_copies", "batch_rows", b"batch_rows", "categories", b"categories", "criteria", b"criteria", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count", "voters", b"voters"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch_copies", b"batch_copies", "batch_rows", b"batch_rows", "categories", b"categories", "criteria", b"criteria", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count", "voter_ids", b"voter_ids", "voters", b"voters"]) -> None: ...
 
 global___Catalog = Catalog
 

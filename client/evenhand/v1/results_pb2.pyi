@@ -551,6 +551,7 @@ class FitSummary(google.protobuf.message.Message):
     CROSS_CHECKS_FIELD_NUMBER: builtins.int
     CRITERIA_FIELD_NUMBER: builtins.int
     CRITERION_FIELD_NUMBER: builtins.int
+    LEFT_OUT_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """The votes by weight, abstentions included."""
     abstentions: builtins.int
@@ -627,6 +628,12 @@ class FitSummary(google.protobuf.message.Message):
     def criteria(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___FitSummary]:
         """Where the votes have several criteria, a separate fit of each. `leaderboard` is then empty."""
 
+    @property
+    def left_out(self) -> global___LeftOut:
+        """With a window or an exclusion, the votes that every other figure here leaves out. It is only in
+        the outermost summary.
+        """
+
     def __init__(
         self,
         *,
@@ -653,9 +660,10 @@ class FitSummary(google.protobuf.message.Message):
         cross_checks: collections.abc.Iterable[global___CrossCheck] | None = ...,
         criteria: collections.abc.Iterable[global___FitSummary] | None = ...,
         criterion: builtins.str | None = ...,
+        left_out: global___LeftOut | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category", b"_category", "_criterion", b"_criterion", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "criterion", b"criterion", "length_coefficient", b"length_coefficient", "rows", b"rows", "settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_criterion", b"_criterion", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "criteria", b"criteria", "criterion", b"criterion", "cross_checks", b"cross_checks", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "mechanical", b"mechanical", "models", b"models", "rows", b"rows", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category", b"_category", "_criterion", b"_criterion", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "anchoring", b"anchoring", "basis", b"basis", "category", b"category", "criterion", b"criterion", "left_out", b"left_out", "length_coefficient", b"length_coefficient", "rows", b"rows", "settings", b"settings"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category", b"_category", "_criterion", b"_criterion", "_length_coefficient", b"_length_coefficient", "_rows", b"_rows", "abstentions", b"abstentions", "anchoring", b"anchoring", "basis", b"basis", "categories", b"categories", "category", b"category", "converged", b"converged", "criteria", b"criteria", "criterion", b"criterion", "cross_checks", b"cross_checks", "dropped_controls", b"dropped_controls", "effects", b"effects", "gate_evidence", b"gate_evidence", "iterations", b"iterations", "leaderboard", b"leaderboard", "leads", b"leads", "left_out", b"left_out", "length_coefficient", b"length_coefficient", "length_curve", b"length_curve", "mechanical", b"mechanical", "models", b"models", "rows", b"rows", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category", b"_category"]) -> typing.Literal["category"] | None: ...
     @typing.overload
@@ -666,6 +674,54 @@ class FitSummary(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_rows", b"_rows"]) -> typing.Literal["rows"] | None: ...
 
 global___FitSummary = FitSummary
+
+@typing.final
+class LeftOut(google.protobuf.message.Message):
+    """The votes, by weight, that a fit left out. Each is counted under the first reason that applies."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VOTES_FIELD_NUMBER: builtins.int
+    UNDATED_FIELD_NUMBER: builtins.int
+    TOO_EARLY_FIELD_NUMBER: builtins.int
+    TOO_LATE_FIELD_NUMBER: builtins.int
+    BY_MODEL_FIELD_NUMBER: builtins.int
+    BY_JUDGE_FIELD_NUMBER: builtins.int
+    BY_VOTER_FIELD_NUMBER: builtins.int
+    MODELS_FIELD_NUMBER: builtins.int
+    votes: builtins.int
+    """All of them."""
+    undated: builtins.int
+    """Those with no time, where the fit has a window."""
+    too_early: builtins.int
+    """Those cast before `since`."""
+    too_late: builtins.int
+    """Those cast after `until`."""
+    by_model: builtins.int
+    """Those on a model in `exclude_model`."""
+    by_judge: builtins.int
+    """Those by a judge in `exclude_judge`."""
+    by_voter: builtins.int
+    """Those by a voter in `exclude_voter`."""
+    @property
+    def models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The models that have no vote left, and so are not on the leaderboard."""
+
+    def __init__(
+        self,
+        *,
+        votes: builtins.int = ...,
+        undated: builtins.int = ...,
+        too_early: builtins.int = ...,
+        too_late: builtins.int = ...,
+        by_model: builtins.int = ...,
+        by_judge: builtins.int = ...,
+        by_voter: builtins.int = ...,
+        models: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["by_judge", b"by_judge", "by_model", b"by_model", "by_voter", b"by_voter", "models", b"models", "too_early", b"too_early", "too_late", b"too_late", "undated", b"undated", "votes", b"votes"]) -> None: ...
+
+global___LeftOut = LeftOut
 
 @typing.final
 class Lead(google.protobuf.message.Message):
@@ -920,6 +976,7 @@ class GateDecision(google.protobuf.message.Message):
     SETTINGS_FIELD_NUMBER: builtins.int
     POLICY_FIELD_NUMBER: builtins.int
     LOOSENED_FIELD_NUMBER: builtins.int
+    LEFT_OUT_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -996,6 +1053,10 @@ class GateDecision(google.protobuf.message.Message):
     def loosened(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Each way in which a flag loosened or changed the policy's rules, or the board's."""
 
+    @property
+    def left_out(self) -> global___LeftOut:
+        """The votes that the window and the exclusions in `settings` left out."""
+
     def __init__(
         self,
         *,
@@ -1025,9 +1086,10 @@ class GateDecision(google.protobuf.message.Message):
         settings: evenhand.v1.tasks_pb2.FitTask | None = ...,
         policy: builtins.str = ...,
         loosened: collections.abc.Iterable[builtins.str] | None = ...,
+        left_out: global___LeftOut | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "criterion", b"criterion", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best", b"best", "best_of", b"best_of", "blocked_by", b"blocked_by", "candidate", b"candidate", "candidates", b"candidates", "categories", b"categories", "category_at_least", b"category_at_least", "checks", b"checks", "criteria", b"criteria", "criterion", b"criterion", "decision", b"decision", "labels_needed", b"labels_needed", "loosened", b"loosened", "policy", b"policy", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline", "waivers", b"waivers", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "criterion", b"criterion", "labels_needed", b"labels_needed", "left_out", b"left_out", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best", b"best", "best_of", b"best_of", "blocked_by", b"blocked_by", "candidate", b"candidate", "candidates", b"candidates", "categories", b"categories", "category_at_least", b"category_at_least", "checks", b"checks", "criteria", b"criteria", "criterion", b"criterion", "decision", b"decision", "labels_needed", b"labels_needed", "left_out", b"left_out", "loosened", b"loosened", "policy", b"policy", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline", "waivers", b"waivers", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
     @typing.overload

@@ -1,5 +1,7 @@
 """The function that workers and `run_local` both call."""
 
+from evenhand_server.analysis.fit.selecting import fit_selected
+from evenhand._core.tasks.selection import selects
 from collections.abc import Callable
 from typing import Any
 
@@ -30,7 +32,14 @@ def analyse(
 ) -> tuple[Summary, Columns]:
     """Runs a task that `Admission.finish` returned. Returns its summary and its long columns."""
     kind, settings = kinds.kind_of(task)
+
+    def run(options: Any, names: Catalog, votes: Columns) -> tuple[Any, Columns]:
+        data = Dataset.of(names, votes, choose_device(device_for_job(device, task, names)))
+        return _RUNNERS[kind.name](options, data, monitor)
+
     with torch.inference_mode(), monitored_by(monitor):
-        data = Dataset.of(catalog, columns, choose_device(device_for_job(device, task, catalog)))
-        summary, long_columns = _RUNNERS[kind.name](settings, data, monitor)
+        if selects(task.fit):
+            summary, long_columns = fit_selected(settings, catalog, columns, run)
+        else:
+            summary, long_columns = run(settings, catalog, columns)
     return Summary(**{kind.result: summary}), long_columns

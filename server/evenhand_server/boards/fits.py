@@ -1,12 +1,18 @@
 """Looks up, prepares and stores a board's fits. The gateway or the local command runs them."""
 
+from evenhand._core.votes.vote_set import VoteSet
+from evenhand_server.boards.windows import window_of, windows_on_arrival
+from evenhand._core.tasks.windows import Window, has_window
+from evenhand._core.tasks.selection import keep_rows, without_selection
 import hashlib
 import time
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection, Row
 
 from evenhand._core.errors import EvenhandError, InputError, NotFoundError
@@ -57,12 +63,29 @@ class FitPlan:
     key: str
     # How many batches had been retracted by then.
     retracted: int
-    # Whether to fit those too.
+    # Where the board has a window: for each batch, the one that it arrived under.
+    on_arrival: Sequence[Window] = ()
+    # Whether to fit the votes that were taken out too.
     restores: bool = False
 
+    @property
+    def window(self) -> Window:
+        return window_of(self.task, self.change)
+
+    def taken_out(self, summary: FitSummary) -> str:
+        """How votes were taken out of the fit, such as "retracted", or "" if none was."""
+        counts, window = summary.left_out, self.window
+        is_excluded = (
+            counts.by_model + counts.by_judge + counts.by_voter
+            or (counts.too_early and any(w.since < window.since for w in self.on_arrival))
+            or (counts.too_late and any(w.until > window.until for w in self.on_arrival))
+        )
+        return " and ".join(["retracted"] * bool(self.retracted) + ["excluded"] * bool(is_excluded))
+
     def cross_check(self, summary: FitSummary) -> "FitPlan | None":
-        """The plan that puts retracted batches back, if a gate on `summary` would need it."""
-        if not (self.retracted and any(each.gate_evidence for each in each_criterion(summary))):
+        """The plan that puts back what was taken out, if a gate on `summary` would need it."""
+        has_gate = any(each.gate_evidence for each in each_criterion(summary))
+        if not (has_gate and self.taken_out(summary)):
             return None
         return replace(self, key=_hashed(self.key), restores=True)
 
@@ -99,10 +122,11 @@ class FitStore:
             retracted = (
                 batches.count(sql, batches.added_by(board.id, change.revision)) - change.batches
             )
+            on_arrival = windows_on_arrival(sql, board.id, change) if has_window(task) else []
         if not change.batches:
             raise InputError(f"the board {quoted(request.name)} has no votes; add some")
         key = _key(board.id, change, variant, request.exact)
-        return FitPlan(request, change, task, variant, key, retracted)
+        return FitPlan(request, change, task, variant, key, retracted, on_arrival)
 
     def is_obsolete(self, plan: FitPlan) -> bool:
         """Whether the board was deleted or, unless the plan is exact, is now fitted otherwise.
@@ -144,14 +168,19 @@ class FitStore:
         if plan.restores:
             which, count = batches.added_by(board_id, change.revision), count + plan.retracted
         listed = stored_votes.listing(self._database, which, count)
-        votes = self.joined.get(board_id, listed, plan.restores)
+        votes = self.joined.get(board_id, listed, plan.restores and plan.retracted > 0)
+        votes = replace(votes, catalog=copy(votes.catalog))
+        votes.catalog.batch_rows.extend(batch.vote_count for batch in listed)
         task = copy(plan.task)
+        plan.window.write_to(task)
         if "length" in votes.unusable and not (task.HasField("controls") or task.HasField("pin")):
             raise InputError("only some of the board's batches have lengths; set its controls")
-        if not task.HasField("gold") and (gold := votes.sheet_judge()):
+        if plan.restores:
+            task, votes = without_selection(task), _in_standing_windows(plan, votes)
+        gold = votes.sheet_judge()
+        if gold and not task.HasField("gold") and gold not in task.exclude_judge:
             task.gold = gold
         payload = payload_of(Task(fit=task), votes)
-        payload.catalog.batch_rows.extend(batch.vote_count for batch in listed)
         with self._database.reading() as sql:
             payload.catalog.batch_copies = batches.most_repeated(sql, which).copies
         return payload
@@ -205,6 +234,17 @@ class FitStore:
     def _lock(self, request: FitRequest) -> AbstractContextManager[LockedBoard]:
         entry = Entry(board=request.name)
         return lock_board(self._database, self._limits, entry, board_id=request.board_id)
+
+
+def _in_standing_windows(plan: FitPlan, votes: VoteSet) -> VoteSet:
+    """Of all batches' votes, those in the board's window or in the one that they arrived under."""
+    if not plan.on_arrival:
+        return votes
+    times = votes.columns["time"]
+    by_batch = np.split(times, np.cumsum(votes.catalog.batch_rows)[:-1])
+    kept = np.concatenate(list(map(Window.holds, plan.on_arrival, by_batch)))
+    catalog, columns = keep_rows(votes.catalog, votes.columns, kept | plan.window.holds(times))
+    return replace(votes, catalog=catalog, columns=columns)
 
 
 def _stored(sql: Connection, board: Row[Any], variant: str) -> Row[Any] | None:

@@ -63,7 +63,8 @@ def rules_for(sql: Connection, board: Row[Any], request: GateBoardRequest) -> Ru
         request.policy,
         [*request.loosened, *loosened],
     )
-    rules.candidates_in(models, of="board's votes")
+    rules.check_not_excluded(task)
+    rules.candidates_in([m for m in models if m not in task.exclude_model], of="board's votes")
     return rules
 
 
@@ -74,6 +75,8 @@ def decide(locked: LockedBoard, rules: Rules, fit: BoardFit) -> BoardEvent:
         if _question(earlier.decision) != _question(decision):
             raise request_id_reused(locked.entry.request_id)
         return earlier
+    if decision.HasField("left_out"):
+        del decision.left_out.models[MOST_MODELS_NAMED:]
     for each in with_parts(decision):
         for warning in each.warnings:
             del warning.models[MOST_MODELS_NAMED:]

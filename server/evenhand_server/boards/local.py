@@ -52,6 +52,7 @@ class LocalBoards:
         if isinstance(request, pb.ReadBoardHistoryRequest):
             # A failed fit shows in the history, and reading the history must not need torch.
             with suppress(InputError, MissingDependencyError):
+                _by(deadline, self._boards.windows.move, request.board)
                 for board in _by(deadline, self._boards.list_rows):
                     if board.name == request.board and board.stale_since:
                         self._refit(board, deadline)
@@ -68,6 +69,8 @@ class LocalBoards:
             if found:
                 continue
             time.sleep(POLL_SECONDS)
+            rows = listing.read().rows.values()
+            self._boards.windows.move_all(row for row in rows if name in (None, row.name))
             for board in listing.read().stale:
                 if name in (None, board.name) and is_refit_due(board):
                     # The watcher sees a failed fit as an event, and a deletion when it next reads.
@@ -99,9 +102,9 @@ class LocalBoards:
             raise
         if restoring := plan.cross_check(summary):
             try:
-                add_restored_readings(summary, run(restoring))
+                add_restored_readings(summary, run(restoring), plan.taken_out(summary))
             except (InputError, JobFailedError) as error:
-                warn_not_restored(summary, error)
+                warn_not_restored(summary, error, plan.taken_out(summary))
         return _by(deadline, fits.save, plan, summary)
 
 

@@ -1,4 +1,4 @@
-"""The cross-check that puts a board's retracted votes back, from a second fit that has them."""
+"""The cross-check that puts back a board's retracted and excluded votes, from a second fit."""
 
 from collections.abc import Iterator
 
@@ -8,31 +8,42 @@ from evenhand._core.text import listed
 from evenhand._core.votes.columns import NO_NAME
 from evenhand.v1.results_pb2 import CrossCheck, FitSummary, GateEvidence, Reading
 
-NOTHING_TAKEN_OUT = CrossCheck(
-    name="nothing taken out",
-    code=Code.RETRACTED,
-    phrase="with the retracted votes put back",
-    remedy="if those votes were faulty, use --allow RETRACTED",
-)
+NOTHING_TAKEN_OUT = "nothing taken out"
+# Votes on other models can move a model's chance too. A fall of this much is checked.
+NOTABLE_FALL = 0.01
 
 
-def add_restored_readings(summary: FitSummary, restored: FitSummary) -> None:
-    """Adds readings for each model that lost votes to a retraction, or whose baseline did."""
+def add_restored_readings(summary: FitSummary, restored: FitSummary, how: str) -> None:
+    """Adds readings for each model that lost votes, or whose baseline did, or that gained by it.
+
+    `how` says how the votes were taken out, such as "retracted".
+    """
+    check = CrossCheck(
+        name=NOTHING_TAKEN_OUT,
+        code=Code.RETRACTED,
+        phrase=f"with the {how} votes put back",
+        remedy="if those votes were faulty, use --allow RETRACTED",
+    )
     before = {each.criterion or NO_NAME: each for each in each_criterion(restored)}
     for fit in each_criterion(summary):
         if (name := fit.criterion or NO_NAME) in before:
-            _add_readings(fit, before.pop(name))
+            _add_readings(fit, before.pop(name), check)
     if before:
-        _warn(summary, f"Every vote on {listed(before)} was retracted")
+        _warn(summary, f"Every vote on {listed(before)} was {how.replace(' and ', ' or ')}")
 
 
-def _add_readings(summary: FitSummary, restored: FitSummary) -> None:
+def _add_readings(summary: FitSummary, restored: FitSummary, check: CrossCheck) -> None:
     now, before = ({row.model: row for row in each.leaderboard} for each in (summary, restored))
     changed = {
         model for model in now if model in before and now[model].votes != before[model].votes
     }
     # A pinned row keeps its count of votes, so it cannot show whether any were retracted.
     changed |= {model for model, row in now.items() if row.pinned}
+    changed |= {
+        model
+        for model in now.keys() & before.keys()
+        if now[model].vs_baseline.estimate - before[model].vs_baseline.estimate > NOTABLE_FALL
+    }
     whole = {each.model: each for each in restored.gate_evidence}
     parts = [{each.model: each for each in part.gate_evidence} for part in restored.categories]
     baseline = summary.settings.baseline
@@ -46,18 +57,18 @@ def _add_readings(summary: FitSummary, restored: FitSummary) -> None:
             continue
         _drop_readings(evidence)  # A pin brings those of its own time.
         rate, anytime = before[model].vs_baseline, whole[model].anytime
-        evidence.readings.add(check=NOTHING_TAKEN_OUT.name, vs_baseline=rate, anytime=anytime)
+        evidence.readings.add(check=NOTHING_TAKEN_OUT, vs_baseline=rate, anytime=anytime)
         later = [each for each in whole[model].readings if each.check in of_later_votes]
         for reading in [*later, *_worst_category([part[model] for part in parts if model in part])]:
             evidence.readings.append(reading)
-            evidence.readings[-1].check = NOTHING_TAKEN_OUT.name
-        if NOTHING_TAKEN_OUT not in summary.cross_checks:
-            summary.cross_checks.append(NOTHING_TAKEN_OUT)
+            evidence.readings[-1].check = NOTHING_TAKEN_OUT
+        described = (each for each in summary.cross_checks if each.name == NOTHING_TAKEN_OUT)
+        (next(described, None) or summary.cross_checks.add()).CopyFrom(check)
 
 
-def warn_not_restored(summary: FitSummary, error: Exception) -> None:
+def warn_not_restored(summary: FitSummary, error: Exception, how: str) -> None:
     """Nothing automatic may make a fit fail, so the gate is told what could not be checked."""
-    _warn(summary, f"A gate cannot put the retracted votes back, as {str(error).partition(';')[0]}")
+    _warn(summary, f"A gate cannot put the {how} votes back, as {str(error).partition(';')[0]}")
 
 
 def _warn(summary: FitSummary, problem: str) -> None:
@@ -68,7 +79,7 @@ def _warn(summary: FitSummary, problem: str) -> None:
 
 def _drop_readings(evidence: GateEvidence) -> None:
     for place in reversed(range(len(evidence.readings))):
-        if evidence.readings[place].check == NOTHING_TAKEN_OUT.name:
+        if evidence.readings[place].check == NOTHING_TAKEN_OUT:
             del evidence.readings[place]
 
 

@@ -4,6 +4,7 @@ A caller calls `prepare`, runs the fit that the result asks for, if any, and the
 Nothing here waits for anything but the database.
 """
 
+from evenhand_server.boards.windows import MovingWindows
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -65,6 +66,7 @@ class PreparedRequest:
 class Boards:
     def __init__(self, database: Database, limits: Limits) -> None:
         self.database, self.limits, self.fits = database, limits, FitStore(database, limits)
+        self.windows = MovingWindows(database, limits, self.fits.joined)
         self._lock = partial(lock_board, database, limits)
 
     def add(self, upload: BatchUpload, submitter: str) -> pb.AddBatchResponse:
@@ -77,13 +79,15 @@ class Boards:
         check_understood(request, "gateway")
         needs, rules = None, None
         if isinstance(request, pb.ReadBoardResultRequest):
+            if not (exact := request.HasField("revision")):
+                self.windows.move(request.board)
             with self.database.reading() as sql:
                 board = find_board(sql, request.board)
-            exact = request.HasField("revision")
             revision = request.revision if exact else board.revision
             needs = FitRequest(board.name, board.id, revision, exact, request.baseline or None)
         elif isinstance(request, pb.PinBoardRequest | pb.GateBoardRequest):
             check_entry(request.entry, self.limits)
+            self.windows.move(request.entry.board)
             with self.database.reading() as sql:
                 board = find_board(sql, request.entry.board)
                 needs = FitRequest(board.name, board.id, board.revision)

@@ -1,5 +1,6 @@
 """Reads and changes a board's settings, which include its pin and its gate's rules."""
 
+from evenhand._core.tasks.selection import check_names_match, resolve_selection, without_selection
 from collections.abc import Collection
 from copy import copy
 from typing import Any, NamedTuple
@@ -63,9 +64,12 @@ def without_pin(task: FitTask) -> FitTask:
 
 
 def resolved_for(task: FitTask, columns: Collection[str]) -> FitTask:
-    """As `resolve`, but it accepts a baseline or a gold judge that has no votes yet."""
+    """As `resolve`, but it accepts a baseline or a gold judge that has no votes yet.
+
+    It ignores the window and the exclusions, which any batch suits.
+    """
     names = Catalog(vote_count=len(columns), models=[task.baseline, task.exact], judges=[task.gold])
-    return resolve(Task(fit=task), names, columns).fit
+    return resolve(Task(fit=without_selection(task)), names, columns).fit
 
 
 def change(locked: LockedBoard, request: SetBoardRequest) -> BoardEvent:
@@ -121,10 +125,23 @@ def _store(
     catalog, columns, _ = VoteMetadata.from_row(locked.board)
     check_header(JobHeader(task=Task(fit=task), catalog=catalog), locked.limits)
     if kind == "settings" and catalog.vote_count:
-        resolve(Task(fit=task), catalog, columns)
+        resolved = resolve(Task(fit=without_selection(task)), catalog, columns).fit
+        _check_new_exclusions(settings_at(locked.sql, locked.board).task, task, catalog)
     else:
-        resolved_for(task, columns)
+        resolved = resolved_for(task, columns)
+    selecting = copy(task)
+    selecting.baseline = resolved.baseline  # It may come from the pin.
+    resolve_selection(selecting)
     event = locked.add_revision(BoardEvent(kind=kind, settings=without_pin(task), rules=rules))
     row = {"board_id": locked.board.id, "revision": event.revision, "data": pack(task)}
     locked.sql.execute(settings.insert(), row | {"pinned_revision": pinned_at})
     return event
+
+
+def _check_new_exclusions(before: FitTask, task: FitTask, catalog: Catalog) -> None:
+    """Refuses a model or a judge that is not on the board. A voter may be banned before voting."""
+    added = FitTask(
+        exclude_model=sorted({*task.exclude_model} - {*before.exclude_model}),
+        exclude_judge=sorted({*task.exclude_judge} - {*before.exclude_judge}),
+    )
+    check_names_match(added, catalog, of="board's votes")

@@ -1,5 +1,7 @@
 """Decides from a fit whether a candidate may be released."""
 
+from evenhand.v1.tasks_pb2 import FitTask
+from evenhand._core.tasks.selection import check_not_excluded
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -70,13 +72,26 @@ class Rules:
             )
         return found
 
+    def check_not_excluded(self, fit: FitTask) -> None:
+        check_not_excluded("baseline", self.baseline, fit)
+        for name in self.candidates:
+            check_not_excluded("candidate", name, fit)
+
     def check_criteria(self, criteria: Sequence[str], of: str = "votes") -> None:
         for name in sorted(self.demands.require):
             check_name("the required criterion", name, criteria, of)
 
     def decide(self, summary: pb.FitSummary) -> pb.GateDecision:
         """The decision on a fit whose baseline is this gate's."""
-        fits, names = each_criterion(summary), self.candidates_in(list(summary.models))
+        self.check_not_excluded(summary.settings)
+        # A candidate whose votes are all outside the window must not drop out of a pattern.
+        gone = {*summary.left_out.models} - {*summary.settings.exclude_model}
+        fits, names = each_criterion(summary), self.candidates_in([*summary.models, *sorted(gone)])
+        if absent := gone.intersection(names):
+            raise InputError(
+                f"every vote on the candidate {quoted(min(absent))} is left out; widen the window "
+                "or exclude less, or else name other candidates"
+            )
         self.check_criteria([fit.criterion for fit in fits if fit.HasField("criterion")])
         self._check_categories(fits)
 
@@ -91,6 +106,8 @@ class Rules:
         rules.at_least, rules.anytime = bar_of(rules), rules.anytime
         whole.rules.CopyFrom(rules)
         whole.settings.CopyFrom(summary.settings)
+        if summary.HasField("left_out"):
+            whole.left_out.CopyFrom(summary.left_out)
         whole.policy, whole.loosened[:] = self.policy, self.loosened
         return whole
 

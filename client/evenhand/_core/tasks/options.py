@@ -8,6 +8,7 @@ This module imports nothing heavy, because `evenhand --help` loads it.
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from datetime import date, datetime, timedelta
 from functools import cache
 from os import PathLike
 from typing import Annotated, Any, Literal, Protocol, get_args
@@ -18,6 +19,8 @@ from evenhand._core.votes.controls import CONTROLS
 Families = Mapping[str, str] | str | PathLike[str]
 # Not `Sequence[str]`, which a bare string would pass for.
 Names = list[str] | tuple[str, ...]
+# An ISO date or time, or an age such as "30d". A time with no zone is in UTC.
+Edge = str | date | datetime | timedelta
 LengthShape = Literal["capped", "linear", "tanh", "relative"]
 Rule = Literal["plurality", "borda", "consistent", "learned"]
 
@@ -63,7 +66,7 @@ _FAMILIES = Option("A [families] table, or a panel file.", metavar="FILE.toml")
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class FitOptions:
+class _FittingOptions:
     controls: Annotated[
         Names | None,
         Option(f"Of {_BUILT_IN} and your own columns; or none.  [default: length]", metavar="LIST"),
@@ -121,6 +124,34 @@ class FitOptions:
     learning_rate: Annotated[
         float | None, Option("The reference descent's rate.", least=0, most=LARGEST_SETTING)
     ] = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class SelectionOptions:
+    """The options of a fit that leave votes out."""
+
+    since: Annotated[
+        Edge | None,
+        Option("Use only votes from this date, time or age (30d) on.", needs=["time"], metavar="WHEN"),
+    ] = None
+    until: Annotated[
+        Edge | None,
+        Option("Use only votes up to this date, time or age.", needs=["time"], metavar="WHEN"),
+    ] = None
+    exclude_model: Annotated[
+        Names | str | None, Option("Leave out the votes on this model.", metavar="MODEL")
+    ] = None
+    exclude_judge: Annotated[
+        Names | str | None, Option("Leave out this judge's votes.", metavar="JUDGE")
+    ] = None
+    exclude_voter: Annotated[
+        Names | str | None, Option("Leave out this voter's votes.", metavar="VOTER")
+    ] = None
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class FitOptions(SelectionOptions, _FittingOptions):
+    pass
 
 
 @dataclass(kw_only=True, eq=False, repr=False)

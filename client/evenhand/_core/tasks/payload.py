@@ -41,6 +41,7 @@ def payload_of(task: Task, votes: VoteSet) -> Payload:
     catalog.MergeFrom(votes.catalog)
     if "voter" in columns:
         columns["voter"] = _anonymous(columns["voter"], catalog.voters)
+        catalog.voter_ids.update(_ids_of({*resolved.fit.exclude_voter}, catalog.voters))
     if resolved.HasField("fit") and _has_only_a_crowd(resolved.fit, catalog):
         columns.setdefault("voter", _anonymous(columns.pop("judge"), catalog.judges))
     for name, table in NAME_TABLES.items():
@@ -52,7 +53,13 @@ def payload_of(task: Task, votes: VoteSet) -> Payload:
 def _has_only_a_crowd(fit: FitTask, catalog: Catalog) -> bool:
     """Whether the judges are so many that they are only voters, whom no option asks for by name."""
     needs_names = fit.per_judge or fit.HasField("gold") or "family" in fit.controls.names
-    return len(catalog.judges) > LARGE_CROWD and not needs_names
+    return len(catalog.judges) > LARGE_CROWD and not (needs_names or fit.exclude_judge)
+
+
+def _ids_of(wanted: set[str], names: Sequence[str]) -> dict[str, int]:
+    """The ids that `_anonymous` gives these voters. No other voter's name is sent."""
+    found = {name: number for number, name in enumerate(names if wanted else ()) if name in wanted}
+    return found | {NO_NAME: UNKNOWN_VOTER} if NO_NAME in found else found
 
 
 def _anonymous(ids: NDArray[Any], names: Sequence[str]) -> NDArray[Any]:

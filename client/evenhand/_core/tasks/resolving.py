@@ -1,5 +1,6 @@
 """Checks a task against its votes and fills in its defaults, as its kind and options declare."""
 
+from evenhand._core.tasks.selection import check_names_match, resolve_selection
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -41,6 +42,10 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
             _check_model(name, value, catalog)
         if option.one_of == "judges":
             check_name(f"the {name} judge", value, catalog.judges)
+    if kind is FIT:
+        resolve_selection(settings)
+        if not catalog.batch_rows:  # A board's exclusions outlast its votes, so it only warns.
+            check_names_match(settings, catalog)
     if kind.check:
         kind.check(settings, present)
     return resolved

@@ -41,7 +41,7 @@ def check_token(token: str) -> None:
 
 
 # The kinds of a board's event that make a new revision.
-CHANGES = ("batch", "retraction", "settings", "pin", "unpin")
+CHANGES = ("batch", "retraction", "settings", "pin", "unpin", "window")
 # The kinds of a board's event that a watch gives unless asked for others.
 OUTCOMES = ("result", "failure", "decision")
 LONGEST_BOARD_NAME = 100

@@ -1,5 +1,6 @@
 """What to show of boards and their histories."""
 
+from evenhand._render.tables.left_out import left_out_sentences
 from collections.abc import Sequence
 from typing import Any
 
@@ -89,5 +90,6 @@ def detail(event: BoardEvent) -> str:
             decision = event.decision
             waived = f" (waived: {', '.join(decision.allowed)})" if decision.allowed else ""
             loosened = f" (loosened: {'; '.join(decision.loosened)})" if decision.loosened else ""
-            return f"{decision.decision.upper()}: {decision.reason}{waived}{loosened}"
+            verdict = f"{decision.decision.upper()}: {decision.reason}{waived}{loosened}"
+            return ". ".join([verdict, *left_out_sentences(decision)])
     return ""

@@ -1,5 +1,6 @@
 """A gate's decision for a terminal, for a pull request, and for a CI system's test report."""
 
+from evenhand._render.tables.left_out import LEAD, left_out_sentences
 import re
 from dataclasses import replace
 from typing import Literal
@@ -14,7 +15,7 @@ from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import TextTable, bounds, figure
 from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision
 
-_OF_RULES = ("Decided under ", "Loosened: ")
+_OF_RULES = ("Decided under ", "Loosened: ", LEAD)
 
 
 def sentences(decision: GateDecision) -> list[str]:
@@ -27,6 +28,7 @@ def sentences(decision: GateDecision) -> list[str]:
     elif needed:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
+    lines += left_out_sentences(decision)
     lines += [f"Waived {each.code}: {each.overrode}." for each in decision.waivers]
     if decision.policy:
         lines.append(f"Decided under {quoted(decision.policy)}: {settings_phrase(decision.rules)}.")
@@ -185,6 +187,8 @@ def as_junit(decision: GateDecision) -> str:
     for waiver in decision.waivers:
         record(f"waived: {waiver.code}", waiver.overrode)
     record("rules", settings_phrase(decision.rules))
+    for sentence in left_out_sentences(decision):
+        record("left out", sentence)
     for loosening in decision.loosened:
         record("loosened", loosening)
     for candidate in [decision] if decision.best else decision.candidates or [decision]:

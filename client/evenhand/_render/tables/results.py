@@ -1,5 +1,6 @@
 """What to show of a result of any kind."""
 
+from evenhand._render.tables.left_out import left_out_sentences
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -41,7 +42,8 @@ def headline(summary: AnySummary) -> str:
 
 def finding(summary: AnySummary) -> list[str]:
     """The result's conclusions as sentences, the main one first."""
-    return _LAYOUTS[type(summary)].finding(summary)
+    left_out = left_out_sentences(summary) if isinstance(summary, pb.FitSummary) else []
+    return [*_LAYOUTS[type(summary)].finding(summary), *left_out]
 
 
 def tables(summary: AnySummary) -> list[TextTable]:

@@ -23,6 +23,8 @@ POLL_SECONDS = 0.25
 SILENT_SECONDS = 5.0
 # The pause after a refit that gave no result, as when Redis is down.
 RETRY_SECONDS = 2.0
+# How often moving windows are looked at. A read or a gate looks for itself.
+WINDOW_SECONDS = 2.0
 
 
 class BoardManager:
@@ -37,6 +39,7 @@ class BoardManager:
         self._latest: dict[str, tuple[str, int]] = {}
         self._news = asyncio.Event()
         self._closed = False
+        self._moving: asyncio.Task[None] | None = None
 
     async def run(self, report_health: Callable[[bool], Awaitable[None]]) -> None:
         """Polls for ever, and reports when the database goes down or comes back."""
@@ -70,6 +73,8 @@ class BoardManager:
         self._news.set()
         for task in self._refitting.values():
             task.cancel()
+        if self._moving:
+            self._moving.cancel()
         self.refits.cancel_all()
 
     async def follow(self, request: WatchRequest) -> AsyncIterator[WatchResponse]:
@@ -98,6 +103,14 @@ class BoardManager:
             self._listing = listing
             self._note_changes(listing.rows.values())
         self._start_refits(listing.stale)
+        if not self._closed and (self._moving is None or self._moving.done()):
+            self._moving = asyncio.create_task(self._move_windows(listing))
+
+    async def _move_windows(self, listing: Listing) -> None:
+        """A window that moves makes its board stale, and a later poll starts the refit."""
+        with suppress(EvenhandError):  # The poll reports an outage, and the next round tries again.
+            await self.in_thread(self.boards.windows.move_all, listing.rows.values())
+        await asyncio.sleep(WINDOW_SECONDS)
 
     def _note_changes(self, rows: Collection[Any]) -> None:
         self.refits.revisions = {board.id: board.revision for board in rows}

@@ -106,9 +106,9 @@ class Refits:
         summary = await self._run(plan)
         if restoring := plan.cross_check(summary):
             try:
-                add_restored_readings(summary, await self._run(restoring))
+                add_restored_readings(summary, await self._run(restoring), plan.taken_out(summary))
             except (InputError, JobFailedError) as error:
-                warn_not_restored(summary, error)
+                warn_not_restored(summary, error, plan.taken_out(summary))
         return summary
 
     async def _run(self, plan: FitPlan) -> FitSummary:
