@@ -31,6 +31,9 @@ class Comparisons:
         judge, category, judge_fingerprint: Names. The last identifies the judge's set-up.
         voter: The person who cast the vote. No one voter can then move a rank. None is unknown.
         criterion: What the answers were compared on. Each criterion gets its own leaderboard.
+        time: When the vote was cast: a datetime, a date as text, or seconds since 1970. A time
+            with no zone is in UTC. None is unknown.
+        both_bad: True where the verdict was that both answers are bad. The outcome must be 0.5.
         weight: How many identical votes the entry stands for.
         headers_a, headers_b, lists_a, lists_b, bold_a, bold_b: Counts for the style control.
         order_known: False where A is not known to have been shown first.
@@ -72,6 +75,8 @@ class Comparisons:
         mechanical: Column | None = None,
         voter: Column | None = None,
         criterion: Column | None = None,
+        time: Column | None = None,
+        both_bad: Column | None = None,
         features: Mapping[str, Column] | None = None,
         num_models: int | None = None,
     ) -> None:
@@ -113,7 +118,7 @@ class Comparisons:
             return NotImplemented
         mine, theirs = self._set.named_columns(), other._set.named_columns()
         return (self.models, mine.keys()) == (other.models, theirs.keys()) and all(
-            np.array_equal(column, theirs[name], equal_nan=column.dtype.kind == "f")
+            np.array_equal(column, theirs[name], equal_nan=column.dtype.kind in "fM")
             for name, column in mine.items()
         )
 

@@ -1,5 +1,6 @@
 """Turns the lists, arrays and tensors that a program holds into a checked set of votes."""
 
+from evenhand._core.votes.times import as_seconds
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -34,6 +35,8 @@ def encode(given: Mapping[str, Any], features: Any, num_models: int | None) -> V
             getattr(catalog, table).extend(_encode_names(columns, name))
     if "prompt_id" in columns and not _are_small_ids(columns["prompt_id"]):
         prompt_names = _encode_names(columns, "prompt_id")
+    if "time" in columns:
+        columns["time"] = _seconds(columns["time"])
     columns = {name: _numbers(name.removeprefix(FEATURE), c) for name, c in columns.items()}
     return VoteSet.checked(catalog, columns, prompt_names)
 
@@ -122,3 +125,14 @@ def _numbers(name: str, column: NDArray[Any]) -> NDArray[Any]:
             message = f"{row_from_zero(row)}: {name} is {quoted(value)}; it must be a number"
             raise InputError(message) from None
     return numbers
+
+
+def _seconds(column: NDArray[Any]) -> NDArray[Any]:
+    if column.dtype.kind in "iuf":
+        return column
+    if column.dtype.kind == "M":
+        return as_seconds(column)
+    import polars as pl
+
+    cells = pl.Series([None if cell is None else str(cell) for cell in column], dtype=pl.String)
+    return as_seconds(cells.str.to_datetime(time_zone="UTC").to_numpy())

@@ -65,7 +65,8 @@ def without_pin(task: FitTask) -> FitTask:
 def resolved_for(task: FitTask, columns: Collection[str]) -> FitTask:
     """As `resolve`, but it accepts a baseline or a gold judge that has no votes yet."""
     names = Catalog(vote_count=len(columns), models=[task.baseline, task.exact], judges=[task.gold])
-    return resolve(Task(fit=task), names, columns).fit
+    # Every vote on a board has a time, if only that of its batch.
+    return resolve(Task(fit=task), names, [*columns, "time"]).fit
 
 
 def change(locked: LockedBoard, request: SetBoardRequest) -> BoardEvent:

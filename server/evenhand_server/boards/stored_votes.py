@@ -14,12 +14,12 @@ from evenhand._core.errors import NotFoundError, ServiceError
 from evenhand._core.votes.columns import PROMPT_NAMES, REQUIRED
 from evenhand._core.wire.chunks import Columns, from_chunk, join
 from evenhand.v1.board_service_pb2 import AddBatchRequest
-from evenhand.v1.boards_pb2 import BatchHeader
+from evenhand.v1.boards_pb2 import BatchHeader, BoardEvent
 from evenhand.v1.comparisons_pb2 import VoteColumns
 from evenhand_server.boards.batch_upload import CheckedBatch
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.prompt_table import NAMES_AT_ONCE
-from evenhand_server.boards.schema import batches, unpack, vote_pieces, votes
+from evenhand_server.boards.schema import batches, events, unpack, vote_pieces, votes
 
 # Batches are read about this many votes at a time, so that no read holds up writers for long.
 PAGE_VOTES = 500_000
@@ -54,6 +54,7 @@ def listing(database: Database, which: ColumnElement[bool], expected: int) -> li
 def read(
     database: Database, board_id: str, wanted: Sequence[ListedBatch]
 ) -> Iterator[tuple[BatchHeader, Columns]]:
+    """Each batch's header and columns. A vote with no time takes that of its batch."""
     for page in _pages(wanted):
         pieces = defaultdict(list)
         with database.reading() as sql:
@@ -62,12 +63,26 @@ def read(
             query = sa.select(of.batch, of.data).where(of.board_id == board_id, of.batch.in_(page))
             for number, data in sql.execute(query.order_by(of.batch, of.number)):
                 pieces[number].append(data)
+            added_at = _times_added(sql, board_id, page)
             where = votes.c.board_id == board_id, votes.c.batch.in_(page)
             found = sql.scalars(sa.select(votes.c.data).where(*where).order_by(votes.c.batch)).all()
-        if len(found) != len(page):
+        if not len(found) == len(added_at) == len(page):
             raise _deleted()
         for number, data in zip(page, found, strict=True):
-            yield _unpacked(number, pieces.pop(number, []), data)
+            header, columns = _unpacked(number, pieces.pop(number, []), data)
+            own = columns.get("time", np.full(header.catalog.vote_count, np.nan))
+            yield header, columns | {"time": np.where(np.isnan(own), added_at[number], own)}
+
+
+def _times_added(sql: Connection, board_id: str, numbers: Sequence[int]) -> dict[int, float]:
+    """When each batch was added, in seconds. Every version has recorded that in its event."""
+    made_it = (events.c.board_id == board_id) & (events.c.revision == batches.c.added)
+    query = sa.select(batches.c.number, events.c.data).join_from(batches, events, made_it)
+    where = batches.c.board_id == board_id, batches.c.number.in_(numbers), events.c.kind == "batch"
+    return {
+        number: unpack(BoardEvent, data).time.ToMicroseconds() / 1e6
+        for number, data in sql.execute(query.where(*where))
+    }
 
 
 def _pages(wanted: Sequence[ListedBatch]) -> list[list[int]]:

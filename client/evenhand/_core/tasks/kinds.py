@@ -37,7 +37,7 @@ FIT = Kind(
     result="fit",
     title="a fit",
     options=FitOptions,
-    on_demand=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES],
+    on_demand=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES, "time"],
     defaults=task_rules.default_fit,
     check=task_rules.check_fit,
 )
@@ -47,7 +47,7 @@ AUDIT = Kind(
     title="an audit",
     options=AuditOptions,
     needs=["judge"],
-    on_demand=[FEATURE, PROMPT_NAMES, "voter", "criterion"],
+    on_demand=[FEATURE, PROMPT_NAMES, "voter", "criterion", "time", "both_bad"],
     check=task_rules.check_controls,
 )
 ARBITRATE = Kind(

@@ -1,5 +1,6 @@
 """The columns of a set of votes, and the checks on them that the SDK and the gateway share."""
 
+from evenhand._core.votes.times import LATEST_TIME
 import re
 from collections.abc import Callable, Collection
 
@@ -36,6 +37,8 @@ UNKNOWN_VOTER = -1
 LARGEST_PANEL = 64
 FLAGS = tuple(name for name, kind in COLUMN_TYPES.items() if kind == np.dtype(bool))
 COMPARED_SCORES = ("compared_score_a", "compared_score_b")
+# These say more about a vote without making it another one, so a check for repeats ignores them.
+ANNOTATIONS = ("time", "both_bad")
 # Not a column: `contents_of` adds this marker if every vote is mechanical.
 ALL_MECHANICAL = "#all_mechanical"
 # The value that fills a column which only some of the joined sets have.
@@ -43,13 +46,14 @@ WHEN_ABSENT: dict[str, float | str] = {
     "weight": 1.0,
     **dict.fromkeys(FLAGS, 0.0),
     "order_known": 1.0,
-    **dict.fromkeys(COMPARED_SCORES, np.nan),
+    **dict.fromkeys((*COMPARED_SCORES, "time"), np.nan),
     **dict.fromkeys(NAME_TABLES, NO_NAME),
 }
 _OUTCOMES = (
     "from 0 to 1, where 1 means that A wins, or empty for an abstention. A column of codes goes in "
     "as winner, with values to say what each means"
 )
+_TIMES = "from 1970 to 2099, or empty. A number counts seconds since 1970, not milliseconds"
 # Far above any real length or count, and low enough that sums of squares stay exact enough.
 LARGEST = 1e12
 # The difference of two scores must stay finite.
@@ -157,12 +161,17 @@ def check_values(
             keep_within(name, 0, count - 1, wanted)
         elif name in FLAGS:
             refuse(name, (column != 0) & (column != 1), "true or false")
+        elif name == "time":
+            refuse(name, (column < 0) | (column >= LATEST_TIME), _TIMES)
         elif name in COMPARED_SCORES:
             refuse(name, np.abs(column) > LARGEST_SCORE, "a finite number, or empty")
         else:
             is_difference = name == "length_difference" or name.startswith(FEATURE)
             least = -LARGEST if is_difference else 0
             keep_within(name, least, LARGEST, f"a finite number from {least:g} to {LARGEST:g}")
+    if "both_bad" in columns:
+        is_no_tie = (columns["both_bad"] != 0) & (columns["outcome"] != 0.5)
+        refuse("outcome", is_no_tie, "0.5, a tie, where both_bad is true")
     if "length_a" in columns and "length_difference" in columns:
         computed = np.subtract(columns["length_a"], columns["length_b"], dtype=np.float64)
         agree = np.isclose(columns["length_difference"], computed)

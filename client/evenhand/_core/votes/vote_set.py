@@ -1,5 +1,6 @@
 """A set of votes in the form that the wire carries: numbers, and tables of names."""
 
+from evenhand._core.votes.times import as_datetimes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -33,6 +34,7 @@ class VoteSet:
     # By prompt id; empty where the ids are the prompts' only names.
     prompt_names: Sequence[str] = ()
     # The controls that only some votes have columns for, each with the error to give if it is used.
+    # Dates that could not be read are here too, under `UNREAD_TIMES`.
     unusable: Mapping[str, str] = field(default_factory=dict)
     # Whether some judges are only named after their files, and so may well be one and the same.
     judges_are_guessed: bool = False
@@ -56,6 +58,8 @@ class VoteSet:
         names = [name for name in COLUMN_TYPES if name in columns]
         names += [name for name in columns if name.startswith(FEATURE)]
         own = {name: np.array(columns[name], COLUMN_TYPES.get(name, float)) for name in names}
+        if "time" in own:  # A file holds microseconds, and must give back the same votes.
+            own["time"].round(6, out=own["time"])
         return cls(catalog, own, prompt_names, unusable or {})
 
     @classmethod
@@ -89,10 +93,12 @@ class VoteSet:
         return self.columns | {PROMPT_NAMES: np.array(self.prompt_names, object)}
 
     def named_columns(self) -> Columns:
-        """The columns as a file has them, with names in place of ids."""
+        """The columns as a file has them, with names in place of ids, and dates for times."""
         named = {}
         for name, column in self.columns.items():
             title = f"{name.removeprefix(FEATURE)}_difference" if name.startswith(FEATURE) else name
             table = self.table(name)
             named[title] = np.array(table, object)[column] if table else column
+        if "time" in named:
+            named["time"] = as_datetimes(named["time"])
         return named

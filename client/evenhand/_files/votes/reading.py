@@ -1,5 +1,6 @@
 """Reads files and tables into one checked set of votes."""
 
+from evenhand._files.votes.times import with_times
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -151,7 +152,7 @@ def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Par
     # Scores that decided a vote cannot also be a control for it.
     deciding_scores = set(result_columns(votes)) & set(SCORE_SIDES)
     frame, unusable = with_features(votes.without(*deciding_scores), frame)
-    frame = with_prompt_digests(votes, frame)
+    frame = with_prompt_digests(votes, with_times(votes, frame))
     return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
 
 

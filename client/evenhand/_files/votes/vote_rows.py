@@ -13,7 +13,8 @@ from evenhand._files.votes.winners import SCORE_SIDES, read_results, result_colu
 from evenhand._files.write.vote_files import FORMAT_COLUMN, FORMAT_VERSION
 
 _NAMES = ("model_a", "model_b", *NAME_TABLES, "prompt_id")
-_NUMBERS = [name for name in (*COLUMN_TYPES, FORMAT_COLUMN) if name not in (*_NAMES, "outcome")]
+_READ_APART = (*_NAMES, "outcome", "time")
+_NUMBERS = [name for name in (*COLUMN_TYPES, FORMAT_COLUMN) if name not in _READ_APART]
 
 
 def parse_votes(table: Table, codes: Codes) -> pl.DataFrame:

@@ -20,7 +20,7 @@ def to_frame(columns: Mapping[str, Any]) -> pl.DataFrame:
             series.append(pl.Series(name, values.tolist(), pl.String))
         else:
             series.append(pl.Series(name, values, nan_to_null=True))
-    return pl.DataFrame(series)
+    return pl.DataFrame(series).with_columns(pl.col(pl.Datetime).dt.replace_time_zone("UTC"))
 
 
 def to_csv(frame: pl.DataFrame, separator: str = ",") -> str:
@@ -29,7 +29,7 @@ def to_csv(frame: pl.DataFrame, separator: str = ",") -> str:
         texts = column.drop_nulls().unique()
         if risky := {text: safe for text in texts if (safe := spreadsheet_safe(text)) != text}:
             frame = frame.with_columns(column.replace(risky))
-    return frame.write_csv(separator=separator)
+    return frame.write_csv(separator=separator, datetime_format="%Y-%m-%dT%H:%M:%S%.fZ")
 
 
 def to_pandas(columns: Mapping[str, Any]) -> "pd.DataFrame":
@@ -37,4 +37,7 @@ def to_pandas(columns: Mapping[str, Any]) -> "pd.DataFrame":
         import pandas as pd
     except ModuleNotFoundError:
         raise MissingDependencyError("to_pandas needs pandas; run: pip install pandas") from None
-    return pd.DataFrame(dict(columns))
+    frame = pd.DataFrame(dict(columns))
+    for name in frame.select_dtypes("datetime"):
+        frame[name] = frame[name].dt.tz_localize("UTC")
+    return frame
