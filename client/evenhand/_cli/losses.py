@@ -1,5 +1,8 @@
 """`evenhand losses`."""
 
+from evenhand._core.tasks.options import SelectionOptions
+from evenhand._cli.console import say
+from evenhand._cli.policy import PolicyFlags
 from typing import Annotated
 
 from typer import Option
@@ -15,6 +18,8 @@ def losses(
     candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")],
     baseline: Annotated[str, Option(metavar="MODEL", help="The model that it loses to.")],
     limit: Annotated[int, Option(min=1, metavar="N", help="The most in each category.")] = 10,
+    selection: SelectionOptions,
+    config: PolicyFlags,
     style: FormatFlag = Format.TABLE,
     report: ReportFlag = None,
 ) -> None:
@@ -25,6 +30,8 @@ def losses(
     from evenhand._render.terminal import console_for
 
     running.check_output(report, source.files)
+    # The policy's window and exclusions apply, so that these are the votes that its gate used.
+    options = config.under(vars(selection)).options
     found = find_losses(
         source.files,
         candidate=candidate,
@@ -33,11 +40,14 @@ def losses(
         columns=source.column_map(),
         values=source.value_map(),
         criterion=source.criterion or (),
+        **{name: options.get(name) for name in vars(selection)},
     )
     running.write_page(found, report, source.name())
     if style == Format.JSON:
         print(found.to_json())
     elif style == Format.CSV:
         running.print_csv(found._table())
+        if found.left_out:
+            say(found.left_out)
     else:
         print_losses(console_for(), found)

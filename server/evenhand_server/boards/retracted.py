@@ -1,5 +1,9 @@
 """The cross-check that puts back a board's retracted and excluded votes, from a second fit."""
 
+from evenhand._core.gate.selection import is_contender, widened
+from evenhand._core.gate.match import Match
+import math
+from bisect import bisect_right
 from collections.abc import Iterator
 
 from evenhand._core.gate.codes import Code
@@ -51,12 +55,18 @@ def _add_readings(summary: FitSummary, restored: FitSummary, check: CrossCheck) 
     of_later_votes = {
         c.name for c in restored.cross_checks if c.code in (Code.NEWEST_BATCH, Code.DRIFT)
     }
+    best_of = _with_rivals_put_back(summary, restored)
+    changed |= best_of.keys()
     for evidence in summary.gate_evidence:
         model = evidence.model
         if model == baseline or not {model, baseline} & changed or model not in whole:
             continue
         _drop_readings(evidence)  # A pin brings those of its own time.
         rate, anytime = before[model].vs_baseline, whole[model].anytime
+        if model in best_of:
+            match = Match(restored, before[model], before[baseline], whole[model], GateEvidence(), ())
+            rate = widened(match, rate, best_of[model], anytime=False)
+            anytime = widened(match, anytime, best_of[model], anytime=True)
         evidence.readings.add(check=NOTHING_TAKEN_OUT, vs_baseline=rate, anytime=anytime)
         later = [each for each in whole[model].readings if each.check in of_later_votes]
         for reading in [*later, *_worst_category([part[model] for part in parts if model in part])]:
@@ -64,6 +74,21 @@ def _add_readings(summary: FitSummary, restored: FitSummary, check: CrossCheck) 
             evidence.readings[-1].check = NOTHING_TAKEN_OUT
         described = (each for each in summary.cross_checks if each.name == NOTHING_TAKEN_OUT)
         (next(described, None) or summary.cross_checks.add()).CopyFrom(check)
+
+
+def _with_rivals_put_back(summary: FitSummary, restored: FitSummary) -> dict[str, int]:
+    """For each model of which a rival was taken out, how many it may have been picked from.
+
+    Otherwise the luckiest of twenty equal models could pass once the other nineteen were gone.
+    """
+    chances = {
+        row.model: row.vs_baseline.estimate
+        for row in restored.leaderboard
+        if is_contender(row) and row.model != restored.settings.baseline
+    }
+    gone, ordered = chances.keys() - {*summary.models}, sorted(chances.values())
+    lowest = min((chances[model] for model in gone), default=math.inf)
+    return {model: bisect_right(ordered, own) for model, own in chances.items() if own >= lowest}
 
 
 def warn_not_restored(summary: FitSummary, error: Exception, how: str) -> None:

@@ -9,13 +9,12 @@ import math
 import time
 from bisect import bisect_left
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection, Row
 
-from evenhand._core.errors import InputError, NotFoundError
+from evenhand._core.errors import EvenhandError, InputError, UnavailableError
 from evenhand._core.tasks.windows import EDGES, Window, age_of
 from evenhand.v1.boards_pb2 import BoardEvent, Entry
 from evenhand.v1.tasks_pb2 import FitTask
@@ -78,8 +77,12 @@ class MovingWindows:
         self._checked = {key: each for key, each in self._checked.copy().items() if key in rows}
         for board in rows.values():
             if not self._is_checked(board):
-                with suppress(NotFoundError, InputError):  # It was deleted, or made again.
+                try:
                     self.move(board.name)
+                except UnavailableError:
+                    raise
+                except EvenhandError:  # As when it was deleted. The others must still move.
+                    continue
 
     def move(self, name: str) -> None:
         while not self._try_to_move(name):
