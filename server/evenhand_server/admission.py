@@ -1,6 +1,5 @@
 """Checks a job as it arrives, a batch at a time, before anything is stored or solved."""
 
-from evenhand._core.tasks.selection import EXCLUSIONS, selects
 from collections import Counter
 
 import numpy as np
@@ -12,6 +11,7 @@ from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.kinds import AUDIT, kind_of
 from evenhand._core.tasks.pins import pin_of
 from evenhand._core.tasks.resolving import controls_in, families_in, options_set, resolve
+from evenhand._core.tasks.selection import EXCLUSIONS, selects
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import (
     ALL_MECHANICAL,
@@ -120,7 +120,11 @@ class Admission:
 
 
 def check_baseline_in_all(
-    name: str, catalog: Catalog, columns: Columns, first_row: int = 0, among: NDArray[np.bool_] | bool = True
+    name: str,
+    catalog: Catalog,
+    columns: Columns,
+    first_row: int = 0,
+    among: NDArray[np.bool_] | bool = True,
 ) -> None:
     baseline = model_id(catalog, name)
     absent = (columns["model_a"] != baseline) & (columns["model_b"] != baseline) & among

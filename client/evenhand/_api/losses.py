@@ -1,11 +1,5 @@
 """`losses`: the prompts on which a candidate loses to the baseline most clearly."""
 
-from evenhand.v1.tasks_pb2 import FitTask
-from evenhand._api.settings import plain_options, settings_message
-from evenhand._render.tables.left_out import left_out_sentence
-from evenhand._core.tasks.selection import check_not_excluded, resolve_selection, select, selects
-from evenhand._core.tasks.options import Edge, Names, SelectionOptions, declared
-from evenhand._api.tasks import Fit
 import io
 import json
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,9 +11,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from evenhand._api.comparisons import Comparisons
+from evenhand._api.settings import plain_options, settings_message
+from evenhand._api.tasks import Fit
 from evenhand._core.checks import check_columns, check_name, check_range
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.criteria import check_one_criterion
+from evenhand._core.tasks.options import Edge, Names, SelectionOptions, declared
+from evenhand._core.tasks.selection import check_not_excluded, resolve_selection, select, selects
 from evenhand._core.text import as_list, quoted
 from evenhand._core.votes.columns import as_count
 from evenhand._core.votes.vote_set import VoteSet
@@ -27,7 +25,9 @@ from evenhand._files.votes import texts
 from evenhand._files.votes.reading import Located
 from evenhand._files.write.frames import to_pandas
 from evenhand._render.loss_cases import CategoryCounts, Loss, LossList, Reason, print_losses
+from evenhand._render.tables.left_out import left_out_sentence
 from evenhand._render.terminal import console_for
+from evenhand.v1.tasks_pb2 import FitTask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,7 +147,9 @@ def _selected(
     return kept, left_out_sentence(counts, fit)
 
 
-def _head_to_head(votes: VoteSet, candidate: str, baseline: str, kept: NDArray[np.bool_] | bool) -> pl.DataFrame:
+def _head_to_head(
+    votes: VoteSet, candidate: str, baseline: str, kept: NDArray[np.bool_] | bool
+) -> pl.DataFrame:
     """The two models' votes against each other, with outcomes from the candidate's side."""
     models, given = list(votes.table("model_a")), votes.columns
     check_name("candidate", candidate, models)

@@ -1,7 +1,5 @@
 """Converts a task's options from the forms in which users give them to a message."""
 
-from evenhand._core.tasks.windows import EDGES, as_edge
-from evenhand._core.tasks.selection import EXCLUSIONS
 from collections.abc import Iterable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -11,6 +9,8 @@ from evenhand._api.results import FitResult
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.options import declared
 from evenhand._core.tasks.pins import packed
+from evenhand._core.tasks.selection import EXCLUSIONS
+from evenhand._core.tasks.windows import EDGES, as_edge
 from evenhand._core.text import as_list, quoted
 from evenhand._core.wire.chunks import M, build
 

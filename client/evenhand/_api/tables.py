@@ -1,6 +1,5 @@
 """Results as flat columns, for CSV and DataFrames."""
 
-from evenhand._render.tables.left_out import left_out_sentences
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from google.protobuf.message import Message
 from evenhand._core.gate.combining import with_parts
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._render.tables.fit_tables import asked_categories
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand.v1 import results_pb2 as pb
 
 _ESTIMATE_PARTS = ("standard_error", "low", "high")

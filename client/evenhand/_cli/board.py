@@ -43,7 +43,10 @@ Revision = Annotated[int | None, Option(min=1, metavar="N", help="The board as i
 Timeout = Annotated[float | None, Option(min=0, metavar="SECONDS", help="How long to wait.")]
 Kinds = Annotated[
     list[str] | None,
-    Option("--kind", help="batch, retraction, settings, pin, unpin, window, result, failure or decision."),
+    Option(
+        "--kind",
+        help="batch, retraction, settings, pin, unpin, window, result, failure or decision.",
+    ),
 ]
 
 

@@ -1,14 +1,14 @@
 """`evenhand losses`."""
 
-from evenhand._core.tasks.options import SelectionOptions
-from evenhand._cli.console import say
-from evenhand._cli.policy import PolicyFlags
 from typing import Annotated
 
 from typer import Option
 
+from evenhand._cli.console import say
 from evenhand._cli.groups import with_groups
 from evenhand._cli.options import Format, FormatFlag, ReportFlag, VoteFiles
+from evenhand._cli.policy import PolicyFlags
+from evenhand._core.tasks.options import SelectionOptions
 
 
 @with_groups

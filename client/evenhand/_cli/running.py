@@ -1,6 +1,5 @@
 """Runs a task here or on a gateway, and prints its result."""
 
-from evenhand._render.tables.left_out import left_out_sentences
 import signal
 import sys
 from collections.abc import Callable, Iterable
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import polars as pl
 
 from evenhand._api.comparisons import Comparisons
-from evenhand._api.results import FitResult, Result
+from evenhand._api.results import Result
 from evenhand._api.tasks import R_co, Task
 from evenhand._cli.console import progress, say
 from evenhand._cli.options import Format, GatewayFlags, JobFlags, VoteFiles, key_values
@@ -25,6 +24,7 @@ from evenhand._files.sources.naming import each_source
 from evenhand._files.write.destinations import check_destination
 from evenhand._files.write.frames import to_csv, to_frame
 from evenhand._policy.policy import Policy
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.results import warnings
 from evenhand._render.terminal import console_for, print_summary
 from evenhand.v1.results_pb2 import GateDecision
@@ -114,7 +114,7 @@ def print_result(result: Result, style: Format) -> None:
         print(result.to_json())
     elif style == Format.CSV:
         print_csv(result._table())
-        for sentence in left_out_sentences(result.summary) if isinstance(result, FitResult) else ():
+        for sentence in left_out_sentences(result.summary):
             say(sentence)
     else:
         print_summary(console_for(), result.summary)

@@ -9,7 +9,12 @@ from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED, JobEvent
 from evenhand.v1.results_pb2 import GateDecision
 
 MOST_PLACES = 3
-_CHANGES = {"settings": "has new settings", "pin": "was pinned", "unpin": "was unpinned", "window": "has moved its window"}
+_CHANGES = {
+    "settings": "has new settings",
+    "pin": "was pinned",
+    "unpin": "was unpinned",
+    "window": "has moved its window",
+}
 _GAP_CAUSES = {
     "job": "they expired, or Redis lost them,",
     "board": "their board was deleted, or the database was restored or replaced,",

@@ -1,7 +1,5 @@
 """Finds a policy file, and reads its options."""
 
-from evenhand._core.tasks.windows import EDGES, as_edge, instant
-from evenhand._core.tasks.selection import EXCLUSIONS
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,6 +11,8 @@ from evenhand._core.gate.demands import demands_of
 from evenhand._core.gate.options import CandidateOptions, GateOptions
 from evenhand._core.tasks.options import FitOptions, declared
 from evenhand._core.tasks.resolving import check_option
+from evenhand._core.tasks.selection import EXCLUSIONS
+from evenhand._core.tasks.windows import EDGES, as_edge, instant
 from evenhand._core.text import quoted
 from evenhand._files.sources.toml_files import normalise_keys, read_toml
 

@@ -1,6 +1,5 @@
 """`Policy`: the options of a fit and of its gate, from a file and then from flags."""
 
-from evenhand._core.tasks.selection import EXCLUSIONS
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from os import PathLike
@@ -18,6 +17,7 @@ from evenhand._core.gate.objections import MOST_EXACT_MODELS
 from evenhand._core.gate.options import Candidates, GateOptions
 from evenhand._core.gate.rules import Rules
 from evenhand._core.tasks.options import FitOptions, declared
+from evenhand._core.tasks.selection import EXCLUSIONS
 from evenhand._core.text import as_list, quoted
 from evenhand._embedded import run_local
 from evenhand._policy.files import READING, read_policy

@@ -1,13 +1,12 @@
 """The function that workers and `run_local` both call."""
 
-from evenhand_server.analysis.fit.selecting import fit_selected
-from evenhand._core.tasks.selection import selects
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from evenhand._core.tasks import kinds
+from evenhand._core.tasks.selection import selects
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.results_pb2 import Summary
@@ -15,6 +14,7 @@ from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.devices import choose_device, device_for_job
 from evenhand_server.analysis.fit.criteria import fit_each_criterion
+from evenhand_server.analysis.fit.selecting import fit_selected
 from evenhand_server.analysis.panel.arbitration import run_arbitration
 from evenhand_server.analysis.panel.audit import run_audit
 from evenhand_server.stats.monitor import Monitor, monitored_by
@@ -37,6 +37,7 @@ def analyse(
         data = Dataset.of(names, votes, choose_device(device_for_job(device, task, names)))
         return _RUNNERS[kind.name](options, data, monitor)
 
+    summary: Any
     with torch.inference_mode(), monitored_by(monitor):
         if selects(task.fit):
             summary, long_columns = fit_selected(settings, catalog, columns, run)

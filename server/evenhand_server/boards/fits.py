@@ -1,9 +1,5 @@
 """Looks up, prepares and stores a board's fits. The gateway or the local command runs them."""
 
-from evenhand._core.votes.vote_set import VoteSet
-from evenhand_server.boards.windows import window_of, windows_on_arrival
-from evenhand._core.tasks.windows import Window, has_window
-from evenhand._core.tasks.selection import keep_rows, without_selection
 import hashlib
 import time
 from collections.abc import Sequence
@@ -18,7 +14,10 @@ from sqlalchemy import Connection, Row
 from evenhand._core.errors import EvenhandError, InputError, NotFoundError
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.payload import Payload, payload_of
+from evenhand._core.tasks.selection import keep_rows, without_selection
+from evenhand._core.tasks.windows import Window, has_window
 from evenhand._core.text import quoted
+from evenhand._core.votes.vote_set import VoteSet
 from evenhand.v1.boards_pb2 import BoardEvent, Entry, Place, Refit
 from evenhand.v1.jobs_pb2 import Failure
 from evenhand.v1.results_pb2 import FitSummary
@@ -30,6 +29,7 @@ from evenhand_server.boards.locking import LockedBoard, change_at, find_board, l
 from evenhand_server.boards.retention import expire_results
 from evenhand_server.boards.schema import pack, results, unpack
 from evenhand_server.boards.settings import has_changed_since, settings_at
+from evenhand_server.boards.windows import window_of, windows_on_arrival
 from evenhand_server.limits import Limits
 
 # A fit's variant says which settings it overrides. The default one uses the board's as they are.

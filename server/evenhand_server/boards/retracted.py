@@ -1,12 +1,12 @@
 """The cross-check that puts back a board's retracted and excluded votes, from a second fit."""
 
-from evenhand._core.gate.selection import is_contender, widened
-from evenhand._core.gate.match import Match
 import math
 from bisect import bisect_right
 from collections.abc import Iterator
 
 from evenhand._core.gate.codes import Code
+from evenhand._core.gate.match import Match
+from evenhand._core.gate.selection import is_contender, widened
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.text import listed
 from evenhand._core.votes.columns import NO_NAME
@@ -64,7 +64,9 @@ def _add_readings(summary: FitSummary, restored: FitSummary, check: CrossCheck) 
         _drop_readings(evidence)  # A pin brings those of its own time.
         rate, anytime = before[model].vs_baseline, whole[model].anytime
         if model in best_of:
-            match = Match(restored, before[model], before[baseline], whole[model], GateEvidence(), ())
+            match = Match(
+                restored, before[model], before[baseline], whole[model], GateEvidence(), ()
+            )
             rate = widened(match, rate, best_of[model], anytime=False)
             anytime = widened(match, anytime, best_of[model], anytime=True)
         evidence.readings.add(check=NOTHING_TAKEN_OUT, vs_baseline=rate, anytime=anytime)

@@ -4,7 +4,6 @@ A caller calls `prepare`, runs the fit that the result asks for, if any, and the
 Nothing here waits for anything but the database.
 """
 
-from evenhand_server.boards.windows import MovingWindows
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -26,6 +25,7 @@ from evenhand_server.boards.database import Database
 from evenhand_server.boards.fits import BoardFit, FitRequest, FitStore
 from evenhand_server.boards.listing import LIGHT_ROWS
 from evenhand_server.boards.locking import change_at, check_entry, find_board, lock_board
+from evenhand_server.boards.windows import MovingWindows
 from evenhand_server.limits import Limits
 
 # A refit starts automatically this long after the last change, so a burst of changes shares one.

@@ -1,6 +1,5 @@
 """Reads and changes a board's settings, which include its pin and its gate's rules."""
 
-from evenhand._core.tasks.selection import check_names_match, resolve_selection, without_selection
 from collections.abc import Collection
 from copy import copy
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from evenhand._core.gate.options import GateOptions
 from evenhand._core.tasks.options import FitOptions, declared
 from evenhand._core.tasks.pins import packed
 from evenhand._core.tasks.resolving import resolve
+from evenhand._core.tasks.selection import check_names_match, resolve_selection, without_selection
 from evenhand.v1.board_service_pb2 import SetBoardRequest
 from evenhand.v1.boards_pb2 import BoardEvent
 from evenhand.v1.comparisons_pb2 import Catalog

@@ -1,7 +1,5 @@
 """Decides from a fit whether a candidate may be released."""
 
-from evenhand.v1.tasks_pb2 import FitTask
-from evenhand._core.tasks.selection import check_not_excluded
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
@@ -18,8 +16,10 @@ from evenhand._core.gate.match import Match
 from evenhand._core.gate.objections import objections
 from evenhand._core.gate.verdict import INCONCLUSIVE, judge
 from evenhand._core.tasks.criteria import each_criterion
+from evenhand._core.tasks.selection import check_not_excluded
 from evenhand._core.text import quoted
 from evenhand.v1 import results_pb2 as pb
+from evenhand.v1.tasks_pb2 import FitTask
 
 MOST_CANDIDATES = 200
 

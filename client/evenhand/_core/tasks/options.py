@@ -132,7 +132,9 @@ class SelectionOptions:
 
     since: Annotated[
         Edge | None,
-        Option("Use only votes from this date, time or age (30d) on.", needs=["time"], metavar="WHEN"),
+        Option(
+            "Use only votes from this date, time or age (30d) on.", needs=["time"], metavar="WHEN"
+        ),
     ] = None
     until: Annotated[
         Edge | None,

@@ -1,6 +1,5 @@
 """Checks a task against its votes and fills in its defaults, as its kind and options declare."""
 
-from evenhand._core.tasks.selection import check_names_match, resolve_selection
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from evenhand._core.tasks.criteria import check_one_criterion
 from evenhand._core.tasks.kinds import FIT, kind_of
 from evenhand._core.tasks.options import Option, declared
 from evenhand._core.tasks.pins import pin_of
+from evenhand._core.tasks.selection import check_names_match, resolve_selection
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import COLUMN_TYPES, model_id
 from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS, control

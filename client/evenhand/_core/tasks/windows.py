@@ -78,7 +78,9 @@ def as_edge(value: Any) -> Any:
     """A date, a time or a duration as the text that `since` and `until` take."""
     if isinstance(value, timedelta):
         days = value / timedelta(days=1)
-        return f"{days:.0f}d" if days.is_integer() else f"{24 * days:f}".rstrip("0").rstrip(".") + "h"
+        return (
+            f"{days:.0f}d" if days.is_integer() else f"{24 * days:f}".rstrip("0").rstrip(".") + "h"
+        )
     return value.isoformat() if isinstance(value, date) else value
 
 

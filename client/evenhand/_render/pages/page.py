@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand._core.text import printable
 from evenhand._render.pages.drawing import Axis
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.results import AnySummary, headline, tables, warnings
 
 
@@ -89,5 +90,8 @@ def as_html(page: Page) -> str:
 def notebook_html(summary: AnySummary) -> str:
     template = _templates().get_template("notebook.html")
     return template.render(
-        headline=headline(summary), warnings=warnings(summary), tables=tables(summary)
+        headline=headline(summary),
+        left_out=left_out_sentences(summary),
+        warnings=warnings(summary),
+        tables=tables(summary),
     )

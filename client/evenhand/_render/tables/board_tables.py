@@ -1,12 +1,12 @@
 """What to show of boards and their histories."""
 
-from evenhand._render.tables.left_out import left_out_sentences
 from collections.abc import Sequence
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from evenhand._core.text import counted, quoted
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import TextTable, bounds, figure
 from evenhand.v1.boards_pb2 import Board, BoardEvent

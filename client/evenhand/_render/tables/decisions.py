@@ -1,6 +1,5 @@
 """A gate's decision for a terminal, for a pull request, and for a CI system's test report."""
 
-from evenhand._render.tables.left_out import LEAD, left_out_sentences
 import re
 from dataclasses import replace
 from typing import Literal
@@ -11,6 +10,7 @@ from evenhand._core.gate.combining import with_parts
 from evenhand._core.gate.forecast import likely_end
 from evenhand._core.text import counted, printable, quoted
 from evenhand._render.tables.fit_tables import on_criterion
+from evenhand._render.tables.left_out import LEAD, left_out_sentences
 from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import TextTable, bounds, figure
 from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision

@@ -1,5 +1,7 @@
 """The sentence that says which votes a window or an exclusion left out."""
 
+from google.protobuf.message import Message
+
 from evenhand._core.tasks.windows import edge_phrase
 from evenhand._core.text import counted, listed
 from evenhand.v1.results_pb2 import FitSummary, GateDecision, LeftOut
@@ -8,11 +10,11 @@ from evenhand.v1.tasks_pb2 import FitTask
 LEAD = "Left out "
 
 
-def left_out_sentences(result: FitSummary | GateDecision) -> list[str]:
-    """One sentence, or none if the fit had no window and no exclusion."""
-    if not result.HasField("left_out"):
-        return []
-    return [left_out_sentence(result.left_out, result.settings)]
+def left_out_sentences(result: Message) -> list[str]:
+    """One sentence for a fit or a decision with a window or an exclusion, and otherwise none."""
+    if isinstance(result, FitSummary | GateDecision) and result.HasField("left_out"):
+        return [left_out_sentence(result.left_out, result.settings)]
+    return []
 
 
 def left_out_sentence(counts: LeftOut, fit: FitTask) -> str:

@@ -1,12 +1,12 @@
 """What to show of a result of any kind."""
 
-from evenhand._render.tables.left_out import left_out_sentences
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from evenhand._core.text import quoted
 from evenhand._render.tables import arbitration_tables, audit_tables, findings, fit_tables
 from evenhand._render.tables.fit_tables import asked_categories
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.table import TextTable
 from evenhand.v1 import results_pb2 as pb
 
@@ -42,8 +42,7 @@ def headline(summary: AnySummary) -> str:
 
 def finding(summary: AnySummary) -> list[str]:
     """The result's conclusions as sentences, the main one first."""
-    left_out = left_out_sentences(summary) if isinstance(summary, pb.FitSummary) else []
-    return [*_LAYOUTS[type(summary)].finding(summary), *left_out]
+    return [*_LAYOUTS[type(summary)].finding(summary), *left_out_sentences(summary)]
 
 
 def tables(summary: AnySummary) -> list[TextTable]:
