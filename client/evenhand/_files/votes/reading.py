@@ -1,6 +1,5 @@
 """Reads files and tables into one checked set of votes."""
 
-from evenhand._files.votes.times import with_times
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -42,6 +41,7 @@ from evenhand._files.votes.prompt_ids import with_shared_prompt_ids
 from evenhand._files.votes.prompt_texts import with_ids_from_prompts, with_prompt_digests
 from evenhand._files.votes.score_pairs import score_votes
 from evenhand._files.votes.score_table import columns_used, holds_scores
+from evenhand._files.votes.times import with_times
 from evenhand._files.votes.vote_rows import parse_votes
 from evenhand._files.votes.winners import SCORE_SIDES, result_columns
 from evenhand._files.write.vote_files import FORMAT_COLUMN
@@ -152,8 +152,9 @@ def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Par
     # Scores that decided a vote cannot also be a control for it.
     deciding_scores = set(result_columns(votes)) & set(SCORE_SIDES)
     frame, unusable = with_features(votes.without(*deciding_scores), frame)
-    frame = with_prompt_digests(votes, with_times(votes, frame))
-    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
+    frame, unread = with_times(votes, frame)
+    frame = with_prompt_digests(votes, frame)
+    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable | unread)
 
 
 def _sheet_part(sheet: Table, number: int, others: Sequence[Part], answers: AnswerTexts) -> Part:
