@@ -103,12 +103,13 @@ def test_a_gateway_refits_unasked_when_votes_age_out(cluster, database):
     with cluster.gateway("--database", database).client() as client:
         board = client.board("arena")
         board.set(since=f"{100 / 3600:f}h")
-        board.add(aged(0, 1, 0.7))
-        board.add(aged(96 / DAY, 2, 0.7))
+        # One vote ages out each second, however long the gateway took to start.
+        times = time.time() - 100 + np.arange(600)
+        board.add(eh.Comparisons(**batch(1, prompts=150)._set.named_columns(), time=times))
         events = board.watch(after=eh.BEGINNING, kinds=["window", "result"])
         moved = next(event for event in events if event.kind == "window")
-        next(event for event in events if event.revision == moved.revision)
-        assert board.result().votes == 600
+        refit = next(e for e in events if e.kind == "result" and e.revision >= moved.revision)
+        assert board.result(revision=refit.revision).votes < board.result(revision=2).votes
 
 
 def day(days_ago):

@@ -74,12 +74,16 @@ JOBS = {
     "voters": (eh.Fit, lambda: named("voter", 40), {"baseline": "m0"}),
     "window and exclusions": (
         eh.Fit,
-        lambda: votes(time=ROWS * 3600.0, voter=np.char.add("n", (ROWS % 40).astype(str))),
+        lambda: votes(
+            time=ROWS * 3600.0,
+            voter=np.char.add("n", (ROWS % 40).astype(str)),
+            judge=np.where(ROWS % 97, columns()["judge"], "retired"),
+        ),
         {
-            "since": "1970-02-01",
-            "until": "1971-02-01",
+            "since": "1970-01-05",
+            "until": "1971-05-10",
             "exclude_model": "m4",
-            "exclude_judge": columns()["judge"][0],
+            "exclude_judge": "retired",
             "exclude_voter": "n3",
         },
     ),
