@@ -62,28 +62,36 @@ def _templates() -> Environment:
 
 
 @cache
-def _asset(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text("utf-8")
+def _assets(is_served: bool) -> dict[str, str]:
+    """The page's one script and one style sheet, each joined from its files."""
+    names = {"script": ["page.js"], "css": ["page.css"]}
+    if is_served:
+        names["script"] += ["live.js"]
+    folder = files(__package__) / "templates"
+    return {
+        kind: "\n".join((folder / name).read_text("utf-8") for name in parts)
+        for kind, parts in names.items()
+    }
 
 
 @cache
 def policy(is_served: bool) -> str:
     """The Content-Security-Policy: only the page's own script, style and service are allowed."""
 
-    def allowing(name: str) -> str:
-        digest = hashlib.sha256(_asset(name).encode()).digest()
+    def allowing(kind: str) -> str:
+        digest = hashlib.sha256(_assets(is_served)[kind].encode()).digest()
         return f"'sha256-{base64.b64encode(digest).decode()}'"
 
     rules = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
-    rules += [f"script-src {allowing('page.js')}", f"style-src {allowing('page.css')}"]
+    rules += [f"script-src {allowing('script')}", f"style-src {allowing('css')}"]
     rules += ["require-trusted-types-for 'script'", *(["connect-src 'self'"] if is_served else [])]
     return "; ".join(rules)
 
 
 def as_html(page: Page) -> str:
-    assets = {"css": _asset("page.css"), "script": _asset("page.js")}
+    is_served = bool(page.links)
     template = _templates().get_template("page.html")
-    return template.render(page=page, policy=policy(bool(page.links)), **assets)
+    return template.render(page=page, policy=policy(is_served), **_assets(is_served))
 
 
 def notebook_html(summary: AnySummary) -> str:

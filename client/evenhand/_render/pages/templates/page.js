@@ -1,10 +1,9 @@
 "use strict";
-// Adds search, sorting, downloads and live updates to a page that is whole without them.
+// Adds search, sorting and downloads to a page that is whole without them.
 // Users' text only ever goes in as textContent.
 document.documentElement.classList.add("scripted");
 
 const FIRST_ROWS = 25; // As in page.css.
-const POLL_MS = 2000;
 // What the reader has chosen, by the title of its table, so that an update undoes none of it.
 const chosen = { search: "", sorts: new Map(), whole: new Set(), pair: [] };
 
@@ -171,29 +170,4 @@ function enhance() {
   filter();
 }
 
-// The service answers 304 until the page has changed.
-function follow() {
-  const request = new XMLHttpRequest();
-  const main = document.querySelector("main");
-  request.open("GET", location.pathname + location.search);
-  Object.assign(request, { responseType: "document", timeout: 30000 });
-  request.overrideMimeType("text/html"); // Or a 304's empty body is parsed as faulty XML.
-  request.setRequestHeader("If-None-Match", `"${main.dataset.version}"`);
-  request.addEventListener("loadend", () => {
-    const fresh = request.response?.querySelector("main");
-    if (fresh && fresh.dataset.version !== main.dataset.version) {
-      const wasSearching = document.activeElement?.type === "search";
-      main.replaceWith(fresh);
-      enhance();
-      if (wasSearching) document.querySelector("input")?.focus({ preventScroll: true });
-    }
-    document.getElementById("offline").hidden = Boolean(fresh) || request.status === 304;
-    setTimeout(follow, POLL_MS);
-  });
-  request.send();
-}
-
-document.addEventListener("DOMContentLoaded", () => {
-  enhance();
-  if (document.querySelector("main").dataset.version) setTimeout(follow, POLL_MS);
-});
+document.addEventListener("DOMContentLoaded", enhance);
