@@ -2,6 +2,8 @@
 
 from axe_playwright_python.sync_playwright import Axe
 
+from tests.support.cluster import free_port
+
 HOSTILE = ["</script><img src=x onerror=alert(1)>", '=HYPERLINK("x") & <b>co', "007"]
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 
@@ -25,3 +27,19 @@ def serious_faults(page):
 
 def fits_its_screen(page):
     return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def with_pages(cluster, *flags):
+    """A gateway that serves pages, and their port."""
+    port = free_port()
+    gateway = cluster.gateway("--http", f"127.0.0.1:{port}", "--data-dir", cluster.folder, *flags)
+    return gateway, port
+
+
+def rows_of(table):
+    """Each row that is shown, as its cells' text by heading."""
+    return table.locator("table").evaluate(
+        """({ rows: [head, ...rows] }) => rows.filter((row) => row.checkVisibility()).map((row) =>
+            Object.fromEntries([...row.cells].map((cell, n) =>
+                [head.cells[n].textContent, cell.textContent.trim()])))"""
+    )

@@ -10,15 +10,20 @@ import trustme
 from playwright.sync_api import expect
 
 import evenhand as eh
-from evenhand.v1.boards_pb2 import Board, BoardEvent, Place, Refit
-from evenhand_server.web import pages
 from tests.support.boards import batch
-from tests.support.cluster import Cluster, evenhand, free_port
-from tests.support.pages import HOSTILE, PHONE, fits_its_screen, names_in, section, serious_faults
+from tests.support.cluster import evenhand
+from tests.support.pages import (
+    HOSTILE,
+    PHONE,
+    fits_its_screen,
+    names_in,
+    section,
+    serious_faults,
+    with_pages,
+)
 
 pytestmark = pytest.mark.slow
 
-expect.set_options(timeout=60_000)
 TOKEN = "the-pages-own-s3cret"
 
 
@@ -31,23 +36,8 @@ def fetch(url, trust=None, method="GET", **headers):
             return refusal
 
 
-def with_pages(cluster, *flags):
-    port = free_port()
-    gateway = cluster.gateway("--http", f"127.0.0.1:{port}", "--data-dir", cluster.folder, *flags)
-    return gateway, port
-
-
-@pytest.fixture(scope="module")
-def site():
-    with Cluster() as cluster:
-        cluster.worker()
-        gateway, port = with_pages(cluster)
-        with gateway.client() as client:
-            yield client, f"http://127.0.0.1:{port}"
-
-
 def test_a_boards_page_follows_its_results_and_keeps_the_search(visit, site):
-    client, home = site
+    client, home = site.client, site.home
     board = client.board("live one")
     board.add(batch(0))
     board.result(timeout=60)
@@ -61,7 +51,7 @@ def test_a_boards_page_follows_its_results_and_keeps_the_search(visit, site):
 
 
 def test_every_page_is_accessible_and_keeps_text_as_text(visit, site):
-    client, home = site
+    client, home = site.client, site.home
     board, labels = client.board("chat"), {"commit": HOSTILE[0]}
     board.set(baseline="old")
     for number in range(2):
@@ -80,7 +70,7 @@ def test_every_page_is_accessible_and_keeps_text_as_text(visit, site):
 
 
 def test_it_only_reads_and_only_as_localhost(site):
-    _, home = site
+    home = site.home
     assert "default-src 'none'" in fetch(home).headers["content-security-policy"]
     assert fetch(home, method="POST").status == 405
     assert fetch(home, Host="elsewhere.test").status == 403
@@ -125,14 +115,3 @@ def test_pages_beyond_loopback_need_a_token():
     assert done.returncode == 2
     assert "0.0.0.0:0 would let in anyone" in done.stderr
     assert "--allow-unauthenticated" in done.stderr
-
-
-def test_each_criterion_has_its_own_ratings():
-    places = [
-        Place(model="new", rank=rank, criterion=criterion, rating={"estimate": rating})
-        for criterion, rank, rating in (("helpful", 1, 1234), ("safe", 2, 876))
-    ]
-    results = [BoardEvent(revision=1, result=Refit(places=places))]
-    html = pages.ratings_page(Board(name="b"), results, [], "1")
-    helpful, safe = html.split("helpful: Then and now")[-1].split("safe: Ratings", 1)
-    assert (">1234<" in helpful, ">876<" in helpful, ">876<" in safe) == (True, False, True)

@@ -234,6 +234,7 @@ class BoardEvent(google.protobuf.message.Message):
     RULES_FIELD_NUMBER: builtins.int
     BOARD_FIELD_NUMBER: builtins.int
     ID_FIELD_NUMBER: builtins.int
+    CANDIDATE_VOTES_FIELD_NUMBER: builtins.int
     cursor: builtins.str
     """Opaque; a watch resumed after it gets the next event."""
     kind: builtins.str
@@ -252,6 +253,10 @@ class BoardEvent(google.protobuf.message.Message):
     """The board's name."""
     id: builtins.str
     """Names this event among all boards' events, for ever. It is the same in every stream."""
+    candidate_votes: builtins.int
+    """In a decision, the votes on its candidate that it rests on, for its criterion if it has one.
+    Unset in decisions that version 0.1 made.
+    """
     @property
     def time(self) -> google.protobuf.timestamp_pb2.Timestamp:
         """When it happened."""
@@ -303,9 +308,13 @@ class BoardEvent(google.protobuf.message.Message):
         rules: evenhand.v1.results_pb2.GateRules | None = ...,
         board: builtins.str = ...,
         id: builtins.str = ...,
+        candidate_votes: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["batch", b"batch", "decision", b"decision", "detail", b"detail", "failure", b"failure", "result", b"result", "rules", b"rules", "settings", b"settings", "time", b"time"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["batch", b"batch", "batches", b"batches", "board", b"board", "cursor", b"cursor", "decision", b"decision", "detail", b"detail", "failure", b"failure", "id", b"id", "kind", b"kind", "labels", b"labels", "result", b"result", "revision", b"revision", "rules", b"rules", "settings", b"settings", "submitter", b"submitter", "time", b"time", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_candidate_votes", b"_candidate_votes", "batch", b"batch", "candidate_votes", b"candidate_votes", "decision", b"decision", "detail", b"detail", "failure", b"failure", "result", b"result", "rules", b"rules", "settings", b"settings", "time", b"time"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_candidate_votes", b"_candidate_votes", "batch", b"batch", "batches", b"batches", "board", b"board", "candidate_votes", b"candidate_votes", "cursor", b"cursor", "decision", b"decision", "detail", b"detail", "failure", b"failure", "id", b"id", "kind", b"kind", "labels", b"labels", "result", b"result", "revision", b"revision", "rules", b"rules", "settings", b"settings", "submitter", b"submitter", "time", b"time", "votes", b"votes"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_candidate_votes", b"_candidate_votes"]) -> typing.Literal["candidate_votes"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["detail", b"detail"]) -> typing.Literal["batch", "settings", "result", "failure", "decision"] | None: ...
 
 global___BoardEvent = BoardEvent

@@ -10,13 +10,14 @@ from evenhand._core.gate.combining import with_parts
 from evenhand._core.gate.demands import demands_of, loosenings, overridden
 from evenhand._core.gate.options import GateOptions
 from evenhand._core.gate.rules import Rules
+from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.options import declared
 from evenhand._core.tasks.pins import pin_of
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import model_names
 from evenhand.v1.board_service_pb2 import GateBoardRequest
 from evenhand.v1.boards_pb2 import BoardEvent
-from evenhand.v1.results_pb2 import GateDecision, GateRules
+from evenhand.v1.results_pb2 import FitSummary, GateDecision, GateRules
 from evenhand_server.boards.fits import BoardFit
 from evenhand_server.boards.locking import LockedBoard
 from evenhand_server.boards.settings import gate_rules, settings_at
@@ -80,7 +81,18 @@ def decide(locked: LockedBoard, rules: Rules, fit: BoardFit) -> BoardEvent:
     if decision.ByteSize() > LARGEST_DECISION:
         message = "the decision is too large to record; gate fewer candidates at a time"
         raise InputError(message, "LIMIT_EXCEEDED")
-    return locked.add_event(BoardEvent(kind="decision", decision=decision), fit.change)
+    votes = _candidate_votes(decision, fit.summary)
+    event = BoardEvent(kind="decision", decision=decision, candidate_votes=votes)
+    return locked.add_event(event, fit.change)
+
+
+def _candidate_votes(decision: GateDecision, summary: FitSummary) -> int:
+    return sum(
+        row.votes
+        for fit in each_criterion(summary)
+        for row in fit.leaderboard
+        if row.model == decision.candidate and fit.criterion == decision.criterion
+    )
 
 
 def _question(decision: GateDecision) -> tuple[object, ...]:

@@ -38,18 +38,40 @@ def history(
         yield from (trimmed(e, models) for e in page if e.kind in kinds or not kinds)
 
 
-def newest(database: Database, name: str, kinds: Sequence[str], count: int) -> list[BoardEvent]:
-    """The last `count` events of these kinds, oldest first."""
+def newest(
+    database: Database, name: str, kinds: Sequence[str], count: int, before: str = ""
+) -> list[BoardEvent]:
+    """The last `count` events of these kinds, oldest first. `before` is a cursor to stop at."""
     with database.reading() as sql:
         board = find_board(sql, name)
-        where = events.c.board_id == board.id, events.c.kind.in_(kinds)
+        where = [events.c.board_id == board.id, events.c.kind.in_(kinds)]
+        where += [events.c.number < _number_in(before)] if before else []
         query = sa.select(events.c.data).where(*where).order_by(events.c.number.desc()).limit(count)
         found = sql.scalars(query).all()
     return [trimmed(stored_event(board, data)) for data in found[::-1]]
 
 
-def newest_cursor(database: Database, name: str) -> str:
-    return newest(database, name, (*CHANGES, *OUTCOMES), 1)[0].cursor
+def count(database: Database, name: str, kind: str) -> int:
+    with database.reading() as sql:
+        where = events.c.board_id == find_board(sql, name).id, events.c.kind == kind
+        return sql.scalars(sa.select(sa.func.count()).where(*where)).one()
+
+
+def changes(database: Database, name: str, first: int, last: int) -> list[BoardEvent]:
+    """The events that made the revisions from `first` to `last`."""
+    with database.reading() as sql:
+        board = find_board(sql, name)
+        where = events.c.board_id == board.id, events.c.revision.between(first, last)
+        query = sa.select(events.c.data).where(*where, events.c.kind.in_(CHANGES))
+        return [stored_event(board, data) for data in sql.scalars(query.order_by(events.c.number))]
+
+
+def state_of(database: Database, name: str) -> object:
+    """A value that changes when the board has a new event, or comes to need a refit."""
+    with database.reading() as sql:
+        board = find_board(sql, name)
+        last = _between(sql, board, board.last_event - 1, board.last_event)
+    return [event.cursor for event in last], board.stale_since
 
 
 def event_at(database: Database, name: str, cursor: str) -> BoardEvent | None:

@@ -36,8 +36,8 @@ GRACE_SECONDS = 3.0
 @asynccontextmanager
 async def run_gateway(
     connection: Connection, listener: Listener, limits: Limits, database: Database | None
-) -> AsyncIterator[BoardManager | None]:
-    """Yields the manager of its boards, if it has a database."""
+) -> AsyncIterator[tuple[str, BoardManager | None]]:
+    """Yields the address that it listens on, and the manager of its boards if it has a database."""
     server, address = listener.bind()
     await upkeep.adopt_old_jobs(connection)
     events = Events(connection)
@@ -62,7 +62,7 @@ async def run_gateway(
         await server.start()
         log.info("Gateway listening on %s", address, extra={"address": address})
         try:
-            yield manager
+            yield address, manager
         finally:
             await checks.enter_graceful_shutdown()
             hub.close()

@@ -30,7 +30,6 @@ from evenhand_server.serve.children import Child, supervised
 from evenhand_server.serve.devices import worker_devices
 from evenhand_server.serve.private_redis import private_redis
 from evenhand_server.store.connection import STARTING_SECONDS, connect
-from evenhand_server.store.jobs import Jobs
 from evenhand_server.web.server import run_site
 from evenhand_server.web.site import Site
 
@@ -96,12 +95,12 @@ def run_service(
             if database or data_dir or not redis:
                 boards = await _open(database or folder / FILE_NAME)
                 stack.callback(boards.close)
-            manager = await enter(run_gateway(connection, listener, chosen_limits, boards))
+            address, manager = await enter(run_gateway(connection, listener, chosen_limits, boards))
             if endpoint and manager:
                 endpoint.show(board_pages := BoardPages(manager.boards))
                 stack.enter_context(board_pages.kept_fresh())
             if for_pages:
-                await enter(run_site(Site(for_pages, Jobs(connection), manager), for_pages))
+                await enter(run_site(Site(for_pages, address, connection, manager), for_pages))
             await enter(supervised(_workers(devices, url, namespace, log_format), hurry))
             await stopping.wait()
             log.info("Shutting down")

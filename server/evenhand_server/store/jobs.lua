@@ -180,6 +180,17 @@ function ops.get(...)
   return jobs
 end
 
+-- Three words for each of the `count` jobs up to `start`, newest first: its id, state and pool.
+-- The state is 0 if its record has just expired.
+function ops.states(start, count)
+  local words = {}
+  for index, id in ipairs(redis.call('ZREVRANGEBYLEX', key('jobs'), start, '-', 'LIMIT', 0, count)) do
+    local fields = redis.call('HMGET', job(id), 'state', 'pool')
+    words[index] = id .. ' ' .. (fields[1] or '0') .. ' ' .. (fields[2] or 'cpu')
+  end
+  return table.concat(words, ' ')
+end
+
 function ops.result(id, last)
   local result = key('result:' .. id)
   return {shown(id), redis.call('LLEN', result), redis.call('LRANGE', result, 0, last)}

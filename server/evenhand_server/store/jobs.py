@@ -1,7 +1,7 @@
 """Looks up, lists and cancels jobs, and reads their results."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from itertools import accumulate
 
 from evenhand._core.errors import InputError, NotFoundError, ServiceError
@@ -22,6 +22,11 @@ class Jobs:
 
     async def get(self, job_id: str) -> Job:
         return _found(job_id, (await self._connection.call("get", job_id))[0])
+
+    async def get_many(self, ids: Sequence[str]) -> list[Job]:
+        """Those of the jobs that have not expired."""
+        records = await self._connection.call("get", *ids)
+        return [job_from_list(fields) for fields in records if fields]
 
     async def for_request(self, request_id: str) -> Job | None:
         """The job that a request id made. None if there is none, or if its result has expired."""

@@ -15,10 +15,12 @@ def refusal(listener: Listener, headers: Headers) -> Response | None:
         bearer = _as_bearer(headers.get("authorization", ""))
         if listener.tokens.holder([("authorization", bearer)]):
             return None
+        # A Basic challenge would make the browser prompt at every poll. The page asks once instead.
+        scheme = "Bearer" if "x-evenhand-poll" in headers else "Basic"
         return PlainTextResponse(
             "Sign in with any user name, and one of the gateway's tokens as the password.",
             401,
-            {"WWW-Authenticate": 'Basic realm="Evenhand: the password is a token"'},
+            {"WWW-Authenticate": f'{scheme} realm="Evenhand: the password is a token"'},
         )
     # Against DNS rebinding: any site could point its own name at 127.0.0.1 and read these pages.
     if listener.allow_unauthenticated or names_loopback(headers.get("host", "")):

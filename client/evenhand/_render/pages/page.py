@@ -26,8 +26,9 @@ class WarningGroup(NamedTuple):
 class Page:
     """`finding` is a list of sentences, the main one first. `tone` is a gate's decision.
 
-    Each of `blocks` is drawn by the macro in blocks.html that is named after its class. Only a page
-    of the service has `links`, and a `version` by which it notices that it is out of date.
+    Each of `blocks` is drawn by the macro in blocks.html or site.html that is named after its
+    class. Only a page of the service has a `notice`, a menu of `links` in which it may be `here`,
+    and a `version` by which it notices that it is out of date.
     """
 
     title: str
@@ -38,6 +39,7 @@ class Page:
     tone: str = ""
     notice: str = ""
     links: Mapping[str, str] = field(default_factory=dict)
+    here: str = ""
     version: str = ""
 
 
@@ -67,6 +69,7 @@ def _assets(is_served: bool) -> dict[str, str]:
     names = {"script": ["page.js"], "css": ["page.css"]}
     if is_served:
         names["script"] += ["live.js"]
+        names["css"] += ["site.css"]
     folder = files(__package__) / "templates"
     return {
         kind: "\n".join((folder / name).read_text("utf-8") for name in parts)

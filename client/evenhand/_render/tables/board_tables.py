@@ -1,6 +1,6 @@
 """What to show of boards and their histories."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -8,7 +8,8 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from evenhand._core.text import counted, quoted
 from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import TextTable, bounds, figure
-from evenhand.v1.boards_pb2 import Board, BoardEvent
+from evenhand.v1.boards_pb2 import Board, BoardEvent, Place
+from evenhand.v1.results_pb2 import GateDecision
 
 
 def moment(time: Timestamp) -> str:
@@ -19,7 +20,25 @@ def labels_of(labelled: Any) -> str:
     return " ".join(f"{key}={value}" for key, value in sorted(labelled.labels.items()))
 
 
-def boards_table(boards: Sequence[Board]) -> TextTable:
+def marks_of(place: Place) -> list[str]:
+    """What must be said wherever this rank or rating is shown."""
+    group = [f"group {place.group + 1}"] if place.group else []
+    return ["provisional", *group] if place.provisional else group
+
+
+def overridden(decision: GateDecision) -> list[str]:
+    """The codes of the objections that --allow overrode. One that never arose is not among them."""
+    if not decision.HasField("rules"):  # Version 0.1 recorded only what was allowed.
+        return [f"{code} (if it arose)" for code in decision.allowed]
+    return list(dict.fromkeys(waiver.code for waiver in decision.waivers))
+
+
+def boards_table(boards: Sequence[Board], failing: Collection[str] = ()) -> TextTable:
+    """`failing` names the boards whose last refit is known to have failed."""
+
+    def refit(board: Board) -> str:
+        return ("failed" if board.name in failing else "pending") if board.stale_seconds else ""
+
     columns = {
         "Board": [board.name for board in boards],
         "Votes": [str(board.votes) for board in boards],
@@ -27,7 +46,7 @@ def boards_table(boards: Sequence[Board]) -> TextTable:
         "Models": [str(board.models) for board in boards],
         "Revision": [str(board.revision) for board in boards],
         "Changed": [moment(board.change_time) for board in boards],
-        "Refit": ["pending" if board.stale_seconds else "" for board in boards],
+        "Refit": list(map(refit, boards)),
     }
     return TextTable.of_columns("", columns, ("Board", "Changed", "Refit"))
 
@@ -60,7 +79,9 @@ def places_table(events: Sequence[BoardEvent]) -> TextTable:
     }
     if any(place.criterion for _, place in found):
         columns["Criterion"] = [place.criterion for _, place in found]
-    return TextTable.of_columns("", columns, ("Time", "Model", "Baseline", "Criterion"))
+    if any(marks := [", ".join(marks_of(place)) for _, place in found]):
+        columns["Notes"] = marks
+    return TextTable.of_columns("", columns, ("Time", "Model", "Baseline", "Criterion", "Notes"))
 
 
 def detail(event: BoardEvent) -> str:
@@ -77,7 +98,8 @@ def detail(event: BoardEvent) -> str:
         case "result":
             firsts = {p.criterion: p for p in reversed(event.result.places)}.values()
             first = [
-                f"{quoted(p.model)} is first" + (p.criterion and f" on {quoted(p.criterion)}")
+                f"{quoted(p.model)} is {'provisionally ' if p.provisional else ''}first"
+                + (p.criterion and f" on {quoted(p.criterion)}")
                 for p in reversed(firsts)
                 if p.rank == 1
             ]
@@ -87,7 +109,8 @@ def detail(event: BoardEvent) -> str:
             return f"{event.failure.reason}: {event.failure.message}"
         case "decision":
             decision = event.decision
-            waived = f" (waived: {', '.join(decision.allowed)})" if decision.allowed else ""
+            codes = overridden(decision)
+            waived = f" (waived: {', '.join(codes)})" if codes else ""
             loosened = f" (loosened: {'; '.join(decision.loosened)})" if decision.loosened else ""
             return f"{decision.decision.upper()}: {decision.reason}{waived}{loosened}"
     return ""

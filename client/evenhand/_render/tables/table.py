@@ -1,6 +1,6 @@
 """A table of text that both the terminal and the page draw, and formatters for its cells."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -14,8 +14,9 @@ ABSENT = "–"
 class TextTable:
     """`text_columns` are the indexes of the left-aligned columns; the others hold figures.
 
-    Only pages use the last four fields. `links` maps (row, column) to a URL. `plot` has an interval
+    Only pages use the last five fields. `links` maps (row, column) to a URL. `plot` has an interval
     to draw in each row, with a line at `plot_mark`. `by_model` lets the search box filter the rows.
+    `flagged` are the rows that must stand out.
     """
 
     title: str
@@ -27,6 +28,7 @@ class TextTable:
     plot: Sequence[pb.Estimate] = ()
     plot_mark: float | None = None
     by_model: bool = False
+    flagged: Collection[int] = ()
 
     @classmethod
     def of_columns(
