@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 import evenhand as eh
 from tests.support.boards import batch
 from tests.support.cluster import eventually
-from tests.support.command import run
+from tests.support.command import command
 from tests.support.pages import PHONE, rows_of, section, with_pages
 
 pytestmark = pytest.mark.slow
@@ -103,7 +103,8 @@ def test_the_hint_on_an_empty_page_makes_a_board_on_that_service(visit, cluster,
     (votes := tmp_path / "votes.csv").write_text("model_a,model_b,outcome\na,b,1\nb,a,1\n")
     program, *words = shlex.split(page.locator("pre").inner_text())
     assert program == "evenhand"
-    run(*({"NAME": "first", "FILE": votes}.get(word, word) for word in words))
+    done = command(*({"NAME": "first", "FILE": votes}.get(word, word) for word in words))
+    assert done.returncode == 0, done.stderr
     page.get_by_role("link", name="first").click()
     page.get_by_role("link", name="Decisions").click()
     assert shlex.split(page.locator("pre").inner_text())[-2:] == words[-2:]
