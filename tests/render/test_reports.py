@@ -8,7 +8,16 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from tests.support.pages import HOSTILE, PHONE, fits_its_screen, names_in, section, serious_faults
+from tests.support.pages import (
+    HOSTILE,
+    PHONE,
+    downloaded,
+    fits_its_screen,
+    names_in,
+    report_of,
+    section,
+    serious_faults,
+)
 from tests.support.simulation import by_category, labelled, meetings
 
 pytestmark = pytest.mark.slow
@@ -35,17 +44,6 @@ def reports(data, tmp_path_factory):
     ):
         eh.write_report(result, folder / f"{name}.html", name=f"{name}.csv", decision=decision)
     return {path.stem: path for path in folder.iterdir()}
-
-
-def report_of(result, tmp_path):
-    eh.write_report(result, tmp_path / "report.html")
-    return tmp_path / "report.html"
-
-
-def downloaded(page, part, button):
-    with page.expect_download() as download:
-        part.get_by_role("button", name=button).click()
-    return download.value.path().read_text("utf-8-sig")
 
 
 def test_a_fit_opens_with_its_finding_and_says_each_thing_once(visit, reports):
@@ -96,7 +94,7 @@ def test_tables_and_charts_download_whole(visit, reports):
     rows = list(csv.DictReader(text.splitlines()))
     assert (len(rows), rows[0]["Model"], rows[5]["Votes"]) == (58, "NullModel", "45875")
     chart = ElementTree.fromstring(downloaded(page, page.locator(".chart").first, "Download SVG"))
-    dots = chart.findall("{*}circle[@class='dot']")
+    dots = chart.findall(".//{*}g[@class='row']/{*}circle[@class='dot']")
     assert len(dots) == 15
     assert dots[0].get("fill").startswith("rgb")
 
@@ -149,7 +147,7 @@ def test_print_has_every_row_and_no_chart_that_must_split(visit, reports):
 def test_it_is_whole_without_scripts(visit, reports):
     page = visit(reports["fit"], java_script_enabled=False)
     assert len(names_in(section(page, "Leaderboard"))) == 58
-    assert page.locator(".chart .dot:visible").count() == 15
+    assert page.locator(".chart .row .dot:visible").count() == 15
     assert page.locator("button:visible, input:visible, select:visible").count() == 0
 
 

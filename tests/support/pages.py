@@ -2,6 +2,8 @@
 
 from axe_playwright_python.sync_playwright import Axe
 
+import evenhand as eh
+
 HOSTILE = ["</script><img src=x onerror=alert(1)>", '=HYPERLINK("x") & <b>co', "007"]
 PHONE = {"viewport": {"width": 390, "height": 800}, "has_touch": True, "is_mobile": True}
 
@@ -25,3 +27,14 @@ def serious_faults(page):
 
 def fits_its_screen(page):
     return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def report_of(result, folder, **options):
+    eh.write_report(result, folder / "report.html", **options)
+    return folder / "report.html"
+
+
+def downloaded(page, part, button):
+    with page.expect_download() as download:
+        part.get_by_role("button", name=button).click()
+    return download.value.path().read_text("utf-8-sig")

@@ -7,6 +7,7 @@ from evenhand._api.rows import MessageView, Row
 from evenhand._core.errors import GateError
 from evenhand._core.gate.codes import CodeName
 from evenhand._core.gate.verdict import FAIL, PASS
+from evenhand._core.text import printable
 from evenhand.v1 import results_pb2 as pb
 from evenhand.v1.tasks_pb2 import FitTask
 
@@ -25,6 +26,9 @@ class _Decided(MessageView[D]):
 
     def __bool__(self) -> bool:
         return self.passed
+
+    def __repr__(self) -> str:
+        return printable(f"<{type(self).__name__} {self.decision.upper()}: {self.reason}>")
 
     def require(self) -> None:
         """Raises `GateError`, with the reason, unless the decision is a pass."""

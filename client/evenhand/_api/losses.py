@@ -46,6 +46,11 @@ class Losses(LossList):
             print_losses(console_for(buffer), self)
             return buffer.getvalue().rstrip()
 
+    def _repr_html_(self) -> str:
+        from evenhand._render.notebook import of_losses
+
+        return of_losses(self)
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
 

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand._api.comparisons import Comparisons
+from evenhand._api.notebooks import message_html, show_as_tables
 from evenhand._api.rows import Row, row, rows
 from evenhand._api.tables import leaderboard_columns, message_columns
 from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
@@ -30,6 +31,9 @@ from evenhand.v1.comparisons_pb2 import Catalog
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Every way to get a result, a decision, a board or a job loads this module.
+show_as_tables()
 
 
 class Result:
@@ -90,9 +94,7 @@ class Result:
         return as_text(self.summary)
 
     def _repr_html_(self) -> str:
-        from evenhand._render.pages.page import notebook_html
-
-        return notebook_html(self.summary)
+        return message_html(self.summary)
 
     def _column(self, name: str) -> NDArray[Any]:
         return self._columns.get(name, np.empty(0))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
+from evenhand._api.notebooks import ShownAsTable
 from evenhand.v1.results_pb2 import Estimate
 
 M = TypeVar("M", bound=Message)
@@ -13,7 +14,7 @@ M = TypeVar("M", bound=Message)
 _ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
 
 
-class MessageView(Generic[M]):
+class MessageView(ShownAsTable, Generic[M]):
     """Has the fields and methods of `message`, but an unknown figure is None.
 
     It is not itself a message, so give `message` to whatever needs one, as `CopyFrom` does.

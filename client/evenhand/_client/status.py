@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from evenhand._api.notebooks import ShownAsTable
 from evenhand._core.wire.protocol import JobState
 from evenhand.v1 import jobs_pb2
 from evenhand.v1.results_pb2 import ArbitrationSummary, AuditSummary, FitSummary
 
 
 @dataclass(frozen=True)
-class JobStatus:
+class JobStatus(ShownAsTable):
     """A job at one moment. `message` has the rest: times, attempts, progress and failure."""
 
     message: jobs_pb2.Job
@@ -28,7 +29,7 @@ class JobStatus:
 
 
 @dataclass(frozen=True)
-class Event:
+class Event(ShownAsTable):
     """A change of state, or progress. Resume a watch after its `cursor`."""
 
     message: jobs_pb2.JobEvent

@@ -35,8 +35,9 @@ def first_twins(names: Iterable[str]) -> tuple[str, str] | None:
 
 
 def quoted(value: object) -> str:
+    """Only text too long to be a name is cut, and it keeps both ends, where variants differ."""
     text = str(value)
-    return repr(text if len(text) <= 80 else text[:77] + "...")
+    return repr(text if len(text) <= 200 else f"{text[:50]}...{text[-27:]}")
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:

@@ -617,7 +617,7 @@ class FitSummary(google.protobuf.message.Message):
 
     @property
     def leads(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Lead]:
-        """The gap from each of the first 100 models to the next of its group."""
+        """The gap from each model to the next of its group. A fit with sparse intervals has the first 8."""
 
     @property
     def cross_checks(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CrossCheck]:

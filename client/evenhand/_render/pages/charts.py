@@ -10,11 +10,11 @@ from evenhand.v1 import results_pb2 as pb
 
 # So that a chart fits on one sheet of paper. The table beside it has every row.
 MOST_ROWS = 15
-_KEY = "A dot is the estimate, and its line the 95% interval."
+_KEY = "Each line is a 95% interval."
 
 
 def intervals(
-    title: str, note: str, rows: Sequence[Row], mark: float | None, are_rates: bool
+    title: str, note: str, rows: Sequence[Row], mark: float | None, mark_name: str, are_rates: bool
 ) -> Iterator[IntervalChart]:
     rows = [row for row in rows if row.estimate.ListFields()]
     if len(rows) > MOST_ROWS:
@@ -23,25 +23,35 @@ def intervals(
     if rows:
         estimates, points = [row.estimate for row in rows], [mark, *(row.raw for row in rows)]
         axis = Axis.around(estimates, points, percent if are_rates else "{:g}".format)
-        yield IntervalChart(title, note, rows, axis, mark)
+        yield IntervalChart(title, note, rows, axis, mark, mark_name)
 
 
 def standings(summary: pb.FitSummary) -> Iterator[IntervalChart]:
+    def marked(figure: str, row: pb.Standing) -> str:
+        return f"{figure}, provisional" if row.provisional else figure
+
     if has_baseline(summary):
         baseline, raw = summary.settings.baseline, raw_against_baseline(summary)
         rows = [
-            Row(row.model, f"{row.vs_baseline.estimate:.1%}", row.vs_baseline, raw.get(row.model))
+            Row(
+                row.model,
+                marked(f"{row.vs_baseline.estimate:.1%}", row),
+                row.vs_baseline,
+                raw.get(row.model),
+            )
             for row in summary.leaderboard
             if row.model != baseline
         ]
-        note = (
-            f"{_KEY} A ring is the raw rate. Right of the dashed line is better than the baseline."
-        )
-        yield from intervals(f"Chance of beating {baseline}", note, rows, 0.5, are_rates=True)
+        note = f"{_KEY} Right of the dashed line is better than the baseline."
+        title = f"Chance of beating {baseline}"
+        yield from intervals(title, note, rows, 0.5, "Baseline", are_rates=True)
     else:
-        main_group = [row for row in summary.leaderboard if not row.group]
-        rows = [Row(row.model, f"{row.rating.estimate:.0f}", row.rating) for row in main_group]
-        yield from intervals("Ratings", _KEY, rows, None, are_rates=False)
+        rows = [
+            Row(row.model, marked(f"{row.rating.estimate:.0f}", row), row.rating)
+            for row in summary.leaderboard
+            if not row.group
+        ]
+        yield from intervals("Ratings", _KEY, rows, None, "", are_rates=False)
 
 
 def decision(decided: pb.GateDecision) -> Iterator[IntervalChart]:
@@ -60,14 +70,13 @@ def decision(decided: pb.GateDecision) -> Iterator[IntervalChart]:
     worst_first = sorted(decided.categories, key=lambda part: part.vs_baseline.high or 1)
     rows = [row("Overall", decided), *(row(part.category, part) for part in worst_first)]
     note = (
-        "A dot is the estimate, its line the interval that was decided on, and a ring the raw "
-        "rate. To pass, the whole line must be at or right of the dashed bar, "
-        f"{decided.at_least:.1%}."
+        "Each line is the interval that was decided on. To pass, the whole line must be at or "
+        f"right of the dashed bar, {decided.at_least:.1%}."
     )
     if decided.categories:
         note += f" A category fails if its line is wholly under {decided.category_at_least:.1%}."
     title = f"Chance of beating {decided.baseline}"
-    yield from intervals(title, note, rows, decided.at_least, are_rates=True)
+    yield from intervals(title, note, rows, decided.at_least, "Bar", are_rates=True)
 
 
 def margins(judges: Sequence[pb.JudgeAudit]) -> Iterator[IntervalChart]:
@@ -77,7 +86,7 @@ def margins(judges: Sequence[pb.JudgeAudit]) -> Iterator[IntervalChart]:
         rows.append(Row(judge.judge, f"{margin.estimate:+z.1f}, {verdict(judge)}", margin))
     title = "Margin for a judge's own family, in points"
     note = f"{_KEY} A judge whose dot is right of the dashed line is flagged."
-    yield from intervals(title, note, rows, 100 * FLAG_ABOVE, are_rates=False)
+    yield from intervals(title, note, rows, 100 * FLAG_ABOVE, "Limit", are_rates=False)
 
 
 def length_curve(summary: pb.FitSummary) -> Iterator[LineChart]:

@@ -5,15 +5,21 @@ keeps its size. Plotting libraries draw at a fixed size, or need scripts.
 """
 
 import math
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from rich.cells import cell_len
+
+from evenhand._core.text import printable
 from evenhand.v1.results_pb2 import Estimate
 
 # The percentage of a chart's width kept free at each end, for a dot and half of a label.
 MARGIN = 6.0
 MOST_TICKS = 5
+# How many lower-case letters fit across a phone's screen.
+LINE_WIDTH = 46
 
 
 @dataclass(frozen=True)
@@ -65,22 +71,49 @@ def percent(share: float) -> str:
     return f"{100 * share:.4g}%"
 
 
+def _width(text: str) -> float:
+    """About how many lower-case letters wide the text is drawn."""
+    extra = (0.6 if each in "mwMW@%" else 0.25 * each.isupper() for each in text)
+    return cell_len(text) + sum(extra)
+
+
+def wrapped(name: str, width: float = LINE_WIDTH) -> list[str]:
+    """A name in lines that fit a phone. It is never cut, as two names may differ anywhere."""
+    lines = [""]
+    for word in re.split(r"(?<=[-_/ :,])", printable(name)):
+        for piece in [word] if _width(word) <= width else word:
+            if _width(lines[-1] + piece) > width:
+                lines.append("")
+            lines[-1] += piece
+    return lines
+
+
 class Row(NamedTuple):
     label: str
     figure: str
     estimate: Estimate
     raw: float | None = None
 
+    @property
+    def lines(self) -> list[str]:
+        """The label's lines. The last has room for the figure."""
+        lines = wrapped(self.label)
+        return lines if _width(f"{lines[-1]} {self.figure}") <= LINE_WIDTH else [*lines, ""]
+
 
 @dataclass(frozen=True)
 class IntervalChart:
-    """A dot and an interval a row, with a ring for any raw rate, and a dashed line at `mark`."""
+    """A dot and an interval a row, with a ring for any raw rate, and a dashed line at `mark`.
+
+    `mark_name` is what the key calls that line.
+    """
 
     title: str
     note: str
     rows: Sequence[Row]
     axis: Axis
     mark: float | None = None
+    mark_name: str = ""
 
 
 class Series(NamedTuple):

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand._core.text import printable
-from evenhand._render.pages.drawing import Axis
-from evenhand._render.tables.results import AnySummary, headline, tables, warnings
+from evenhand._render.pages.drawing import Axis, wrapped
+from evenhand._render.tables.spreadsheet import as_csv
+from evenhand._render.tables.table import TextTable
 
 
 class WarningGroup(NamedTuple):
@@ -56,8 +57,9 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    templates.filters |= {"printable": printable, "in_lines": _printable_lines}
+    templates.filters |= {"printable": printable, "in_lines": _printable_lines, "wrapped": wrapped}
     templates.globals |= {"kind_of": lambda block: type(block).__name__.lower(), "Axis": Axis}
+    templates.globals["as_csv"] = as_csv
     return templates
 
 
@@ -94,8 +96,9 @@ def as_html(page: Page) -> str:
     return template.render(page=page, policy=policy(is_served), **_assets(is_served))
 
 
-def notebook_html(summary: AnySummary) -> str:
+def notebook_html(
+    sentences: Sequence[str], warnings: Sequence[tuple[str, str]], tables: Sequence[TextTable]
+) -> str:
+    """A fragment with no script or style of its own. `warnings` are codes and messages."""
     template = _templates().get_template("notebook.html")
-    return template.render(
-        headline=headline(summary), warnings=warnings(summary), tables=tables(summary)
-    )
+    return template.render(sentences=sentences, warnings=warnings, tables=tables)

@@ -7,6 +7,7 @@ from evenhand._core.text import counted
 from evenhand._render.tables.biases import LengthScale, effects_table
 from evenhand._render.tables.table import (
     ABSENT,
+    Figure,
     TextTable,
     bounds,
     figure,
@@ -144,4 +145,5 @@ def _rank_changes(changes: Sequence[pb.RankChange], most: int = 8) -> str:
 def _record(record: pb.Record | None) -> str:
     if record is None:
         return ABSENT
-    return "/".join(f"{100 * r:.0f}" for r in (record.win_rate, record.loss_rate, record.tie_rate))
+    rates = {"won": record.win_rate, "lost": record.loss_rate, "tied": record.tie_rate}
+    return Figure("/".join(f"{100 * rate:.0f}" for rate in rates.values()), rates)

@@ -13,6 +13,7 @@ from evenhand._render.tables.table import (
     TextTable,
     bounds,
     figure,
+    rank_with_range,
     side_of,
     votes_phrase,
     with_bounds,
@@ -167,8 +168,7 @@ def _adjusted_for(summary: pb.FitSummary) -> list[str]:
 
 
 def _rank_cell(row: pb.Standing) -> str:
-    rank = figure(row, "rank", "d")
-    return rank if row.rank_best == row.rank_worst else f"{rank} ({row.rank_best}–{row.rank_worst})"
+    return rank_with_range(row)
 
 
 def raw_against_baseline(summary: pb.FitSummary) -> dict[str, float]:
@@ -261,6 +261,9 @@ def leads(summary: pb.FitSummary) -> TextTable:
         "Each model's lead in rating over the next. It is clear only where the whole interval is "
         "above 0. Among many pairs, about one in forty that are equal will look clear by chance."
     )
+    settled = [row.group for row in summary.leaderboard if row.rank and not row.provisional]
+    if len(gaps) < (pairs := len(settled) - len(set(settled))):
+        note += f" This result has only the first {len(gaps):,} of the {pairs:,} leads."
     texts = ("Model", "Next below", "Verdict")
     return TextTable.of_columns(
         "Head to head", columns, texts, note, plot=gaps, plot_mark=0, by_model=True

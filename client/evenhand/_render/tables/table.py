@@ -10,6 +10,26 @@ from evenhand.v1 import results_pb2 as pb
 ABSENT = "–"
 
 
+class Figure(str):
+    """A cell's text, with the numbers that it was made from. A CSV has a column for each part.
+
+    The part named "" is the cell's main figure. Text that is added to the end, such as a mark,
+    becomes the part named "note".
+    """
+
+    __slots__ = ("parts",)
+    parts: Mapping[str, float | str | None]
+
+    def __new__(cls, text: str, parts: Mapping[str, float | str | None] | None = None) -> Self:
+        cell = super().__new__(cls, text)
+        cell.parts = parts or {}
+        return cell
+
+    def __add__(self, mark: str) -> "Figure":
+        note = f"{self.parts.get('note') or ''}{mark}".strip(" ,")
+        return Figure(f"{self}{mark}", {**self.parts, "note": note} if note else self.parts)
+
+
 @dataclass(frozen=True)
 class TextTable:
     """`text_columns` are the indexes of the left-aligned columns; the others hold figures.
@@ -43,24 +63,40 @@ class TextTable:
         return cls(title, list(columns), rows, places, note, **for_page)
 
 
+def number(value: float, form: str) -> Figure:
+    return Figure(format(value, form), {"": value})
+
+
 def figure(row: Any, name: str, form: str) -> str:
     if not row.HasField(name):
         return ABSENT
     value = getattr(row, name)
-    return format(value.estimate if isinstance(value, pb.Estimate) else value, form)
+    return number(value.estimate if isinstance(value, pb.Estimate) else value, form)
 
 
 def bounds(estimate: pb.Estimate, form: str) -> str:
     if not estimate.HasField("low"):
-        return ABSENT
-    return f"{estimate.low:{form}} to {estimate.high:{form}}"
+        return Figure(ABSENT, {"low": None, "high": None})
+    low, high = estimate.low, estimate.high
+    return Figure(f"{low:{form}} to {high:{form}}", {"low": low, "high": high})
 
 
 def with_bounds(estimate: pb.Estimate, form: str) -> str:
     if not estimate.ListFields():
-        return ABSENT
-    interval = f" ({bounds(estimate, form)})" if estimate.HasField("low") else ""
-    return f"{estimate.estimate:{form}}{interval}"
+        return Figure(ABSENT, dict.fromkeys(("", "low", "high")))
+    text, low, high = format(estimate.estimate, form), None, None
+    if estimate.HasField("low"):
+        text, low, high = f"{text} ({bounds(estimate, form)})", estimate.low, estimate.high
+    return Figure(text, {"": estimate.estimate, "low": low, "high": high})
+
+
+def rank_with_range(row: pb.Standing) -> str:
+    """The rank and, where the intervals allow others, the best and the worst of those."""
+    text = figure(row, "rank", "d")
+    if row.rank_best != row.rank_worst:
+        text = f"{text} ({row.rank_best}–{row.rank_worst})"
+    ranks = {"": row.rank, "best": row.rank_best, "worst": row.rank_worst}
+    return Figure(text, {part: rank or None for part, rank in ranks.items()})
 
 
 def side_of(estimate: pb.Estimate, mark: float) -> int:

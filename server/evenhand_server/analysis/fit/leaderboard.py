@@ -18,7 +18,7 @@ from evenhand_server.stats.intervals.sparse_intervals import SparseIntervals
 from evenhand_server.stats.solve.fit import Fitted
 
 # Without a dense covariance, each takes a solve.
-MOST_LEADS, MOST_SPARSE_LEADS = 100, 8
+MOST_SPARSE_LEADS = 8
 
 
 def add_standings(
@@ -92,9 +92,9 @@ def _counts(data: Dataset, fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def leads(board: Sequence[Standing], data: Dataset, intervals: Bounds) -> list[Lead]:
-    """The gaps between neighbours at the top. A provisional model's place says too little."""
-    most = MOST_SPARSE_LEADS if isinstance(intervals, SparseIntervals) else MOST_LEADS
-    settled = [row for row in board[: 2 * MOST_LEADS] if row.rank and not row.provisional]
+    """The gaps between neighbours. A provisional model's place says too little."""
+    most = MOST_SPARSE_LEADS if isinstance(intervals, SparseIntervals) else None
+    settled = [row for row in board if row.rank and not row.provisional]
     pairs = [(a.model, b.model) for a, b in pairwise(settled) if a.group == b.group][:most]
     if not pairs:
         return []

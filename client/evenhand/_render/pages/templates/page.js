@@ -4,8 +4,12 @@
 document.documentElement.classList.add("scripted");
 
 const FIRST_ROWS = 25; // As in page.css.
-// What the reader has chosen, by the title of its table, so that an update undoes none of it.
-const chosen = { search: "", sorts: new Map(), whole: new Set(), pair: [] };
+// What the reader has chosen, by the title of its section, so that an update undoes none of it.
+// It is kept with the browser's history, so that Back and a reload undo none of it either.
+const chosen = history.state?.chosen ?? { search: "", sorts: new Map(), whole: new Set(), pairs: new Map() };
+for (const kind of ["input", "change", "click"]) {
+  addEventListener(kind, () => history.replaceState({ ...history.state, chosen }, ""));
+}
 
 function element(tag, text, parent) {
   const made = document.createElement(tag);
@@ -32,38 +36,87 @@ const cellsOf = (row) => [...row.cells].filter((cell) => !cell.matches(".plot"))
 function save(section, extension, type, text) {
   const link = element("a", "");
   link.href = URL.createObjectURL(new Blob([text], { type }));
-  link.download = `${titleOf(section).toLowerCase().replace(/[^a-z0-9]+/g, "-")}.${extension}`;
+  link.download = `${titleOf(section).toLowerCase().replace(/[^\p{L}\p{N}]+/gu, "-")}.${extension}`;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60000);
 }
 
-function asCsv(table) {
-  const field = (cell) => {
-    let text = cell.textContent;
-    const isFigure = cell.matches("td:not(.t)");
-    if (isFigure && /^[-+]?[\d,.]+%?$/.test(text)) return text.replaceAll(",", "");
-    if (isFigure && text === "–") return "";
-    if (/^'*[=+\-@\t\r]/.test(text)) text = `'${text}`; // Or a spreadsheet would run it.
-    return `"${text.replaceAll('"', '""')}"`;
-  };
-  // The mark at the start tells Excel that this is UTF-8.
-  return `\ufeff${[...table.rows].map((row) => cellsOf(row).map(field).join(",")).join("\r\n")}\r\n`;
+// The mark at the start tells Excel that this is UTF-8.
+const asCsv = (section) => `\ufeff${JSON.parse(section.querySelector(".csv").textContent)}`;
+
+function shape(tag, attributes, parent) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  parent?.append(made);
+  return made;
 }
 
-function asSvg(svg) {
-  const copy = svg.cloneNode(true);
-  const copies = copy.querySelectorAll("*");
-  const kept = "fill stroke stroke-width stroke-dasharray paint-order font-size font-family";
-  svg.querySelectorAll("*").forEach((part, n) => {
+// Writes a paragraph below `top`, in lines no wider than `width`, and returns where it ends.
+function write(svg, words, style, top, width) {
+  const height = style === "title" ? 26 : 18;
+  let line;
+  // A word too long for a line is broken, as a model's name may be.
+  for (const word of words.match(/\S{1,30}\s*/gu) ?? []) {
+    const before = line?.textContent;
+    if (line) line.textContent += word;
+    if (line && line.getComputedTextLength() <= width) continue;
+    if (line) line.textContent = before;
+    top += height;
+    line = shape("text", { class: style, y: top - 5 }, svg);
+    line.textContent = word;
+  }
+  return top;
+}
+
+// Office programs know only plain SVG: no style sheet, no paint-order, and lengths in pixels.
+function flatten(svg, paper) {
+  const ofShapes = ["fill", "stroke", "stroke-width", "stroke-dasharray", "opacity", "fill-opacity"];
+  const ofText = ["fill", "font-size", "font-family", "font-weight"];
+  for (const part of svg.querySelectorAll("*")) {
     const style = getComputedStyle(part);
-    for (const name of kept.split(" ")) copies[n].setAttribute(name, style.getPropertyValue(name));
-  });
-  const paper = document.createElementNS(svg.namespaceURI, "rect");
-  paper.setAttribute("fill", getComputedStyle(document.body).backgroundColor);
-  for (const side of ["width", "height"]) paper.setAttribute(side, "100%");
-  copy.prepend(paper);
-  copy.setAttribute("width", 760);
-  return new XMLSerializer().serializeToString(copy);
+    if (style.display === "none") part.setAttribute("display", "none");
+    if (part.matches("g, a, title")) continue;
+    for (const name of part.matches("text, tspan") ? ofText : ofShapes) {
+      part.setAttribute(name, style.getPropertyValue(name).replaceAll("px", ""));
+    }
+    for (const { name, value } of [...part.attributes]) {
+      if (!/^(c?x[12]?|width)$/.test(name) || !value.endsWith("%")) continue;
+      part.setAttribute(name, ((parseFloat(value) * svg.clientWidth) / 100).toFixed(1));
+    }
+  }
+  // On the page, an outline keeps the grid out of a label. Here a patch of paper does.
+  for (const label of svg.querySelectorAll(".label")) {
+    const { x, y, width, height } = label.getBBox();
+    label.before(shape("rect", { x, y, width, height, fill: paper }));
+  }
+}
+
+// The chart as a file that explains itself: its title, its key, and which votes it rests on.
+function asSvg(section) {
+  const [margin, paper] = [20, "#fff"];
+  const desk = element("div", "", document.body);
+  desk.className = "on-paper";
+  const width = desk.clientWidth;
+  const svg = shape("svg", { width }, desk);
+  const chart = section.querySelector("svg");
+  const textsOf = (parent, selector) => [...parent.querySelectorAll(selector)].map((each) => each.textContent);
+  let y = write(svg, titleOf(section), "title", 0, width);
+  for (const note of textsOf(section, ":scope > p.note")) y = write(svg, note, "tick", y, width);
+  shape("g", { transform: `translate(0 ${y + 10})` }, svg).append(...chart.cloneNode(true).childNodes);
+  y += chart.height.baseVal.value + 16;
+  const codes = textsOf(document, "main > .warning > b");
+  const source = [textsOf(document, "h1, h1 + .note").join(". "), ...textsOf(document, "#notice")];
+  if (codes.length) source.push(`See the report for its warnings: ${codes.join(", ")}.`);
+  for (const sentence of source) y = write(svg, sentence, "tick", y, width);
+  flatten(svg, paper);
+  desk.remove();
+
+  const size = { width: width + 2 * margin, height: y + 2 * margin };
+  const file = shape("svg", { ...size, viewBox: `0 0 ${size.width} ${size.height}` });
+  shape("title", {}, file).textContent = titleOf(section);
+  shape("rect", { ...size, fill: paper }, file);
+  shape("g", { transform: `translate(${margin} ${margin})` }, file).append(...svg.childNodes);
+  return new XMLSerializer().serializeToString(file).replace(/[\ufffe\uffff]/g, "\ufffd"); // Not in XML.
 }
 
 function sort(section, column, direction) {
@@ -84,14 +137,27 @@ function sort(section, column, direction) {
   table.tBodies[0].replaceChildren(...keyed.map(({ row }) => row));
 }
 
+function namesIn(row) {
+  const cells = row.querySelectorAll(".t:not([data-label=Rank], [data-label=Verdict])");
+  return [...cells].map((cell) => cell.textContent.toLowerCase());
+}
+
+// Commas or spaces separate the names to find, unless they are part of a name on the page.
+function searchTerms() {
+  const typed = chosen.search.trim().toLowerCase();
+  if (typed === "") return [];
+  const names = [...document.querySelectorAll(".by-model tbody tr")].flatMap(namesIn);
+  const split = (text, at) => (names.some((name) => name.includes(text)) ? [text] : text.split(at));
+  return split(typed, ",").flatMap((part) => split(part.trim(), /\s+/)).filter(Boolean);
+}
+
 function filter() {
-  const wanted = chosen.search.trim().toLowerCase();
+  const wanted = searchTerms();
   for (const section of document.querySelectorAll(".table")) {
     const rows = [...section.querySelector("tbody").rows];
-    const isSearched = wanted !== "" && section.matches(".by-model");
+    const isSearched = wanted.length > 0 && section.matches(".by-model");
     for (const row of rows) {
-      const names = [...row.querySelectorAll(".t:not([data-label=Rank], [data-label=Verdict])")];
-      row.hidden = isSearched && !names.some((cell) => cell.textContent.toLowerCase().includes(wanted));
+      row.hidden = isSearched && !namesIn(row).some((name) => wanted.some((term) => name.includes(term)));
     }
     const isWhole = isSearched || rows.length <= FIRST_ROWS || chosen.whole.has(titleOf(section));
     section.classList.toggle("whole", isWhole);
@@ -116,15 +182,15 @@ function enhanceTable(section) {
     chosen.whole.add(titleOf(section));
     filter();
   }).className = "more";
-  button("Download CSV", bar, () => save(section, "csv", "text/csv", asCsv(table)));
+  button("Download CSV", bar, () => save(section, "csv", "text/csv", asCsv(section)));
   element("span", "", bar).className = "found note";
   if (chosen.sorts.has(titleOf(section))) sort(section, ...chosen.sorts.get(titleOf(section)));
 }
 
 function addSearch(section) {
   const bar = toolbar();
-  const box = element("input", "", element("label", "Find a model in every table ", bar));
-  Object.assign(box, { type: "search", value: chosen.search });
+  const box = element("input", "", element("label", "Find models in every table ", bar));
+  Object.assign(box, { type: "search", autocomplete: "off", placeholder: "one name, another", value: chosen.search });
   box.addEventListener("input", () => {
     chosen.search = box.value;
     filter();
@@ -136,23 +202,26 @@ function enhanceComparer(section) {
   const { models, reaches } = JSON.parse(section.querySelector("script").textContent);
   const menus = [...section.querySelectorAll("select")];
   const show = () => {
-    const [i, j] = menus.map((menu) => menu.selectedIndex);
+    // The higher comes first, so that a lead is never negative.
+    const [i, j] = menus.map((menu) => menu.selectedIndex).sort((a, b) => models[b][2] - models[a][2]);
     const [[one, group, rating, reach], [other, otherGroup, otherRating, otherReach]] = [models[i], models[j]];
-    chosen.pair = [one, other];
     const gap = rating - otherRating;
     const half = reaches[Math.max(i, j)]?.[Math.min(i, j)] ?? reach + otherReach;
-    const verdict = Math.abs(gap) <= half ? "Too close to call" : `${gap > 0 ? one : other} is clearly ahead`;
+    const verdict = gap <= half ? `Too close to call: ${one} leads ${other}` : `${one} is clearly ahead of ${other},`;
     const signed = (points) => `${points < 0 ? "-" : "+"}${Math.abs(points).toFixed(0)}`;
-    const interval = `${reaches.length ? "95%" : "a cautious"} interval ${signed(gap - half)} to ${signed(gap + half)}`;
-    let text = `${verdict}: the difference in rating is ${signed(gap)}, with ${interval}.`;
-    if (group !== otherGroup) text = "No votes link these two, so they cannot be compared.";
+    const interval = `${reaches.length ? "95%" : "cautious"} interval of ${signed(gap - half)} to ${signed(gap + half)}`;
+    let text = `${verdict} by ${gap.toFixed(0)} in rating, with a ${interval}.`;
+    if (group !== otherGroup) text = `No votes link ${one} and ${other}, so they cannot be compared.`;
     section.querySelector("output").textContent = i === j ? "Choose two models." : text;
   };
   menus.forEach((menu, n) => {
     for (const [name] of models) element("option", name, menu);
-    const earlier = models.findIndex(([name]) => name === chosen.pair[n]);
+    const earlier = models.findIndex(([name]) => name === chosen.pairs.get(titleOf(section))?.[n]);
     menu.selectedIndex = earlier < 0 ? n : earlier;
-    menu.addEventListener("change", show);
+    menu.addEventListener("change", () => {
+      chosen.pairs.set(titleOf(section), menus.map((each) => models[each.selectedIndex][0]));
+      show();
+    });
   });
   show();
   section.hidden = false;
@@ -162,7 +231,7 @@ function enhance() {
   document.querySelectorAll(".table").forEach(enhanceTable);
   document.querySelectorAll(".compare").forEach(enhanceComparer);
   for (const section of document.querySelectorAll(".chart")) {
-    const download = () => save(section, "svg", "image/svg+xml", asSvg(section.querySelector("svg")));
+    const download = () => save(section, "svg", "image/svg+xml", asSvg(section));
     button("Download SVG", section.appendChild(toolbar()), download);
   }
   const first = document.querySelector(".by-model");
