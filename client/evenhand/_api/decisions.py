@@ -18,6 +18,8 @@ class _Decided(MessageView[D]):
     reason: str
     vs_baseline: Row[pb.Estimate]
     raw_rate: float | None
+    raw_votes: int | None
+    provisional: bool
 
     @property
     def passed(self) -> bool:
@@ -48,6 +50,8 @@ class Decision(_Decided[pb.GateDecision]):
 
     candidate: str
     baseline: str
+    explanation: str
+    met_others: bool
     at_least: float
     anytime: bool
     category_at_least: float

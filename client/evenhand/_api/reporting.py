@@ -9,7 +9,7 @@ from evenhand._core.errors import InputError
 from evenhand._files.write.destinations import replacing
 from evenhand._render.loss_cases import LossList, losses_report
 from evenhand._render.pages import reports
-from evenhand._render.pages.page import as_html
+from evenhand._render.pages.page import Page, as_html
 from evenhand.v1.results_pb2 import GateDecision
 
 
@@ -31,7 +31,7 @@ def write_report(
     Raises:
         InputError: `result` is of another kind, or the file cannot be written.
     """
-    source = f"{name}, {date.today()}" if name else str(date.today())
+    source = dated(name)
     result = result.message if isinstance(result, Decision) else result
     decision = decision.message if isinstance(decision, Decision) else decision
     if decision is not None:
@@ -48,5 +48,13 @@ def write_report(
         page = losses_report(result, source)
     else:
         raise InputError("a report needs the result of a Fit or an Audit, a decision, or losses")
+    save(page, path)
+
+
+def dated(name: str | None) -> str:
+    return f"{name}, {date.today()}" if name else str(date.today())
+
+
+def save(page: Page, path: str | PathLike[str]) -> None:
     with replacing(path) as draft:
         draft.write_text(as_html(page), "utf-8", errors="replace", newline="")

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 from evenhand._cli.console import ExitCode, say
 from evenhand._cli.groups import with_groups
@@ -16,6 +16,7 @@ from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import printable
 
 if TYPE_CHECKING:
+    from evenhand._render.tables.commands import Commands
     from evenhand.v1.results_pb2 import GateDecision
 
 EXIT_CODES = {
@@ -41,6 +42,7 @@ GateFormatFlag = Annotated[
 @with_groups
 def gate(
     *,
+    context: Context,
     source: VoteFiles,
     candidates: CandidateOptions,
     demands: GateOptions,
@@ -56,30 +58,40 @@ def gate(
     Exits with 0 for pass, 1 for fail and 3 for inconclusive.
     """
     from evenhand._cli import running
+    from evenhand._cli.next_steps import for_sharing, next_steps
     from evenhand._render.tables.results import warnings
 
     policy = config.under(source.reading(), vars(candidates), vars(demands), vars(options))
     running.check_output(report, [*source.files, *map(policy.options.get, ("families", "pin"))])
     policy = policy._loaded()
     rules = policy._rules()
-    result = running.run(policy._gated_fit(running.read_for_a_fit(source, policy)), gateway, job)
+    votes = running.read_for_a_fit(source, policy)
+    result = running.run(policy._gated_fit(votes), gateway, job)
     decision = rules.decide(result.summary)
-    running.write_page(result, report, source.name(), decision)
-    finish_with(decision, style, also=warnings(result.summary))
+    steps = next_steps(context, decision, policy.options, "prompt_id" in votes._set.columns)
+    shared = for_sharing(steps)
+    running.write_gate_page(decision, result.summary, shared, report, source.name())
+    steps = steps if style == GateFormat.TABLE else shared
+    finish_with(decision, style, warnings(result.summary), steps)
 
 
 def finish_with(
-    decision: "GateDecision", style: GateFormat, also: Iterable[tuple[str, str]] = ()
+    decision: "GateDecision",
+    style: GateFormat,
+    also: Iterable[tuple[str, str]] = (),
+    steps: "Commands | None" = None,
 ) -> NoReturn:
     """Prints the decision, its warnings and any others, and exits with its code."""
-    print_decision(decision, style)
+    print_decision(decision, style, steps)
     own = [(warning.code, warning.message) for warning in decision.warnings]
     for code, message in dict.fromkeys([*also, *own]):
         say(f"warning: {code}: {message}")
     raise Exit(EXIT_CODES[decision.decision])
 
 
-def print_decision(decision: "GateDecision", style: GateFormat) -> None:
+def print_decision(
+    decision: "GateDecision", style: GateFormat, steps: "Commands | None" = None
+) -> None:
     from evenhand._api.tables import decision_columns
     from evenhand._cli.running import print_csv
     from evenhand._core.wire.json_form import to_json
@@ -92,12 +104,14 @@ def print_decision(decision: "GateDecision", style: GateFormat) -> None:
         case GateFormat.CSV:
             print_csv(decision_columns(decision))
         case GateFormat.MARKDOWN:
-            print(decisions.as_markdown(decision))
+            print(decisions.as_markdown(decision, steps))
         case GateFormat.JUNIT:
-            print(decisions.as_junit(decision))
+            print(decisions.as_junit(decision, steps))
         case GateFormat.TABLE:
             print("\n".join(map(printable, decisions.sentences(decision))))
             for table in decisions.tables(decision):
                 print()
                 print_table(console_for(), table)
+            for step in steps.commands if steps else ():
+                print(f"\n{step.purpose}:\n  {step.line}")
     sys.stdout.flush()

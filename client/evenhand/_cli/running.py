@@ -24,9 +24,10 @@ from evenhand._files.sources.naming import each_source
 from evenhand._files.write.destinations import check_destination
 from evenhand._files.write.frames import to_csv, to_frame
 from evenhand._policy.policy import Policy
+from evenhand._render.tables.commands import Commands
 from evenhand._render.tables.results import warnings
 from evenhand._render.terminal import console_for, print_summary
-from evenhand.v1.results_pb2 import GateDecision
+from evenhand.v1.results_pb2 import FitSummary, GateDecision
 
 if TYPE_CHECKING:
     from evenhand._client.blocking.client import Client
@@ -134,11 +135,20 @@ def read_for_a_fit(source: VoteFiles, policy: Policy) -> Comparisons:
     return votes
 
 
-def write_page(
-    result: Any, report: Path | None, name: str, decision: GateDecision | None = None
+def write_gate_page(
+    decision: GateDecision, summary: FitSummary, steps: Commands, report: Path | None, name: str
 ) -> None:
+    if report:
+        from evenhand._api.reporting import dated, save
+        from evenhand._render.pages.reports import gate_report
+
+        save(gate_report(decision, summary, dated(name), steps), report)
+        say(f"Wrote the report to {report}")
+
+
+def write_page(result: Any, report: Path | None, name: str) -> None:
     if report:
         from evenhand._api.reporting import write_report
 
-        write_report(result, report, name=name, decision=decision)
+        write_report(result, report, name=name)
         say(f"Wrote the report to {report}")

@@ -45,6 +45,11 @@ def listed(names: Iterable[str], most: int = 6) -> str:
     return ", ".join(shown[:most]) + more
 
 
+def joined(words: Sequence[str]) -> str:
+    """As "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "s")
 

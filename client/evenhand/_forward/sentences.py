@@ -59,8 +59,9 @@ def _decision(decision: GateDecision, board: str) -> str:
     """The verdict comes first, since a reason can begin with good news, and can be cut short."""
     verdicts = {PASS: "Gate PASSED", FAIL: "Gate FAILED"}
     verdict = verdicts.get(decision.decision, "Gate INCONCLUSIVE (do not release)")
-    if decision.decision == PASS and (decision.allowed or decision.loosened):
-        caveats = [f"allowing {code}" for code in decision.allowed] + [*decision.loosened]
+    if decision.decision == PASS and (decision.waivers or decision.loosened):
+        codes = dict.fromkeys(waiver.code for waiver in decision.waivers)
+        caveats = [f"allowing {code}" for code in codes] + [*decision.loosened]
         verdict += f" with exceptions ({'; '.join(caveats)})"
     is_of_several = len(decision.candidates) > 1 and not decision.best
     candidates = decision.candidates if is_of_several else [decision]

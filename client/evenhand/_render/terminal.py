@@ -10,7 +10,13 @@ from rich.table import Table
 from rich.text import Text
 
 from evenhand._core.text import printable
-from evenhand._render.tables.results import AnySummary, finding, headline, tables, warnings
+from evenhand._render.tables.results import (
+    AnySummary,
+    finding,
+    headline,
+    tables_after_finding,
+    warnings,
+)
 from evenhand._render.tables.table import TextTable
 
 # A pipe has no width, and a wrapped row would break grep.
@@ -45,9 +51,9 @@ def print_table(console: Console, table: TextTable) -> None:
 
 def print_summary(console: Console, summary: AnySummary) -> None:
     console.print(plain(headline(summary)))
-    if sentences := finding(summary):
-        console.print(plain(" ".join(sentences)), width=min(console.width, 100))
-    for table in tables(summary):
+    for sentence in finding(summary):
+        console.print(plain(sentence), width=min(console.width, 100))
+    for table in tables_after_finding(summary):
         console.print()
         print_table(console, table)
 

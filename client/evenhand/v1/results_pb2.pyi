@@ -227,6 +227,7 @@ class Standing(google.protobuf.message.Message):
     PROVISIONAL_FIELD_NUMBER: builtins.int
     PINNED_FIELD_NUMBER: builtins.int
     BOTH_BAD_RATE_FIELD_NUMBER: builtins.int
+    JUDGED_VOTES_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     rank: builtins.int
@@ -253,6 +254,8 @@ class Standing(google.protobuf.message.Message):
     """
     pinned: builtins.bool
     """Whether its figures, but for its ranks, are those of the task's `pin`."""
+    judged_votes: builtins.int
+    """With `gold`, the judges' votes on it that have an outcome. `raw_win_rate` rests on them."""
     @property
     def utility(self) -> global___Estimate:
         """Its strength in log-odds, centred on the models of its group that are not provisional."""
@@ -293,9 +296,12 @@ class Standing(google.protobuf.message.Message):
         provisional: builtins.bool = ...,
         pinned: builtins.bool = ...,
         both_bad_rate: global___Estimate | None = ...,
+        judged_votes: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "both_bad_rate", b"both_bad_rate", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "both_bad_rate", b"both_bad_rate", "group", b"group", "model", b"model", "pinned", b"pinned", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_judged_votes", b"_judged_votes", "_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "both_bad_rate", b"both_bad_rate", "judged_votes", b"judged_votes", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_judged_votes", b"_judged_votes", "_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "both_bad_rate", b"both_bad_rate", "group", b"group", "judged_votes", b"judged_votes", "model", b"model", "pinned", b"pinned", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_judged_votes", b"_judged_votes"]) -> typing.Literal["judged_votes"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_rank", b"_rank"]) -> typing.Literal["rank"] | None: ...
     @typing.overload
@@ -330,6 +336,8 @@ class GateEvidence(google.protobuf.message.Message):
     AMONG_MODELS_FIELD_NUMBER: builtins.int
     ANYTIME_AMONG_MODELS_FIELD_NUMBER: builtins.int
     ONLY_SCORES_FIELD_NUMBER: builtins.int
+    HEAD_TO_HEAD_VOTES_FIELD_NUMBER: builtins.int
+    HEAD_TO_HEAD_ADJUSTMENTS_FIELD_NUMBER: builtins.int
     raw_head_to_head: builtins.float
     """Its mean outcome in its votes against the baseline, if it has any. With `gold`, in the judges'."""
     head_to_head_share: builtins.float
@@ -352,6 +360,8 @@ class GateEvidence(google.protobuf.message.Message):
     """Whether the cross-checks were run. It is false in results stored by version 0.1."""
     only_scores: builtins.bool
     """Whether all its votes compare scores, so that its abstentions are missing scores."""
+    head_to_head_votes: builtins.int
+    """The votes that `raw_head_to_head` rests on. It is 0 in results stored before it was counted."""
     @property
     def anytime(self) -> global___Estimate:
         """`vs_baseline` with an interval that holds however often one looks. In the board of one of K
@@ -386,6 +396,10 @@ class GateEvidence(google.protobuf.message.Message):
     def anytime_among_models(self) -> global___Estimate:
         """`anytime` at that level."""
 
+    @property
+    def head_to_head_adjustments(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Adjustment]:
+        """How far removing each control moves its fitted chance in those votes. Empty with `gold`."""
+
     def __init__(
         self,
         *,
@@ -408,9 +422,11 @@ class GateEvidence(google.protobuf.message.Message):
         among_models: global___Estimate | None = ...,
         anytime_among_models: global___Estimate | None = ...,
         only_scores: builtins.bool = ...,
+        head_to_head_votes: builtins.int = ...,
+        head_to_head_adjustments: collections.abc.Iterable[global___Adjustment] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "among_categories", b"among_categories", "among_models", b"among_models", "anytime", b"anytime", "anytime_among_models", b"anytime_among_models", "head_to_head", b"head_to_head", "raw_head_to_head", b"raw_head_to_head", "rebalanced", b"rebalanced", "unpinned", b"unpinned"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "among_models", b"among_models", "anytime", b"anytime", "anytime_among_models", b"anytime_among_models", "approximate", b"approximate", "cross_checked", b"cross_checked", "head_to_head", b"head_to_head", "head_to_head_share", b"head_to_head_share", "model", b"model", "only_scores", b"only_scores", "raw_head_to_head", b"raw_head_to_head", "readings", b"readings", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unchecked", b"unchecked", "unpinned", b"unpinned", "unprofiled", b"unprofiled"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_raw_head_to_head", b"_raw_head_to_head", "abstention_share", b"abstention_share", "among_categories", b"among_categories", "among_models", b"among_models", "anytime", b"anytime", "anytime_among_models", b"anytime_among_models", "approximate", b"approximate", "cross_checked", b"cross_checked", "head_to_head", b"head_to_head", "head_to_head_adjustments", b"head_to_head_adjustments", "head_to_head_share", b"head_to_head_share", "head_to_head_votes", b"head_to_head_votes", "model", b"model", "only_scores", b"only_scores", "raw_head_to_head", b"raw_head_to_head", "readings", b"readings", "rebalanced", b"rebalanced", "repeats", b"repeats", "shown_first_lead", b"shown_first_lead", "unchecked", b"unchecked", "unpinned", b"unpinned", "unprofiled", b"unprofiled"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["_raw_head_to_head", b"_raw_head_to_head"]) -> typing.Literal["raw_head_to_head"] | None: ...
 
 global___GateEvidence = GateEvidence
@@ -920,6 +936,10 @@ class GateDecision(google.protobuf.message.Message):
     SETTINGS_FIELD_NUMBER: builtins.int
     POLICY_FIELD_NUMBER: builtins.int
     LOOSENED_FIELD_NUMBER: builtins.int
+    RAW_VOTES_FIELD_NUMBER: builtins.int
+    EXPLANATION_FIELD_NUMBER: builtins.int
+    MET_OTHERS_FIELD_NUMBER: builtins.int
+    PROVISIONAL_FIELD_NUMBER: builtins.int
     decision: builtins.str
     """"pass", "fail" or "inconclusive"."""
     reason: builtins.str
@@ -948,6 +968,16 @@ class GateDecision(google.protobuf.message.Message):
     """Whether `candidate` was chosen as the best of `candidates`."""
     policy: builtins.str
     """The name of the policy file, if one was used."""
+    raw_votes: builtins.int
+    """The votes between the candidate and the baseline, which `raw_rate` rests on. Unset if unknown."""
+    explanation: builtins.str
+    """Why `raw_rate` is far from `vs_baseline`, in a sentence. Empty unless clear biases account for it."""
+    met_others: builtins.bool
+    """Whether the candidate also met other models, so that `vs_baseline` rests on more votes than
+    `raw_rate` does.
+    """
+    provisional: builtins.bool
+    """Whether the candidate or the baseline is provisional, as in `Standing`."""
     @property
     def vs_baseline(self) -> global___Estimate:
         """The candidate's debiased probability of beating the baseline, with the interval decided on."""
@@ -1025,9 +1055,13 @@ class GateDecision(google.protobuf.message.Message):
         settings: evenhand.v1.tasks_pb2.FitTask | None = ...,
         policy: builtins.str = ...,
         loosened: collections.abc.Iterable[builtins.str] | None = ...,
+        raw_votes: builtins.int | None = ...,
+        explanation: builtins.str = ...,
+        met_others: builtins.bool = ...,
+        provisional: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "category_at_least", b"category_at_least", "criterion", b"criterion", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best", b"best", "best_of", b"best_of", "blocked_by", b"blocked_by", "candidate", b"candidate", "candidates", b"candidates", "categories", b"categories", "category_at_least", b"category_at_least", "checks", b"checks", "criteria", b"criteria", "criterion", b"criterion", "decision", b"decision", "labels_needed", b"labels_needed", "loosened", b"loosened", "policy", b"policy", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "reason", b"reason", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline", "waivers", b"waivers", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "_raw_votes", b"_raw_votes", "category_at_least", b"category_at_least", "criterion", b"criterion", "labels_needed", b"labels_needed", "prompts_needed", b"prompts_needed", "raw_rate", b"raw_rate", "raw_votes", b"raw_votes", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_category_at_least", b"_category_at_least", "_criterion", b"_criterion", "_labels_needed", b"_labels_needed", "_prompts_needed", b"_prompts_needed", "_raw_rate", b"_raw_rate", "_raw_votes", b"_raw_votes", "allowed", b"allowed", "anytime", b"anytime", "at_least", b"at_least", "baseline", b"baseline", "best", b"best", "best_of", b"best_of", "blocked_by", b"blocked_by", "candidate", b"candidate", "candidates", b"candidates", "categories", b"categories", "category_at_least", b"category_at_least", "checks", b"checks", "criteria", b"criteria", "criterion", b"criterion", "decision", b"decision", "explanation", b"explanation", "labels_needed", b"labels_needed", "loosened", b"loosened", "met_others", b"met_others", "policy", b"policy", "prompts_needed", b"prompts_needed", "provisional", b"provisional", "raw_rate", b"raw_rate", "raw_votes", b"raw_votes", "reason", b"reason", "rules", b"rules", "settings", b"settings", "vs_baseline", b"vs_baseline", "waivers", b"waivers", "warnings", b"warnings"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_category_at_least", b"_category_at_least"]) -> typing.Literal["category_at_least"] | None: ...
     @typing.overload
@@ -1038,6 +1072,8 @@ class GateDecision(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_prompts_needed", b"_prompts_needed"]) -> typing.Literal["prompts_needed"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_raw_rate", b"_raw_rate"]) -> typing.Literal["raw_rate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_raw_votes", b"_raw_votes"]) -> typing.Literal["raw_votes"] | None: ...
 
 global___GateDecision = GateDecision
 
@@ -1119,6 +1155,8 @@ class CategoryDecision(google.protobuf.message.Message):
     VS_BASELINE_FIELD_NUMBER: builtins.int
     RAW_RATE_FIELD_NUMBER: builtins.int
     REASON_FIELD_NUMBER: builtins.int
+    RAW_VOTES_FIELD_NUMBER: builtins.int
+    PROVISIONAL_FIELD_NUMBER: builtins.int
     category: builtins.str
     """The category's name."""
     decision: builtins.str
@@ -1127,6 +1165,10 @@ class CategoryDecision(google.protobuf.message.Message):
     """As in `GateDecision`."""
     reason: builtins.str
     """Why, in a sentence."""
+    raw_votes: builtins.int
+    """As in `GateDecision`."""
+    provisional: builtins.bool
+    """As in `GateDecision`."""
     @property
     def vs_baseline(self) -> global___Estimate:
         """As in `GateDecision`, at level 1 - 0.05 / K for K categories."""
@@ -1139,10 +1181,15 @@ class CategoryDecision(google.protobuf.message.Message):
         vs_baseline: global___Estimate | None = ...,
         raw_rate: builtins.float | None = ...,
         reason: builtins.str = ...,
+        raw_votes: builtins.int | None = ...,
+        provisional: builtins.bool = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_raw_rate", b"_raw_rate", "raw_rate", b"raw_rate", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_raw_rate", b"_raw_rate", "category", b"category", "decision", b"decision", "raw_rate", b"raw_rate", "reason", b"reason", "vs_baseline", b"vs_baseline"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_raw_rate", b"_raw_rate", "_raw_votes", b"_raw_votes", "raw_rate", b"raw_rate", "raw_votes", b"raw_votes", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_raw_rate", b"_raw_rate", "_raw_votes", b"_raw_votes", "category", b"category", "decision", b"decision", "provisional", b"provisional", "raw_rate", b"raw_rate", "raw_votes", b"raw_votes", "reason", b"reason", "vs_baseline", b"vs_baseline"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_raw_rate", b"_raw_rate"]) -> typing.Literal["raw_rate"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_raw_votes", b"_raw_votes"]) -> typing.Literal["raw_votes"] | None: ...
 
 global___CategoryDecision = CategoryDecision
 

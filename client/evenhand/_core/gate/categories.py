@@ -19,22 +19,21 @@ def add_categories(decision: GateDecision, summary: FitSummary, is_sound: bool) 
 
     `is_sound` says that nothing undermines the whole fit, so that a category may fail it.
     """
-    bar, allowed = decision.category_at_least, frozenset(decision.allowed)
+    allowed = frozenset(decision.allowed)
+    matches = [Match.on(b, decision.candidate, decision.baseline) for b in summary.categories]
     suspects = []
-    for board in summary.categories:
-        match = Match.on(board, decision.candidate, decision.baseline)
-        verdict = judge(match, bar, allowed, decision.anytime)
-        # A doubt must never turn a category's failure into the whole's pass.
-        if verdict.side == FAIL or not (match.candidate.prompts and match.baseline.prompts):
-            verdict.standing = [each for each in verdict.standing if each.code == Code.MEAN_SCORE]
-        if verdict.decision != FAIL and _is_suspect(match, verdict, decision):
+    for match in matches:
+        verdict = _judge(match, decision, allowed)
+        if _is_suspect(match, verdict, decision, allowed):
             suspects.append(match)
         decision.categories.add(
-            category=board.category,
+            category=match.board.category,
             decision=verdict.decision,
             reason=verdict.reason,
             vs_baseline=verdict.rate,
             raw_rate=match.raw_rate,
+            raw_votes=match.raw_votes,
+            provisional=match.is_provisional,
         )
     if regressed := [each.category for each in decision.categories if each.decision == FAIL]:
         _regress(decision, regressed, is_sound)
@@ -48,6 +47,29 @@ def add_categories(decision: GateDecision, summary: FitSummary, is_sound: bool) 
     elif undecided := sum(each.decision == INCONCLUSIVE for each in decision.categories):
         share = f"{undecided} of {len(summary.categories)}"
         decision.reason += f"; no category fails, though {share} cannot be decided"
+    if decision.decision == PASS:
+        _record_waivers(decision, [match for match in matches if match not in suspects])
+
+
+def _judge(match: Match, decision: GateDecision, allowed: frozenset[str]) -> Verdict:
+    verdict = judge(match, decision.category_at_least, allowed, decision.anytime)
+    # A doubt must never turn a category's failure into the whole's pass.
+    if verdict.side == FAIL or not (match.candidate.prompts and match.baseline.prompts):
+        verdict.standing = [each for each in verdict.standing if each.code == Code.MEAN_SCORE]
+    return verdict
+
+
+def _record_waivers(decision: GateDecision, cleared: list[Match]) -> None:
+    """Records each code without which one of these categories would have stopped the pass."""
+    for code in decision.allowed:
+        rest = frozenset(decision.allowed) - {code}
+        stopping = [
+            match.board.category
+            for match in cleared
+            if _is_suspect(match, _judge(match, decision, rest), decision, rest)
+        ]
+        if stopping:
+            decision.waivers.add(code=code, overrode=f"it is in doubt in {listed(stopping)}")
 
 
 def _regress(decision: GateDecision, regressed: list[str], is_sound: bool) -> None:
@@ -83,11 +105,15 @@ def _doubt(decision: GateDecision, summary: FitSummary, suspects: list[Match]) -
     return doubt
 
 
-def _is_suspect(match: Match, verdict: Verdict, decision: GateDecision) -> bool:
+def _is_suspect(
+    match: Match, verdict: Verdict, decision: GateDecision, allowed: frozenset[str]
+) -> bool:
     """Whether a category looks bad, and escapes failing only as it cannot be measured."""
+    if verdict.decision == FAIL:
+        return False
     bar = decision.category_at_least
     # To accept drift is not to accept that a pin hides a category's losses.
-    waived = {*decision.allowed} - {Code.DRIFT}
+    waived = allowed - {Code.DRIFT}
     if any(check.is_below and check.outcome.code not in waived for check in verdict.checks):
         return True
     if _is_probably_below(match, decision):
@@ -97,7 +123,7 @@ def _is_suspect(match: Match, verdict: Verdict, decision: GateDecision) -> bool:
     is_too_small = decision.anytime and match.prompts < FEWEST_PROMPTS
     if verdict.side != FAIL and (verdict.standing or is_too_small) and match.is_plainly_below(bar):
         return True
-    return _is_unjudged(match) and Code.LOW_COVERAGE not in decision.allowed
+    return _is_unjudged(match) and Code.LOW_COVERAGE not in allowed
 
 
 def _is_probably_below(match: Match, decision: GateDecision) -> bool:

@@ -9,6 +9,8 @@ from evenhand.v1.results_pb2 import AnchoredModel, FitSummary, GateEvidence, Sta
 
 # A raw rate is plainly below the bar at this many standard errors.
 PLAINLY = 3
+# A share of votes above this is all of them, but for rounding.
+ALL_BUT_ROUNDING = 0.9999
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,22 @@ class Match:
         if self.evidence.HasField("raw_head_to_head"):
             return self.evidence.raw_head_to_head
         return self.candidate.raw_win_rate if self.candidate.HasField("vs_baseline") else None
+
+    @property
+    def raw_votes(self) -> int | None:
+        """The votes between the two, or None where the fit did not count them."""
+        evidence = self.evidence
+        if evidence.model and not evidence.HasField("raw_head_to_head"):
+            return 0
+        return evidence.head_to_head_votes or None
+
+    @property
+    def met_others(self) -> bool:
+        return bool(self.evidence.model) and self.evidence.head_to_head_share < ALL_BUT_ROUNDING
+
+    @property
+    def is_provisional(self) -> bool:
+        return self.candidate.provisional or self.baseline.provisional
 
     def is_plainly_below(self, bar: float) -> bool:
         """Whether the raw votes against the baseline leave no doubt, at one vote a prompt."""

@@ -14,6 +14,7 @@ from evenhand._core.gate.demands import bar_of
 from evenhand._core.gate.forecast import add_forecast
 from evenhand._core.gate.match import Match
 from evenhand._core.gate.objections import objections
+from evenhand._core.gate.sentence import explanation
 from evenhand._core.gate.verdict import INCONCLUSIVE, judge
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.text import quoted
@@ -105,6 +106,10 @@ class Rules:
             reason=verdict.reason,
             vs_baseline=verdict.rate,
             raw_rate=match.raw_rate,
+            raw_votes=match.raw_votes,
+            met_others=match.met_others,
+            provisional=match.is_provisional,
+            explanation=explanation(match),
             candidate=candidate,
             baseline=self.baseline,
             criterion=criterion,

@@ -1,7 +1,8 @@
 """Says in words what a fit found of a candidate."""
 
+from evenhand._core.gate.causes import cause_of
 from evenhand._core.gate.match import Match
-from evenhand._core.text import quoted
+from evenhand._core.text import counted, joined, quoted
 from evenhand.v1.results_pb2 import Estimate, FitSummary
 
 
@@ -10,6 +11,9 @@ def finding(match: Match, rate: Estimate) -> str:
     raw = f"{match.raw_rate:.1%}"
     if not match.evidence.HasField("raw_head_to_head"):
         raw += f" to {match.baseline.raw_win_rate:.1%}, each against its own opponents"
+    elif match.met_others:
+        votes = counted(match.raw_votes, "vote") if match.raw_votes else "votes"
+        raw += f" in only the {votes} between the two"
     if match.anchored and (judged := match.anchored[0].judges).HasField("low"):
         raw += f"; {judged.estimate:.1%} by the judges alone"
     for_whom = " for people" if match.anchored else ""
@@ -19,10 +23,25 @@ def finding(match: Match, rate: Estimate) -> str:
     )
 
 
+def explanation(match: Match) -> str:
+    """Why the raw rate is far from the adjusted one. It is empty unless the figures show why."""
+    evidence, rate = match.evidence, match.candidate.vs_baseline.estimate
+    raw = evidence.raw_head_to_head
+    cause = cause_of(raw - rate, evidence.head_to_head_adjustments, match.board.effects)
+    if cause is None:
+        return ""
+    only, did = ("", "gave") if cause.gift > 0 else ("only ", "cost")
+    return (
+        f"{quoted(match.candidate.model)} won {only}{raw:.1%} of the votes against "
+        f"{quoted(match.baseline.model)} because {cause.clause}: {joined(cause.controls)} {did} it "
+        f"about {100 * abs(cause.gift):.0f} percentage points, which the gate does not count"
+    )
+
+
 def _controls(board: FitSummary) -> str:
     """Which biases the rate is free of, as a phrase. It always speaks of length."""
     removed = list(dict.fromkeys(effect.control for effect in board.effects))
-    names = " and ".join(filter(None, [", ".join(removed[:-1]), *removed[-1:]]))
+    names = joined(removed)
     if "length" in removed:
         return f"with {names} removed"
     why = ""

@@ -11,6 +11,7 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import letters, listed, quoted
 
 STYLES = ("headers", "lists", "bold")
+STYLE_NOUNS = dict(zip(STYLES, ("headers", "list items", "bold spans"), strict=True))
 STYLE_COLUMNS = tuple(f"{style}_{side}" for style in STYLES for side in "ab")
 # Each shape, with the unit of its coefficient.
 LENGTH_SHAPES: dict[str, str] = {

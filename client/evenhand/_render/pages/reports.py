@@ -4,14 +4,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evenhand._core.gate.combining import on_criterion
-from evenhand._core.text import listed, quoted
+from evenhand._core.gate.combining import on_criterion, with_parts
+from evenhand._core.text import listed
 from evenhand._render.pages import charts
 from evenhand._render.pages.comparing import Comparer, comparer
 from evenhand._render.pages.drawing import IntervalChart
 from evenhand._render.pages.page import Page, WarningGroup
 from evenhand._render.tables import decisions, fit_tables
 from evenhand._render.tables.biases import LengthScale, effects_table
+from evenhand._render.tables.commands import Commands
 from evenhand._render.tables.results import finding, headline, tables, title
 from evenhand._render.tables.settings import settings_table
 from evenhand._render.tables.table import TextTable
@@ -35,16 +36,27 @@ def _fit_blocks(summary: pb.FitSummary) -> list[Any]:
             for block in _fit_blocks(fit)
         ]
     return [
-        *charts.standings(summary),
+        *_standings(summary),
         fit_tables.leaderboard(summary),
         fit_tables.across_categories(summary),
         fit_tables.anchoring(summary),
         comparer(summary),
         fit_tables.leads(summary),
+        fit_tables.adjustments(summary),
         effects_table(summary.effects, LengthScale.of(summary)),
         *charts.length_curve(summary),
-        fit_tables.adjustments(summary),
+        fit_tables.cross_checks(summary),
     ]
+
+
+def _standings(summary: pb.FitSummary) -> Iterator[IntervalChart]:
+    for chart in charts.standings(summary):
+        yield _with_note(chart, fit_tables.raw_rests_on_fewer_votes(summary))
+
+
+def _with_note(chart: IntervalChart, raw_rests_on_fewer: bool) -> IntervalChart:
+    note = " A ring rests only on votes against the baseline, and a dot on all the votes."
+    return replace(chart, note=chart.note + note) if raw_rests_on_fewer else chart
 
 
 def audit_report(summary: pb.AuditSummary, source: str) -> Page:
@@ -55,46 +67,49 @@ def audit_report(summary: pb.AuditSummary, source: str) -> Page:
     )
 
 
-def gate_report(decision: pb.GateDecision, summary: pb.FitSummary | None, source: str) -> Page:
+def gate_report(
+    decision: pb.GateDecision,
+    summary: pb.FitSummary | None,
+    source: str,
+    steps: Commands | None = None,
+) -> Page:
     """With `summary`, the fit behind the decision follows it."""
     fit = fit_report(summary, source) if summary else Page("", f"{source}.")
-    candidate, baseline = quoted(decision.candidate), quoted(decision.baseline)
-    verdict = {
-        "pass": f"PASS: {candidate} clears the bar against {baseline}.",
-        "fail": f"FAIL: {candidate} falls short against {baseline}.",
-    }.get(decision.decision, f"INCONCLUSIVE: these votes do not clear {candidate}.")
     _, *advice = decisions.sentences(decision)
-    sentences = [verdict, f"{decision.reason}.", *advice]
-    if decision.allowed:
-        sentences.append(f"Waived: {', '.join(decision.allowed)}.")
-    if decision.anytime:
+    reason = decision.reason[:1].upper() + decision.reason[1:]
+    sentences = [decisions.verdict(decision), f"{reason}.", *advice]
+    if summary and (decision.anytime or decision.best_of > 1):
+        why = "hold at every look" if decision.anytime else "allow for the choice of a candidate"
         sentences.append(
-            "An anytime interval is wider than a 95% one, so as to hold at every look. The 95% "
-            "intervals further down hold for one look only, so do not decide on them."
+            f"The gate's interval is wider than a 95% one, so as to {why}. The leaderboard's 95% "
+            "intervals further down do not, so do not decide on them."
         )
-    if decision.decision != "pass":
-        sentences.append("To read the prompts that it loses, run evenhand losses.")
+    if steps is None and decisions.has_losses_to_read(decision):
+        sentences.append("Given the votes, evenhand losses shows the prompts that it loses.")
+    blocks = [
+        *(_with_note(chart, decision.met_others) for chart in charts.decision(decision)),
+        *([steps] if steps and steps.commands else []),
+        *decisions.tables(decision),
+        *_without_verdicts(fit.blocks, decision),
+    ]
     return replace(
         fit,
         title="Release gate",
         finding=sentences,
         tone=decision.decision,
-        blocks=_with_rows(
-            [
-                *charts.decision(decision),
-                *decisions.tables(decision),
-                *_without_verdicts(fit.blocks),
-            ]
-        ),
+        blocks=_with_rows(blocks),
         cautions=_cautions(decision.warnings, summary.categories if summary else ()),
     )
 
 
-def _without_verdicts(blocks: Sequence[object]) -> Iterator[object]:
+def _without_verdicts(blocks: Sequence[object], decision: pb.GateDecision) -> Iterator[object]:
     """The fit's own chart and comparisons would answer the gate's question again, less strictly."""
+    answered = [fit_tables.LEADS, fit_tables.CROSS_CHECKS]
+    if any(part.categories for part in with_parts(decision)):
+        answered.append(fit_tables.BY_CATEGORY)
     for block in blocks:
-        is_leads = isinstance(block, TextTable) and "Verdict" in block.header
-        if not (is_leads or isinstance(block, IntervalChart | Comparer)):
+        is_answered = isinstance(block, TextTable) and block.title.endswith(tuple(answered))
+        if not (is_answered or isinstance(block, IntervalChart | Comparer)):
             yield block
 
 

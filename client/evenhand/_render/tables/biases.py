@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from evenhand._core.gate.boundary import sigmoid
-from evenhand._core.votes.controls import LENGTH_SHAPES, STYLES, control
+from evenhand._core.votes.controls import LENGTH_SHAPES, STYLE_NOUNS, control
 from evenhand._render.tables.table import TextTable, bounds
 from evenhand.v1 import results_pb2 as pb
 
-_STYLE_NOUNS = dict(zip(STYLES, ("headers", "list items", "bold spans"), strict=True))
+TITLE = "Biases"
 # Twice as much on one side, as (a − b) / (a + b).
 TWICE = 1 / 3
 
@@ -36,8 +36,8 @@ class LengthScale(NamedTuple):
         return cls(shape, summary.basis.length_scale or math.sqrt(mean_square))
 
     def advantage(self, name: str) -> Advantage:
-        if name in _STYLE_NOUNS:
-            return Advantage(f"has twice the {_STYLE_NOUNS[name]}", TWICE)
+        if name in STYLE_NOUNS:
+            return Advantage(f"has twice the {STYLE_NOUNS[name]}", TWICE)
         if name != "length":
             fixed = {"position": "is shown first", "family": "is of the judge's family"}
             return Advantage(fixed.get(name, f"has 1 more in {name}"), 1)
@@ -47,7 +47,7 @@ class LengthScale(NamedTuple):
             return Advantage("is longer by a typical gap", math.tanh(1))
         gap = float(f"{self.typical:.1g}")
         units = math.tanh(gap / self.typical) if self.shape == "tanh" else gap
-        return Advantage(f"is longer by {gap:,g}", units)
+        return Advantage(f"is {gap:,.10g} characters (or tokens) longer", units)
 
     def chance(self, effect: pb.Effect) -> pb.Estimate:
         """How often an answer with the effect's advantage beats an otherwise equal one."""
@@ -76,7 +76,9 @@ def effects_table(effects: Sequence[pb.Effect], scale: LengthScale) -> TextTable
         "Wins is how often such an answer beats one that is otherwise its equal, so 50% is no "
         f"bias. Log-odds is the coefficient behind that, where 0 is no bias: {'; '.join(units)}."
     )
+    if "length" in columns["Bias"] and scale.typical and scale.shape != "relative":
+        note += " Length is in the votes' own unit, or in characters if it was read off answers."
     if any(effect.shrunk for effect in effects):
         note += " Prompt effects shrink these towards no bias."
     texts = ("Judge", "Bias", "An answer that")
-    return TextTable.of_columns("Biases", columns, texts, note, plot=chances, plot_mark=0.5)
+    return TextTable.of_columns(TITLE, columns, texts, note, plot=chances, plot_mark=0.5)

@@ -1,25 +1,74 @@
 """A gate's decision for a terminal, for a pull request, and for a CI system's test report."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 from xml.etree import ElementTree
 
 from evenhand._core.gate.boundary import MOST_PROMPTS
+from evenhand._core.gate.codes import Code
 from evenhand._core.gate.combining import with_parts
 from evenhand._core.gate.forecast import likely_end
-from evenhand._core.text import counted, printable, quoted
+from evenhand._core.gate.verdict import FAIL, INCONCLUSIVE, PASS
+from evenhand._core.text import counted, joined, listed, printable, quoted
+from evenhand._render.tables.commands import Commands
 from evenhand._render.tables.fit_tables import on_criterion
 from evenhand._render.tables.settings import settings_phrase
-from evenhand._render.tables.table import TextTable, bounds, figure
-from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision
+from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure, side_of
+from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision, Waiver
 
 _OF_RULES = ("Decided under ", "Loosened: ")
+MOST_NAMED = 3
+
+
+def verdict(decision: GateDecision) -> str:
+    """The decision in a few words: on whom, where, and whether it needed a waiver."""
+    alike = [part for part in decision.candidates if part.decision == decision.decision]
+    names = [part.candidate for part in alike if not decision.best] or [decision.candidate]
+    who, s = listed(names, MOST_NAMED), "s" if len(names) == 1 else ""
+    where = ""
+    if len(names) == 1 and decision.decision != PASS:
+        if criteria := [p.criterion for p in decision.criteria if p.decision == decision.decision]:
+            where = f" on {listed(criteria, MOST_NAMED)}"
+        if len(criteria) < 2 and (failed := _categories_that_fail_it(decision)):
+            where += f" in {listed(failed, MOST_NAMED)}"
+    baseline = quoted(decision.baseline)
+    if decision.decision == FAIL:
+        return f"FAIL: {who} fall{s} short against {baseline}{where}."
+    if decision.decision != PASS:
+        return f"INCONCLUSIVE: these votes do not clear {who}{where}."
+    codes = list(dict.fromkeys(waiver.code for waiver in decision.waivers))
+    waived = f", with {joined(codes)} waived" if codes else ""
+    return f"PASS: {who} clear{s} the bar against {baseline}{waived}."
+
+
+def _categories_that_fail_it(decision: GateDecision) -> list[str]:
+    """Its failed categories, unless they were waived or it is below the bar overall too."""
+    if Code.CATEGORY_REGRESSED in decision.allowed or decision.vs_baseline.high < decision.at_least:
+        return []
+    return [part.category for part in decision.categories if part.decision == FAIL]
+
+
+def has_losses_to_read(decision: GateDecision) -> bool:
+    """Whether it did not pass, and loses the votes as they were cast, overall or in a category."""
+    if decision.decision == PASS or (decision.HasField("raw_votes") and not decision.raw_votes):
+        return False
+    bars: list[tuple[GateDecision | CategoryDecision, float]] = [(decision, decision.at_least)]
+    bars += [(p, decision.category_at_least) for p in decision.categories if p.decision == FAIL]
+    return any(part.HasField("raw_rate") and part.raw_rate < bar for part, bar in bars)
 
 
 def sentences(decision: GateDecision) -> list[str]:
-    """The decision with its reason, and then what would settle it."""
+    """The decision with its reason, and then what explains it and what would settle it."""
     lines = [f"{decision.decision.upper()}: {decision.reason}."]
+    if decision.explanation:
+        lines.append(f"{decision.explanation}.")
+    if decision.provisional:
+        lines.append(
+            "The figure is provisional, as one of the two models has only won or only lost. Go by "
+            "the interval, and not by the estimate."
+        )
     # With gold, the reason itself sets labels against votes.
     needed = 0 if "settle it" in decision.reason else decision.prompts_needed
     if needed >= MOST_PROMPTS:
@@ -27,10 +76,22 @@ def sentences(decision: GateDecision) -> list[str]:
     elif needed:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
-    lines += [f"Waived {each.code}: {each.overrode}." for each in decision.waivers]
+    lines += [f"Waived {each.code}{where}: {each.overrode}." for each, where in _waivers(decision)]
     if decision.policy:
         lines.append(f"Decided under {quoted(decision.policy)}: {settings_phrase(decision.rules)}.")
     return lines + [f"Loosened: {each}." for each in decision.loosened]
+
+
+def _waivers(decision: GateDecision) -> Iterator[tuple[Waiver, str]]:
+    """Each objection that was overridden, with the candidates and criteria that it was about."""
+    of_several = len(decision.candidates) > 1 and not decision.best
+    for waiver in decision.waivers:
+        parts = [
+            p for p in (decision.candidates if of_several else [decision]) if waiver in p.waivers
+        ]
+        where = f" for {listed(part.candidate for part in parts)}" if of_several else ""
+        criteria = [c.criterion for part in parts for c in part.criteria if waiver in c.waivers]
+        yield waiver, where + (f" on {listed(dict.fromkeys(criteria))}" if criteria else "")
 
 
 def tables(decision: GateDecision) -> list[TextTable]:
@@ -62,7 +123,22 @@ def _parts_table(decision: GateDecision, kind: Literal["Candidate", "Criterion"]
             note += " A candidate's figures are of the criterion on which it does worst."
     if any(part.blocked_by for part in parts):
         columns["Stopped by"] = [" ".join(part.blocked_by) for part in parts]
-    return TextTable.of_columns(title, columns, (kind, "Decision", "On", "Stopped by"), note)
+    if any(part.waivers for part in parts):
+        columns["Waived"] = [" ".join(dict.fromkeys(w.code for w in p.waivers)) for p in parts]
+    if any(notes := list(map(_part_notes, parts))):
+        columns["Notes"] = notes
+    texts = (kind, "Decision", "On", "Stopped by", "Waived", "Notes")
+    return TextTable.of_columns(title, columns, texts, note)
+
+
+def _part_notes(part: GateDecision) -> str:
+    """What its figures do not show."""
+    flags = {
+        "fails in a category": _categories_that_fail_it(part),
+        "provisional": part.provisional,
+        f"widened for {part.best_of} models": part.best_of > 1,
+    }
+    return ", ".join(filter(flags.get, flags))
 
 
 def check_table(decision: GateDecision) -> TextTable:
@@ -74,39 +150,71 @@ def check_table(decision: GateDecision) -> TextTable:
         "Holds": [_holds(check, decision) for check in checks],
         "Code": [check.code for check in checks],
     }
-    note = "Each is another fair way to read the same votes, and a pass must hold in all of them."
+    note = (
+        "Each is another fair way to read the votes, or a part of them. It holds if its interval "
+        "clears the bar, and a pass needs all to hold."
+    )
     if any(check.weak for check in checks):
-        note += " A weak one need only not lie wholly below the bar."
+        note += " A weak one holds unless its interval is wholly below the bar."
     plot = {"plot": [check.vs_baseline for check in checks], "plot_mark": decision.at_least}
     texts = ("Cross-check", "Holds", "Code")
     return TextTable.of_columns("Cross-checks", columns, texts, note, **plot)
 
 
 def _holds(check: CheckOutcome, decision: GateDecision) -> str:
-    if check.holds:
-        return "yes (weak)" if check.weak else "yes"
-    return "no (waived)" if check.code in decision.allowed else "no"
+    # A code that was allowed overrode this check only if the candidate was heading for a pass.
+    was_waived = not check.holds and any(
+        each.code == check.code and each.overrode.startswith(check.reading)
+        for each in decision.waivers
+    )
+    remark = " (waived)" if was_waived else " (weak)" if check.weak else ""
+    return ("yes" if check.holds else "no") + remark
 
 
 def category_table(decision: GateDecision) -> TextTable:
     parts = decision.categories
+    is_waived = Code.CATEGORY_REGRESSED in decision.allowed
+
+    def raw(part: CategoryDecision) -> str:
+        """With no votes between the two, `raw_rate` is against other models, and is left out."""
+        is_direct = part.raw_votes or not decision.HasField("raw_votes")
+        return figure(part, "raw_rate", ".1%") if is_direct else ABSENT
+
     columns = {
         "Category": [part.category for part in parts],
         "Beats baseline": [figure(part, "vs_baseline", ".1%") for part in parts],
         "Interval": [bounds(part.vs_baseline, ".1%") for part in parts],
-        "Raw": [figure(part, "raw_rate", ".1%") for part in parts],
-        "Decision": [part.decision for part in parts],
+        "Raw": list(map(raw, parts)),
+        "Decision": [
+            part.decision + (" (waived)" if is_waived and part.decision == FAIL else "")
+            for part in parts
+        ],
     }
     note = (
         f"A category fails when its interval is wholly below {decision.category_at_least:.1%}. The "
-        "intervals are widened to hold for all categories at once; an undecided one blocks nothing."
+        "intervals are widened to hold for all categories at once. Raw is the share that the "
+        "candidate won of the votes between the two models."
     )
-    return TextTable.of_columns(
-        "The gate in each category", columns, ("Category", "Decision"), note
-    )
+    if decision.HasField("raw_votes"):
+        columns["Raw votes"] = [figure(part, "raw_votes", ",") for part in parts]
+    if decision.met_others:
+        note += " Beats baseline also rests on their votes against other models."
+    if any(notes := [_category_notes(part, decision) for part in parts]):
+        columns["Notes"] = notes
+    texts = ("Category", "Decision", "Notes")
+    return TextTable.of_columns("The gate in each category", columns, texts, note)
 
 
-def as_markdown(decision: GateDecision) -> str:
+def _category_notes(part: CategoryDecision, decision: GateDecision) -> str:
+    """Says why a category is inconclusive where its interval alone would have decided it."""
+    notes = ["provisional"] if part.provisional else []
+    if part.decision == INCONCLUSIVE and side_of(part.vs_baseline, decision.category_at_least):
+        codes = [code for code in Code if f" {code}: " in part.reason]
+        notes.append(f"in doubt: {', '.join(codes)}" if codes else "too few prompts to decide")
+    return ", ".join(notes)
+
+
+def as_markdown(decision: GateDecision, steps: Commands | None = None) -> str:
     """Names go in code spans, where GitHub makes no link, mention or markup of them."""
     names = [decision.baseline, decision.policy]
     for each in with_parts(decision):
@@ -114,7 +222,9 @@ def as_markdown(decision: GateDecision) -> str:
         names += [check.subject for check in each.checks]
     names = list(filter(None, names))
     _, *advice = sentences(decision)
-    title = f"{_code(decision.candidate)} against {_code(decision.baseline)}"
+    of_all = len(decision.candidates) > 1 and not decision.best
+    who = counted(len(decision.candidates), "candidate") if of_all else _code(decision.candidate)
+    title = f"{who} against {_code(decision.baseline)}"
     blocks = [
         f"### {decision.decision.upper()}: {title}",
         _prose(decision.reason, names) + ".",
@@ -135,6 +245,9 @@ def as_markdown(decision: GateDecision) -> str:
         if decision.criteria or decision.candidates:
             blocks.append(f"#### {_code(table.title)}")
         blocks += ["\n".join(lines), table.note]
+    for step in steps.commands if steps else ():
+        blocks += [f"{step.purpose}:", f"    {step.line}"]
+    blocks += [steps.note] if steps and steps.note else []
     blocks += [f"    {printable(f'{each.code}: {each.message}')}" for each in decision.warnings]
     return "\n\n".join(blocks)
 
@@ -155,7 +268,7 @@ def _prose(sentence: str, names: list[str]) -> str:
     )
 
 
-def as_junit(decision: GateDecision) -> str:
+def as_junit(decision: GateDecision, steps: Commands | None = None) -> str:
     """A test case for the whole, and for each part that must pass. Only a pass is green."""
     title = _xml_text(f"{decision.candidate} against {decision.baseline}")
     suite = ElementTree.Element("testsuite", name=f"evenhand gate: {title}")
@@ -165,7 +278,10 @@ def as_junit(decision: GateDecision) -> str:
         reason = _xml_text(part.reason)
         if tag := {"fail": "failure", "inconclusive": when_undecided}.get(part.decision):
             ElementTree.SubElement(case, tag, message=reason).text = f"{part.decision}: {reason}"
-        ElementTree.SubElement(case, "system-out").text = reason
+        lines = [part.reason, *(sentences(part)[1:] if isinstance(part, GateDecision) else ())]
+        if steps and part is decision:
+            lines += [f"{step.purpose}: {step.line}" for step in steps.commands]
+        ElementTree.SubElement(case, "system-out").text = "\n".join(map(_xml_text, lines))
 
     of_all = decision.candidates and not decision.best
     add(
@@ -182,8 +298,8 @@ def as_junit(decision: GateDecision) -> str:
         where = f" on {each.criterion}" if decision.criteria else ""
         for name, rate, interval, holds, _ in check_table(each).rows:
             record(f"cross-check: {name}{where}", f"{rate} ({interval}); holds: {holds}")
-    for waiver in decision.waivers:
-        record(f"waived: {waiver.code}", waiver.overrode)
+    for waiver, where in _waivers(decision):
+        record(f"waived: {waiver.code}{where}", waiver.overrode)
     record("rules", settings_phrase(decision.rules))
     for loosening in decision.loosened:
         record("loosened", loosening)

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from evenhand._core.gate.causes import cause_of
 from evenhand._core.tasks.rules import FLAG_ABOVE
-from evenhand._core.text import counted, listed, quoted
+from evenhand._core.text import counted, joined, listed, quoted
 from evenhand._render.tables import audit_tables
 from evenhand._render.tables.biases import LengthScale
 from evenhand._render.tables.fit_tables import (
@@ -36,13 +37,17 @@ def of_fit(summary: pb.FitSummary) -> list[str]:
     ]
 
 
+def _name(row: pb.Standing) -> str:
+    return quoted(row.model) + (" (provisional)" if row.provisional else "")
+
+
 def _leader(summary: pb.FitSummary, rated: Sequence[pb.Standing]) -> Iterator[str]:
     baseline = summary.settings.baseline
     group = next((row.group for row in rated if row.model == baseline), 0)
     rows = [row for row in rated if row.group == group]
     settled = [row for row in rows if not row.provisional]
     leader = rows[0] if rows[0].rank_worst == 1 else settled[0]
-    name, field = quoted(leader.model), counted(len(rows), "model")
+    name, field = _name(leader), counted(len(rows), "model")
     doubts = doubts_on(summary, *(row.model for row in (leader, *rows[:2])), baseline)
     if len(rows) == 1:
         yield f"{name} has met no other model."
@@ -53,7 +58,7 @@ def _leader(summary: pb.FitSummary, rated: Sequence[pb.Standing]) -> Iterator[st
             f"No model is clearly the best of the {len(rows):,}. {name} {top}, but could be as low "
             f"as rank {leader.rank_worst:,}."
         )
-    elif doubts:
+    elif doubts or leader.provisional:
         yield f"{name} comes first of {field}."
     else:
         yield f"{name} is clearly the best of {field}."
@@ -72,31 +77,58 @@ def _baseline(summary: pb.FitSummary) -> Iterator[str]:
     doubts = doubts_on(summary, baseline)
     how = "apparently" if doubts else "clearly"
     words = {1: f"{how} better", 0: "too close to call", -1: f"{how} worse"}
-    counts = {phrase: sides.count(side) for side, phrase in words.items()}
-    parts = [f"{n:,} {'is' if n == 1 else 'are'} {phrase}" for phrase, n in counts.items() if n]
-    sentence = f"Against the baseline {quoted(baseline)}, {', '.join(parts)}"
+    parts = []
+    for side, phrase in words.items():
+        if names := [_name(row) for row, own in zip(rows, sides, strict=True) if own == side]:
+            if len(names) > MOST_NAMED + 1:
+                names[MOST_NAMED:] = [f"{len(names) - MOST_NAMED:,} more"]
+            parts.append(f"{joined(names)} {'is' if len(names) == 1 else 'are'} {phrase}")
+    sentence = f"Against the baseline {quoted(baseline)}, {'; '.join(parts)}"
     if doubts:
         yield f"{sentence}, but see {' and '.join(doubts)} below."
         return
     warned = warned_models(summary)
-    doubted = sum(side > 0 and row.model in warned for row, side in zip(rows, sides, strict=True))
-    yield sentence + (f"; a warning names {doubted:,} of the better ones." if doubted else ".")
+    better = [row.model for row, side in zip(rows, sides, strict=True) if side > 0]
+    doubted = listed([model for model in better if model in warned], MOST_NAMED)
+    yield sentence + (f". Of the better ones, a warning names {doubted}." if doubted else ".")
 
 
 def _fit_biases(summary: pb.FitSummary) -> Iterator[str]:
     if not summary.effects:
         yield "Nothing is adjusted, so any taste for length, position or family is in the figures."
         return
+    yield from _most_moved(summary)
     yield from _biases(summary.effects, LengthScale.of(summary))
-    baseline = summary.settings.baseline
-    rows = [row for row in summary.leaderboard if row.rank and row.model != baseline]
-    labels = " and anchoring to people" if summary.HasField("anchoring") else ""
-    removed = ", ".join(removed_controls(summary))
-    if most := max(rows, key=lambda row: abs(row.win_rate - row.raw_win_rate), default=None):
+
+
+def _most_moved(summary: pb.FitSummary) -> Iterator[str]:
+    """The model whose win rate the adjustment changes most, and why, if the figures show that."""
+    rows = [row for row in summary.leaderboard if row.rank and not row.provisional]
+    rows = [row for row in rows if row.model != summary.settings.baseline]
+    if not rows:
+        return
+    # Two models that met only each other move equally, and the flattered one is the news.
+    most = max(rows, key=lambda r: (round(abs(r.raw_win_rate - r.win_rate), 6), -r.win_rate))
+    name, raw, adjusted = quoted(most.model), most.raw_win_rate, most.win_rate
+    removed = joined(removed_controls(summary))
+    removed += " and anchoring to people" if summary.HasField("anchoring") else ""
+    if cause := cause_of(raw - adjusted, most.adjustments, summary.effects):
         yield (
-            f"Removing {removed}{labels} moves {quoted(most.model)} most, "
-            f"from winning {most.raw_win_rate:.1%} of all its votes to {most.win_rate:.1%}."
+            f"{name} won {'only ' if raw < adjusted else ''}{raw:.1%} of its votes because "
+            f"{cause.clause}. Removing {removed} makes that {adjusted:.1%}."
         )
+    else:
+        yield (
+            f"Removing {removed} moves {name} most, from winning {raw:.1%} of all its votes to "
+            f"{adjusted:.1%}."
+        )
+
+
+def states_every_bias(summary: pb.FitSummary) -> bool:
+    """Whether the finding has the size of each bias, so that their table would only repeat it."""
+    effects = summary.effects
+    is_ranked = sum(row.HasField("rank_best") for row in summary.leaderboard) > 1
+    return is_ranked and len(effects) == 1 and side_of(effects[0].coefficient, 0) != 0
 
 
 def _biases(effects: Sequence[pb.Effect], scale: LengthScale) -> Iterator[str]:
@@ -119,7 +151,7 @@ def _whose_preferences(summary: pb.FitSummary) -> str:
     if summary.HasField("anchoring"):
         labels = counted(summary.anchoring.labels, "label")
         return f"The figures estimate what people prefer, from {labels} and the judges' votes."
-    return "The figures are of what these judges prefer."
+    return "These are the judges' preferences, which may differ from people's."
 
 
 def of_audit(summary: pb.AuditSummary) -> list[str]:

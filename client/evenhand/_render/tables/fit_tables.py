@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
+from evenhand._core.gate.match import ALL_BUT_ROUNDING
 from evenhand._core.text import counted
 from evenhand._core.votes.controls import BUSY_VOTERS, JUDGES_TASTE
 from evenhand._render.tables.biases import LengthScale, effects_table
@@ -32,6 +33,12 @@ MOST_EFFECT_COLUMNS = 2
 MOST_CATEGORY_CELLS = 20_000
 # A model that these warnings name still has sound figures.
 HARMLESS_CODES = ("OPTION_UNUSED", "UNBEATEN", "DISCONNECTED", "CONTROL_DROPPED", "SELF_BATTLES")
+LEADS, BY_CATEGORY, CROSS_CHECKS = "Head to head", "By category", "Cross-checks"
+PROVISIONAL = "A provisional model has only won, or only lost, against the rest."
+# Two rates this close are shown as one.
+SAME_RATE = 0.0005
+# A raw rate on fewer votes is too noisy to draw beside a figure that rests on more.
+FEWEST_RAW_VOTES = 30
 
 
 def doubts_on(summary: pb.FitSummary, *models: str) -> list[str]:
@@ -72,8 +79,8 @@ def tables(summary: pb.FitSummary) -> Iterator[TextTable]:
         yield from (on_criterion(table, fit.criterion) for table in tables(fit))
     yield leaderboard(summary)
     yield anchoring(summary)
-    yield effects_table(summary.effects, LengthScale.of(summary))
     yield adjustments(summary)
+    yield effects_table(summary.effects, LengthScale.of(summary))
     yield from map(leaderboard, asked_categories(summary))
 
 
@@ -99,46 +106,33 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
         "Model": [row.model for row in board],
         "Rating": [figure(row, "rating", ".0f") for row in board],
     }
-    notes = [
-        "In brackets are the ranks that the intervals allow.",
-        "A lead of 100 in rating means winning 64% of the time.",
-    ]
-
-    def except_baseline(cells: Sequence[str]) -> list[str]:
-        return [ABSENT if board[n].model == baseline else cell for n, cell in enumerate(cells)]
-
+    notes = ["In brackets are the ranks that the intervals allow."]
     if by_rate := has_baseline(summary):
-        raw = raw_against_baseline(summary)
         columns["Beats baseline"] = [figure(row, "vs_baseline", ".1%") for row in board]
-        columns["95% interval"] = except_baseline([bounds(row.vs_baseline, ".1%") for row in board])
-        columns["Raw"] = [f"{raw[row.model]:.1%}" if row.model in raw else ABSENT for row in board]
+        columns["95% interval"] = [
+            ABSENT if row.model == baseline else bounds(row.vs_baseline, ".1%") for row in board
+        ]
         adjusted = ", with the biases removed" if controls else ""
-        notes.append(
-            f"Beats baseline is the chance of beating {baseline}{adjusted}. Raw is the share of "
-            f"{_whose_votes(summary)} against that model that it won."
-        )
+        notes.append(f"Beats baseline is the chance of beating {baseline}{adjusted}.")
     else:
         columns["95% interval"] = [bounds(row.rating, ".0f") for row in board]
-        if controls:
-            columns["Adjusted"] = [f"{row.win_rate:.1%}" for row in board]
-        columns["Raw"] = [f"{row.raw_win_rate:.1%}" for row in board]
-        adjusted = ", and Adjusted is that with the biases removed" if controls else ""
-        notes.append(
-            f"Raw is the share of {_whose_votes(summary)} that it won{adjusted}. It depends on "
-            "whom it met."
-        )
-    if 0 < len(controls) <= MOST_EFFECT_COLUMNS:
-        for heading, cells in _adjustment_columns(board, controls).items():
-            columns[heading] = except_baseline(cells)
-        notes.append(f"From {controls[0]} is how many points of win rate that bias had given it.")
-    columns["Votes"] = [f"{row.votes:,}" for row in board]
+    notes.append("A lead of 100 in rating means winning 64% of the time.")
+    if _has_room_for_raw(summary):
+        account = _account(board, controls, without=baseline)
+        if by_rate:  # Beats baseline is the adjusted rate here.
+            account.pop("Adjusted", None)
+        columns |= account
+        notes.append(_account_note(summary, "Beats baseline" if by_rate else "Adjusted"))
+    columns["Votes"] = [f"{row.votes - row.abstentions:,}" for row in board]
+    if any(row.abstentions for row in board):
+        notes.append("Votes leaves out abstentions.")
     if any(row.group for row in board):
         columns["Group"] = [str(row.group + 1) for row in board]
         notes.append("Models of different groups never met, and cannot be compared.")
     if any(marks := _row_notes(summary)):
         columns["Notes"] = marks
     if any(row.provisional for row in board):
-        notes.append("A provisional model has only won, or only lost, against the rest.")
+        notes.append(PROVISIONAL)
     if any(row.pinned for row in board):
         notes.append("A pinned model keeps its figures from an earlier result.")
 
@@ -154,8 +148,54 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
     )
 
 
-def _whose_votes(summary: pb.FitSummary) -> str:
-    return "the judges' votes on it" if summary.HasField("anchoring") else "its votes"
+def _has_room_for_raw(summary: pb.FitSummary) -> bool:
+    """Whether a leaderboard's row can show how its raw rate becomes its adjusted one.
+
+    With a baseline it can only if each model met nothing else. Otherwise the raw rate is against
+    other opponents than Beats baseline is, and the two would not add up.
+    """
+    if summary.HasField("anchoring") or len(_adjusted_for(summary)) > MOST_EFFECT_COLUMNS:
+        return False
+    direct = _met_only_the_baseline(summary)
+    return not has_baseline(summary) or all(
+        row.model in direct and abs(row.win_rate - row.vs_baseline.estimate) < SAME_RATE
+        for row in summary.leaderboard
+        if row.rank and row.model != summary.settings.baseline
+    )
+
+
+def _met_only_the_baseline(summary: pb.FitSummary) -> set[str]:
+    return {e.model for e in summary.gate_evidence if e.head_to_head_share > ALL_BUT_ROUNDING}
+
+
+def _account(
+    rows: Sequence[pb.Standing], controls: list[str], without: str | None = None
+) -> dict[str, list[str]]:
+    """The columns from Raw to Adjusted. All rest on a model's own votes, so they add up."""
+    columns = {"Raw": [f"{row.raw_win_rate:.1%}" for row in rows]}
+    changes = [{move.control: move.change for move in row.adjustments} for row in rows]
+    for name in controls:
+        columns[f"From {name}"] = [
+            f"{-100 * own[name]:+z.1f}" if name in own else ABSENT for own in changes
+        ]
+    if controls:
+        columns["Adjusted"] = [f"{row.win_rate:.1%}" for row in rows]
+    is_shown = [row.votes > row.abstentions and row.model != without for row in rows]
+    return {
+        heading: [cell if shown else ABSENT for cell, shown in zip(cells, is_shown, strict=True)]
+        for heading, cells in columns.items()
+    }
+
+
+def _account_note(summary: pb.FitSummary, result: str) -> str:
+    votes = "the judges' votes on it" if summary.HasField("anchoring") else "its votes"
+    note = f"Raw is the share of {votes} that it won."
+    if controls := _adjusted_for(summary):
+        biases = controls[0] if len(controls) == 1 else "each bias"
+        note += f" Take away the points that it had from {biases}, and {result} is left."
+    if result == "Adjusted":
+        note += f" {'Both depend' if controls else 'It depends'} on whom it met."
+    return note
 
 
 def _adjusted_for(summary: pb.FitSummary) -> list[str]:
@@ -172,17 +212,27 @@ def _rank_cell(row: pb.Standing) -> str:
 
 
 def raw_against_baseline(summary: pb.FitSummary) -> dict[str, float]:
+    """Each model's raw rate against the baseline, unless that is of only a few of its votes."""
+    direct = _met_only_the_baseline(summary)
     return {
-        e.model: e.raw_head_to_head for e in summary.gate_evidence if e.HasField("raw_head_to_head")
+        each.model: each.raw_head_to_head
+        for each in summary.gate_evidence
+        if each.model in direct or each.head_to_head_votes >= FEWEST_RAW_VOTES
     }
 
 
-def _adjustment_columns(board: Sequence[pb.Standing], controls: list[str]) -> dict[str, list[str]]:
-    changes = [{move.control: move.change for move in row.adjustments} for row in board]
-    return {
-        f"From {name}": [f"{-100 * own[name]:+z.1f}" if name in own else ABSENT for own in changes]
-        for name in controls
-    }
+def raw_rests_on_fewer_votes(summary: pb.FitSummary) -> bool:
+    return bool(raw_against_baseline(summary).keys() - _met_only_the_baseline(summary))
+
+
+def _flags(summary: pb.FitSummary, models: Sequence[str]) -> dict[str, list[str]]:
+    """A Notes column that marks the provisional and the pinned, if there are any."""
+    rows = {row.model: row for row in summary.leaderboard}
+    cells = [
+        " ".join(flag for flag in ("provisional", "pinned") if getattr(rows[model], flag))
+        for model in models
+    ]
+    return {"Notes": cells} if any(cells) else {}
 
 
 def _row_notes(summary: pb.FitSummary) -> list[str]:
@@ -209,6 +259,7 @@ def anchoring(summary: pb.FitSummary) -> TextTable:
         "People alone": [with_bounds(row.people, form) for row in rows],
         "Anchored": [with_bounds(row.anchored, form) for row in rows],
         "Labels": [f"{row.labels:,}" for row in rows],
+        **_flags(summary, [row.model for row in rows]),
     }
     note = (
         f"{'Beats baseline' if by_rate else 'Rating'}, with 95% intervals. Anchored uses the "
@@ -217,29 +268,57 @@ def anchoring(summary: pb.FitSummary) -> TextTable:
     )
     if labels.HasField("label_worth"):
         note += f" With the judges' help, a label is worth {labels.label_worth:.1f} labels."
-    return TextTable.of_columns("Anchored to people", columns, ["Model"], note, by_model=True)
+    return TextTable.of_columns(
+        "Anchored to people", columns, ["Model", "Notes"], note, by_model=True
+    )
 
 
 def adjustments(summary: pb.FitSummary) -> TextTable:
     """What each bias adds to each win rate. It is empty if the leaderboard shows that already."""
-    controls, baseline = _adjusted_for(summary), summary.settings.baseline
-    rows = [row for row in summary.leaderboard if row.rank and row.model != baseline]
-    direct = {each.model for each in summary.gate_evidence if each.head_to_head_share > 0.999}
-    is_shown = not has_baseline(summary) or all(row.model in direct for row in rows)
-    if is_shown and len(controls) <= MOST_EFFECT_COLUMNS:
-        rows = []
+    rows = [] if _has_room_for_raw(summary) else [row for row in summary.leaderboard if row.rank]
+
+    def votes(row: pb.Standing) -> str:
+        if summary.HasField("anchoring"):
+            return figure(row, "judged_votes", ",")
+        return f"{row.votes - row.abstentions:,}"
+
     columns = {
         "Model": [row.model for row in rows],
-        "Raw": [f"{row.raw_win_rate:.1%}" for row in rows],
-        **_adjustment_columns(rows, controls),
+        **_account(rows, _adjusted_for(summary)),
+        "Votes": list(map(votes, rows)),
+        **_flags(summary, [row.model for row in rows]),
     }
-    votes = _whose_votes(summary)
-    note = f"Raw is the share of all {votes} that it won. It depends on whom it met."
-    if controls:
-        columns["Adjusted"] = [f"{row.win_rate:.1%}" for row in rows]
-        note += " Adjusted is what is left without the points that it had from each bias."
-    title = "Win rates against all opponents"
-    return TextTable.of_columns(title, columns, ["Model"], note, by_model=True)
+    title, note = "Win rates against all opponents", _account_note(summary, "Adjusted")
+    return TextTable.of_columns(title, columns, ["Model", "Notes"], note, by_model=True)
+
+
+def cross_checks(summary: pb.FitSummary) -> TextTable:
+    """One row a model, and one column a cross-check. Of its readings, a cell has the lowest."""
+    readings = {each.model: each.readings for each in summary.gate_evidence}
+    rows = [r for r in summary.leaderboard if readings.get(r.model)]
+    rows = [row for row in rows if row.model != summary.settings.baseline]
+    used = {each.check for row in rows for each in readings[row.model]}
+    names = [check.name for check in summary.cross_checks if check.name in used]
+    shown = rows[: MOST_CATEGORY_CELLS // (len(names) + 1)]
+
+    def cell(model: str, name: str) -> str:
+        rates = [each.vs_baseline.estimate for each in readings[model] if each.check == name]
+        return f"{min(rates):.1%}" if rates else ABSENT
+
+    columns = {
+        "Model": [row.model for row in shown],
+        "As fitted": [figure(row, "vs_baseline", ".1%") for row in shown],
+        **{name[0].upper() + name[1:]: [cell(row.model, name) for row in shown] for name in names},
+        **_flags(summary, [row.model for row in shown]),
+    }
+    note = (
+        "Beats baseline under each other fair way to read the votes. Some use only a part of the "
+        "votes, and one that can be read several ways shows its lowest. A gate passes a model only "
+        "if it holds in each."
+    )
+    if len(shown) < len(rows):
+        note += f" Only the first {len(shown):,} models are here; --format json has all."
+    return TextTable.of_columns(CROSS_CHECKS, columns, ["Model", "Notes"], note, by_model=True)
 
 
 def leads(summary: pb.FitSummary) -> TextTable:
@@ -262,9 +341,7 @@ def leads(summary: pb.FitSummary) -> TextTable:
         "above 0. Among many pairs, about one in forty that are equal will look clear by chance."
     )
     texts = ("Model", "Next below", "Verdict")
-    return TextTable.of_columns(
-        "Head to head", columns, texts, note, plot=gaps, plot_mark=0, by_model=True
-    )
+    return TextTable.of_columns(LEADS, columns, texts, note, plot=gaps, plot_mark=0, by_model=True)
 
 
 def across_categories(summary: pb.FitSummary) -> TextTable:
@@ -286,6 +363,7 @@ def across_categories(summary: pb.FitSummary) -> TextTable:
                 cell = _rank_cell(row) + (
                     f", group {row.group + 1}" if row.group and row.rank else ""
                 )
+            cell += ", provisional" if row.provisional else ""
             yield cell + (" !" if all_are_warned or model in warned else "")
 
     note = "Rank in each category's own fit, with the ranks that the intervals allow."
@@ -295,8 +373,10 @@ def across_categories(summary: pb.FitSummary) -> TextTable:
             "50%, and ▼ clearly below."
         )
     note += " A ! marks a figure that a warning is about."
+    if any(row.provisional for board in boards for row in board.leaderboard):
+        note += f" {PROVISIONAL}"
     if len(shown) < len(models):
         note += f" Only the first {len(shown):,} models are here; --format csv has all."
     header = ["Model", "Overall", *(board.category for board in summary.categories)]
     rows = list(zip(shown, *map(cells, boards), strict=True))
-    return TextTable("By category", header, rows, note=note, by_model=True)
+    return TextTable(BY_CATEGORY, header, rows, note=note, by_model=True)

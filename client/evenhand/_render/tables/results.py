@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 from evenhand._core.text import quoted
-from evenhand._render.tables import arbitration_tables, audit_tables, findings, fit_tables
+from evenhand._render.tables import arbitration_tables, audit_tables, biases, findings, fit_tables
 from evenhand._render.tables.fit_tables import asked_categories
 from evenhand._render.tables.table import TextTable
 from evenhand.v1 import results_pb2 as pb
@@ -47,6 +47,12 @@ def finding(summary: AnySummary) -> list[str]:
 def tables(summary: AnySummary) -> list[TextTable]:
     """The result's tables that have any rows, the main one first."""
     return [table for table in _LAYOUTS[type(summary)].tables(summary) if table.rows]
+
+
+def tables_after_finding(summary: AnySummary) -> list[TextTable]:
+    """As `tables`, less one that would only repeat the finding."""
+    is_said = isinstance(summary, pb.FitSummary) and findings.states_every_bias(summary)
+    return [table for table in tables(summary) if not (is_said and table.title == biases.TITLE)]
 
 
 def warnings(summary: AnySummary) -> list[tuple[str, str]]:

@@ -18,6 +18,7 @@ from evenhand_server.analysis.checks.run import add_readings
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.fit.gate_evidence import add_gate_evidence, view_of
+from evenhand_server.analysis.fit.leaderboard import as_counts
 from evenhand_server.analysis.fit.solution import Solution, baseline_in, lay_out, solve
 from evenhand_server.analysis.pairs import pair_columns
 from evenhand_server.analysis.warnings import vote_warnings
@@ -94,7 +95,10 @@ def _show_judges_votes_as_raw(summary: pb.FitSummary, judges: Solution) -> None:
     """The anchored fit is of predicted labels, which nobody cast, so its raw rates are no use."""
     models = judges.data.models
     raw = dict(zip(models, win_rates(judges.fitted, None).raw.tolist(), strict=True))
+    counts = as_counts(judges.fitted.objective.structure.appearances).tolist()
+    judged = dict(zip(models, counts, strict=True))
     for row in summary.leaderboard:
+        row.judged_votes = judged[row.model]
         if row.rank:
             row.adjustments.add(control=JUDGES_TASTE, change=row.raw_win_rate - raw[row.model])
         row.raw_win_rate = raw[row.model]

@@ -9,14 +9,16 @@ import torch
 from torch import Tensor
 
 from evenhand._core.gate.boundary import FEWEST_PROMPTS, MISS_RATE, anytime_critical
-from evenhand.v1.results_pb2 import FitSummary, GateEvidence
+from evenhand.v1.results_pb2 import Adjustment, FitSummary, GateEvidence
 from evenhand_server.analysis.checks.run import Level, Levels
 from evenhand_server.analysis.checks.scores import only_scores
 from evenhand_server.analysis.checks.view import FINE, View
 from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.analysis.fit.leaderboard import as_counts
 from evenhand_server.analysis.fit.solution import Solution
 from evenhand_server.analysis.messages import estimates
 from evenhand_server.stats.intervals.bounds import Bounds
+from evenhand_server.stats.intervals.rates import changes_against
 from evenhand_server.stats.intervals.sparse_intervals import SparseIntervals
 from evenhand_server.stats.intervals.student import t_critical
 from evenhand_server.stats.panel.balance import head_to_head, shown_first_lead
@@ -44,10 +46,20 @@ def add_gate_evidence(
         "anytime": estimates(levels.anytime.rate),
         "head_to_head_share": direct.share.tolist(),
         "raw_head_to_head": direct.raw.tolist(),
+        "head_to_head_votes": as_counts(direct.votes).tolist(),
         "shown_first_lead": shown_first_lead(data.votes, data.columns.get("order_known")).tolist(),
         "unprofiled": intervals.unprofiled(baseline).tolist(),
         "only_scores": only_scores(cast).tolist(),
     }
+    if not task.HasField("gold"):  # That fit is of predicted labels, and not of these votes.
+        fields["head_to_head_adjustments"] = [
+            [
+                Adjustment(control=c, change=x)
+                for c, x in zip(solution.controls, own, strict=True)
+                if x
+            ]
+            for own in changes_against(solution.fitted, baseline).T.tolist()
+        ]
     if isinstance(intervals, SparseIntervals):
         fields["approximate"] = [model != task.exact for model in data.models]
     if among:

@@ -53,9 +53,7 @@ def add_standings(
         connections.group.tolist(),
         connections.provisional.tolist(),
     )
-    counts = torch.stack(_counts(data, fitted))
-    whole = torch.maximum(counts.round(), counts.sign()).clamp(max=MOST_COUNTED)
-    votes, abstentions, prompts = whole.long().tolist()
+    votes, abstentions, prompts = as_counts(torch.stack(_counts(data, fitted))).tolist()
     raw, adjusted = rates.raw.tolist(), rates.adjusted.tolist()
     changes = list(zip(controls, rates.changes.tolist(), strict=True))
 
@@ -81,6 +79,11 @@ def add_standings(
             fill_rating(row.rating, m)
             if fill_chance:
                 fill_chance(row.vs_baseline, m)
+
+
+def as_counts(weights: Tensor) -> Tensor:
+    """Totals of weight as whole numbers. Any weight at all counts as 1 or more."""
+    return torch.maximum(weights.round(), weights.sign()).clamp(max=MOST_COUNTED).long()
 
 
 def _counts(data: Dataset, fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:

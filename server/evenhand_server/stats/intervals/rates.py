@@ -111,6 +111,25 @@ def win_rates(fitted: Fitted, length_difference: Tensor | None) -> WinRates:
     )
 
 
+def changes_against(fitted: Fitted, baseline: int) -> Tensor:
+    """As `WinRates.changes`, but in each model's votes against the baseline alone."""
+    design, parameters = fitted.design, fitted.parameters
+    met, moved = SideTotals(design), [SideTotals(design) for _ in range(design.num_controls)]
+    for block, logit in fitted.objective.logits(fitted.optimum.theta) if moved else ():
+        coefficients = parameters[design.terms(block.section)]
+        is_direct = (block.model_a == baseline) != (block.model_b == baseline)
+        weight = block.weigh(is_direct.to(logit.dtype))
+        debiased = logit.addmv(block.columns.T, coefficients, alpha=-1).sigmoid_()
+        shifts = _shifts(block, coefficients, logit.sigmoid_(), debiased)
+        met.add(block, weight)
+        for totals, shift in zip(moved, shifts, strict=True):
+            totals.add(block, weight * shift)
+    changes = design.zeros(len(moved), design.num_models)
+    for row, totals in zip(changes, moved, strict=True):
+        row.copy_(totals.net())
+    return ratio(changes, torch.add(*met.sides()))
+
+
 def _shifts(block: Block, coefficients: Tensor, biased: Tensor, debiased: Tensor) -> list[Tensor]:
     """For each control, its share of each vote's shift from `biased` to `debiased`."""
     if len(coefficients) == 1:

@@ -19,11 +19,12 @@ FEWEST_DISTINCT = 20
 class HeadToHead(NamedTuple):
     """By model: the share of its votes that are against the baseline, and its mean outcome in them.
 
-    `raw` is NaN where it has none.
+    `raw` is NaN where it has none. `votes` is their total weight.
     """
 
     share: Tensor
     raw: Tensor
+    votes: Tensor
 
 
 def against_baseline(votes: Votes, baseline: int) -> Tensor:
@@ -39,7 +40,7 @@ def head_to_head(votes: Votes, baseline: int) -> HeadToHead:
     won = torch.where(is_a, direct.outcome, 1 - direct.outcome)
     total = sum_by(model, weight, votes.num_models)
     raw = sum_by(model, weight * won, votes.num_models) / total
-    return HeadToHead(ratio(total, torch.add(*votes.side_weights)), raw)
+    return HeadToHead(ratio(total, torch.add(*votes.side_weights)), raw, total)
 
 
 def once_a_pair(votes: Votes) -> Tensor:
