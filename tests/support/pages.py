@@ -2,6 +2,7 @@
 
 from axe_playwright_python.sync_playwright import Axe
 
+import evenhand as eh
 from tests.support.cluster import free_port
 
 HOSTILE = ["</script><img src=x onerror=alert(1)>", '=HYPERLINK("x") & <b>co', "007"]
@@ -43,3 +44,14 @@ def rows_of(table):
             Object.fromEntries([...row.cells].map((cell, n) =>
                 [head.cells[n].textContent, cell.textContent.trim()])))"""
     )
+
+
+def report_of(result, folder, **options):
+    eh.write_report(result, folder / "report.html", **options)
+    return folder / "report.html"
+
+
+def downloaded(page, part, button):
+    with page.expect_download() as download:
+        part.get_by_role("button", name=button).click()
+    return download.value.path().read_text("utf-8-sig")
