@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import re
 import subprocess
 from xml.etree import ElementTree
 
@@ -23,19 +24,12 @@ pytestmark = pytest.mark.slow
 SLIDE = """<?xml version="1.0" encoding="UTF-8"?>
 <office:document {spaces} office:version="1.3"
   office:mimetype="application/vnd.oasis.opendocument.presentation">
-<office:automatic-styles><style:page-layout style:name="paper">
-<style:page-layout-properties fo:page-width="{width}pt" fo:page-height="{height}pt"
-  fo:margin-top="0pt" fo:margin-bottom="0pt" fo:margin-left="0pt" fo:margin-right="0pt"/>
-</style:page-layout></office:automatic-styles>
-<office:master-styles><style:master-page style:name="master" style:page-layout-name="paper"/>
-</office:master-styles>
-<office:body><office:presentation><draw:page draw:master-page-name="master">
+<office:body><office:presentation><draw:page>
 <draw:frame svg:x="0pt" svg:y="0pt" svg:width="{width}pt" svg:height="{height}pt">
 <draw:image draw:mime-type="image/svg+xml"><office:binary-data>{picture}</office:binary-data>
 </draw:image></draw:frame></draw:page></office:presentation></office:body></office:document>
 """
-SPACES = {"office": "office", "style": "style", "draw": "drawing"}
-SPACES |= {"svg": "svg-compatible", "fo": "xsl-fo-compatible"}
+SPACES = {"office": "office", "draw": "drawing", "svg": "svg-compatible"}
 BOXES = """texts => texts.map(text => {
   const { left, top, right, bottom } = text.getBoundingClientRect();
   return [text.textContent.trim(), [left, top, right, bottom]];
@@ -61,8 +55,12 @@ def fit():
 
 
 def on_a_slide(svg, path):
-    size = {side: float(ElementTree.fromstring(svg).get(side)) for side in ("width", "height")}
-    spaces = (f'xmlns:{k}="urn:oasis:names:tc:opendocument:xmlns:{v}:1.0"' for k, v in SPACES.items())
+    # A pixel is 0.75 points, both in a browser and in the slide's picture.
+    root = ElementTree.fromstring(svg)
+    size = {side: 0.75 * float(root.get(side)) for side in ("width", "height")}
+    spaces = (
+        f'xmlns:{k}="urn:oasis:names:tc:opendocument:xmlns:{v}:1.0"' for k, v in SPACES.items()
+    )
     picture = base64.b64encode(svg.encode()).decode()
     path.with_suffix(".svg").write_text(svg, "utf-8")
     path.write_text(SLIDE.format(spaces=" ".join(spaces), picture=picture, **size))
@@ -73,11 +71,13 @@ def visible_texts(visit, png):
     """For each text of the SVG, whether the slide has dark letters on light paper in its place."""
     page = visit(png.with_suffix(".svg"))
     picture = Image.open(png).convert("L")
-    scale = picture.width / page.locator("svg").bounding_box()["width"]
     found = {}
     for text, box in page.locator("text").evaluate_all(BOXES):
-        ink = np.array(picture.crop([round(scale * edge) for edge in box])) < 170
-        found[text] = found.get(text, True) and 0.03 < ink.mean() < 0.5 and ink.any(0).mean() > 0.4
+        ink = np.array(picture.crop([round(edge) for edge in box])) < 170
+        is_inked = 0.03 < ink.mean() < 0.5 and ink.any(0).mean() > 0.4
+        # A name that has run into its figure ends early.
+        is_whole = "\xa0" not in text or ink[:, -5:].any()
+        found[" ".join(text.split())] = is_inked and is_whole
     return found
 
 
@@ -111,10 +111,12 @@ def test_a_csv_has_the_results_own_numbers_each_in_a_column(visit, fit, tmp_path
             own.rank_worst,
         ]
         assert row["Rating"] == pytest.approx(own.rating.estimate, rel=1e-5)
-        ends = [own.vs_baseline.low, own.vs_baseline.high] if own.model != "m0" else ["", ""]
-        assert [row["95% interval low"], row["95% interval high"]] == pytest.approx(ends, rel=1e-5)
-    lows = [row["95% interval low"] for row in rows_of(page, "Head to head")]
-    assert lows == pytest.approx([lead.points.low for lead in fit.summary.leads], rel=1e-5)
+        ends = pytest.approx([own.vs_baseline.low, own.vs_baseline.high], rel=1e-5)
+        found = [row["95% interval low"], row["95% interval high"]]
+        assert found == (["", ""] if own.model == "m0" else ends)
+    for row, lead in zip(rows_of(page, "Head to head"), fit.summary.leads, strict=True):
+        found = [row["Lead"], row["95% interval low"]]
+        assert found == pytest.approx([lead.points.estimate, lead.points.low], rel=1e-5)
 
 
 def test_no_report_has_a_figure_that_downloads_as_text(visit, fit, data, tmp_path):
@@ -124,9 +126,12 @@ def test_no_report_has_a_figure_that_downloads_as_text(visit, fit, data, tmp_pat
     audit = eh.run_local(eh.Audit(judges, families=data / "vicuna80_families.toml"))
     for result, decision in ((fit, None), (split, eh.gate(split, "new")), (audit, None)):
         page = visit(report_of(result, tmp_path, decision=decision))
-        for title in {*page.locator(".table h2").all_text_contents()} - {"Settings"}:
-            texts = {c for row in rows_of(page, title) for c in row.values() if isinstance(c, str)}
-            assert [t for t in texts if t and not t.strip("0123456789'+-–.,%()/ to")] == [], title
+        # What each button would save. Chromium holds back a long run of downloads.
+        for text in page.locator(".table").evaluate_all("tables => tables.map(asCsv)"):
+            header, *rows = csv.reader(text[1:].splitlines(), quoting=csv.QUOTE_NONNUMERIC)
+            texts = {cell for row in rows for cell in row if cell and isinstance(cell, str)}
+            figures = [each for each in texts if re.fullmatch(r"[-+–'\d.,%()/ to]*\d[%)]*", each)]
+            assert figures == [] or header == ["Option", "Value"]
 
 
 def test_calc_reads_numbers_as_numbers_and_users_text_as_text(visit, convert, tmp_path):
@@ -142,6 +147,13 @@ def test_calc_reads_numbers_as_numbers_and_users_text_as_text(visit, convert, tm
     sheet = openpyxl.load_workbook(book).active
     assert "f" not in {cell.data_type for row in sheet for cell in row}
     headings, *rows = sheet.values
-    assert headings[2:8] == ("Interval low", "Interval high", "Gap", "Gap low", "Gap high", "Gap note")
+    assert headings[2:8] == (
+        "Interval low",
+        "Interval high",
+        "Gap",
+        "Gap low",
+        "Gap high",
+        "Gap note",
+    )
     assert [row[0].removeprefix("'") for row in rows] == names
     assert rows[0][1:] == (0.63349, -233.25, 340.5, -12.345, -233.25, 340.5, "!", 1234, None)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from evenhand._core.text import counted, quoted
 from evenhand._render.pages.page import Page
-from evenhand._render.tables.table import TextTable
+from evenhand._render.tables.table import TextTable, number
 from evenhand._render.terminal import plain, print_table
 
 # Only a terminal shortens texts. The page, CSV and JSON have them in full.
@@ -106,8 +106,8 @@ def category_table(found: LossList) -> TextTable:
     header = ["Category", "Prompts", "Won", "Tied", "Lost", "Share lost"]
     rows = []
     for each in tallies:
-        numbers = (f"{n:,}" for n in (each.prompts, each.won, each.tied, each.lost))
-        rows.append([each.category or "", *numbers, f"{each.lost / each.prompts:.0%}"])
+        numbers = (number(n, ",") for n in (each.prompts, each.won, each.tied, each.lost))
+        rows.append([each.category or "", *numbers, number(each.lost / each.prompts, ".0%")])
     return TextTable("By category", header, rows)
 
 
@@ -116,8 +116,8 @@ def loss_table(found: LossList) -> TextTable:
     columns = {"Prompt id": [loss.prompt_id for loss in losses]}
     if any(loss.category for loss in losses):
         columns["Category"] = [loss.category or "" for loss in losses]
-    columns["Raw"] = [f"{loss.rate:.0%}" for loss in losses]
-    columns["Votes"] = [f"{loss.votes:,}" for loss in losses]
+    columns["Raw"] = [number(loss.rate, ".0%") for loss in losses]
+    columns["Votes"] = [number(loss.votes, ",") for loss in losses]
     if any(loss.prompt for loss in losses):
         columns["Prompt"] = [excerpt(loss.prompt or "", 60) for loss in losses]
     note = "Raw is the share of the prompt's votes that the candidate won."

@@ -1,9 +1,19 @@
 """Which charts a page has, and what they show."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from evenhand._core.tasks.rules import FLAG_ABOVE
-from evenhand._render.pages.drawing import Axis, IntervalChart, LineChart, Row, Series, percent
+from evenhand._core.text import quoted
+from evenhand._render.pages.drawing import (
+    MARGIN,
+    Axis,
+    IntervalChart,
+    LineChart,
+    Row,
+    Series,
+    percent,
+)
 from evenhand._render.tables.audit_tables import in_points, verdict
 from evenhand._render.tables.fit_tables import has_baseline, on_criterion, raw_against_baseline
 from evenhand.v1 import results_pb2 as pb
@@ -70,8 +80,9 @@ def decision(decided: pb.GateDecision) -> Iterator[IntervalChart]:
     worst_first = sorted(decided.categories, key=lambda part: part.vs_baseline.high or 1)
     rows = [row("Overall", decided), *(row(part.category, part) for part in worst_first)]
     note = (
-        "Each line is the interval that was decided on. To pass, the whole line must be at or "
-        f"right of the dashed bar, {decided.at_least:.1%}."
+        f"The candidate is {quoted(decided.candidate)}. Each line is the interval that was decided "
+        "on. To pass, the whole line must be at or right of the dashed bar, "
+        f"{decided.at_least:.1%}."
     )
     if decided.categories:
         note += f" A category fails if its line is wholly under {decided.category_at_least:.1%}."
@@ -108,6 +119,7 @@ def length_curve(summary: pb.FitSummary) -> Iterator[LineChart]:
         )
     else:
         note += "If they are steeper than the fitted line, add --control length."
-    x = Axis.over(each.length_difference for each in bins)
+    # It starts right of the other axis's labels, on a phone too.
+    x = replace(Axis.over(each.length_difference for each in bins), start=2 * MARGIN)
     title = "How often A wins, by difference in length"
     yield LineChart(title, note, series, x, Axis(0, 1, percent), "A's length minus B's")

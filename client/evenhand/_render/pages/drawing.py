@@ -27,6 +27,7 @@ class Axis:
     low: float
     high: float
     label: Callable[[float], str] = "{:,g}".format
+    start: float = MARGIN  # The position of `low`.
 
     @classmethod
     def over(cls, values: Iterable[float], label: Callable[[float], str] = "{:,g}".format) -> Self:
@@ -55,7 +56,7 @@ class Axis:
 
     def at(self, value: float) -> float:
         share = (value - self.low) / (self.high - self.low)
-        return round(min(max(MARGIN + share * (100 - 2 * MARGIN), 1), 99), 1)
+        return round(min(max(self.start + share * (100 - MARGIN - self.start), 1), 99), 1)
 
     @property
     def ticks(self) -> list[tuple[float, str]]:
@@ -98,7 +99,7 @@ class Row(NamedTuple):
     def lines(self) -> list[str]:
         """The label's lines. The last has room for the figure."""
         lines = wrapped(self.label)
-        return lines if _width(f"{lines[-1]} {self.figure}") <= LINE_WIDTH else [*lines, ""]
+        return lines if _width(f"{lines[-1]}  {self.figure}") <= LINE_WIDTH else [*lines, ""]
 
 
 @dataclass(frozen=True)

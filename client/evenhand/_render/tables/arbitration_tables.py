@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from evenhand._core.text import counted
-from evenhand._render.tables.table import TextTable, figure, votes_phrase
+from evenhand._render.tables.table import TextTable, figure, number, votes_phrase
 from evenhand.v1 import results_pb2 as pb
 
 
@@ -15,7 +15,12 @@ def headline(summary: pb.ArbitrationSummary) -> str:
 def tables(summary: pb.ArbitrationSummary) -> Iterator[TextTable]:
     settings = summary.settings
     rows = [
-        [each.model, f"{each.win_rate:.1%}", f"{each.loss_rate:.1%}", f"{each.tie_rate:.1%}"]
+        [
+            each.model,
+            number(each.win_rate, ".1%"),
+            number(each.loss_rate, ".1%"),
+            number(each.tie_rate, ".1%"),
+        ]
         for each in sorted(summary.records, key=lambda record: -record.win_rate)
     ]
     note = (
@@ -29,7 +34,7 @@ def tables(summary: pb.ArbitrationSummary) -> Iterator[TextTable]:
 def _learned(rule: pb.LearnedRule) -> TextTable:
     columns = {
         "Judge": [row.judge for row in rule.judges],
-        "Weight": [f"{row.weight:+.3f}" for row in rule.judges],
+        "Weight": [number(row.weight, "+.3f") for row in rule.judges],
         "Accuracy": [figure(row, "accuracy", ".1%") for row in rule.judges],
     }
     note = f"Learnt from {counted(rule.labels, 'label')}."

@@ -11,6 +11,7 @@ from evenhand._render.tables.table import (
     TextTable,
     bounds,
     figure,
+    number,
     side_of,
     votes_phrase,
     with_bounds,
@@ -52,7 +53,13 @@ def tables(summary: pb.AuditSummary) -> Iterator[TextTable]:
     yield TextTable("Wins/losses/ties in percent, by judge", header, rows)
 
     rows = [
-        [a.judge_a, a.judge_b, f"{a.pairs:,}", f"{a.agreement:.1%}", figure(a, "kappa", ".2f")]
+        [
+            a.judge_a,
+            a.judge_b,
+            number(a.pairs, ","),
+            number(a.agreement, ".1%"),
+            figure(a, "kappa", ".2f"),
+        ]
         for a in summary.agreements
     ]
     header = ["Judge", "Judge", "Pairs", "Same verdict", "Kappa"]
@@ -79,7 +86,7 @@ def _favouritism(judges: Sequence[pb.JudgeAudit]) -> TextTable:
         "Family": [judge.family or ABSENT for judge in judges],
         "Verdict": list(map(verdict, judges)),
         "Margin": [
-            ABSENT if verdict(judge) == UNKNOWN else f"{margin.estimate:+z.1f}"
+            ABSENT if verdict(judge) == UNKNOWN else number(margin.estimate, "+z.1f")
             for judge, margin in zip(judges, margins, strict=True)
         ],
         "95% interval": [bounds(margin, "+z.1f") for margin in margins],
@@ -122,8 +129,8 @@ def _reliability(summary: pb.AuditSummary) -> TextTable:
     note = "Order consistency is the share of pairs whose verdict survives swapping the answers."
     columns = {
         "Judge": [judge.judge for judge in judges],
-        "Votes": [f"{judge.votes:,}" for judge in judges],
-        "Abstained": [f"{judge.abstention_rate:.1%}" for judge in judges],
+        "Votes": [number(judge.votes, ",") for judge in judges],
+        "Abstained": [number(judge.abstention_rate, ".1%") for judge in judges],
         "Order consistency": [figure(judge, "order_consistency", ".1%") for judge in judges],
     }
     if summary.settings.HasField("gold"):

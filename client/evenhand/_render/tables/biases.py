@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from evenhand._core.gate.boundary import sigmoid
 from evenhand._core.votes.controls import LENGTH_SHAPES, STYLE_NOUNS, control
-from evenhand._render.tables.table import TextTable, bounds
+from evenhand._render.tables.table import TextTable, bounds, number
 from evenhand.v1 import results_pb2 as pb
 
 TITLE = "Biases"
@@ -65,9 +65,9 @@ def effects_table(effects: Sequence[pb.Effect], scale: LengthScale) -> TextTable
     chances = list(map(scale.chance, effects))
     columns["Bias"] = [effect.control for effect in effects]
     columns["An answer that"] = [scale.advantage(effect.control).phrase for effect in effects]
-    columns["Wins"] = [f"{chance.estimate:.1%}" for chance in chances]
+    columns["Wins"] = [number(chance.estimate, ".1%") for chance in chances]
     columns["95% interval"] = [bounds(chance, ".1%") for chance in chances]
-    columns["Log-odds"] = [f"{effect.coefficient.estimate:+.3g}" for effect in effects]
+    columns["Log-odds"] = [number(effect.coefficient.estimate, "+.3g") for effect in effects]
     units = [
         f"{name}, {LENGTH_SHAPES.get(scale.shape, '') if name == 'length' else control(name).unit}"
         for name in dict.fromkeys(columns["Bias"])

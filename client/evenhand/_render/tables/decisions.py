@@ -15,7 +15,7 @@ from evenhand._core.text import counted, joined, listed, printable, quoted
 from evenhand._render.tables.commands import Commands
 from evenhand._render.tables.fit_tables import on_criterion
 from evenhand._render.tables.settings import settings_phrase
-from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure, side_of
+from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure, number, side_of
 from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision, Waiver
 
 _OF_RULES = ("Decided under ", "Loosened: ")
@@ -111,7 +111,7 @@ def _parts_table(decision: GateDecision, kind: Literal["Candidate", "Criterion"]
         kind: [getattr(part, kind.lower()) for part in parts],
         "Beats baseline": [figure(part, "vs_baseline", ".1%") for part in parts],
         "Interval": [bounds(part.vs_baseline, ".1%") for part in parts],
-        "Bar": [f"{part.at_least:.1%}" for part in parts],
+        "Bar": [number(part.at_least, ".1%") for part in parts],
         "Decision": [part.decision for part in parts],
     }
     title, note = "Criteria", "Criteria are never pooled. Each must clear its own bar."

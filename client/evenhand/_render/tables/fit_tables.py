@@ -14,6 +14,7 @@ from evenhand._render.tables.table import (
     TextTable,
     bounds,
     figure,
+    number,
     rank_with_range,
     side_of,
     votes_phrase,
@@ -124,7 +125,7 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
             account.pop("Adjusted", None)
         columns |= account
         notes.append(_account_note(summary, "Beats baseline" if by_rate else "Adjusted"))
-    columns["Votes"] = [f"{row.votes - row.abstentions:,}" for row in board]
+    columns["Votes"] = [number(row.votes - row.abstentions, ",") for row in board]
     if any(row.abstentions for row in board):
         notes.append("Votes leaves out abstentions.")
     if any(row.group for row in board):
@@ -173,14 +174,14 @@ def _account(
     rows: Sequence[pb.Standing], controls: list[str], without: str | None = None
 ) -> dict[str, list[str]]:
     """The columns from Raw to Adjusted. All rest on a model's own votes, so they add up."""
-    columns = {"Raw": [f"{row.raw_win_rate:.1%}" for row in rows]}
+    columns = {"Raw": [number(row.raw_win_rate, ".1%") for row in rows]}
     changes = [{move.control: move.change for move in row.adjustments} for row in rows]
     for name in controls:
         columns[f"From {name}"] = [
-            f"{-100 * own[name]:+z.1f}" if name in own else ABSENT for own in changes
+            number(-100 * own[name], "+z.1f") if name in own else ABSENT for own in changes
         ]
     if controls:
-        columns["Adjusted"] = [f"{row.win_rate:.1%}" for row in rows]
+        columns["Adjusted"] = [number(row.win_rate, ".1%") for row in rows]
     is_shown = [row.votes > row.abstentions and row.model != without for row in rows]
     return {
         heading: [cell if shown else ABSENT for cell, shown in zip(cells, is_shown, strict=True)]
@@ -258,7 +259,7 @@ def anchoring(summary: pb.FitSummary) -> TextTable:
         "Judges alone": [with_bounds(row.judges, form) for row in rows],
         "People alone": [with_bounds(row.people, form) for row in rows],
         "Anchored": [with_bounds(row.anchored, form) for row in rows],
-        "Labels": [f"{row.labels:,}" for row in rows],
+        "Labels": [number(row.labels, ",") for row in rows],
         **_flags(summary, [row.model for row in rows]),
     }
     note = (
@@ -280,7 +281,7 @@ def adjustments(summary: pb.FitSummary) -> TextTable:
     def votes(row: pb.Standing) -> str:
         if summary.HasField("anchoring"):
             return figure(row, "judged_votes", ",")
-        return f"{row.votes - row.abstentions:,}"
+        return number(row.votes - row.abstentions, ",")
 
     columns = {
         "Model": [row.model for row in rows],
@@ -303,7 +304,7 @@ def cross_checks(summary: pb.FitSummary) -> TextTable:
 
     def cell(model: str, name: str) -> str:
         rates = [each.vs_baseline.estimate for each in readings[model] if each.check == name]
-        return f"{min(rates):.1%}" if rates else ABSENT
+        return number(min(rates), ".1%") if rates else ABSENT
 
     columns = {
         "Model": [row.model for row in shown],
@@ -332,7 +333,7 @@ def leads(summary: pb.FitSummary) -> TextTable:
     columns = {
         "Model": [lead.model for lead in summary.leads],
         "Next below": [lead.over for lead in summary.leads],
-        "Lead": [f"{gap.estimate:z.0f}" for gap in gaps],
+        "Lead": [number(gap.estimate, "z.0f") for gap in gaps],
         "95% interval": [bounds(gap, "+z.0f") for gap in gaps],
         "Verdict": list(map(verdict, summary.leads)),
     }
