@@ -21,7 +21,7 @@ def test_a_leader_is_clear_only_where_its_interval_is():
     assert said(fit(duel(0, 0.8, 200))).startswith("'new' is clearly the best of 2")
     close = said(fit(duel(0, 0.5, 30), baseline="old"))
     assert close.startswith("No model is clearly the best")
-    assert "1 is too close to call" in close
+    assert "'new' is too close to call" in close
 
 
 def test_a_warning_on_the_leader_takes_away_the_claim():

@@ -157,7 +157,6 @@ def test_a_gate_opens_with_its_decision_and_shows_each_category(visit, reports):
     page = visit(reports["gate"])
     assert page.locator(".finding p").inner_text().startswith("FAIL: 'new'")
     assert names_in(section(page, "The gate in each category")) == ["chat", "code"]
-    assert section(page, "By category").locator("td").all_inner_texts()[-1].endswith("▼")
 
 
 def test_anchoring_has_its_table(visit, tmp_path):

@@ -25,3 +25,17 @@ def serious_faults(page):
 
 def fits_its_screen(page):
     return page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+
+
+def rows_of(page, title):
+    """A table as {its row's name: {heading: cell}}."""
+    rows = section(page, title).locator("tbody tr")
+    return dict(
+        rows.evaluate_all(
+            """rows => rows.map(row => [
+                row.querySelector("th").textContent.trim(),
+                Object.fromEntries([...row.querySelectorAll("td[data-label]")].map(
+                    cell => [cell.dataset.label, cell.textContent.trim()])),
+            ])"""
+        )
+    )

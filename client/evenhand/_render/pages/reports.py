@@ -1,5 +1,6 @@
 """The reports on a fit, an audit and a gate: what each says, and in which order."""
 
+from copy import copy
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -56,7 +57,8 @@ def _standings(summary: pb.FitSummary) -> Iterator[IntervalChart]:
 
 def _with_note(chart: IntervalChart, raw_rests_on_fewer: bool) -> IntervalChart:
     note = " A ring rests only on votes against the baseline, and a dot on all the votes."
-    return replace(chart, note=chart.note + note) if raw_rests_on_fewer else chart
+    has_rings = any(row.raw is not None for row in chart.rows)
+    return replace(chart, note=chart.note + note) if raw_rests_on_fewer and has_rings else chart
 
 
 def audit_report(summary: pb.AuditSummary, source: str) -> Page:
@@ -87,7 +89,7 @@ def gate_report(
     if steps is None and decisions.has_losses_to_read(decision):
         sentences.append("Given the votes, evenhand losses shows the prompts that it loses.")
     blocks = [
-        *(_with_note(chart, decision.met_others) for chart in charts.decision(decision)),
+        *_decision_charts(decision),
         *([steps] if steps and steps.commands else []),
         *decisions.tables(decision),
         *_without_verdicts(fit.blocks, decision),
@@ -100,6 +102,19 @@ def gate_report(
         blocks=_with_rows(blocks),
         cautions=_cautions(decision.warnings, summary.categories if summary else ()),
     )
+
+
+def _decision_charts(decision: pb.GateDecision) -> Iterator[IntervalChart]:
+    drawn = copy(decision)
+    for each in drawn.criteria or [drawn]:
+        parts: list[pb.GateDecision | pb.CategoryDecision] = [each, *each.categories]
+        for part in parts if each.met_others else ():
+            if part.raw_votes < fit_tables.FEWEST_RAW_VOTES:
+                part.ClearField("raw_rate")
+    for chart in charts.decision(drawn):
+        if len(decision.candidates) > 1:
+            chart = replace(chart, title=f"{chart.title}, for {decision.candidate}")
+        yield _with_note(chart, any(each.met_others for each in drawn.criteria or [drawn]))
 
 
 def _without_verdicts(blocks: Sequence[object], decision: pb.GateDecision) -> Iterator[object]:

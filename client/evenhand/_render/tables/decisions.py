@@ -77,9 +77,19 @@ def sentences(decision: GateDecision) -> list[str]:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
     lines += [f"Waived {each.code}{where}: {each.overrode}." for each, where in _waivers(decision)]
+    if decision.allowed and not (decision.waivers or _records_waivers(decision)):
+        codes = joined(decision.allowed)
+        lines.append(
+            f"It allowed {codes}, and is too old to record whether that overrode anything."
+        )
     if decision.policy:
         lines.append(f"Decided under {quoted(decision.policy)}: {settings_phrase(decision.rules)}.")
     return lines + [f"Loosened: {each}." for each in decision.loosened]
+
+
+def _records_waivers(decision: GateDecision) -> bool:
+    """Version 0.1 stored neither the waivers nor `best_of`, which is now at least 1."""
+    return decision.best_of > 0
 
 
 def _waivers(decision: GateDecision) -> Iterator[tuple[Waiver, str]]:
