@@ -58,7 +58,7 @@ def test_names_stay_text_in_markdown(capsys):
 
     assert not {element.tag for element in page.iter()} & {"img", "a", "em", "h1"}
     assert text(page.find("h3")).startswith(r"FAIL: `<img src=x> @octocat ]]> \x1b")
-    assert [(text(row[0]), text(row[4])) for row in page.findall(".//tbody")[-1]] == [
+    assert [(text(row[0]), text(row[5])) for row in page.findall(".//tbody")[0]] == [
         (r'"&amp;*x*\n# y', "fail"),
         (r"a|b\|c", "pass"),
         ("模型 [z](http://z)", "inconclusive"),

@@ -84,18 +84,18 @@ def test_what_length_gave_is_measured_in_the_votes_between_the_two():
 
 
 def test_an_inconclusive_gate_says_how_more_prompts_would_end_it(gate):
-    page, _ = gate(duel(0, 0.5, 100), *NEW, "--at-least", 0.53, "--no-by-category")
+    page, _ = gate(duel(0, 0.5, 100), *NEW, "--at-least", 0.57, "--no-by-category")
     assert "more prompts would settle it, as a fail" in said(page)
     again = command(*commands_on(page)["gate"], "--format", "json")
     rules = json.loads(again.stdout)["rules"]
-    assert (again.returncode, rules["anytime"], rules["at_least"]) == (3, True, 0.53)
+    assert (again.returncode, rules["anytime"], rules["at_least"]) == (3, True, 0.57)
 
 
 @pytest.mark.parametrize("name", ['-it\'s  $(touch x) `id` "<b>"', "new\x1b[0m\n模型!"])
 def test_the_command_to_read_losses_runs_whatever_the_names(gate, name):
     votes = duel(0, 0.2, 60, name)
     eh.Comparisons(**votes).to_pandas().rename(columns={"outcome": "y"}).to_csv("a b.csv")
-    Path("evenhand.toml").write_text('baseline = "old"\n[column]\noutcome = "y"\n')
+    Path("evenhand.toml").write_text('[fit]\nbaseline = "old"\ncolumn.outcome = "y"\n')
     page, _ = gate("a b.csv", f"--candidate={name}")
     done = command(*commands_on(page)["losses"], "--format", "json")
     assert json.loads(done.stdout)["candidate"] == name
@@ -175,6 +175,7 @@ def test_criteria_each_have_their_decision_and_cross_checks(gate):
     assert said(page).startswith("FAIL: 'new' falls short against 'old' on 'safe'.")
     assert [row["Decision"] for row in rows_of(page, "Criteria").values()] == ["pass", "fail"]
     assert [section(page, f"{name}: Cross-checks").count() for name in rates] == [1, 1]
+    assert "because" not in said(page)  # Length helped it, and is not why it lost.
     assert command(*commands_on(page)["losses"]).returncode == 0
     assert fits_its_screen(page)
     assert serious_faults(page) == []

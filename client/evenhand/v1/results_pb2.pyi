@@ -971,7 +971,7 @@ class GateDecision(google.protobuf.message.Message):
     raw_votes: builtins.int
     """The votes between the candidate and the baseline, which `raw_rate` rests on. Unset if unknown."""
     explanation: builtins.str
-    """Why `raw_rate` is far from `vs_baseline`, in a sentence. Empty unless clear biases account for it."""
+    """Why `raw_rate` suggests another decision, in a sentence. Empty unless clear biases account for it."""
     met_others: builtins.bool
     """Whether the candidate also met other models, so that `vs_baseline` rests on more votes than
     `raw_rate` does.

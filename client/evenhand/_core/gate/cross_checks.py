@@ -6,7 +6,7 @@ from typing import NamedTuple
 from evenhand._core.gate.match import Match
 from evenhand._core.gate.objections import Objection
 from evenhand._core.text import quoted
-from evenhand.v1.results_pb2 import CheckOutcome
+from evenhand.v1.results_pb2 import CheckOutcome, FitSummary, GateEvidence
 
 # A mean of scores gives a rate much nearer a half than a count of wins does, so a higher bar would
 # ask far more of it.
@@ -34,18 +34,26 @@ class Checked(NamedTuple):
 
 
 def cross_checks(match: Match, bar: float, anytime: bool) -> list[Checked]:
-    """One for each cross-check that applies. Of its readings, it is the one that does worst."""
+    return checks_of(match.board, match.evidence, bar, anytime)
+
+
+def checks_of(
+    board: FitSummary, evidence: GateEvidence, bar: float, anytime: bool = False
+) -> list[Checked]:
+    """One for each cross-check that applies. Of its readings, it is the first to fail, if any."""
     worst: dict[str, Checked] = {}
-    for each in _readings(match, bar, anytime):
+    for each in _readings(board, evidence, bar, anytime):
         earlier = worst.get(each.outcome.name)
         if earlier is None or (earlier.outcome.holds and not each.outcome.holds):
             worst[each.outcome.name] = each
     return list(worst.values())
 
 
-def _readings(match: Match, bar: float, anytime: bool) -> Iterator[Checked]:
-    described = {check.name: check for check in match.board.cross_checks}
-    for reading in match.evidence.readings:
+def _readings(
+    board: FitSummary, evidence: GateEvidence, bar: float, anytime: bool
+) -> Iterator[Checked]:
+    described = {check.name: check for check in board.cross_checks}
+    for reading in evidence.readings:
         check, rate = described[reading.check], reading.anytime if anytime else reading.vs_baseline
         own_bar = min(bar, HIGHEST_BAR_OF_A_MEAN) if reading.is_mean else bar
         outcome = CheckOutcome(

@@ -109,7 +109,7 @@ class Rules:
             raw_votes=match.raw_votes,
             met_others=match.met_others,
             provisional=match.is_provisional,
-            explanation=explanation(match),
+            explanation=explanation(match, verdict.rate, bar),
             candidate=candidate,
             baseline=self.baseline,
             criterion=criterion,

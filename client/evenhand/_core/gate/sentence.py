@@ -23,11 +23,12 @@ def finding(match: Match, rate: Estimate) -> str:
     )
 
 
-def explanation(match: Match) -> str:
-    """Why the raw rate is far from the adjusted one. It is empty unless the figures show why."""
-    evidence, rate = match.evidence, match.candidate.vs_baseline.estimate
-    raw = evidence.raw_head_to_head
-    cause = cause_of(raw - rate, evidence.head_to_head_adjustments, match.board.effects)
+def explanation(match: Match, rate: Estimate | None, bar: float) -> str:
+    """Why the raw rate suggests another decision. It is empty unless the figures show why."""
+    evidence, raw = match.evidence, match.evidence.raw_head_to_head
+    if rate is None or not (rate.low < bar <= raw or raw < bar <= rate.estimate):
+        return ""
+    cause = cause_of(raw - rate.estimate, evidence.head_to_head_adjustments, match.board.effects)
     if cause is None:
         return ""
     only, did = ("", "gave") if cause.gift > 0 else ("only ", "cost")

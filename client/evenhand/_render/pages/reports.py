@@ -80,18 +80,21 @@ def gate_report(
     _, *advice = decisions.sentences(decision)
     reason = decision.reason[:1].upper() + decision.reason[1:]
     sentences = [decisions.verdict(decision), f"{reason}.", *advice]
-    if summary and (decision.anytime or decision.best_of > 1):
+    if summary and (decision.anytime or any(part.best_of > 1 for part in with_parts(decision))):
         why = "hold at every look" if decision.anytime else "allow for the choice of a candidate"
         sentences.append(
-            f"The gate's interval is wider than a 95% one, so as to {why}. The leaderboard's 95% "
-            "intervals further down do not, so do not decide on them."
+            f"The gate's intervals are widened to {why}. The leaderboard's 95% intervals further "
+            "down are not, so do not decide on them."
         )
     if steps is None and decisions.has_losses_to_read(decision):
         sentences.append("Given the votes, evenhand losses shows the prompts that it loses.")
+    # The tables of candidates and criteria are the answer, and the other tables its evidence.
+    parts = decisions.parts_tables(decision)
     blocks = [
+        *parts,
         *_decision_charts(decision),
         *([steps] if steps and steps.commands else []),
-        *decisions.tables(decision),
+        *decisions.tables(decision)[len(parts) :],
         *_without_verdicts(fit.blocks, decision),
     ]
     return replace(

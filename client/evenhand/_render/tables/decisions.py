@@ -13,7 +13,7 @@ from evenhand._core.gate.forecast import likely_end
 from evenhand._core.gate.verdict import FAIL, INCONCLUSIVE, PASS
 from evenhand._core.text import counted, joined, listed, printable, quoted
 from evenhand._render.tables.commands import Commands
-from evenhand._render.tables.fit_tables import on_criterion
+from evenhand._render.tables.fit_tables import CROSS_CHECKS, on_criterion
 from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure, side_of
 from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision, Waiver
@@ -63,7 +63,8 @@ def sentences(decision: GateDecision) -> list[str]:
     """The decision with its reason, and then what explains it and what would settle it."""
     lines = [f"{decision.decision.upper()}: {decision.reason}."]
     if decision.explanation:
-        lines.append(f"{decision.explanation}.")
+        where = f"On {quoted(decision.criterion)}, " if decision.criteria else ""
+        lines.append(f"{where}{decision.explanation}.")
     if decision.provisional:
         lines.append(
             "The figure is provisional, as one of the two models has only won or only lost. Go by "
@@ -105,14 +106,23 @@ def _waivers(decision: GateDecision) -> Iterator[tuple[Waiver, str]]:
 
 
 def tables(decision: GateDecision) -> list[TextTable]:
-    """The decision's candidates, criteria, cross-checks and categories, where it has them."""
-    found = [_parts_table(decision, "Candidate"), _parts_table(decision, "Criterion")]
+    """The decision's candidates, criteria, categories and cross-checks, where it has them."""
+    found = []
     for each in decision.criteria or [decision]:
-        for table in (check_table(each), category_table(each)):
+        for table in (category_table(each), check_table(each)):
             found.append(on_criterion(table, each.criterion) if decision.criteria else table)
-    if len(decision.candidates) > 1:
-        found[1:] = [replace(t, title=f"{t.title}, for {decision.candidate}") for t in found[1:]]
-    return [table for table in found if table.rows]
+    return parts_tables(decision) + _of_its_candidate(decision, found)
+
+
+def parts_tables(decision: GateDecision) -> list[TextTable]:
+    candidates = [_parts_table(decision, "Candidate")] if decision.candidates else []
+    return candidates + _of_its_candidate(decision, [_parts_table(decision, "Criterion")])
+
+
+def _of_its_candidate(decision: GateDecision, found: list[TextTable]) -> list[TextTable]:
+    """The tables that have rows. Among several candidates, their titles say whose they are."""
+    whose = f", for {decision.candidate}" if len(decision.candidates) > 1 else ""
+    return [replace(table, title=table.title + whose) for table in found if table.rows]
 
 
 def _parts_table(decision: GateDecision, kind: Literal["Candidate", "Criterion"]) -> TextTable:
@@ -158,8 +168,9 @@ def check_table(decision: GateDecision) -> TextTable:
         "Beats baseline": [figure(check, "vs_baseline", ".1%") for check in checks],
         "Interval": [bounds(check.vs_baseline, ".1%") for check in checks],
         "Holds": [_holds(check, decision) for check in checks],
-        "Code": [check.code for check in checks],
     }
+    if not all(check.holds for check in checks):
+        columns["Code"] = ["" if check.holds else check.code for check in checks]
     note = (
         "Each is another fair way to read the votes, or a part of them. It holds if its interval "
         "clears the bar, and a pass needs all to hold."
@@ -168,7 +179,7 @@ def check_table(decision: GateDecision) -> TextTable:
         note += " A weak one holds unless its interval is wholly below the bar."
     plot = {"plot": [check.vs_baseline for check in checks], "plot_mark": decision.at_least}
     texts = ("Cross-check", "Holds", "Code")
-    return TextTable.of_columns("Cross-checks", columns, texts, note, **plot)
+    return TextTable.of_columns(CROSS_CHECKS, columns, texts, note, **plot)
 
 
 def _holds(check: CheckOutcome, decision: GateDecision) -> str:
@@ -195,6 +206,7 @@ def category_table(decision: GateDecision) -> TextTable:
         "Beats baseline": [figure(part, "vs_baseline", ".1%") for part in parts],
         "Interval": [bounds(part.vs_baseline, ".1%") for part in parts],
         "Raw": list(map(raw, parts)),
+        "Raw votes": [figure(part, "raw_votes", ",") for part in parts],
         "Decision": [
             part.decision + (" (waived)" if is_waived and part.decision == FAIL else "")
             for part in parts
@@ -205,8 +217,8 @@ def category_table(decision: GateDecision) -> TextTable:
         "intervals are widened to hold for all categories at once. Raw is the share that the "
         "candidate won of the votes between the two models."
     )
-    if decision.HasField("raw_votes"):
-        columns["Raw votes"] = [figure(part, "raw_votes", ",") for part in parts]
+    if not decision.HasField("raw_votes"):
+        del columns["Raw votes"]
     if decision.met_others:
         note += " Beats baseline also rests on their votes against other models."
     if any(notes := [_category_notes(part, decision) for part in parts]):
@@ -306,7 +318,7 @@ def as_junit(decision: GateDecision, steps: Commands | None = None) -> str:
 
     for each in decision.criteria or [decision]:
         where = f" on {each.criterion}" if decision.criteria else ""
-        for name, rate, interval, holds, _ in check_table(each).rows:
+        for name, rate, interval, holds, *_ in check_table(each).rows:
             record(f"cross-check: {name}{where}", f"{rate} ({interval}); holds: {holds}")
     for waiver, where in _waivers(decision):
         record(f"waived: {waiver.code}{where}", waiver.overrode)

@@ -112,15 +112,18 @@ def _most_moved(summary: pb.FitSummary) -> Iterator[str]:
     name, raw, adjusted = quoted(most.model), most.raw_win_rate, most.win_rate
     removed = joined(removed_controls(summary))
     removed += " and anchoring to people" if summary.HasField("anchoring") else ""
-    if cause := cause_of(raw - adjusted, most.adjustments, summary.effects):
+    cause = cause_of(raw - adjusted, most.adjustments, summary.effects)
+    # A bias that helped a loser, or held back a winner, is not why it lost or won.
+    if cause and cause.gift * (raw - 0.5) > 0:
+        partly = "partly " if abs(cause.gift) < abs(raw - 0.5) / 2 else ""
         yield (
-            f"{name} won {'only ' if raw < adjusted else ''}{raw:.1%} of its votes because "
+            f"{name} won {'only ' if raw < adjusted else ''}{raw:.1%} of its votes {partly}because "
             f"{cause.clause}. Removing {removed} makes that {adjusted:.1%}."
         )
     else:
         yield (
             f"Removing {removed} moves {name} most, from winning {raw:.1%} of all its votes to "
-            f"{adjusted:.1%}."
+            f"{adjusted:.1%}{f', as {cause.clause}' if cause else ''}."
         )
 
 

@@ -1,5 +1,6 @@
 """What to show of a fit."""
 
+from evenhand._core.gate.cross_checks import checks_of
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -293,28 +294,30 @@ def adjustments(summary: pb.FitSummary) -> TextTable:
 
 
 def cross_checks(summary: pb.FitSummary) -> TextTable:
-    """One row a model, and one column a cross-check. Of its readings, a cell has the lowest."""
-    readings = {each.model: each.readings for each in summary.gate_evidence}
-    rows = [r for r in summary.leaderboard if readings.get(r.model)]
-    rows = [row for row in rows if row.model != summary.settings.baseline]
-    used = {each.check for row in rows for each in readings[row.model]}
+    """One row a model, and one column a cross-check, with the figures of a gate at 50%."""
+    evidence = {each.model: each for each in summary.gate_evidence if each.readings}
+    evidence.pop(summary.settings.baseline, None)
+    rows = [row for row in summary.leaderboard if row.model in evidence]
+    used = {reading.check for each in evidence.values() for reading in each.readings}
     names = [check.name for check in summary.cross_checks if check.name in used]
     shown = rows[: MOST_CATEGORY_CELLS // (len(names) + 1)]
+    outcomes = [
+        {each.outcome.name: each.outcome for each in checks_of(summary, evidence[row.model], 0.5)}
+        for row in shown
+    ]
 
-    def cell(model: str, name: str) -> str:
-        rates = [each.vs_baseline.estimate for each in readings[model] if each.check == name]
-        return f"{min(rates):.1%}" if rates else ABSENT
+    def cells(name: str) -> list[str]:
+        return [figure(own.get(name, pb.CheckOutcome()), "vs_baseline", ".1%") for own in outcomes]
 
     columns = {
         "Model": [row.model for row in shown],
         "As fitted": [figure(row, "vs_baseline", ".1%") for row in shown],
-        **{name[0].upper() + name[1:]: [cell(row.model, name) for row in shown] for name in names},
+        **{name[0].upper() + name[1:]: cells(name) for name in names},
         **_flags(summary, [row.model for row in shown]),
     }
     note = (
-        "Beats baseline under each other fair way to read the votes. Some use only a part of the "
-        "votes, and one that can be read several ways shows its lowest. A gate passes a model only "
-        "if it holds in each."
+        "Beats baseline under each other fair way to read the votes, or a part of them. A gate "
+        "passes a model only if its interval clears the bar in each."
     )
     if len(shown) < len(rows):
         note += f" Only the first {len(shown):,} models are here; --format json has all."
