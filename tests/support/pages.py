@@ -55,3 +55,17 @@ def downloaded(page, part, button):
     with page.expect_download() as download:
         part.get_by_role("button", name=button).click()
     return download.value.path().read_text("utf-8-sig")
+
+
+def rows_by_name(page, title):
+    """A table as {its row's name: {heading: cell}}."""
+    rows = section(page, title).locator("tbody tr")
+    return dict(
+        rows.evaluate_all(
+            """rows => rows.map(row => [
+                row.querySelector("th").textContent.trim(),
+                Object.fromEntries([...row.querySelectorAll("td[data-label]")].map(
+                    cell => [cell.dataset.label, cell.textContent.trim()])),
+            ])"""
+        )
+    )
