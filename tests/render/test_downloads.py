@@ -15,7 +15,8 @@ import evenhand as eh
 from evenhand._render.pages.page import Page, as_html
 from evenhand._render.tables.table import ABSENT, TextTable, bounds, number, with_bounds
 from evenhand.v1.results_pb2 import Estimate
-from tests.support.pages import HOSTILE, PHONE, downloaded, report_of, section
+from tests.support.boards import batch
+from tests.support.pages import HOSTILE, PHONE, downloaded, report_of, section, with_pages
 from tests.support.simulation import by_category, meetings
 from tests.support.tools import tool
 
@@ -97,14 +98,29 @@ def test_a_chart_on_an_impress_slide_shows_its_names_title_and_key(visit, conver
     assert {text for text, is_visible in outlined.items() if not is_visible} == names
 
 
-def rows_of(page, title):
+def test_so_does_a_boards_chart_of_ratings_over_time(visit, convert, cluster, tmp_path):
+    cluster.worker()
+    gateway, port = with_pages(cluster)
+    with gateway.client() as client:
+        for n in range(2):
+            client.board("live").add(batch(n))
+            client.board("live").result(timeout=60)
+    page = visit(f"http://127.0.0.1:{port}/boards/live/ratings", color_scheme="dark")
+    svg = downloaded(page, page.locator(".chart"), "Download SVG")
+    (slide,) = convert("loimpress", "png", [on_a_slide(svg, tmp_path / "ratings.fodp")])
+    texts = visible_texts(visit, slide)
+    assert {text.split()[0].strip(":,") for text in texts} > {"Ratings", "new", "old", "Revision"}
+    assert [text for text, is_visible in texts.items() if not is_visible] == []
+
+
+def csv_rows(page, title):
     text = downloaded(page, section(page, title), "Download CSV")
     return list(csv.DictReader(text.splitlines(), quoting=csv.QUOTE_NONNUMERIC))
 
 
 def test_a_csv_has_the_results_own_numbers_each_in_a_column(visit, fit, tmp_path):
     page = visit(report_of(fit, tmp_path))
-    for row, own in zip(rows_of(page, "Leaderboard"), fit.leaderboard, strict=True):
+    for row, own in zip(csv_rows(page, "Leaderboard"), fit.leaderboard, strict=True):
         assert [row[f"Rank{part}"] for part in ("", " best", " worst")] == [
             own.rank,
             own.rank_best,
@@ -114,7 +130,7 @@ def test_a_csv_has_the_results_own_numbers_each_in_a_column(visit, fit, tmp_path
         ends = pytest.approx([own.vs_baseline.low, own.vs_baseline.high], rel=1e-5)
         found = [row["95% interval low"], row["95% interval high"]]
         assert found == (["", ""] if own.model == "m0" else ends)
-    for row, lead in zip(rows_of(page, "Head to head"), fit.summary.leads, strict=True):
+    for row, lead in zip(csv_rows(page, "Head to head"), fit.summary.leads, strict=True):
         found = [row["Lead"], row["95% interval low"]]
         assert found == pytest.approx([lead.points.estimate, lead.points.low], rel=1e-5)
 

@@ -37,7 +37,8 @@ def of_message(message: Message) -> str:
 
 def of_messages(messages: Sequence[Message]) -> str:
     """A row for each of some messages of one kind."""
-    tabulate, half = _TABLES.get(type(messages[0]), _fields_table), MOST_ROWS // 2
+    tabulate: Callable[[Any], TextTable] = _TABLES.get(type(messages[0]), _fields_table)
+    half = MOST_ROWS // 2
     if len(messages) <= MOST_ROWS:
         return notebook_html([], [], [tabulate(messages)])
     table = tabulate([*messages[:half], *messages[-half:]])

@@ -65,7 +65,7 @@ class TextTable:
         return cls(title, list(columns), rows, places, note, **for_page)
 
 
-def number(value: float, form: str) -> Figure:
+def number(value: float, form: str) -> str:
     return Figure(format(value, form), {"": value})
 
 

@@ -84,6 +84,8 @@ function flatten(svg, paper) {
       part.setAttribute(name, ((parseFloat(value) * svg.clientWidth) / 100).toFixed(1));
     }
   }
+  // The links lead to the service's pages, which a file cannot reach.
+  for (const link of svg.querySelectorAll("a")) link.replaceWith(...link.querySelectorAll(":scope > :not(title)"));
   // On the page, an outline keeps the grid out of a label. Here a patch of paper does.
   for (const label of svg.querySelectorAll(".label")) {
     const { x, y, width, height } = label.getBBox();
