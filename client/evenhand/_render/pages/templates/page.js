@@ -86,6 +86,7 @@ function flatten(svg, paper) {
   }
   // The links lead to the service's pages, which a file cannot reach.
   for (const link of svg.querySelectorAll("a")) link.replaceWith(...link.querySelectorAll(":scope > :not(title)"));
+  for (const text of svg.querySelectorAll("text:empty")) text.remove();
   // On the page, an outline keeps the grid out of a label. Here a patch of paper does.
   for (const label of svg.querySelectorAll(".label")) {
     const { x, y, width, height } = label.getBBox();
