@@ -63,7 +63,8 @@ def test_the_reason_has_the_raw_rate_against_the_baseline_beside_the_adjusted_on
     raw = np.mean((columns["model_a"] == "new") == (columns["outcome"] == 1))
     decision = eh.gate(fit_of(stacked(columns, duel(1, 0.9, 50, baseline="weak"))), "new")
     assert decision.raw_rate == pytest.approx(raw)
-    assert f"{decision.vs_baseline.estimate:.1%} of the time (raw {raw:.1%})" in decision.reason
+    rates = f"{decision.vs_baseline.estimate:.1%} of the time (raw {raw:.1%}"
+    assert f"{rates} in only the 800 votes between the two)" in decision.reason
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import evenhand as eh
+from evenhand._core.gate.combining import waived_codes
 from evenhand._render.tables import decisions
 from tests.support import ROOT
 from tests.support.command import command
@@ -161,6 +162,7 @@ def test_a_waiver_that_mattered_only_in_a_category_is_recorded():
     assert eh.gate(result, "new").decision == "inconclusive"
     decision = eh.gate(result, "new", allow=["LOW_COVERAGE", "DRIFT"])
     assert decision.passed
+    assert waived_codes(decision.message) == ["LOW_COVERAGE"]
     assert decisions.sentences(decision.message)[-1] == (
         "Waived LOW_COVERAGE: it is in doubt in 'code'."
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from evenhand._core.gate.combining import waived_codes
 from evenhand._core.gate.verdict import FAIL, PASS
 from evenhand._core.text import counted, listed, quoted
 from evenhand.v1.boards_pb2 import BoardEvent, Refit
@@ -59,9 +60,8 @@ def _decision(decision: GateDecision, board: str) -> str:
     """The verdict comes first, since a reason can begin with good news, and can be cut short."""
     verdicts = {PASS: "Gate PASSED", FAIL: "Gate FAILED"}
     verdict = verdicts.get(decision.decision, "Gate INCONCLUSIVE (do not release)")
-    if decision.decision == PASS and (decision.waivers or decision.loosened):
-        codes = dict.fromkeys(waiver.code for waiver in decision.waivers)
-        caveats = [f"allowing {code}" for code in codes] + [*decision.loosened]
+    caveats = [f"allowing {code}" for code in waived_codes(decision)] + [*decision.loosened]
+    if decision.decision == PASS and caveats:
         verdict += f" with exceptions ({'; '.join(caveats)})"
     is_of_several = len(decision.candidates) > 1 and not decision.best
     candidates = decision.candidates if is_of_several else [decision]

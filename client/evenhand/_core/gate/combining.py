@@ -17,6 +17,18 @@ def with_parts(decision: GateDecision) -> Iterator[GateDecision]:
         yield from with_parts(part)
 
 
+def records_waivers(decision: GateDecision) -> bool:
+    """Version 0.1 stored neither the waivers nor `best_of`, which is now at least 1."""
+    return bool(decision.waivers) or decision.best_of > 0
+
+
+def waived_codes(decision: GateDecision) -> list[str]:
+    """The codes that overrode an objection. Where that was not recorded, all that may have."""
+    if not records_waivers(decision):
+        return list(decision.allowed)
+    return list(dict.fromkeys(waiver.code for waiver in decision.waivers))
+
+
 def over_criteria(parts: Sequence[GateDecision]) -> GateDecision:
     """A candidate passes only if it passes on each criterion."""
     whole = _all_of(parts)

@@ -1,7 +1,7 @@
 """The reports on a fit, an audit and a gate: what each says, and in which order."""
 
-from copy import copy
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from typing import Any
 

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 
 from evenhand._core.gate.boundary import MOST_PROMPTS
 from evenhand._core.gate.codes import Code
-from evenhand._core.gate.combining import with_parts
+from evenhand._core.gate.combining import records_waivers, waived_codes, with_parts
 from evenhand._core.gate.forecast import likely_end
 from evenhand._core.gate.verdict import FAIL, INCONCLUSIVE, PASS
 from evenhand._core.text import counted, joined, listed, printable, quoted
@@ -38,7 +38,7 @@ def verdict(decision: GateDecision) -> str:
         return f"FAIL: {who} fall{s} short against {baseline}{where}."
     if decision.decision != PASS:
         return f"INCONCLUSIVE: these votes do not clear {who}{where}."
-    codes = list(dict.fromkeys(waiver.code for waiver in decision.waivers))
+    codes = waived_codes(decision)
     waived = f", with {joined(codes)} waived" if codes else ""
     return f"PASS: {who} clear{s} the bar against {baseline}{waived}."
 
@@ -78,7 +78,7 @@ def sentences(decision: GateDecision) -> list[str]:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
     lines += [f"Waived {each.code}{where}: {each.overrode}." for each, where in _waivers(decision)]
-    if decision.allowed and not (decision.waivers or _records_waivers(decision)):
+    if decision.allowed and not records_waivers(decision):
         codes = joined(decision.allowed)
         lines.append(
             f"It allowed {codes}, and is too old to record whether that overrode anything."
@@ -86,11 +86,6 @@ def sentences(decision: GateDecision) -> list[str]:
     if decision.policy:
         lines.append(f"Decided under {quoted(decision.policy)}: {settings_phrase(decision.rules)}.")
     return lines + [f"Loosened: {each}." for each in decision.loosened]
-
-
-def _records_waivers(decision: GateDecision) -> bool:
-    """Version 0.1 stored neither the waivers nor `best_of`, which is now at least 1."""
-    return decision.best_of > 0
 
 
 def _waivers(decision: GateDecision) -> Iterator[tuple[Waiver, str]]:
@@ -144,7 +139,7 @@ def _parts_table(decision: GateDecision, kind: Literal["Candidate", "Criterion"]
     if any(part.blocked_by for part in parts):
         columns["Stopped by"] = [" ".join(part.blocked_by) for part in parts]
     if any(part.waivers for part in parts):
-        columns["Waived"] = [" ".join(dict.fromkeys(w.code for w in p.waivers)) for p in parts]
+        columns["Waived"] = [" ".join(waived_codes(p)) for p in parts]
     if any(notes := list(map(_part_notes, parts))):
         columns["Notes"] = notes
     texts = (kind, "Decision", "On", "Stopped by", "Waived", "Notes")

@@ -1,11 +1,11 @@
 """What to show of a fit."""
 
-from evenhand._core.gate.cross_checks import checks_of
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Protocol, TypeVar
 
+from evenhand._core.gate.cross_checks import checks_of
 from evenhand._core.gate.match import ALL_BUT_ROUNDING
 from evenhand._core.text import counted
 from evenhand._core.votes.controls import BUSY_VOTERS, JUDGES_TASTE
