@@ -73,7 +73,7 @@ def _split(word: str) -> tuple[str, str]:
 
 
 def _losses_flags(decision: GateDecision, options: Mapping[str, Any]) -> Iterator[str]:
-    """`losses` reads no policy, so it is told all that the policy says of reading."""
+    """`losses` takes only the selection of votes from a policy, so it is told how to read them."""
     yield from _flag("--candidate", decision.candidate)
     yield from _flag("--baseline", decision.baseline)
     for name in ("column", "values"):

@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from evenhand._render import loss_cases
 from evenhand._render.pages.page import notebook_html
 from evenhand._render.tables import board_tables, decisions, job_tables, results
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure, with_bounds
 from evenhand.v1 import boards_pb2, jobs_pb2
 from evenhand.v1 import results_pb2 as pb
@@ -24,7 +25,7 @@ def of_losses(found: loss_cases.LossList) -> str:
 
 def of_message(message: Message) -> str:
     if isinstance(message, results.AnySummary):
-        sentences = [results.headline(message)]
+        sentences = [results.headline(message), *left_out_sentences(message)]
         return notebook_html(sentences, results.warnings(message), results.tables(message))
     if isinstance(message, pb.GateDecision):
         tables = decisions.tables(message)
