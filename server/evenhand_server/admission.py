@@ -1,5 +1,6 @@
 """Checks a job as it arrives, a batch at a time, before anything is stored or solved."""
 
+from evenhand._core.tasks.rules import audits_judges
 from collections import Counter
 
 from evenhand._core.checks import check_range
@@ -165,13 +166,16 @@ def check_header(header: JobHeader, limits: Limits) -> None:
     for name, option in options.items():
         if option.limit:
             limits.check(option.limit, name, values[name])
-    if kind is AUDIT:
-        limits.check("max_audit_judges", "the number of judges to audit", len(catalog.judges))
+    each_judge = kind is AUDIT and audits_judges(settings, len(catalog.judges))
+    if each_judge:
+        asked = "".join(f"with {name}, " for name in ("gold", "families") if name in values)
+        what = f"{asked}the number of judges to audit"
+        limits.check("max_audit_judges", what, len(catalog.judges))
     elif "gold" in values:
         limits.check("max_audit_judges", "the number of judges beside gold", len(catalog.judges))
     if fit.by_category:
         limits.check("max_categories", "the number of categories", len(catalog.categories))
-    if fit.per_judge or kind is AUDIT:
+    if fit.per_judge or each_judge:
         terms = len(catalog.judges) * max(len(terms_of(controls)), 1)
         limits.check("max_judge_terms", "the number of per-judge coefficients", terms)
     check_job_device(header.device or "auto")

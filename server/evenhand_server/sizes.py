@@ -30,6 +30,8 @@ BOARD_WORK, REPLICATE_WORK, STEP_WORK = 50_000, 8_000, 500
 REPLICATE_SHARE, STEP_SHARE, TERM_SHARE = 1 / 4, 1 / 40, 1 / 5
 # A baseline's cross-checks cost about this many fits, and gold this many.
 CROSS_CHECK_FITS, GOLD_FITS = 2, 3
+# An audit of voters costs about this many fits.
+VOTER_FITS = 20
 # Each judge's own coefficients add this share of a fit's fixed cost.
 JUDGE_SHARE = 1 / 10
 # Profile bounds for one model whose votes are all one way, and for all such on the
@@ -54,8 +56,11 @@ def work(kind: Kind, fit: FitTask, catalog: Catalog) -> float:
     judges = len(catalog.judges)
     if kind is ARBITRATE:
         return float(votes)
-    if kind is AUDIT:  # It fits again without each judge.
-        refits = judges * (BOARD_WORK + _solving(votes, models))
+    if kind is AUDIT:  # It fits again without each judge, and without each group of voters.
+        is_crowd = judges > LARGEST_PANEL
+        judges = 0 if is_crowd else judges
+        fits = judges + VOTER_FITS * (is_crowd or bool(catalog.voters))
+        refits = fits * (BOARD_WORK + _solving(votes, models))
         return refits + _solving(votes, models) + _dense_covariance(models + judges)
     criteria, categories = max(len(catalog.criteria), 1), _category_boards(fit, catalog)
     each = _board(fit, votes / criteria, models, judges)

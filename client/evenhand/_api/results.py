@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from evenhand._api.comparisons import Comparisons
 from evenhand._api.rows import Row, row, rows
-from evenhand._api.tables import leaderboard_columns, message_columns
+from evenhand._api.tables import audit_columns, leaderboard_columns
 from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError, ServiceError
@@ -75,7 +75,7 @@ class Result:
         return to_json(self.summary)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """One row for each model of a fit, judge of an audit, or pair of an arbitration."""
+        """One row for each model of a fit, judge or listed voter of an audit, or arbitrated pair."""
         from evenhand._files.write.frames import to_pandas
 
         return to_pandas(self._table())
@@ -176,7 +176,7 @@ class FitResult(Result):
 
 
 class AuditResult(Result):
-    """The result of an `Audit`: a row for each of the `judges`, and their biases' `effects`."""
+    """The result of an `Audit`: the `judges`, their biases' `effects`, and the `listed_voters`."""
 
     summary: pb.AuditSummary
     _kind = kinds.AUDIT
@@ -189,8 +189,13 @@ class AuditResult(Result):
     def effects(self) -> Sequence[Row[pb.Effect]]:
         return rows(self.summary.effects)
 
+    @property
+    def listed_voters(self) -> Sequence[Row[pb.ListedVoter]]:
+        """The voters who disagree with the rest, or lean to one side or on one model."""
+        return rows(self.summary.voter_audit.listed)
+
     def _table(self) -> dict[str, Any]:
-        return message_columns(pb.JudgeAudit.DESCRIPTOR, self.summary.judges)
+        return audit_columns(self.summary)
 
 
 class ArbitrationResult(Result):

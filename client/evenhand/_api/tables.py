@@ -36,7 +36,24 @@ def leaderboard_columns(summary: pb.FitSummary) -> dict[str, Any]:
         columns |= message_columns(pb.AnchoredModel.DESCRIPTOR, anchored)
     for name in ("provisional", "pinned"):  # Last, because programs may read columns by position.
         columns[name] = columns.pop(name)
+    both_bad = {name: columns.pop(name) for name in [*columns] if name.startswith("both_bad_rate")}
+    if any(row.HasField("both_bad_rate") for row in rows):
+        columns |= both_bad
     return columns
+
+
+def audit_columns(summary: pb.AuditSummary) -> dict[str, Any]:
+    """A row for each judge, and then one for each listed voter."""
+    judges = message_columns(pb.JudgeAudit.DESCRIPTOR, summary.judges)
+    if not summary.HasField("voter_audit"):
+        return judges
+    voters = message_columns(pb.ListedVoter.DESCRIPTOR, summary.voter_audit.listed)
+    if not summary.judges:
+        return voters
+    no_judges, no_voters = [None] * len(summary.judges), [None] * len(voters["voter"])
+    return {
+        name: judges.get(name, no_judges) + voters.get(name, no_voters) for name in judges | voters
+    }
 
 
 def decision_columns(decision: pb.GateDecision) -> dict[str, Any]:

@@ -106,7 +106,7 @@ class Fit(FitOptions, Task[FitResult]):
 
 @dataclass(eq=False, repr=False)
 class Audit(AuditOptions, Task[AuditResult]):
-    """A task that measures each judge's biases and reliability. Running it gives an `AuditResult`.
+    """A task that measures judges and screens voters. Running it gives an `AuditResult`.
 
     Args:
         votes, families: As for `Fit`, whose errors this raises too.

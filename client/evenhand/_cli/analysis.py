@@ -47,7 +47,7 @@ def audit(
     gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
-    """Measure each judge's self-preference, biases and reliability."""
+    """Measure each judge's biases and reliability, and list the voters who stand out."""
     from evenhand._api.tasks import Audit
     from evenhand._cli import running
 

@@ -38,7 +38,11 @@ def print_table(console: Console, table: TextTable) -> None:
         drawn.add_row(*map(plain, row))
     if table.title:
         console.print(plain(table.title, "bold"))
-    console.print(drawn)
+    if table.to_copy:
+        for line in (table.header, *table.rows):
+            console.print(plain(" ".join(line)), soft_wrap=True)
+    else:
+        console.print(drawn)
     if table.note:
         console.print(plain(table.note, "dim"), width=min(console.width, 100))
 

@@ -1365,6 +1365,7 @@ class AuditSummary(google.protobuf.message.Message):
     PANEL_RECORDS_FIELD_NUMBER: builtins.int
     AGREEMENTS_FIELD_NUMBER: builtins.int
     SETTINGS_FIELD_NUMBER: builtins.int
+    VOTER_AUDIT_FIELD_NUMBER: builtins.int
     votes: builtins.int
     """The votes by weight, abstentions included."""
     abstentions: builtins.int
@@ -1393,6 +1394,10 @@ class AuditSummary(google.protobuf.message.Message):
     def settings(self) -> evenhand.v1.tasks_pb2.AuditTask:
         """The task."""
 
+    @property
+    def voter_audit(self) -> global___VoterAudit:
+        """Set where the votes have voters: a `voter` column, or over 64 judges."""
+
     def __init__(
         self,
         *,
@@ -1404,11 +1409,100 @@ class AuditSummary(google.protobuf.message.Message):
         panel_records: collections.abc.Iterable[global___Record] | None = ...,
         agreements: collections.abc.Iterable[global___Agreement] | None = ...,
         settings: evenhand.v1.tasks_pb2.AuditTask | None = ...,
+        voter_audit: global___VoterAudit | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["settings", b"settings"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["abstentions", b"abstentions", "agreements", b"agreements", "effects", b"effects", "judges", b"judges", "panel_records", b"panel_records", "settings", b"settings", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["settings", b"settings", "voter_audit", b"voter_audit"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["abstentions", b"abstentions", "agreements", b"agreements", "effects", b"effects", "judges", b"judges", "panel_records", b"panel_records", "settings", b"settings", "voter_audit", b"voter_audit", "votes", b"votes", "warnings", b"warnings"]) -> None: ...
 
 global___AuditSummary = AuditSummary
+
+@typing.final
+class VoterAudit(google.protobuf.message.Message):
+    """The voters who stand out from the rest, with false discoveries held to 5%."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COLUMN_FIELD_NUMBER: builtins.int
+    VOTERS_FIELD_NUMBER: builtins.int
+    TESTED_FIELD_NUMBER: builtins.int
+    LISTED_FIELD_NUMBER: builtins.int
+    column: builtins.str
+    """The column that names the voters: "voter" or "judge"."""
+    voters: builtins.int
+    """How many voters have a name."""
+    tested: builtins.int
+    """How many of them picked a winner on enough prompts to be tested."""
+    @property
+    def listed(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___ListedVoter]:
+        """Those who stand out, with the strongest evidence first."""
+
+    def __init__(
+        self,
+        *,
+        column: builtins.str = ...,
+        voters: builtins.int = ...,
+        tested: builtins.int = ...,
+        listed: collections.abc.Iterable[global___ListedVoter] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["column", b"column", "listed", b"listed", "tested", b"tested", "voters", b"voters"]) -> None: ...
+
+global___VoterAudit = VoterAudit
+
+@typing.final
+class ListedVoter(google.protobuf.message.Message):
+    """One voter who stands out."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    VOTER_FIELD_NUMBER: builtins.int
+    VOTES_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    MODEL_FIELD_NUMBER: builtins.int
+    PROMPTS_FIELD_NUMBER: builtins.int
+    OBSERVED_FIELD_NUMBER: builtins.int
+    EXPECTED_FIELD_NUMBER: builtins.int
+    P_VALUE_FIELD_NUMBER: builtins.int
+    Q_VALUE_FIELD_NUMBER: builtins.int
+    voter: builtins.str
+    """The voter's name, or their id if the votes came without names."""
+    votes: builtins.int
+    """Their votes by weight, ties and abstentions included."""
+    reason: builtins.str
+    """What explains their votes best: "disagrees", "favours_a", "favours_b", "favours_model" or
+    "opposes_model".
+    """
+    model: builtins.str
+    """For the last two reasons, the model."""
+    prompts: builtins.int
+    """The prompts that bear on the reason, and on which they picked a winner."""
+    observed: builtins.float
+    """How often they picked the side or model that they favour, the opponent of the model that they
+    oppose or, if they disagree, the model that the others find stronger.
+    """
+    expected: builtins.float
+    """How often the other voters would have."""
+    p_value: builtins.float
+    """A bound on the chance that an honest voter would stand out as far, for any of the reasons."""
+    q_value: builtins.float
+    """The lowest false discovery rate at which they are listed."""
+    def __init__(
+        self,
+        *,
+        voter: builtins.str = ...,
+        votes: builtins.int = ...,
+        reason: builtins.str = ...,
+        model: builtins.str | None = ...,
+        prompts: builtins.int = ...,
+        observed: builtins.float = ...,
+        expected: builtins.float = ...,
+        p_value: builtins.float = ...,
+        q_value: builtins.float = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_model", b"_model", "model", b"model"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_model", b"_model", "expected", b"expected", "model", b"model", "observed", b"observed", "p_value", b"p_value", "prompts", b"prompts", "q_value", b"q_value", "reason", b"reason", "voter", b"voter", "votes", b"votes"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_model", b"_model"]) -> typing.Literal["model"] | None: ...
+
+global___ListedVoter = ListedVoter
 
 @typing.final
 class ArbitrationSummary(google.protobuf.message.Message):

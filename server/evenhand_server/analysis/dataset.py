@@ -73,6 +73,8 @@ class Dataset:
     # Whether `votes` holds down busy voters. Only a leaderboard asks for that.
     caps_voters: bool = False
     criteria: Sequence[str] = ()
+    # Empty where voters were sent as bare ids.
+    voters: Sequence[str] = ()
 
     @classmethod
     def of(cls, catalog: Catalog, columns: Columns, device: torch.device) -> Self:
@@ -102,6 +104,7 @@ class Dataset:
             catalog.judges_are_guessed,
             max(catalog.batch_copies, 1),
             criteria=list(catalog.criteria) if "criterion" in columns else (),
+            voters=catalog.voters,
         )
 
     @cached_property

@@ -20,7 +20,7 @@ class Kind:
     # Its field in `Task`, and its result's field in `Summary`.
     name: str
     result: str
-    # As in "an audit needs judge".
+    # As in "arbitration needs prompt_id".
     title: str
     options: type
     # The columns that it cannot work without.
@@ -46,9 +46,8 @@ AUDIT = Kind(
     result="audit",
     title="an audit",
     options=AuditOptions,
-    needs=["judge"],
-    on_demand=[FEATURE, PROMPT_NAMES, "voter", "criterion"],
-    check=task_rules.check_controls,
+    on_demand=[FEATURE, PROMPT_NAMES, "criterion"],
+    check=task_rules.check_audit,
 )
 ARBITRATE = Kind(
     "arbitrate",

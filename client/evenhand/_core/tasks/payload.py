@@ -39,12 +39,13 @@ def payload_of(task: Task, votes: VoteSet) -> Payload:
     columns = {name: column for name, column in available.items() if name in used}
     catalog = Catalog(judges_are_guessed=votes.judges_are_guessed)
     catalog.MergeFrom(votes.catalog)
-    if "voter" in columns:
+    names_voters = resolved.HasField("audit")  # No other result lists any.
+    if "voter" in columns and not names_voters:
         columns["voter"] = _anonymous(columns["voter"], catalog.voters)
     if resolved.HasField("fit") and _has_only_a_crowd(resolved.fit, catalog):
         columns.setdefault("voter", _anonymous(columns.pop("judge"), catalog.judges))
     for name, table in NAME_TABLES.items():
-        if name not in columns or name == "voter":
+        if name not in columns or (name == "voter" and not names_voters):
             catalog.ClearField(table)  # type: ignore[arg-type]
     return Payload(task, catalog, columns)
 

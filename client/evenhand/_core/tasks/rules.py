@@ -10,7 +10,7 @@ from evenhand._core.checks import check_columns, check_range
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.pins import inherit_settings
 from evenhand._core.text import letters
-from evenhand._core.votes.columns import COLUMN_TYPES, has_judged_lengths, has_lengths
+from evenhand._core.votes.columns import COLUMN_TYPES, LARGEST_PANEL, has_judged_lengths, has_lengths
 from evenhand._core.votes.controls import control, features_in, find_controls
 from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask, FitTask
 
@@ -18,6 +18,10 @@ from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask, FitTask
 FEWEST_REPLICATES = 20
 # The favouritism margin past which a judge is flagged.
 FLAG_ABOVE = 0.10
+# On average, at most this share of the voters that an audit lists are honest.
+FALSE_DISCOVERY_RATE = 0.05
+# A voter who picked a winner on fewer prompts is not tested.
+FEWEST_VOTER_PROMPTS = 10
 
 
 def default_fit(fit: FitTask, present: Collection[str]) -> None:
@@ -66,6 +70,19 @@ def check_controls(task: FitTask | AuditTask, present: Collection[str]) -> None:
         check_columns("the length control", ["length_a", "length_b"], present)
     if "family" in names and not task.families:
         raise InputError("the family control needs families; give a table of names to families")
+
+
+def check_audit(task: AuditTask, present: Collection[str]) -> None:
+    if "judge" not in present and "voter" not in present:
+        raise InputError("an audit needs judge or voter; add one of them to the votes")
+    if task.families:
+        check_columns("families", ["judge"], present)
+    check_controls(task, present)
+
+
+def audits_judges(task: AuditTask, judges: int) -> bool:
+    """Whether an audit measures each of so many judges. A crowd is otherwise audited as voters."""
+    return 0 < judges <= LARGEST_PANEL or task.HasField("gold") or bool(task.families)
 
 
 def audited_by_default(columns: Mapping[str, Any], knows_families: bool) -> list[str]:

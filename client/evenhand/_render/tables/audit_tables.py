@@ -1,5 +1,6 @@
 """What to show of an audit."""
 
+from evenhand._render.tables import voter_tables
 from collections.abc import Iterator, Sequence
 
 from evenhand._core.tasks.rules import FLAG_ABOVE
@@ -32,11 +33,21 @@ def verdict(judge: pb.JudgeAudit) -> str:
     return CLEAR if side_of(margin, FLAG_ABOVE) < 0 else UNSURE
 
 
+def title(summary: pb.AuditSummary) -> str:
+    if not summary.HasField("voter_audit"):
+        return "Audit of the judges"
+    return "Audit of the judges and voters" if summary.judges else "Audit of the voters"
+
+
 def headline(summary: pb.AuditSummary) -> str:
-    return f"{votes_phrase(summary)} from {counted(len(summary.judges), 'judge')}"
+    has_voters = summary.HasField("voter_audit")
+    who = [counted(len(summary.judges), "judge")] if summary.judges or not has_voters else []
+    who += [counted(summary.voter_audit.voters, "voter")] if has_voters else []
+    return f"{votes_phrase(summary)} from {' and '.join(who)}"
 
 
 def tables(summary: pb.AuditSummary) -> Iterator[TextTable]:
+    yield from voter_tables.tables(summary.voter_audit)
     judges = summary.judges
     yield _favouritism(judges)
     yield _cross_checks(summary)

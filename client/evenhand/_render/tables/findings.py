@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from evenhand._core.tasks.rules import FLAG_ABOVE
 from evenhand._core.text import counted, listed, quoted
-from evenhand._render.tables import audit_tables
+from evenhand._render.tables import audit_tables, voter_tables
 from evenhand._render.tables.biases import LengthScale
 from evenhand._render.tables.fit_tables import (
     doubts_on,
@@ -123,6 +123,13 @@ def _whose_preferences(summary: pb.FitSummary) -> str:
 
 
 def of_audit(summary: pb.AuditSummary) -> list[str]:
+    if not summary.HasField("voter_audit"):
+        return _of_judges(summary)
+    on_judges = _of_judges(summary) if summary.judges else []
+    return [*voter_tables.sentences(summary.voter_audit), *on_judges]
+
+
+def _of_judges(summary: pb.AuditSummary) -> list[str]:
     def named(verdict: str) -> str:
         return listed(j.judge for j in summary.judges if audit_tables.verdict(j) == verdict)
 

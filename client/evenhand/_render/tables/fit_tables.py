@@ -131,6 +131,9 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
         for heading, cells in _adjustment_columns(board, controls).items():
             columns[heading] = except_baseline(cells)
         notes.append(f"From {controls[0]} is how many points of win rate that bias had given it.")
+    if any(row.HasField("both_bad_rate") for row in board):
+        columns["Both bad"] = [with_bounds(row.both_bad_rate, ".1%") for row in board]
+        notes.append("Both bad is how often both answers were called bad, which counts as a tie.")
     columns["Votes"] = [f"{row.votes:,}" for row in board]
     if any(row.group for row in board):
         columns["Group"] = [str(row.group + 1) for row in board]

@@ -13,7 +13,7 @@ AnySummary = pb.FitSummary | pb.AuditSummary | pb.ArbitrationSummary
 
 
 class _Layout(NamedTuple):
-    title: str
+    title: str | Callable[[Any], str]
     headline: Callable[[Any], str]
     tables: Callable[[Any], Iterable[TextTable]]
     finding: Callable[[Any], list[str]] = lambda _: []
@@ -22,7 +22,7 @@ class _Layout(NamedTuple):
 _LAYOUTS = {
     pb.FitSummary: _Layout("Leaderboard", fit_tables.headline, fit_tables.tables, findings.of_fit),
     pb.AuditSummary: _Layout(
-        "Audit of the judges", audit_tables.headline, audit_tables.tables, findings.of_audit
+        audit_tables.title, audit_tables.headline, audit_tables.tables, findings.of_audit
     ),
     pb.ArbitrationSummary: _Layout(
         "Arbitration", arbitration_tables.headline, arbitration_tables.tables
@@ -31,7 +31,8 @@ _LAYOUTS = {
 
 
 def title(summary: AnySummary) -> str:
-    return _LAYOUTS[type(summary)].title
+    name = _LAYOUTS[type(summary)].title
+    return name if isinstance(name, str) else name(summary)
 
 
 def headline(summary: AnySummary) -> str:

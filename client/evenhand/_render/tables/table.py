@@ -14,7 +14,7 @@ ABSENT = "–"
 class TextTable:
     """`text_columns` are the indexes of the left-aligned columns; the others hold figures.
 
-    Only pages use the last four fields. `links` maps (row, column) to a URL. `plot` has an interval
+    Only pages use these four fields. `links` maps (row, column) to a URL. `plot` has an interval
     to draw in each row, with a line at `plot_mark`. `by_model` lets the search box filter the rows.
     """
 
@@ -27,6 +27,8 @@ class TextTable:
     plot: Sequence[pb.Estimate] = ()
     plot_mark: float | None = None
     by_model: bool = False
+    # Whether its cells are for a command line, so that a terminal must not break them.
+    to_copy: bool = False
 
     @classmethod
     def of_columns(

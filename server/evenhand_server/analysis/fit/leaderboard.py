@@ -1,5 +1,6 @@
 """Lays a fit out as one row a model."""
 
+from evenhand_server.stats.intervals.shares import shares_by_model
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -81,6 +82,17 @@ def add_standings(
             fill_rating(row.rating, m)
             if fill_chance:
                 fill_chance(row.vs_baseline, m)
+
+
+def add_both_bad_rates(summary: FitSummary, data: Dataset) -> None:
+    """Gives each model its rate among the votes as cast, if they record that verdict."""
+    if "both_bad" not in data.columns or not len(data.as_cast):
+        return
+    rates = estimates(shares_by_model(data.as_cast, data.columns["both_bad"], data.voter))
+    by_model = dict(zip(data.models, rates, strict=True))
+    for row in summary.leaderboard:
+        if by_model[row.model].HasField("low"):
+            row.both_bad_rate.CopyFrom(by_model[row.model])
 
 
 def _counts(data: Dataset, fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,7 +16,7 @@ from evenhand_server.analysis import messages
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.fit.defaults import judges_need_their_own
-from evenhand_server.analysis.fit.leaderboard import add_standings, leads
+from evenhand_server.analysis.fit.leaderboard import add_both_bad_rates, add_standings, leads
 from evenhand_server.analysis.fit.pins import mean_outcomes
 from evenhand_server.analysis.warnings import fit_warnings, vote_warnings
 from evenhand_server.stats.intervals.bounds import Bounds, Intervals
@@ -113,6 +113,7 @@ def lay_out(task: FitTask, data: Dataset, solution: Solution) -> FitSummary:
     )
     add_standings(summary, data, fitted, intervals, bounds, baseline, rates, controls)
     _show_votes_as_cast(summary, solution.data)
+    add_both_bad_rates(summary, data)
     if not task.per_judge:
         summary.length_coefficient = _length_coefficient(summary, solution)
     if intervals:

@@ -1,5 +1,6 @@
 """Runs an `AuditTask`."""
 
+from evenhand_server.analysis.panel.voters import audit_voters
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -7,8 +8,8 @@ from torch import Tensor
 
 from evenhand._core.tasks.options import RIDGE, ArbitrateOptions
 from evenhand._core.tasks.resolving import fill_defaults
-from evenhand._core.tasks.rules import FLAG_ABOVE, audited_by_default
-from evenhand._core.votes.columns import as_count
+from evenhand._core.tasks.rules import FLAG_ABOVE, audited_by_default, audits_judges
+from evenhand._core.votes.columns import LARGEST_PANEL, as_count
 from evenhand._core.votes.controls import CONTROLS
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.results_pb2 import Agreement, AuditSummary, JudgeAudit, RankChange
@@ -32,7 +33,21 @@ from evenhand_server.stats.tensors import ratio
 
 def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSummary, Columns]:
     """Returns the audit's summary. An audit has no columns."""
+    summary = AuditSummary(votes=data.vote_count, abstentions=data.abstention_count, settings=task)
+    has_votes = len(data.as_cast) > 0
+    if not has_votes or ("judge" in data.columns and audits_judges(task, len(data.judges))):
+        _audit_judges(summary, data, monitor)
+    if has_votes and ("voter" in data.columns or len(data.judges) > LARGEST_PANEL):
+        # A taste for length is honest, whichever biases the judges are measured on.
+        usual = audited_by_default(data.columns, knows_families=False)
+        controls = list(dict.fromkeys([*usual, *task.controls.names]))
+        summary.voter_audit.CopyFrom(audit_voters(data, controls, monitor))
+    return summary, {}
+
+
+def _audit_judges(summary: AuditSummary, data: Dataset, monitor: Monitor) -> None:
     monitor.report("gathering ballots")
+    task = summary.settings
     kin = data.kin(task.families)
     gold = data.judges.index(task.gold) if task.HasField("gold") else None
     ballots = gather_ballots(data.votes, data.columns.get("order_known"))
@@ -42,16 +57,9 @@ def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSu
         panel_ballots = gather_ballots(panel.votes, panel.columns.get("order_known"))
     default_rule = ArbitrateTask()
     fill_defaults(default_rule, ArbitrateOptions)
-    summary = AuditSummary(
-        votes=data.vote_count,
-        abstentions=data.abstention_count,
-        settings=task,
-        panel_records=settle(default_rule, panel, panel_ballots, kin)[1],
-        warnings=[
-            *fit_warnings.unknown_families(data, kin, task.gold),
-            *vote_warnings.mixed_judges(data),
-        ],
-    )
+    summary.panel_records.extend(settle(default_rule, panel, panel_ballots, kin)[1])
+    summary.warnings.extend(fit_warnings.unknown_families(data, kin, task.gold))
+    summary.warnings.extend(vote_warnings.mixed_judges(data))
     _add_effects(summary, panel, kin, monitor)
 
     members = [judge for judge in range(len(data.judges)) if judge != gold]
@@ -76,7 +84,6 @@ def run_audit(task: AuditTask, data: Dataset, monitor: Monitor) -> tuple[AuditSu
             row.rank_changes.extend(_rank_changes(data.models, whole_ranking, without))
         else:
             row.absent["rank_changes"] = "it is the only judge"
-    return summary, {}
 
 
 def _add_effects(summary: AuditSummary, panel: Dataset, kin: Kin, monitor: Monitor) -> None:
