@@ -37,7 +37,7 @@ FIT = Kind(
     result="fit",
     title="a fit",
     options=FitOptions,
-    on_demand=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES],
+    on_demand=["category", *STYLE_COLUMNS, FEATURE, PROMPT_NAMES, "time"],
     defaults=task_rules.default_fit,
     check=task_rules.check_fit,
 )
@@ -46,7 +46,7 @@ AUDIT = Kind(
     result="audit",
     title="an audit",
     options=AuditOptions,
-    on_demand=[FEATURE, PROMPT_NAMES, "criterion"],
+    on_demand=[FEATURE, PROMPT_NAMES, "criterion", "time", "both_bad"],
     check=task_rules.check_audit,
 )
 ARBITRATE = Kind(
