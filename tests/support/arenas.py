@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit
+import torch
+from scipy.special import expit, ndtri
 
 import evenhand as eh
+from evenhand_server.stats.intervals.shares import shares_by_model
+from evenhand_server.stats.model.votes import Votes
 
 SPAMMERS = {
     "random 1": "disagrees",
@@ -127,3 +130,42 @@ HONEST = {
     "categories not recorded": Arena(hidden=("category",)),
     "far apart in every taste": Arena(sharpness=0.5, length_taste=1.5, by_category=1),
 }
+
+
+# How both-bad verdicts bunch. A spread is the share of their variance that a cluster decides.
+BOTH_BAD = {
+    "few votes": {"votes": 8, "rate": 0.19},
+    "rare": {"votes": 200, "rate": 0.005},
+    "by prompt": {"votes": 600, "rate": 0.19, "prompts": 30, "by_prompt": 0.6},
+    "rare, by prompt": {"votes": 600, "rate": 0.03, "prompts": 30, "by_prompt": 0.9},
+    "by voter": {"votes": 2000, "rate": 0.19, "voters": 200, "by_voter": 0.3},
+    "by few voters": {"votes": 2000, "rate": 0.1, "voters": 6, "by_voter": 0.3},
+    "by both": {
+        "votes": 2000,
+        "rate": 0.19,
+        "prompts": 60,
+        "by_prompt": 0.3,
+        "voters": 100,
+        "by_voter": 0.3,
+    },
+}
+
+
+def both_bad_coverage(runs, votes, rate, prompts=0, by_prompt=0, voters=0, by_voter=0):
+    """How often the interval holds the true rate. Each run is two models that meet only there."""
+    random, run = np.random.default_rng(0), np.arange(runs).repeat(votes)
+    latent = random.normal(0, np.sqrt(1 - by_prompt - by_voter), len(run))
+
+    def clusters(count, spread, activity):
+        if not count:
+            return None
+        share = random.lognormal(0, activity, count)
+        ids = run * count + random.choice(count, len(run), p=share / share.sum())
+        latent[:] += random.normal(0, np.sqrt(spread), runs * count)[ids]
+        return torch.from_numpy(ids)
+
+    prompt, voter = clusters(prompts, by_prompt, 0.3), clusters(voters, by_voter, 1.5)
+    a = torch.from_numpy(2 * run)
+    ties = Votes(2 * runs, a, a + 1, torch.full((len(a),), 0.5).double(), prompt=prompt)
+    found = shares_by_model(ties, torch.from_numpy(latent < ndtri(rate)), voter)
+    return float(((found.low <= rate) & (rate <= found.high)).double().mean())

@@ -1,5 +1,6 @@
 """Jobs that between them use every kind of task, every option and every value of one."""
 
+from tests.support.arenas import Arena
 from functools import cache
 from typing import get_args
 
@@ -44,6 +45,12 @@ def named(column, count):
     return votes(**{column: np.char.add("n", (ROWS // 6 % count).astype(str))})
 
 
+def arena(voters_in="voter"):
+    columns = Arena(votes=VOTES, spam=200, weighted=True).columns(0)
+    columns[voters_in] = columns.pop("voter")
+    return eh.Comparisons(**columns, both_bad=columns["outcome"] == 0.5)
+
+
 def pinned():
     is_old = (columns()["model_a"] != "m4") & (columns()["model_b"] != "m4")
     old = eh.Comparisons(**{name: column[is_old] for name, column in columns().items()})
@@ -72,6 +79,7 @@ JOBS = {
     "unbeaten": (eh.Fit, unbeaten, {"baseline": "m0"}),
     "pooled labels": (eh.Fit, labelled, {}),
     "voters": (eh.Fit, lambda: named("voter", 40), {"baseline": "m0"}),
+    "both bad": (eh.Fit, arena, {}),
     "criteria": (eh.Fit, lambda: named("criterion", 2), {}),
     "categories": (eh.Fit, lambda: named("category", 2), {"by_category": True, "baseline": "m0"}),
     "all controls": (eh.Fit, votes, {"controls": ALL_CONTROLS, "families": FAMILIES}),
@@ -95,6 +103,8 @@ JOBS = {
     ),
     "descent": (eh.Fit, lambda: bare(VOTES, 6), {"steps": 30, "learning_rate": 0.5}),
     "audit": (eh.Audit, untidy, {"families": FAMILIES}),
+    "audit of voters": (eh.Audit, arena, {}),
+    "audit of a crowd of judges": (eh.Audit, lambda: arena("judge"), {}),
     "audit by gold": (eh.Audit, labelled, {"gold": "human", "controls": ["length", "style"]}),
     **{rule: (eh.Arbitrate, votes, {"rule": rule}) for rule in get_args(Rule) if rule != "learned"},
     "learned": (eh.Arbitrate, labelled, {"rule": "learned", "gold": "human"}),

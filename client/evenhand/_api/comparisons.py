@@ -34,6 +34,7 @@ class Comparisons:
         time: When the vote was cast: a datetime, a date as text, or seconds since 1970. A time
             with no zone is in UTC. None is unknown.
         both_bad: True where the verdict was that both answers are bad. The outcome must be 0.5.
+        both_bad_unknown: True where that verdict was not recorded. Its rate leaves these out.
         weight: How many identical votes the entry stands for.
         headers_a, headers_b, lists_a, lists_b, bold_a, bold_b: Counts for the style control.
         order_known: False where A is not known to have been shown first.
@@ -77,6 +78,7 @@ class Comparisons:
         criterion: Column | None = None,
         time: Column | None = None,
         both_bad: Column | None = None,
+        both_bad_unknown: Column | None = None,
         features: Mapping[str, Column] | None = None,
         num_models: int | None = None,
     ) -> None:

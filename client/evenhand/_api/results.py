@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand._api.comparisons import Comparisons
-from evenhand._api.rows import Row, row, rows
+from evenhand._api.rows import Row, row, rows, standings
 from evenhand._api.tables import audit_columns, leaderboard_columns
 from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
 from evenhand._core.checks import check_name
@@ -133,7 +133,7 @@ class FitResult(Result):
     @property
     def leaderboard(self) -> Sequence[Row[pb.Standing]]:
         """A row for each model, by group of linked models and then best first."""
-        return rows(self._alone.leaderboard)
+        return standings(self._alone.leaderboard, self._has_both_bad)
 
     @property
     def effects(self) -> Sequence[Row[pb.Effect]]:
@@ -169,7 +169,12 @@ class FitResult(Result):
     def standing(self, model: str | int) -> Row[pb.Standing]:
         """One model's row of the leaderboard. Raises `InputError` if there is no such model."""
         check_name("the model", str(model), self.summary.models)
-        return row(next(each for each in self._alone.leaderboard if each.model == str(model)))
+        found = next(each for each in self._alone.leaderboard if each.model == str(model))
+        return standings([found], self._has_both_bad)[0]
+
+    @cached_property
+    def _has_both_bad(self) -> bool:
+        return any(each.HasField("both_bad_rate") for each in self._alone.leaderboard)
 
     def _table(self) -> dict[str, Any]:
         return leaderboard_columns(self.summary)

@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from evenhand.v1.results_pb2 import Estimate
+from evenhand.v1.results_pb2 import Estimate, Standing
 
 M = TypeVar("M", bound=Message)
 # For these, unset is not unknown: no prompts or labels would help, or categories have no bar.
 _ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
+# Most votes lack the column for this figure, and their rows must stay plain messages.
+_OFTEN_UNSET = ("both_bad_rate",)
 
 
 class MessageView(Generic[M]):
@@ -82,6 +84,14 @@ def rows(messages: Iterable[M]) -> list[Row[M]]:
     return [row(message) for message in messages]
 
 
+def standings(board: Iterable[Standing], some_have: bool) -> list[Row[Standing]]:
+    """As `rows`. Where `some_have` a both-bad rate, that of the others is an unknown figure."""
+    return [
+        PartialRow(each) if some_have and not each.HasField("both_bad_rate") else row(each)
+        for each in board
+    ]
+
+
 def _is_list_of_messages(field: Any) -> bool:
     kind = field.message_type
     return bool(kind and not (field.has_presence or kind.GetOptions().map_entry))
@@ -94,7 +104,7 @@ def _has_unknown(message: Message) -> bool:
             if _is_list_of_messages(field) and any(map(_has_unknown, value)):
                 return True
         elif not message.HasField(field.name):
-            if field.name not in _ZERO_WHEN_UNSET:
+            if field.name not in (*_ZERO_WHEN_UNSET, *_OFTEN_UNSET):
                 return True
         elif isinstance(value, Message) and _has_unknown(value):
             return True

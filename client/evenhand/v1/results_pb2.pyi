@@ -271,7 +271,9 @@ class Standing(google.protobuf.message.Message):
 
     @property
     def both_bad_rate(self) -> global___Estimate:
-        """The share of its votes with an outcome in which both answers were bad. Unset unless votes say."""
+        """The share of its votes with an outcome in which both answers were bad. Only the votes that
+        record that verdict count, and it is unset if there are none.
+        """
 
     def __init__(
         self,

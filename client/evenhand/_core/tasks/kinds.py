@@ -7,7 +7,7 @@ from typing import Any
 from evenhand._core.errors import InputError
 from evenhand._core.tasks import rules as task_rules
 from evenhand._core.tasks.options import ArbitrateOptions, AuditOptions, FitOptions
-from evenhand._core.votes.columns import PROMPT_NAMES
+from evenhand._core.votes.columns import ANNOTATIONS, PROMPT_NAMES
 from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS
 from evenhand.v1.tasks_pb2 import Task
 
@@ -46,7 +46,7 @@ AUDIT = Kind(
     result="audit",
     title="an audit",
     options=AuditOptions,
-    on_demand=[FEATURE, PROMPT_NAMES, "criterion", "time", "both_bad"],
+    on_demand=[FEATURE, PROMPT_NAMES, "criterion", *ANNOTATIONS],
     check=task_rules.check_audit,
 )
 ARBITRATE = Kind(

@@ -38,7 +38,7 @@ LARGEST_PANEL = 64
 FLAGS = tuple(name for name, kind in COLUMN_TYPES.items() if kind == np.dtype(bool))
 COMPARED_SCORES = ("compared_score_a", "compared_score_b")
 # These say more about a vote without making it another one, so a check for repeats ignores them.
-ANNOTATIONS = ("time", "both_bad")
+ANNOTATIONS = ("time", "both_bad", "both_bad_unknown")
 # Not a column: `contents_of` adds this marker if every vote is mechanical.
 ALL_MECHANICAL = "#all_mechanical"
 # The value that fills a column which only some of the joined sets have.

@@ -74,6 +74,7 @@ def _with_alike_columns(parts: Sequence[VoteSet]) -> list[VoteSet]:
     """The sets with their lengths in one form, and each feature under one spelling."""
     has_sides = all("length_a" in part.columns for part in parts)
     has_difference = all("length_difference" in part.columns for part in parts)
+    some_have_both_bad = any("both_bad" in part.columns for part in parts)
     spelling: dict[str, str] = {}
     alike = []
     for part in parts:
@@ -82,6 +83,8 @@ def _with_alike_columns(parts: Sequence[VoteSet]) -> list[VoteSet]:
             columns.pop("length_difference", None)
         if not has_sides and "length_a" in columns:
             columns["length_difference"] = columns.pop("length_a") - columns.pop("length_b")
+        if some_have_both_bad and "both_bad" not in columns:  # Or they would dilute its rate.
+            columns["both_bad_unknown"] = np.ones(part.catalog.vote_count, bool)
         for name in features_in(part.columns):
             first_spelling = spelling.setdefault(letters(name), name)
             columns[FEATURE + first_spelling] = columns.pop(FEATURE + name)

@@ -63,6 +63,8 @@ def _concatenate(parts: Sequence[Part], answers: AnswerTexts) -> pl.DataFrame:
                 frames[index] = _join_measures(table, frame, known)
     if any("length_a" not in frame.columns for frame in frames):
         frames = [_as_difference(frame) for frame in frames]
+    if any("both_bad" in frame for frame in frames):  # The other files would dilute its rate.
+        frames = [f if "both_bad" in f else f.with_columns(both_bad_unknown=1.0) for f in frames]
     present = {name for frame in frames for name in frame.columns}
     sources = [part.table.source for part in parts]
     for source, frame in zip(sources, frames, strict=True):

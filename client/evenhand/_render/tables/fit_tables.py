@@ -133,7 +133,7 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
         notes.append(f"From {controls[0]} is how many points of win rate that bias had given it.")
     if any(row.HasField("both_bad_rate") for row in board):
         columns["Both bad"] = [with_bounds(row.both_bad_rate, ".1%") for row in board]
-        notes.append("Both bad is how often both answers were called bad, which counts as a tie.")
+        notes.append("Both bad, which counts as a tie, is a share of the votes that record it.")
     columns["Votes"] = [f"{row.votes:,}" for row in board]
     if any(row.group for row in board):
         columns["Group"] = [str(row.group + 1) for row in board]

@@ -1,5 +1,6 @@
 """Lays a fit out as one row a model."""
 
+from dataclasses import replace
 from evenhand_server.stats.intervals.shares import shares_by_model
 from collections.abc import Sequence
 from itertools import pairwise
@@ -85,10 +86,13 @@ def add_standings(
 
 
 def add_both_bad_rates(summary: FitSummary, data: Dataset) -> None:
-    """Gives each model its rate among the votes as cast, if they record that verdict."""
+    """Gives each model its rate among those of the votes, as cast, that record the verdict."""
     if "both_bad" not in data.columns or not len(data.as_cast):
         return
-    rates = estimates(shares_by_model(data.as_cast, data.columns["both_bad"], data.voter))
+    votes, both_bad = data.as_cast, data.columns["both_bad"]
+    if (unknown := data.columns.get("both_bad_unknown")) is not None:
+        votes = replace(votes, weight=votes.weights() * (both_bad | ~unknown))
+    rates = estimates(shares_by_model(votes, both_bad, data.voter))
     by_model = dict(zip(data.models, rates, strict=True))
     for row in summary.leaderboard:
         if by_model[row.model].HasField("low"):

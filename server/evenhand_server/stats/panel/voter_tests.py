@@ -20,7 +20,7 @@ from evenhand_server.stats.tensors import ratio, renumber, sum_by
 
 # A voter's sharpness multiplies the crowd's gaps: 1 is usual, 0 is random, and less is contrary.
 # To be listed, it must be clearly under the first, and be estimated at under the second.
-HONEST_SHARPNESS, LISTED_SHARPNESS = 0.5, 0.2
+HONEST_SHARPNESS, LISTED_SHARPNESS = 0.6, 0.2
 # A lean is in log-odds. It must be clearly over the first, and be estimated at over the second.
 HONEST_LEAN, LISTED_LEAN = math.log(2), math.log(5)
 # The prior precision of a voter's own coefficients, and that which keeps a lean finite.
