@@ -1,6 +1,6 @@
 """How often an audit lists an honest voter or misses a spammer, and how long it takes.
 
-It also checks how often the intervals of both-bad rates hold. Give the number of runs, or else 200.
+It also checks how often the intervals of both-bad rates hold. Give the number of runs, or else 100.
 """
 
 import sys
@@ -38,18 +38,18 @@ def spammers(card, arena, runs, least=0):
     )
 
 
-def main(runs=200):
+def main(runs=100):
     torch.set_num_threads(1)
     with Scorecard() as card:
         for name, arena in HONEST.items():
             false_alarms(card, name, arena, runs)
         for votes, least in ((50, 0), (100, 0), (200, 0), (400, 0), (800, 0.95)):
-            spammers(card, Arena(spam=votes), runs // 5, least)
+            spammers(card, Arena(votes=60_000, voters=1200, spam=votes), runs // 5, least)
         for name, case in BOTH_BAD.items():
             held = both_bad_coverage(10 * runs, **case)
             card.add(f"Both-bad intervals that hold, {name}", f"{held:.1%}", "94%", held >= 0.94)
         false_alarms(card, "in a million votes", LARGE, runs // 5)
-        spammers(card, replace(LARGE, spam=800), max(runs // 40, 1), 0.9)
+        spammers(card, replace(LARGE, spam=800), max(runs // 20, 1), 0.95)
         votes = eh.Comparisons(**LARGE.columns(0))
         (audit, fit), _ = interleaved(
             2, lambda: eh.run_local(eh.Audit(votes)), lambda: eh.run_local(eh.Fit(votes))

@@ -1,6 +1,5 @@
 """Checks a job as it arrives, a batch at a time, before anything is stored or solved."""
 
-from evenhand._core.tasks.rules import audits_judges
 from collections import Counter
 
 from evenhand._core.checks import check_range
@@ -9,6 +8,7 @@ from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.kinds import AUDIT, kind_of
 from evenhand._core.tasks.pins import pin_of
 from evenhand._core.tasks.resolving import controls_in, families_in, options_set, resolve
+from evenhand._core.tasks.rules import audits_judges
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import (
     ALL_MECHANICAL,

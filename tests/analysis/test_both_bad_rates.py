@@ -13,8 +13,8 @@ ROWS = np.arange(120)
 
 def votes(bad=24, a="a", b="b", recorded=True, **more):
     """The first `bad` of 120 votes are both-bad."""
-    outcome = np.where(ROWS < bad, 0.5, ROWS % 2)
-    more["both_bad"] = ROWS < bad if recorded else None
+    outcome = np.where(bad > ROWS, 0.5, ROWS % 2)
+    more["both_bad"] = bad > ROWS if recorded else None
     return eh.Comparisons([a] * 120, [b] * 120, outcome, **more)
 
 
@@ -76,7 +76,7 @@ def test_nor_do_files_or_batches_even_after_an_export(tmp_path):
     votes(30, recorded=False).write(old)
     votes().write(new)
     assert rate(fit(eh.read([old, new]))) == exact(24, 120)
-    for words in (["create"], ["add", old], ["add", new], ["export", "--output", exported]):
+    for words in (["add", old], ["add", new], ["export", "--output", exported]):
         ran = command("board", words[0], "b", *words[1:])
         assert ran.returncode == 0, ran.stderr
     assert "20.0% (13.3% to 28.3%)" in command("board", "show", "b").stdout

@@ -12,7 +12,7 @@ import evenhand as eh
 from tests.support.arenas import HONEST, SPAMMERS, Arena
 from tests.support.command import command
 
-SPAMMED = Arena(spam=800)
+SPAMMED = Arena(votes=60_000, voters=1200, spam=800)
 
 
 @cache
@@ -131,7 +131,7 @@ def test_the_service_gives_the_same_list(client):
 def test_a_boards_voters_can_be_audited_from_its_export(tmp_path):
     votes, exported = tmp_path / "votes.csv", tmp_path / "exported.parquet"
     eh.Comparisons(**columns()).write(votes)
-    for words in (["create", "b"], ["add", "b", votes], ["export", "b", "--output", exported]):
+    for words in (["add", "b", votes], ["export", "b", "--output", exported]):
         ran = command("board", *words)
         assert ran.returncode == 0, ran.stderr
     result = eh.AuditResult.from_json(command("audit", exported, "--format", "json").stdout)

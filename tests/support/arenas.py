@@ -110,7 +110,7 @@ class Arena:
         order = voter.argsort(stable=True)
         first = np.searchsorted(voter[order], voter)
         earlier = random.integers(np.minimum(np.bincount(voter)[voter], 3))
-        repeats = (own(random.random) < self.repeaters) & (0 < voter) & (voter < voters)
+        repeats = (own(random.random) < self.repeaters) & (voter > 0) & (voter < voters)
         rows = np.where(repeats, order[first + earlier], np.arange(count))
         return {name: each[rows] for name, each in columns.items() if name not in self.hidden}
 

@@ -1,6 +1,5 @@
 """Jobs that between them use every kind of task, every option and every value of one."""
 
-from tests.support.arenas import Arena
 from functools import cache
 from typing import get_args
 
@@ -8,6 +7,7 @@ import numpy as np
 
 import evenhand as eh
 from evenhand._core.tasks.options import LengthShape, Rule
+from tests.support.arenas import Arena
 from tests.support.simulation import ALL_CONTROLS, FAMILIES, against_baseline, arrays, simulate
 
 VOTES = 12_000

@@ -1,6 +1,5 @@
 """Turns the lists, arrays and tensors that a program holds into a checked set of votes."""
 
-from evenhand._core.votes.times import as_seconds
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -12,6 +11,7 @@ from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import FLAGS, NAME_TABLES, NO_NAME, check_shape, row_from_zero
 from evenhand._core.votes.controls import FEATURE, check_feature_names
+from evenhand._core.votes.times import as_seconds
 from evenhand._core.votes.vote_set import VoteSet
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog

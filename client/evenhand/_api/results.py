@@ -75,7 +75,7 @@ class Result:
         return to_json(self.summary)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """One row for each model of a fit, judge or listed voter of an audit, or arbitrated pair."""
+        """A row for each model of a fit, judge or listed voter of an audit, or arbitrated pair."""
         from evenhand._files.write.frames import to_pandas
 
         return to_pandas(self._table())

@@ -10,7 +10,12 @@ from evenhand._core.checks import check_columns, check_range
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.pins import inherit_settings
 from evenhand._core.text import letters
-from evenhand._core.votes.columns import COLUMN_TYPES, LARGEST_PANEL, has_judged_lengths, has_lengths
+from evenhand._core.votes.columns import (
+    COLUMN_TYPES,
+    LARGEST_PANEL,
+    has_judged_lengths,
+    has_lengths,
+)
 from evenhand._core.votes.controls import control, features_in, find_controls
 from evenhand.v1.tasks_pb2 import ArbitrateTask, AuditTask, FitTask
 

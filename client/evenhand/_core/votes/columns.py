@@ -1,6 +1,5 @@
 """The columns of a set of votes, and the checks on them that the SDK and the gateway share."""
 
-from evenhand._core.votes.times import LATEST_TIME
 import re
 from collections.abc import Callable, Collection
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from evenhand._core.errors import InputError
 from evenhand._core.votes.controls import FEATURE, STYLES, check_feature_names, features_in
+from evenhand._core.votes.times import LATEST_TIME
 from evenhand._core.wire.chunks import DTYPES, Columns
 from evenhand.v1.comparisons_pb2 import Catalog, VoteColumns
 

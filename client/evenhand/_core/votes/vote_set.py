@@ -1,6 +1,5 @@
 """A set of votes in the form that the wire carries: numbers, and tables of names."""
 
-from evenhand._core.votes.times import as_datetimes
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -17,6 +16,7 @@ from evenhand._core.votes.columns import (
     row_from_zero,
 )
 from evenhand._core.votes.controls import FEATURE
+from evenhand._core.votes.times import as_datetimes
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 

@@ -1,6 +1,5 @@
 """Reads files and tables into one checked set of votes."""
 
-from evenhand._files.votes.times import with_times
 import logging
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
@@ -42,6 +41,7 @@ from evenhand._files.votes.prompt_ids import with_shared_prompt_ids
 from evenhand._files.votes.prompt_texts import with_ids_from_prompts, with_prompt_digests
 from evenhand._files.votes.score_pairs import score_votes
 from evenhand._files.votes.score_table import columns_used, holds_scores
+from evenhand._files.votes.times import with_times
 from evenhand._files.votes.vote_rows import parse_votes
 from evenhand._files.votes.winners import SCORE_SIDES, result_columns
 from evenhand._files.write.vote_files import FORMAT_COLUMN

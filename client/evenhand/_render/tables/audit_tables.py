@@ -1,10 +1,10 @@
 """What to show of an audit."""
 
-from evenhand._render.tables import voter_tables
 from collections.abc import Iterator, Sequence
 
 from evenhand._core.tasks.rules import FLAG_ABOVE
 from evenhand._core.text import counted
+from evenhand._render.tables import voter_tables
 from evenhand._render.tables.biases import LengthScale, effects_table
 from evenhand._render.tables.table import (
     ABSENT,

@@ -1,8 +1,7 @@
 """Lays a fit out as one row a model."""
 
-from dataclasses import replace
-from evenhand_server.stats.intervals.shares import shares_by_model
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
@@ -16,6 +15,7 @@ from evenhand_server.analysis.messages import estimates, filler, without_bounds
 from evenhand_server.stats.intervals.bounds import Bounds, Interval
 from evenhand_server.stats.intervals.ranks import ranks
 from evenhand_server.stats.intervals.rates import WinRates
+from evenhand_server.stats.intervals.shares import shares_by_model
 from evenhand_server.stats.intervals.sparse_intervals import SparseIntervals
 from evenhand_server.stats.solve.fit import Fitted
 

@@ -1,6 +1,5 @@
 """Runs an `AuditTask`."""
 
-from evenhand_server.analysis.panel.voters import audit_voters
 from collections.abc import Iterator, Sequence
 
 import torch
@@ -18,6 +17,7 @@ from evenhand_server.analysis import messages
 from evenhand_server.analysis.controls import control_columns
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.analysis.panel.arbitration import settle
+from evenhand_server.analysis.panel.voters import audit_voters
 from evenhand_server.analysis.warnings import fit_warnings, vote_warnings
 from evenhand_server.stats.intervals.bounds import Intervals
 from evenhand_server.stats.intervals.covariance import estimate_covariance

@@ -114,7 +114,7 @@ def lean_evidence(rows: Rows, logit: Tensor) -> Tensor:
     """
     allowed = logit + HONEST_LEAN
     (beyond,), best = fit_each(rows, allowed, torch.ones_like(logit)[None], LEAN_PRECISION)
-    return (best - rows.log_likelihood(allowed)) * (HONEST_LEAN + beyond > LISTED_LEAN)
+    return torch.where(HONEST_LEAN + beyond > LISTED_LEAN, best - rows.log_likelihood(allowed), 0)
 
 
 def _once_a_prompt(group: Tensor, prompt: Tensor | None) -> Tensor:
@@ -156,9 +156,9 @@ def _run_tests(rows: Rows, votes: Votes, columns: Tensor, crowd: Crowd, fewest: 
         found.append(test)
 
     evidence = (best - honest) * (HONEST_SHARPNESS + theta[-1] < LISTED_SHARPNESS)
-    sign = crowd.gap.sign()
-    agreeing = rows._replace(outcome=_towards(sign, rows.outcome))
-    rates = _rates(agreeing, _towards(sign, chance))
+    stronger = crowd.gap.sign()
+    agreeing = rows._replace(outcome=_towards(stronger, rows.outcome))
+    rates = _rates(agreeing, _towards(stronger, chance))
     return [*found, _Test(-evidence / inflation(crowd.gap), best - honest, *rates)]
 
 
