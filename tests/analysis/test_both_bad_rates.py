@@ -71,7 +71,13 @@ def test_sets_that_do_not_record_it_do_not_dilute_it():
     assert rate(result, "c") == (None, None, None)
 
 
-def test_nor_do_files_or_batches_even_after_an_export(tmp_path):
+def test_small_batches_that_happen_to_have_none_still_count():
+    bad = eh.Comparisons(["a"], ["b"], [0.5], both_bad=[True])
+    others = eh.Comparisons(["a"] * 4, ["b"] * 4, [0, 1, 0.5, 1])
+    assert rate(fit(*[bad, others] * 10)) == exact(10, 50)
+
+
+def test_files_and_batches_without_it_are_left_out_even_after_an_export(tmp_path):
     old, new, exported = (tmp_path / f"{name}.csv" for name in ("old", "new", "exported"))
     votes(30, recorded=False).write(old)
     votes().write(new)

@@ -18,6 +18,8 @@ from evenhand.v1.comparisons_pb2 import Catalog
 
 log = logging.getLogger("evenhand")
 _SIDES = ("model_a", "model_b")
+# So many votes from an arena that offers the verdict all but surely hold a both-bad one.
+_ENOUGH_FOR_BOTH_BAD = 50
 # One set's column: the names that its ids stand for, and the ids.
 Coded = tuple[Sequence[str], NDArray[Any]]
 
@@ -28,7 +30,7 @@ def join_sets(sets: Sequence[VoteSet], quietly: bool = False, allow_twins: bool 
     `allow_twins` is for a board's batches, whose spellings were accepted as each was added.
     """
     numbered = {n: part for n, part in enumerate(sets) if part.catalog.vote_count} or {0: sets[0]}
-    parts = _with_alike_columns(list(numbered.values()))
+    parts = _with_both_bad_unknown(_with_alike_columns(list(numbered.values())))
     catalog, columns = Catalog(), {}
     prompt_names: list[str] = []
     unusable = {name: why for part in parts for name, why in part.unusable.items()}
@@ -74,7 +76,6 @@ def _with_alike_columns(parts: Sequence[VoteSet]) -> list[VoteSet]:
     """The sets with their lengths in one form, and each feature under one spelling."""
     has_sides = all("length_a" in part.columns for part in parts)
     has_difference = all("length_difference" in part.columns for part in parts)
-    some_have_both_bad = any("both_bad" in part.columns for part in parts)
     spelling: dict[str, str] = {}
     alike = []
     for part in parts:
@@ -83,13 +84,28 @@ def _with_alike_columns(parts: Sequence[VoteSet]) -> list[VoteSet]:
             columns.pop("length_difference", None)
         if not has_sides and "length_a" in columns:
             columns["length_difference"] = columns.pop("length_a") - columns.pop("length_b")
-        if some_have_both_bad and "both_bad" not in columns:  # Or they would dilute its rate.
-            columns["both_bad_unknown"] = np.ones(part.catalog.vote_count, bool)
         for name in features_in(part.columns):
             first_spelling = spelling.setdefault(letters(name), name)
             columns[FEATURE + first_spelling] = columns.pop(FEATURE + name)
         alike.append(replace(part, columns=columns))
     return alike
+
+
+def _with_both_bad_unknown(parts: list[VoteSet]) -> list[VoteSet]:
+    """Marks the sets that do not record both-bad verdicts, as they would dilute its rate.
+
+    Once one set has recorded some, a small one that follows may simply have had none.
+    """
+    first = next((n for n, part in enumerate(parts) if "both_bad" in part.columns), None)
+    if first is None:
+        return parts
+    marked = []
+    for n, part in enumerate(parts):
+        count = part.catalog.vote_count
+        is_unknown = "both_bad" not in part.columns and (n < first or count >= _ENOUGH_FOR_BOTH_BAD)
+        mark = {"both_bad_unknown": np.ones(count, bool)} if is_unknown else {}
+        marked.append(replace(part, columns=part.columns | mark))
+    return marked
 
 
 def _recoded(coded: Sequence[Coded]) -> tuple[list[str], NDArray[Any]]:
