@@ -14,7 +14,7 @@ from evenhand_server.stats.tensors import net_by_model, ratio, renumber, sum_by
 # The voters are dealt into this many groups, and each is set against a fit of the rest.
 FOLDS = 5
 RIDGE = 0.25
-# A model is taken to vary by at least this much among categories, in squared log-odds.
+# In the errors, a model is taken to vary by at least this among categories, in squared log-odds.
 LEAST_CATEGORY_VARIANCE = 0.1
 CATEGORY_STEPS = 6
 
@@ -102,10 +102,10 @@ def _category_shifts(cells: Votes, logit: Tensor) -> tuple[Tensor, Tensor]:
     """How much stronger each model is in each category, under a normal prior, and its variance."""
     slope, information = _score(cells, logit)
     spread = ratio((slope.square() - information).sum(), information.square().sum())
-    precision = 1 / spread.clamp(min=LEAST_CATEGORY_VARIANCE)
+    precision = 1 / spread.clamp(min=1e-6)
     shift = torch.zeros_like(slope)
     for _ in range(CATEGORY_STEPS):
         # Half a step, because both models of a vote move at once.
         shift += ((slope - precision * shift) / (information + precision) / 2).clamp(-1, 1)
         slope, information = _score(cells, logit + _gap(cells, shift))
-    return shift, 1 / (information + precision)
+    return shift, 1 / (information + precision.clamp(max=1 / LEAST_CATEGORY_VARIANCE))

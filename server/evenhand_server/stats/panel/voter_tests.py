@@ -89,7 +89,8 @@ def screen_voters(
     tested, group = renumber(voter[kept])
     rows = Rows(group, len(tested), votes.outcome[kept], weight[kept])
     crowd = Crowd(crowd.gap[kept], crowd.bias[kept], crowd.error[:, kept])
-    found = _run_tests(rows, votes.take(kept), columns[:, kept], crowd, fewest_prompts)
+    category = None if category is None else category[kept].long()
+    found = _run_tests(rows, votes.take(kept), columns[:, kept], category, crowd, fewest_prompts)
     tests = _Test(*map(torch.stack, zip(*found, strict=True)))
     p_value = (tests.log_p.amin(0).exp() * len(REASONS)).clamp(max=1)
     shares = rows.total(torch.ones_like(rows.weight)).clamp(max=FULL_SHARE_PROMPTS)
@@ -126,7 +127,9 @@ def _once_a_prompt(group: Tensor, prompt: Tensor | None) -> Tensor:
     return 1 / sum_by(cell, ones, len(cells))[cell]
 
 
-def _run_tests(rows: Rows, votes: Votes, columns: Tensor, crowd: Crowd, fewest: int) -> list[_Test]:
+def _run_tests(
+    rows: Rows, votes: Votes, columns: Tensor, category: Tensor | None, crowd: Crowd, fewest: int
+) -> list[_Test]:
     """The tests, in the order of `REASONS`."""
     at_the_limit = crowd.bias + HONEST_SHARPNESS * crowd.gap
     _, honest = fit_each(rows, at_the_limit, columns, OWN_PRECISION)
@@ -139,12 +142,20 @@ def _run_tests(rows: Rows, votes: Votes, columns: Tensor, crowd: Crowd, fewest: 
     cells, cell = renumber(torch.cat([first + votes.model_a, first + votes.model_b]))
     chance = (crowd.gap + crowd.bias).sigmoid()
 
+    # The crowd's error on a model may be shared by all categories, or differ in each.
+    groupings = [(cells // votes.num_models, cell)]
+    if category is not None:
+        parts, part = renumber(category.repeat(2) * len(cells) + cell)
+        groupings.append((cells[parts % len(cells)] // votes.num_models, part))
+
     def inflation(column: Tensor) -> Tensor:
         """By what factor the crowd's own errors widen the variance of each voter's score."""
         pull = chance * (1 - chance) * column
         moved = rows.weight * pull * crowd.error
-        by_cell = sum_by(cell, torch.cat([moved[0], -moved[1]]), len(cells))
-        extra = sum_by(cells // votes.num_models, by_cell.square(), rows.size)
+        by_side, extra = torch.cat([moved[0], -moved[1]]), moved.new_zeros(rows.size)
+        for owner, place in groupings:
+            squares = sum_by(place, by_side, len(owner)).square()
+            extra = torch.maximum(extra, sum_by(owner, squares, rows.size))
         return 1 + ratio(extra, rows.total(pull * column))
 
     found = _model_tests(rows, votes, cells, cell, logit, crowd, fewest)
