@@ -60,7 +60,7 @@ def test_two_models_are_followed_by_clicks_with_figures_and_links_to_batches(vis
     figures = f"{rating.estimate:.0f} ({rating.low:.0f} to {rating.high:.0f})"
     assert figures in captions(page)[1]
     assert rows_of(section(page, "Each result"))[0]["Rating of a"] == figures
-    page.get_by_role("link", name="revision 3").click()
+    page.get_by_role("link", name="revision 3", exact=True).click()
     (row,) = rows_of(section(page, "Batches and changes"))
     assert row["Detail"].startswith("batch 2, 200 votes")
 
@@ -111,7 +111,7 @@ def test_each_criterion_has_its_own_ratings_and_decisions_name_theirs(visit, sit
 def test_a_decision_shows_what_was_overridden_its_votes_and_what_became_of_them(visit, site):
     board = site.client.board("decided")
     board.set(baseline="old")
-    for votes in (batch(0, 0.02), batch(1, 0.9), batch(2, 0.9), batch(3, candidate="other")):
+    for votes in (batch(0, 0.02, 150), batch(1, 0.9), batch(2, 0.9), batch(3, candidate="other")):
         board.add(votes)
     board.retract(1)
     assert board.gate("new", anytime=False, allow=["RETRACTED", "NEWEST_BATCH"]).passed

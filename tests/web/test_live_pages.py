@@ -101,13 +101,13 @@ def test_the_hint_on_an_empty_page_makes_a_board_on_that_service(visit, cluster,
     _, port = with_pages(cluster)
     page = visit(f"http://127.0.0.1:{port}/")
     (votes := tmp_path / "votes.csv").write_text("model_a,model_b,outcome\na,b,1\nb,a,1\n")
-    program, *words = shlex.split(page.locator("pre").inner_text())
+    program, *words = shlex.split(page.locator("code").inner_text())
     assert program == "evenhand"
     done = command(*({"NAME": "first", "FILE": votes}.get(word, word) for word in words))
     assert done.returncode == 0, done.stderr
     page.get_by_role("link", name="first").click()
     page.get_by_role("link", name="Decisions").click()
-    assert shlex.split(page.locator("pre").inner_text())[-2:] == words[-2:]
+    assert shlex.split(page.locator("code").inner_text())[-2:] == words[-2:]
 
 
 def test_a_frozen_gateway_a_lost_store_and_a_revoked_token_are_told_apart(visit, cluster, tmp_path):

@@ -23,8 +23,8 @@ def boards_page(boards: Sequence[Board], failing: Collection[str], gateway: Gate
         links={(row, 0): board_url(board.name) for row, board in enumerate(boards)},
         flagged={row for row, board in enumerate(boards) if board.name in failing},
     )
-    note = "Put a name of your choice for NAME, and a file of votes for FILE."
-    hint = gateway.command("Make a board", note, "board", "add", "NAME", "FILE")
+    purpose = "To make a board from a file of votes"
+    hint = gateway.hint("Make a board", purpose, "board", "add", "NAME", "FILE")
     blocks = [table, hint] if boards else [hint]
     return Page("Boards", f"{counted(len(boards), 'board')}.", blocks=blocks)
 
@@ -52,8 +52,8 @@ def staleness(board: Board, shown: BoardEvent | None, failure: str) -> str:
 
 def report_page(board: Board, fit: BoardFit | None, failure: str, gateway: Gateway) -> Page:
     if not board.batches:
-        note = "Put a file of votes for FILE."
-        hint = gateway.command("Add votes", note, "board", "add", board.name, "FILE")
+        purpose = "To add a file of votes"
+        hint = gateway.hint("Add votes", purpose, "board", "add", board.name, "FILE")
         shown = Page("", "The board has no votes.", blocks=[hint])
     elif fit:
         source = f"Revision {fit.change.revision}, {moment(fit.change.time)}"

@@ -33,9 +33,7 @@ def decisions_page(
         words = ["board", "gate", board.name, "--candidate", "MODEL"]
         if not board.settings.baseline:
             words += ["--baseline", "BASELINE"]
-        hint = gateway.command(
-            "Gate a model", "Put a model's name for each word in capitals.", *words
-        )
+        hint = gateway.hint("Gate a model", "To decide on a model", *words)
         return Page(title, about, blocks=[hint])
     decided = [event.decision for event in events]
     columns = {

@@ -1,6 +1,6 @@
 """What all the service's pages share: their addresses, their menu, and their small blocks."""
 
-import shlex
+from evenhand._render.tables.commands import Command, Commands
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -29,15 +29,6 @@ class Choices:
     more: Sequence[Choice] = ()
 
 
-@dataclass(frozen=True)
-class Command:
-    """A line to copy into a terminal."""
-
-    title: str
-    note: str
-    line: str
-
-
 class Gateway(NamedTuple):
     """How a visitor's commands reach this service."""
 
@@ -45,12 +36,13 @@ class Gateway(NamedTuple):
     has_tls: bool
     needs_token: bool
 
-    def command(self, title: str, note: str, *words: str) -> Command:
+    def hint(self, title: str, purpose: str, *words: str) -> Commands:
         """Without --server, a command would use a database on the visitor's own computer."""
         flags = ["--server", self.address, *(["--tls"] if self.has_tls else [])]
+        note = "Replace the words in capitals."
         if self.needs_token:
             note += " Set EVENHAND_TOKEN first, to a token that may write."
-        return Command(title, note, shlex.join(["evenhand", *words, *flags]))
+        return Commands([Command(purpose, ["evenhand", *words, *flags])], title=title, note=note)
 
 
 def url(path: str, **query: object) -> str:

@@ -10,7 +10,7 @@ from evenhand._render.pages.drawing import Axis
 from evenhand._render.pages.page import Page
 from evenhand._render.tables.board_tables import marks_of, moment
 from evenhand._render.tables.fit_tables import on_criterion
-from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure, with_bounds
+from evenhand._render.tables.table import TextTable, bounds, figure, with_bounds
 from evenhand.v1.boards_pb2 import Board, BoardEvent, Place
 from evenhand.v1.results_pb2 import Estimate
 from evenhand_server.web.board_pages import staleness
@@ -130,9 +130,8 @@ def _chooser(board: str, models: Sequence[str], chosen: Sequence[str]) -> Choice
 
 
 def _figures(place: Place | None) -> str:
-    if place is None:
-        return ABSENT
-    return ", ".join([with_bounds(place.rating, ".0f"), *marks_of(place)])
+    place = place or Place()
+    return with_bounds(place.rating, ".0f") + "".join(f", {mark}" for mark in marks_of(place))
 
 
 def _points(results: Sequence[Result], model: str) -> Iterator[Point]:
@@ -157,7 +156,7 @@ def _chart(results: Sequence[Result], models: Sequence[str]) -> RatingsChart | N
     if not found:
         return None
     tracks = [
-        Track(f"provisional: {label}" if points[-1].is_provisional else label, points)
+        Track(f"{label} (provisional)" if points[-1].is_provisional else label, points)
         for label, points in found.items()
     ]
     points = [point for track in tracks for point in track.points]
