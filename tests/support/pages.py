@@ -37,7 +37,7 @@ def with_pages(cluster, *flags):
     return gateway, port
 
 
-def rows_of(table):
+def listed_rows(table):
     """Each row that is shown, as its cells' text by heading."""
     return table.locator("table").evaluate(
         """({ rows: [head, ...rows] }) => rows.filter((row) => row.checkVisibility()).map((row) =>
@@ -55,3 +55,17 @@ def downloaded(page, part, button):
     with page.expect_download() as download:
         part.get_by_role("button", name=button).click()
     return download.value.path().read_text("utf-8-sig")
+
+
+def rows_of(page, title):
+    """A table as {its row's name: {heading: cell}}."""
+    rows = section(page, title).locator("tbody tr")
+    return dict(
+        rows.evaluate_all(
+            """rows => rows.map(row => [
+                row.querySelector("th").textContent.trim(),
+                Object.fromEntries([...row.querySelectorAll("td[data-label]")].map(
+                    cell => [cell.dataset.label, cell.textContent.trim()])),
+            ])"""
+        )
+    )

@@ -9,7 +9,7 @@ import evenhand as eh
 from tests.support.boards import batch
 from tests.support.cluster import eventually
 from tests.support.command import command
-from tests.support.pages import PHONE, rows_of, section, with_pages
+from tests.support.pages import PHONE, listed_rows, section, with_pages
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,7 @@ def test_figures_are_marked_while_a_refit_waits_or_fails_or_no_vote_is_left(visi
     board.result(timeout=60)
     board.retract(1)  # The baseline's only votes.
     all_say("Its refit failed")
-    listed = rows_of(section(visit(site.home), "All boards"))
+    listed = listed_rows(section(visit(site.home), "All boards"))
     assert [row["Refit"] for row in listed if row["Board"] == "stale"] == ["failed"]
     board.retract(2)
     all_say("Every batch has been retracted")
