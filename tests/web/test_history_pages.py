@@ -56,6 +56,8 @@ def test_two_models_are_followed_by_clicks_with_figures_and_links_to_batches(vis
         page.wait_for_load_state()
     expect(page.locator(".choices [aria-current]")).to_have_count(2)
     assert [caption[0] for caption in captions(page)] == list("aacc")
+    colours = "(dots) => new Set(dots.map((dot) => getComputedStyle(dot).fill)).size"
+    assert page.locator(".chart a circle").evaluate_all(colours) == 2
     rating = next(row.rating for row in result.leaderboard if row.model == "a")
     figures = f"{rating.estimate:.0f} ({rating.low:.0f} to {rating.high:.0f})"
     assert figures in captions(page)[1]
@@ -132,7 +134,10 @@ def test_a_decision_shows_what_was_overridden_its_votes_and_what_became_of_them(
     board.retract(5)  # It came later, so the decision never rested on it.
     expect(page.locator("#notice")).to_contain_text("retracted 1 of the 2 batches")
     expect(behind.locator(".flagged th")).to_have_text(["batch 2"])
-    expect(listing.locator(".flagged")).to_contain_text("its votes retracted")
+    expect(listing.locator(".flagged")).to_contain_text("1 of its batches retracted")
+    board.set(exclude_judge="j1")
+    expect(page.locator("#notice")).to_contain_text("excluded the judge 'j1'")
+    expect(listing.locator(".flagged")).to_contain_text("judge excluded")
     behind.get_by_role("link", name="batch 2").click()
     assert "retracted since" in listed_rows(section(page, "Batches and changes"))[0]["Detail"]
 

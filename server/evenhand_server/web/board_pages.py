@@ -8,6 +8,7 @@ from evenhand._render.pages import reports
 from evenhand._render.pages.page import Page
 from evenhand._render.tables.board_tables import boards_table, history_table, moment
 from evenhand.v1.boards_pb2 import Board, BoardEvent
+from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.boards.fits import BoardFit
 from evenhand_server.web.frame import Gateway, board_url, pager
 
@@ -27,6 +28,12 @@ def boards_page(boards: Sequence[Board], failing: Collection[str], gateway: Gate
     hint = gateway.hint("Make a board", purpose, "board", "add", "NAME", "FILE")
     blocks = [table, hint] if boards else [hint]
     return Page("Boards", f"{counted(len(boards), 'board')}.", blocks=blocks)
+
+
+def leaves_votes_out(settings: FitTask) -> bool:
+    """Whether a fit under these settings may rest on fewer votes than the board has."""
+    exclusions = settings.exclude_model, settings.exclude_judge, settings.exclude_voter
+    return any((settings.since, settings.until, *exclusions))
 
 
 def staleness(board: Board, shown: BoardEvent | None, failure: str) -> str:

@@ -7,14 +7,15 @@ from evenhand._core.text import counted, listed, quoted
 from evenhand._render.pages import reports
 from evenhand._render.pages.page import Page
 from evenhand._render.tables.board_tables import labels_of, moment, overridden
-from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure
+from evenhand._render.tables.table import ABSENT, TextTable, figure, with_bounds
 from evenhand.v1.boards_pb2 import Board, BoardEvent
 from evenhand.v1.results_pb2 import GateDecision
 from evenhand_server.boards.decision_basis import Basis, StoredBatch
+from evenhand_server.web.board_pages import leaves_votes_out
 from evenhand_server.web.frame import Gateway, board_url, changes_url, pager
 
 MOST_BATCHES = 200
-_FIGURES = ("Beats baseline", "Interval", "Bar", "Votes", "Batches")
+_FIGURES = ("Beats baseline", "Bar", "Votes", "Batches")
 # These columns are shown even if they are empty.
 _ALWAYS = ("Time", "Decision", "Candidate", "Baseline", *_FIGURES)
 
@@ -39,20 +40,19 @@ def decisions_page(
     columns = {
         "Time": [moment(event.time) for event in events],
         "Decision": [each.decision.upper() for each in decided],
+        "Overridden": [" ".join(overridden(each)) for each in decided],
         "Since then": list(map(_marks, bases)),
         "Candidate": [each.candidate for each in decided],
         "Of": list(map(_among, decided)),
         "Baseline": [each.baseline for each in decided],
         "Criterion": [each.criterion for each in decided],
-        "Beats baseline": [figure(each, "vs_baseline", ".1%") for each in decided],
-        "Interval": [bounds(each.vs_baseline, ".1%") for each in decided],
+        "Beats baseline": [with_bounds(each.vs_baseline, ".1%") for each in decided],
         "Bar": [f"{each.at_least:.1%}" for each in decided],
         "Votes": [figure(event, "candidate_votes", ",") for event in events],
         "Batches": [
             f"{len(_batches_on(each, b)):,}" for each, b in zip(decided, bases, strict=True)
         ],
         "Cross-checks": list(map(_checks, decided)),
-        "Overridden": [" ".join(overridden(each)) for each in decided],
         "Loosened": ["; ".join(each.loosened) for each in decided],
         "By": [event.submitter for event in events],
         "Labels": [labels_of(event) for event in events],
@@ -111,7 +111,7 @@ def _gone(batches: Sequence[StoredBatch]) -> list[StoredBatch]:
 
 def _marks(basis: Basis) -> str:
     marks = {
-        "its votes retracted": _gone(basis.own),
+        f"{len(_gone(basis.own)):,} of its batches retracted": _gone(basis.own),
         "other votes retracted": _gone(basis.others) and not _gone(basis.own),
         **{f"{kind} excluded": True for kind in basis.excluded},
     }
@@ -158,6 +158,8 @@ def _batches_table(event: BoardEvent, basis: Basis) -> TextTable:
         f"{counted(event.votes, 'vote')} in {_batches(event.batches)}. Votes on other models help "
         "only to rate its opponents and to measure the biases."
     )
+    if leaves_votes_out(decision.settings):
+        note += " The window or the exclusions may have left out any of these batches' votes."
     if len(shown) < len(found):
         note += f" These are {len(shown)} of {len(found):,}."
     return TextTable.of_columns(

@@ -1,6 +1,5 @@
 """What all the service's pages share: their addresses, their menu, and their small blocks."""
 
-from evenhand._render.tables.commands import Command, Commands
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -8,6 +7,7 @@ from urllib.parse import quote, urlencode
 
 from evenhand._render.pages import page
 from evenhand._render.pages.page import Page
+from evenhand._render.tables.commands import Command, Commands
 
 
 class Choice(NamedTuple):

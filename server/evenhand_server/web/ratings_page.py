@@ -13,7 +13,7 @@ from evenhand._render.tables.fit_tables import on_criterion
 from evenhand._render.tables.table import TextTable, bounds, figure, with_bounds
 from evenhand.v1.boards_pb2 import Board, BoardEvent, Place
 from evenhand.v1.results_pb2 import Estimate
-from evenhand_server.web.board_pages import staleness
+from evenhand_server.web.board_pages import leaves_votes_out, staleness
 from evenhand_server.web.frame import Choice, Choices, board_url, changes_url
 
 # As many as page.css has colours for.
@@ -90,6 +90,8 @@ def ratings_page(
 
     scale = f" against {quoted(baseline)}" if baseline else ""
     about = f"The last {counted(len(events), 'result')}{scale}."
+    if leaves_votes_out(board.settings):
+        about += " The board has a window or exclusions, so a result may leave out some votes."
     if board.pinned:
         about += " The board is pinned, so its pinned models keep the figures of an earlier result."
     if left_out := [model for model in asked if model not in chosen]:
