@@ -8,7 +8,7 @@ from evenhand._render.pages.page import as_html
 from evenhand._render.pages.reports import fit_report
 from tests.support import ROOT
 from tests.support.command import command
-from tests.support.pages import rows_of, section
+from tests.support.pages import rows_by_name, section
 from tests.support.simulation import by_category, duel, labelled, simulate, stacked
 
 pytestmark = pytest.mark.slow
@@ -53,8 +53,8 @@ def test_raw_less_the_biases_is_adjusted_on_the_votes_that_are_counted(report, c
     votes, _ = simulate(0)
     votes["outcome"][::25] = np.nan
     page = report(votes, baseline="m2", controls=controls)
-    assert "Raw" not in rows_of(page, "Leaderboard")["m0"]
-    for model, row in rows_of(page, ALL_OPPONENTS).items():
+    assert "Raw" not in rows_by_name(page, "Leaderboard")["m0"]
+    for model, row in rows_by_name(page, ALL_OPPONENTS).items():
         won = outcomes_of(model, votes)
         assert (row["Raw"], number(row["Votes"])) == (f"{won.mean():.1%}", len(won))
         assert_adds_up(row, "Adjusted")
@@ -62,7 +62,7 @@ def test_raw_less_the_biases_is_adjusted_on_the_votes_that_are_counted(report, c
 
 def test_where_all_met_only_the_baseline_the_leaderboards_row_adds_up(report):
     page = report(stacked(duel(0, 0.7, 100), duel(1, 0.4, 60, "other")), baseline="old")
-    rows = rows_of(page, "Leaderboard")
+    rows = rows_by_name(page, "Leaderboard")
     for model, votes in (("new", "400"), ("other", "240")):
         assert_adds_up(rows[model], "Beats baseline")
         assert rows[model]["Votes"] == votes
@@ -72,7 +72,7 @@ def test_where_all_met_only_the_baseline_the_leaderboards_row_adds_up(report):
 def test_an_anchored_raw_rate_has_the_count_of_the_judges_votes(report):
     votes = labelled(0, 300)[0]
     judges = {name: column[votes["judge"] != "human"] for name, column in votes.items()}
-    row = rows_of(report(votes, gold="human", baseline="m2"), ALL_OPPONENTS)["m0"]
+    row = rows_by_name(report(votes, gold="human", baseline="m2"), ALL_OPPONENTS)["m0"]
     won = outcomes_of("m0", judges)
     assert (row["Raw"], number(row["Votes"])) == (f"{won.mean():.1%}", len(won))
     assert_adds_up(row, "Adjusted")
@@ -82,8 +82,8 @@ def test_two_votes_against_the_baseline_make_no_raw_rate(report):
     lost = {name: column[:2] for name, column in duel(2, 1e-9, 1, "far").items()}
     votes = stacked(duel(0, 0.6, 100), duel(1, 0.6, 100, "far", "new"), lost)
     page = report(votes, baseline="old")
-    assert "0.0%" not in rows_of(page, "Leaderboard")["far"].values()
-    assert rows_of(page, ALL_OPPONENTS)["far"]["Votes"] == "402"
+    assert "0.0%" not in rows_by_name(page, "Leaderboard")["far"].values()
+    assert rows_by_name(page, ALL_OPPONENTS)["far"]["Votes"] == "402"
     chart = section(page, "Chance of beating old")
     assert "A ring rests only on votes against the baseline" in chart.inner_text()
     rings = report(stacked(duel(0, 0.6, 100), duel(1, 0.6, 100, "far")), baseline="old")
@@ -137,7 +137,7 @@ def test_a_newcomer_is_provisional_wherever_it_is_named(report):
 def test_a_report_has_each_models_cross_checks(report):
     result = eh.run_local(eh.Fit(eh.read(EXAMPLE), baseline="sharp"))
     checks = {check.name: check.vs_baseline.estimate for check in eh.gate(result, "wordy").checks}
-    row = rows_of(report(eh.read(EXAMPLE), baseline="sharp"), "Cross-checks")["wordy"]
+    row = rows_by_name(report(eh.read(EXAMPLE), baseline="sharp"), "Cross-checks")["wordy"]
     assert row["Head to head"] == f"{checks['head to head']:.1%}"
     assert row["Linear length"] == f"{checks['linear length']:.1%}"
 

@@ -11,7 +11,7 @@ import evenhand as eh
 from evenhand._render.tables import decisions
 from tests.support import ROOT
 from tests.support.command import command
-from tests.support.pages import PHONE, fits_its_screen, rows_of, section, serious_faults
+from tests.support.pages import PHONE, fits_its_screen, rows_by_name, section, serious_faults
 from tests.support.simulation import by_category, duel, stacked
 
 pytestmark = pytest.mark.slow
@@ -115,7 +115,7 @@ def test_each_category_has_one_answer(gate):
     rates = {"chat": 0.8, "code": 0.15, "maths": 0.4, "poems": 0.8}
     page, _ = gate(by_category(0, rates, 100), *NEW)
     assert said(page).startswith("FAIL: 'new' falls short against 'old' in 'code'.")
-    rows = rows_of(page, CATEGORIES)
+    rows = rows_by_name(page, CATEGORIES)
     assert [row["Decision"] for row in rows.values()] == ["pass", "fail", "inconclusive", "pass"]
     assert {row["Raw votes"] for row in rows.values()} == {"400"}
     assert page.locator("table", has_text="maths").count() == 1
@@ -124,7 +124,7 @@ def test_each_category_has_one_answer(gate):
 
 def test_a_category_below_the_bar_that_does_not_fail_says_why(gate):
     votes = stacked(by_category(0, {"chat": 0.8}, 200), by_category(1, {"tiny": 0.01}, 25))
-    row = rows_of(gate(votes, *NEW, "--anytime")[0], CATEGORIES)["tiny"]
+    row = rows_by_name(gate(votes, *NEW, "--anytime")[0], CATEGORIES)["tiny"]
     assert float(row["Interval"].split()[-1].rstrip("%")) < 50
     assert row["Decision"] == "inconclusive"
     assert "too few prompts" in row["Notes"]
@@ -144,12 +144,15 @@ def test_only_what_was_overridden_is_called_waived(gate):
     for text in (said(page), printed, markdown.replace("`", "'")):
         assert "Waived LOW_COVERAGE for 'new': over 10%" in text
         assert "DRIFT" not in text
-    assert [row["Waived"] for row in rows_of(page, "Candidates").values()] == ["LOW_COVERAGE", ""]
+    assert [row["Waived"] for row in rows_by_name(page, "Candidates").values()] == [
+        "LOW_COVERAGE",
+        "",
+    ]
 
 
 def test_a_fail_waives_no_cross_check(gate):
     page, _ = gate(duel(0, 0.2, 100), *NEW, "--allow", "ONE_JUDGE")
-    assert rows_of(page, "Cross-checks")["without each judge"]["Holds"] == "no"
+    assert rows_by_name(page, "Cross-checks")["without each judge"]["Holds"] == "no"
     assert "waived" not in page.locator("main").inner_text().lower()
 
 
@@ -173,7 +176,7 @@ def test_criteria_each_have_their_decision_and_cross_checks(gate):
     )
     page, _ = gate(votes, *NEW, **PHONE, color_scheme="dark")
     assert said(page).startswith("FAIL: 'new' falls short against 'old' on 'safe'.")
-    assert [row["Decision"] for row in rows_of(page, "Criteria").values()] == ["pass", "fail"]
+    assert [row["Decision"] for row in rows_by_name(page, "Criteria").values()] == ["pass", "fail"]
     assert [section(page, f"{name}: Cross-checks").count() for name in rates] == [1, 1]
     assert "because" not in said(page)  # Length helped it, and is not why it lost.
     assert command(*commands_on(page)["losses"]).returncode == 0

@@ -57,7 +57,7 @@ def downloaded(page, part, button):
     return download.value.path().read_text("utf-8-sig")
 
 
-def rows_of(page, title):
+def rows_by_name(page, title):
     """A table as {its row's name: {heading: cell}}."""
     rows = section(page, title).locator("tbody tr")
     return dict(
