@@ -72,6 +72,17 @@ JOBS = {
     "unbeaten": (eh.Fit, unbeaten, {"baseline": "m0"}),
     "pooled labels": (eh.Fit, labelled, {}),
     "voters": (eh.Fit, lambda: named("voter", 40), {"baseline": "m0"}),
+    "window and exclusions": (
+        eh.Fit,
+        lambda: votes(time=ROWS * 3600.0, voter=np.char.add("n", (ROWS % 40).astype(str))),
+        {
+            "since": "1970-02-01",
+            "until": "1971-02-01",
+            "exclude_model": "m4",
+            "exclude_judge": columns()["judge"][0],
+            "exclude_voter": "n3",
+        },
+    ),
     "criteria": (eh.Fit, lambda: named("criterion", 2), {}),
     "categories": (eh.Fit, lambda: named("category", 2), {"by_category": True, "baseline": "m0"}),
     "all controls": (eh.Fit, votes, {"controls": ALL_CONTROLS, "families": FAMILIES}),

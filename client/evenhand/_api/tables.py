@@ -9,6 +9,7 @@ from google.protobuf.message import Message
 from evenhand._core.gate.combining import with_parts
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._render.tables.fit_tables import asked_categories
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand.v1 import results_pb2 as pb
 
 _ESTIMATE_PARTS = ("standard_error", "low", "high")
@@ -48,6 +49,8 @@ def decision_columns(decision: pb.GateDecision) -> dict[str, Any]:
         for part in () if each.criteria or each.candidates else each.categories:
             own = message_columns(pb.CategoryDecision.DESCRIPTOR, [part])
             rows.append(whole | {n: c[0] for n, c in own.items()} | {"prompts_needed": None})
+    for sentence in left_out_sentences(decision):
+        rows = [row | {"left_out": sentence} for row in rows]
     return {name: [row.get(name) for row in rows] for row in rows for name in row}
 
 

@@ -25,6 +25,7 @@ from evenhand._files.write.destinations import check_destination
 from evenhand._files.write.frames import to_csv, to_frame
 from evenhand._policy.policy import Policy
 from evenhand._render.tables.commands import Commands
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.results import warnings
 from evenhand._render.terminal import console_for, print_summary
 from evenhand.v1.results_pb2 import FitSummary, GateDecision
@@ -114,6 +115,8 @@ def print_result(result: Result, style: Format) -> None:
         print(result.to_json())
     elif style == Format.CSV:
         print_csv(result._table())
+        for sentence in left_out_sentences(result.summary):
+            say(sentence)
     else:
         print_summary(console_for(), result.summary)
 

@@ -64,6 +64,8 @@ class LossList:
     baseline: str
     tallies: tuple[CategoryCounts, ...]
     losses: tuple[Loss, ...]
+    # With a window or an exclusion, the sentence that says which votes were left out.
+    left_out: str | None = None
 
 
 class Case(NamedTuple):
@@ -93,6 +95,8 @@ def finding(found: LossList) -> list[str]:
         sentences.append(
             f"Its worst category is {quoted(worst.category)}: {worst.lost:,} of {worst.prompts:,}."
         )
+    if found.left_out:
+        sentences.append(found.left_out)
     sentences.append(
         "These are raw votes, with no bias removed. An equal model would lose some too."
     )

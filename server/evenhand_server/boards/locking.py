@@ -123,7 +123,7 @@ class LockedBoard:
         event.revision, event.votes, event.batches = as_of.revision, as_of.votes, as_of.batches
         event.submitter = self.submitter
         event.labels.update(self.entry.labels)
-        event.time.GetCurrentTime()
+        event.time.FromMicroseconds(round(1e6 * time.time()))
         # The random part tells this event from another of its number, as after a restore.
         event.cursor = f"{self.board.last_event}-{secrets.token_hex(6)}"
         row = {

@@ -4,7 +4,7 @@ from statistics import NormalDist
 
 from evenhand._core.gate.boundary import MISS_RATE, anytime_critical, logit, sigmoid
 from evenhand._core.gate.match import Match
-from evenhand.v1.results_pb2 import Estimate
+from evenhand.v1.results_pb2 import Estimate, Standing
 
 
 def rivals(match: Match) -> int:
@@ -16,12 +16,14 @@ def rivals(match: Match) -> int:
     own, baseline = match.candidate, match.baseline
     return 1 + sum(
         row.model not in (own.model, baseline.model)
-        and not row.pinned
-        and row.vs_baseline.HasField("high")
-        and row.vs_baseline.high >= 0.5
+        and is_contender(row)
         and row.vs_baseline.estimate <= own.vs_baseline.estimate
         for row in match.board.leaderboard
     )
+
+
+def is_contender(row: Standing) -> bool:
+    return not row.pinned and row.vs_baseline.HasField("high") and row.vs_baseline.high >= 0.5
 
 
 def widened(match: Match, rate: Estimate, best_of: int, anytime: bool) -> Estimate:

@@ -6,6 +6,7 @@ from typing import Any
 from google.protobuf.timestamp_pb2 import Timestamp
 
 from evenhand._core.text import counted, quoted
+from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import TextTable, bounds, figure
 from evenhand.v1.boards_pb2 import Board, BoardEvent, Place
@@ -112,5 +113,6 @@ def detail(event: BoardEvent) -> str:
             codes = overridden(decision)
             waived = f" (waived: {', '.join(codes)})" if codes else ""
             loosened = f" (loosened: {'; '.join(decision.loosened)})" if decision.loosened else ""
-            return f"{decision.decision.upper()}: {decision.reason}{waived}{loosened}"
+            verdict = f"{decision.decision.upper()}: {decision.reason}{waived}{loosened}"
+            return ". ".join([verdict, *left_out_sentences(decision)])
     return ""

@@ -14,11 +14,12 @@ from evenhand._core.gate.verdict import FAIL, INCONCLUSIVE, PASS
 from evenhand._core.text import counted, joined, listed, printable, quoted
 from evenhand._render.tables.commands import Commands
 from evenhand._render.tables.fit_tables import CROSS_CHECKS, on_criterion
+from evenhand._render.tables.left_out import LEAD, left_out_sentences
 from evenhand._render.tables.settings import settings_phrase
 from evenhand._render.tables.table import ABSENT, TextTable, bounds, figure, number, side_of
 from evenhand.v1.results_pb2 import CategoryDecision, CheckOutcome, GateDecision, Waiver
 
-_OF_RULES = ("Decided under ", "Loosened: ")
+_OF_RULES = ("Decided under ", "Loosened: ", LEAD)
 MOST_NAMED = 3
 
 
@@ -77,6 +78,7 @@ def sentences(decision: GateDecision) -> list[str]:
     elif needed:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
+    lines += left_out_sentences(decision)
     lines += [f"Waived {each.code}{where}: {each.overrode}." for each, where in _waivers(decision)]
     if decision.allowed and not (decision.waivers or _records_waivers(decision)):
         codes = joined(decision.allowed)
@@ -323,6 +325,8 @@ def as_junit(decision: GateDecision, steps: Commands | None = None) -> str:
     for waiver, where in _waivers(decision):
         record(f"waived: {waiver.code}{where}", waiver.overrode)
     record("rules", settings_phrase(decision.rules))
+    for sentence in left_out_sentences(decision):
+        record("left out", sentence)
     for loosening in decision.loosened:
         record("loosened", loosening)
     for candidate in [decision] if decision.best else decision.candidates or [decision]:
