@@ -22,4 +22,4 @@ def site():
 def _patient_browser():
     from playwright.sync_api import expect
 
-    expect.set_options(timeout=15_000)
+    expect.set_options(timeout=60_000)

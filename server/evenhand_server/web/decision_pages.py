@@ -64,6 +64,8 @@ def decisions_page(
     )
     if any(each.criteria or each.candidates for each in decided):
         note += " Of several criteria or candidates, a row has the one that settled the decision."
+    if len(events) < total:
+        note += f" This page has {len(events)} of the {total:,}, and its search finds only those."
     table = TextTable.of_columns(
         "Gate decisions",
         columns,
