@@ -17,7 +17,7 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard
-from tests.support.boards import batch
+from tests.support.boards import batch, undated
 from tests.support.cluster import Cluster, eventually
 from tests.support.postgres import Postgres
 
@@ -88,7 +88,7 @@ def chaos(batches, faults, seed=0):
             stale = sum(future.result() for future in running)
             # The last refit is owed, and nobody asks for it.
             eventually(lambda: not board.status().stale_seconds)
-            history, result, exported = board.history(), board.result(), board.export()
+            history, result, exported = board.history(), board.result(), undated(board.export())
             eventually(lambda: history[-1] in seen)
 
     order = [int(event.batch.request_id) for event in history if event.kind == "batch"]

@@ -11,7 +11,7 @@ from google.protobuf.message import Message
 
 from evenhand._core.errors import InputError
 from evenhand._core.text import quoted
-from evenhand._core.votes.columns import NAME_TABLES, PROMPT_NAMES
+from evenhand._core.votes.columns import ANNOTATIONS, NAME_TABLES, PROMPT_NAMES
 from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
@@ -62,7 +62,9 @@ class Fingerprint:
         return _JOB_DIGEST_MARK + self.digest(header)
 
     def legacy_job_digests(self, header: JobHeader) -> Iterator[str]:
-        """Each digest under which version 0.1 may have stored this same job."""
+        """Each digest under which an earlier version may have stored this same job."""
+        # The same file used to give no times or both-bad verdicts.
+        yield _JOB_DIGEST_MARK + self.digest(header, self._columns.keys() - ANNOTATIONS)
         for names, catalog in legacy_forms(list(self._columns), header.catalog):
             earlier = copy(header)
             earlier.catalog.CopyFrom(catalog)

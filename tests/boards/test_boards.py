@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from tests.support.boards import assert_same, batch, fit_of
+from tests.support.boards import assert_same, batch, fit_of, undated
 from tests.support.cluster import Cluster
 from tests.support.simulation import by_category, duel, labelled
 
@@ -47,7 +47,7 @@ def test_it_shows_what_fit_does_for_all_that_was_added(board):
     assert kinds(board) == ["batch", "result"] * 3
     status = board.status()
     assert (status.votes, status.batches, status.models, status.stale_seconds) == (600, 3, 3, 0)
-    assert board.export() == eh.Comparisons.concat(parts)
+    assert undated(board.export()) == eh.Comparisons.concat(parts)
 
 
 def test_a_request_id_adds_once(board):
@@ -70,8 +70,8 @@ def test_a_retraction_leaves_a_trace(board, caplog):
     assert "stays out" in caplog.text
     assert_same(board.result(), fit_of(batch(0)))
     assert kinds(board, "batch", "retraction") == ["batch", "batch", "retraction"]
-    assert (board.export(), board.status().models) == (batch(0), 2)
-    assert board.export(batch=2) == batch(1, candidate="third")
+    assert (undated(board.export()), board.status().models) == (batch(0), 2)
+    assert undated(board.export(batch=2)) == batch(1, candidate="third")
     assert len(board.export(revision=2)) == 400
     board.retract(1)
     assert len(board.export()) == 0
@@ -97,7 +97,7 @@ def test_a_batch_that_would_change_the_fit_in_silence_is_refused_whole(board):
     board.set(per_judge=True)
     with pytest.raises(eh.InputError, match="per_judge needs judge"):
         board.add(batch(1, without=["judge"]))
-    assert (kinds(board, "batch"), board.export()) == (["batch"], batch(0))
+    assert (kinds(board, "batch"), undated(board.export())) == (["batch"], batch(0))
 
 
 def test_one_pair_of_spellings_that_came_together_excuses_no_other(board):
@@ -152,7 +152,7 @@ def test_the_gate_is_anytime_and_remembers_what_it_rested_on(board):
         ["UNBALANCED"],
     )
     assert (first.decision.anytime, second.decision.anytime, second.votes) == (True, False, 1600)
-    assert board.export(revision=first.revision) == batch(0, 0.8, 100)
+    assert undated(board.export(revision=first.revision)) == batch(0, 0.8, 100)
 
 
 def test_a_board_with_categories_is_gated_by_category_unless_told_not_to(board):
@@ -224,7 +224,7 @@ def test_every_column_comes_back(board):
     columns["outcome"][0] = np.nan
     votes = eh.Comparisons(**columns, features={"cites": np.arange(12.0)}, category=["x"] * 12)
     board.add(votes)
-    assert board.export() == votes
+    assert undated(board.export()) == votes
 
 
 def test_a_watch_begins_before_the_board_and_resumes_after_a_cursor(board):
@@ -247,3 +247,29 @@ def test_a_watch_begins_before_the_board_and_resumes_after_a_cursor(board):
         board.watch(after=result.cursor)
     assert refusal.value.reason == "CURSOR_EXPIRED"
     assert board.result().votes == 600
+
+
+def test_a_vote_keeps_its_time_or_takes_its_batch_s(board):
+    votes = ["a", "a"], ["b", "b"], [0.5, 1]
+    board.add(eh.Comparisons(*votes))
+    board.add(eh.Comparisons(*votes, time=[1.7e9, None], both_bad=[True, False]))
+    first, second = (event.time.timestamp() for event in board.history(kinds="batch"))
+    exported = board.export().to_pandas()
+    assert [each.timestamp() for each in exported.time] == [first, first, 1.7e9, second]
+    assert exported.both_bad.tolist() == [False, False, True, False]
+
+
+def test_other_times_hide_no_copy_of_a_batch(board):
+    def dated(start):
+        outcome = [1, 0.5, 0] * 10
+        return eh.Comparisons(["a"] * 30, ["b"] * 30, outcome, time=start + np.arange(30))
+
+    board.add(undated(dated(0)), request_id="before times were read")
+    assert board.add(dated(1.7e9), request_id="before times were read").number == 1
+    assert board.add(dated(1.7e9), request_id="dated").same_as == 1
+    assert board.add(dated(1.7e9), request_id="dated").number == 2
+    with pytest.raises(eh.InputError, match="other content"):
+        board.add(dated(1.6e9), request_id="dated")
+    board.retract(1)
+    assert board.add(dated(1.6e9)).same_as == 2
+    assert "Batch 2 is on the board 2 times" in str(board.result().warnings)

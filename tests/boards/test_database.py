@@ -15,7 +15,7 @@ from alembic.migration import MigrationContext
 import evenhand as eh
 from evenhand_server.boards import locking, retention, schema
 from evenhand_server.boards.database import Database
-from tests.support.boards import assert_same, batch
+from tests.support.boards import assert_same, batch, undated
 from tests.support.cluster import free_port
 from tests.support.command import command
 from tests.support.postgres import PASSWORD, program
@@ -72,7 +72,7 @@ def test_an_add_that_races_a_deletion_makes_the_board_again(postgres, monkeypatc
 
     monkeypatch.setattr(locking, "_create", create_too_late)
     assert board.add(batch(1)).number == 1
-    assert board.export() == batch(1)
+    assert undated(board.export()) == batch(1)
 
 
 @pytest.mark.parametrize("server", ["postgres", "pgbouncer"])
@@ -210,7 +210,7 @@ def test_a_backup_as_the_manual_makes_it_restores_the_board(database, postgres, 
     board.add(batch(1))
     lost = board.history()[-1].cursor
     again = eh.open_board("chat", restored)
-    assert (again.history(), again.export()) == (history, batch(0))
+    assert (again.history(), undated(again.export())) == (history, batch(0))
     again.add(batch(2))
     with pytest.raises(eh.NotFoundError, match="deleted or restored"):
         again.watch(after=lost)

@@ -13,7 +13,7 @@ from evenhand_server.boards import batches, packed_columns, prompt_table, schema
 from evenhand_server.boards.database import Database
 from evenhand_server.boards.joined_votes import JoinedVotes
 from evenhand_server.fingerprint import Fingerprint
-from tests.support.boards import assert_same, batch, fit_of
+from tests.support.boards import assert_same, batch, fit_of, undated
 
 
 @pytest.fixture
@@ -98,7 +98,9 @@ def test_kept_votes_are_those_joined_at_once(tmp_path, small_pieces, reads, prom
             votes = joined.get(*listed(database, "b"), False)
             plain = join_sets([part._set for part in parts], quietly=True)
             assert (votes.catalog, votes.unusable.keys()) == (plain.catalog, plain.unusable.keys())
-            np.testing.assert_equal(votes.columns, plain.columns)
+            added = [event.time.timestamp() for event in board.history(kinds="batch")]
+            times = np.repeat(added, list(map(len, parts)))
+            np.testing.assert_equal(votes.columns, plain.columns | {"time": times})
     assert reads == [1, 2, 3, 4]
 
 
@@ -155,7 +157,7 @@ def test_only_what_fits_is_kept_and_the_least_used_goes_first(tmp_path, reads):
 def test_a_batch_in_pieces_is_whole_and_has_the_plain_digest(database, small_pieces, prompts):
     board, votes, opened = eh.open_board("b", database), varied(1, prompts), Database(database)
     board.add(votes)
-    assert board.export() == votes
+    assert undated(board.export()) == votes
     columns, fingerprint = votes._set.wire_columns(), Fingerprint()
     if prompts == "none":
         order = np.lexsort([columns[name] for name in sorted(columns)])

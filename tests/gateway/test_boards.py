@@ -14,7 +14,7 @@ from evenhand.v1.board_service_pb2_grpc import BoardServiceStub
 from evenhand.v1.boards_pb2 import BatchHeader
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand.v1.service_pb2_grpc import EvenhandServiceStub
-from tests.support.boards import assert_same, batch, fit_of
+from tests.support.boards import assert_same, batch, fit_of, undated
 from tests.support.cluster import eventually, free_port, scrape
 from tests.support.jobs import quick
 
@@ -74,7 +74,7 @@ def test_a_read_only_token_reads_and_the_history_names_who_wrote(cluster, tmp_pa
             with pytest.raises(eh.ServiceError, match="read-only"):
                 write()
         assert [event.submitter for event in board.history()] == ["ci"]
-        assert (reader.boards()[0].votes, board.status().votes, board.export()) == (
+        assert (reader.boards()[0].votes, board.status().votes, undated(board.export())) == (
             200,
             200,
             batch(0),
@@ -158,7 +158,7 @@ def test_the_async_client_has_the_same_board(service):
             assert [(await anext(events)).kind for _ in range(2)] == ["batch", "batch"]
             assert (await anext(events)).decision.reason == decision.reason
             assert_same(await board.result(), fit_of(batch(0), baseline="old"))
-            assert (await board.export(), (await board.status()).revision) == (batch(0), 6)
+            assert (undated(await board.export()), (await board.status()).revision) == (batch(0), 6)
             assert len(await board.history(kinds="pin")) == 1
             await board.delete()
             assert "async" not in [each.name for each in await client.boards()]

@@ -23,6 +23,7 @@ from evenhand._forward.destinations.webhook import Webhook
 from evenhand._forward.state import open_state
 from evenhand_server.boards import schema
 from evenhand_server.boards.database import Database
+from tests.support.boards import undated
 from tests.support.cluster import eventually
 from tests.support.endpoint import answers
 from tests.support.postgres import program
@@ -57,6 +58,19 @@ def test_redis_version_1(cluster):
             assert client.job(job.id).result(60).debiased_probabilities == pytest.approx(
                 [2 / 3] * 3, abs=1e-4
             )
+
+
+@pytest.mark.slow
+def test_a_job_that_was_stored_before_both_bad_was_read_keeps_its_request_id(cluster):
+    def fit(**more):
+        return eh.Fit(eh.Comparisons(["new"] * 2, ["old"] * 2, [0.5, 0.5], **more))
+
+    with cluster.gateway().client() as client:
+        earlier = client.submit(fit(), request_id="earlier")
+        assert client.submit(fit(both_bad=[1, 0]), request_id="earlier").id == earlier.id
+        client.submit(fit(both_bad=[1, 0]), request_id="later")
+        with pytest.raises(eh.InputError, match="other content"):
+            client.submit(fit(both_bad=[1, 1]), request_id="later")
 
 
 @pytest.mark.parametrize("name", ["votes-1.csv", "votes-1.jsonl"])
@@ -136,7 +150,7 @@ def test_boards_version_1(request, kind):
     board = eh.open_board("chat", database)
     first = eh.Comparisons(["new"] * 100, ["old"] * 100, [1] * 80 + [0] * 20, prompt_id=range(100))
     assert board.add(first, request_id="first").number == 1
-    assert (board.export(batch=1), len(board.export(batch=2)), len(board.export())) == (
+    assert (undated(board.export(batch=1)), len(board.export(batch=2)), len(board.export())) == (
         first,
         4,
         104,
@@ -150,6 +164,9 @@ def test_boards_version_1(request, kind):
     assert " ".join(event.kind for event in history) == (
         "settings batch result decision pin batch retraction batch result"
     )
+    assert {each.timestamp() for each in board.export(batch=1).to_pandas().time} == {
+        history[1].time.timestamp()
+    }
     assert (history[3].decision.decision, history[3].labels) == ("pass", {"release": "1"})
     assert next(board.watch(after=history[2].cursor)) == history[3]
     assert [event.id for event in all_events(database, 9)] == [event.id for event in history]

@@ -1,6 +1,7 @@
 """Votes for the boards' tests, and what it is for two results to be the same."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -46,3 +47,9 @@ def assert_same(one, other):
         path: pytest.approx(value, rel=1e-6, abs=1e-7) if isinstance(value, float) else value
         for path, value in leaves(other)
     }
+
+
+def undated(votes):
+    """A board's exported votes, without the times that their batches gave them."""
+    columns = {name: column for name, column in votes._set.columns.items() if name != "time"}
+    return eh.Comparisons._of(replace(votes._set, columns=columns))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from datetime import date
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_DATES = (str, date, np.datetime64)
 
 
 def encode(given: Mapping[str, Any], features: Any, num_models: int | None) -> VoteSet:
@@ -45,6 +47,8 @@ def _array(name: str, column: Any) -> NDArray[Any]:
     if hasattr(column, "detach"):  # A tensor, perhaps on a GPU or in a type that NumPy lacks.
         column = column.detach().cpu()
         column = column.double() if column.is_floating_point() else column
+    if getattr(getattr(column, "dtype", None), "tz", None):  # pandas' times with a zone.
+        column = column.to_numpy("datetime64[us]")
     if isinstance(column, Iterable) and not hasattr(column, "__len__"):
         column = list(column)
     try:
@@ -128,11 +132,19 @@ def _numbers(name: str, column: NDArray[Any]) -> NDArray[Any]:
 
 
 def _seconds(column: NDArray[Any]) -> NDArray[Any]:
-    if column.dtype.kind in "iuf":
-        return column
+    """A program's numbers are always seconds. Its dates are read as those of a file are."""
     if column.dtype.kind == "M":
         return as_seconds(column)
+    if column.dtype.kind in "iuf" or not any(isinstance(cell, _DATES) for cell in column):
+        return _numbers("time", column).astype(np.float64)
     import polars as pl
 
-    cells = pl.Series([None if cell is None else str(cell) for cell in column], dtype=pl.String)
-    return as_seconds(cells.str.to_datetime(time_zone="UTC").to_numpy())
+    from evenhand._files.cells.dates import BadTimeError, read_times
+
+    texts = [
+        None if cell is None else str(cell).encode(errors="replace").decode() for cell in column
+    ]
+    try:
+        return read_times(pl.Series(texts, dtype=pl.String)).seconds
+    except BadTimeError as problem:
+        raise InputError(f"{row_from_zero(problem.index)}: time {problem}") from None

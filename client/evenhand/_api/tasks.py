@@ -15,6 +15,7 @@ from evenhand._core.tasks.resolving import resolve
 from evenhand._core.tasks.rules import audited_by_default
 from evenhand._core.text import letters
 from evenhand._core.votes.columns import contents_of
+from evenhand._core.votes.times import UNREAD_TIMES
 from evenhand.v1 import tasks_pb2
 
 R_co = TypeVar("R_co", bound=Result, covariant=True)
@@ -59,7 +60,13 @@ class Task(Generic[R_co]):
         return options
 
     def _check_usable(self, options: Mapping[str, Any]) -> None:
-        """Refuses a named or default control whose columns only some of the votes have."""
+        """Refuses a named or default control whose columns only some of the votes have.
+
+        It also refuses a window if the votes' dates could not be read.
+        """
+        has_window = options.get("since") is not None or options.get("until") is not None
+        if has_window and UNREAD_TIMES in self.votes._set.unusable:
+            raise InputError(self.votes._set.unusable[UNREAD_TIMES])
         named = options.get("controls", [])
         if named is None and options.get("pin"):
             named = list(options["pin"].summary.settings.controls.names)

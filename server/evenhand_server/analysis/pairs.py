@@ -12,7 +12,8 @@ from evenhand_server.stats.tensors import sum_by
 def pair_columns(data: Dataset, ballots: Ballots, outcome: Tensor) -> dict[str, Tensor]:
     """The columns of a set with one vote a pair, given its outcome. A is the lower id.
 
-    A pair's votes should agree on lengths and features. If not, their mean is used.
+    A pair's votes should agree on lengths and features. If not, their mean is used. Its time
+    is that of its latest vote. A tie is `both_bad` if most of its votes say so.
     """
     given, turned = data.columns, data.votes.model_a > data.votes.model_b
     sizes = torch.bincount(ballots.vote_pair, minlength=ballots.num_pairs)
@@ -37,6 +38,13 @@ def pair_columns(data: Dataset, ballots: Ballots, outcome: Tensor) -> dict[str, 
             votes[name] = mean(torch.where(turned, -delta, delta))
     if "mechanical" in given:
         votes["mechanical"] = mean(given["mechanical"].double()) == 1
+    if "both_bad" in given:
+        decided = mean((~given["outcome"].isnan()).double())
+        votes["both_bad"] = (outcome == 0.5) & (2 * mean(given["both_bad"].double()) > decided)
+    if "time" in given:
+        latest = given["time"].new_full((ballots.num_pairs,), -1)
+        latest.scatter_reduce_(0, ballots.vote_pair, given["time"].nan_to_num(-1), "amax")
+        votes["time"] = latest.masked_fill(latest < 0, torch.nan)
     if "category" in given:
         votes["category"] = given["category"].new_zeros(ballots.num_pairs)
         votes["category"].scatter_reduce_(0, ballots.vote_pair, given["category"], "amax")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evenhand._core.errors import InputError
-from evenhand._core.votes.columns import ALL_MECHANICAL, PROMPT_NAMES, model_count
+from evenhand._core.votes.columns import ALL_MECHANICAL, ANNOTATIONS, PROMPT_NAMES, model_count
 from evenhand._core.wire.chunks import from_chunk, to_message
 from evenhand._core.wire.versions import check_understood
 from evenhand.v1.board_service_pb2 import AddBatchRequest
@@ -17,7 +17,7 @@ from evenhand.v1.tasks_pb2 import Controls, FitTask, Task
 from evenhand_server.admission import Admission
 from evenhand_server.boards.locking import check_entry
 from evenhand_server.boards.packed_columns import PackedColumns
-from evenhand_server.boards.schema import pack
+from evenhand_server.boards.schema import BARE_DIGEST_LENGTH, pack
 from evenhand_server.boards.vote_metadata import VoteMetadata
 from evenhand_server.fingerprint import Fingerprint, legacy_forms
 from evenhand_server.limits import Limits
@@ -32,12 +32,18 @@ class CheckedBatch(NamedTuple):
     digest: str
     data: bytes
 
+    @property
+    def bare_digest(self) -> str:
+        """What it shares with its copies, whatever their times and both-bad verdicts."""
+        return self.digest[:BARE_DIGEST_LENGTH]
+
     def has_digest(self, stored: str) -> bool:
         """Whether a batch that was stored with this digest has the same votes."""
         whole, *rest = legacy_forms(list(self.columns.names), self.header.catalog)
         # Version 0.1 sent a board every column, but its readers may have added no fingerprint.
         earlier = [whole, *(e for e in rest if {*whole[0]} - {*e[0]} == {"judge_fingerprint"})]
-        return stored == self.digest or any(
+        # The same file used to give no times or both-bad verdicts.
+        return stored in (self.digest, self.bare_digest) or any(
             stored == _digest(self.columns, names, catalog) for names, catalog in earlier
         )
 
@@ -75,7 +81,9 @@ class BatchUpload:
             contents.add(ALL_MECHANICAL)
         metadata = VoteMetadata.of(header.catalog, contents, self._admission.total_weight)
         data = pack(AddBatchRequest(header=header, votes=to_message(VoteColumns, columns.rest())))
-        digest = _digest(columns, columns.names, header.catalog)
+        digest = _digest(columns, columns.names.difference(ANNOTATIONS), header.catalog)
+        if columns.names.intersection(ANNOTATIONS):
+            digest += "x" + _digest(columns, columns.names, header.catalog)
         return CheckedBatch(header, columns, metadata, digest, data)
 
     def _take(self, message: AddBatchRequest) -> None:

@@ -25,7 +25,7 @@ from evenhand_server.boards import stored_votes
 from evenhand_server.boards.batch_upload import CheckedBatch
 from evenhand_server.boards.locking import LockedBoard, change_at, event_for_request
 from evenhand_server.boards.packed_columns import PackedColumns
-from evenhand_server.boards.schema import batches
+from evenhand_server.boards.schema import BARE_DIGEST_LENGTH, batches
 from evenhand_server.boards.settings import resolved_for, settings_at
 from evenhand_server.boards.vote_metadata import VoteMetadata, check_spelt_alike, merge_metadata
 from evenhand_server.fingerprint import request_id_reused
@@ -77,8 +77,10 @@ def add(locked: LockedBoard, batch: CheckedBatch) -> AddBatchResponse:
     # This limit keeps every gate on the board exact, and its result events small enough to send.
     limits.check("max_dense_models", "the number of models on the board", after.catalog.num_models)
 
-    is_copy = live_at(board.id, board.revision) & (batches.c.digest == batch.digest)
-    same_as = sql.scalar(sa.select(batches.c.number).where(is_copy).limit(1))
+    # Unlike a test for a prefix, a range can use the index.
+    is_alike = batches.c.digest.between(batch.bare_digest, batch.bare_digest + "y")
+    is_copy = live_at(board.id, board.revision) & is_alike
+    same_as = sql.scalar(sa.select(sa.func.min(batches.c.number)).where(is_copy))
     row = {"board_id": board.id, "number": number, "digest": batch.digest}
     sql.execute(batches.insert(), row | new.to_row() | {"added": board.revision + 1})
     stored_votes.write(sql, board.id, number, batch)
@@ -138,7 +140,7 @@ def most_repeated(sql: Connection, which: ColumnElement[bool]) -> Repeat:
     found = sql.execute(
         sa.select(times, sa.func.min(batches.c.number))
         .where(which, batches.c.vote_count >= FEWEST_VOTES_IN_A_REPEAT)
-        .group_by(batches.c.digest)
+        .group_by(sa.func.substr(batches.c.digest, 1, BARE_DIGEST_LENGTH))
         .having(times > 1)
         .order_by(times.desc())
     ).first()

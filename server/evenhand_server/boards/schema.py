@@ -31,6 +31,7 @@ from evenhand._core.wire.chunks import M
 
 # The id of the newest migration.
 VERSION = "evenhand_3"
+BARE_DIGEST_LENGTH = 64
 metadata = MetaData()
 
 
@@ -70,6 +71,8 @@ batches = Table(
     metadata,
     _board_id(),
     Column("number", Integer, primary_key=True, autoincrement=False),
+    # A hash of its votes without times and both-bad verdicts, `BARE_DIGEST_LENGTH` long. If it has
+    # either, "x" and a hash of everything follow.
     Column("digest", String, nullable=False),
     # The revisions that added and retracted it.
     Column("added", Integer, nullable=False),

@@ -31,6 +31,7 @@ from evenhand._core.gate.options import Candidates, GateOptions, Waivers
 from evenhand._core.tasks import options as declare
 from evenhand._core.tasks.options import declared
 from evenhand._core.text import as_list
+from evenhand._core.votes.times import UNREAD_TIMES
 from evenhand._core.wire.chunks import build, upload_messages
 from evenhand._core.wire.protocol import check_board_name
 from evenhand.v1 import board_service_pb2 as pb
@@ -91,8 +92,10 @@ class Board:
         if not isinstance(votes, Comparisons):
             raise InputError("votes must be a Comparisons; use evenhand.read for a file or table")
         given = votes._set
-        if "length" in given.unusable:
-            raise InputError(given.unusable["length"])
+        # Votes whose dates were not read would take today's, and mislead every later window.
+        for needed in ("length", UNREAD_TIMES):
+            if needed in given.unusable:
+                raise InputError(given.unusable[needed])
         header = BatchHeader(
             entry=entry(self.name, labels, request_id),
             catalog=given.catalog,

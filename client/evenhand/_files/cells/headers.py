@@ -29,6 +29,15 @@ _BENCHMARK_COLUMNS = """
 # True for an epoch in a log whose score was reduced into another epoch's row.
 STOOD_FOR = "evenhand_stood_for"
 _TIE_SPELLINGS = dict.fromkeys(["istie", "tied", "draw", "isdraw"], "tie")
+_BOTH_BAD_SPELLINGS = dict.fromkeys(
+    ["isbothbad", "tiebothbad", "winnerbothbad", "winnertiebothbad"], "both_bad"
+)
+# What a column of votes' times may be called, the likeliest first. Its cells must bear that out.
+TIME_SYNONYMS = tuple(
+    name + ending
+    for name in ("time", "timestamp", "tstamp", "votedat", "datetime", "createdat", "date")
+    for ending in ("", "utc", *(["ms"] if "stamp" in name else []))
+)
 # What else a column of criteria is often called.
 CRITERION_SYNONYMS = ("criteria", "metric", "rubric", "dimension", "aspect")
 _UNUSED_IN_VOTES = {"score", "length", "messages", "system", "context", "reference", "sample"}
@@ -61,7 +70,8 @@ class Headers:
         """`extra` adds columns to recognise, as a map from the source's name to ours."""
         self.mapped = {_our_name(ours): str(theirs) for ours, theirs in mapped.items()}
         known = (*MAPPABLE, *_BENCHMARK_COLUMNS, FORMAT_COLUMN, STOOD_FOR)
-        self._known = {letters(name): name for name in known} | _TIE_SPELLINGS
+        self._known = {letters(name): name for name in known if name != "time"}
+        self._known |= _TIE_SPELLINGS | _BOTH_BAD_SPELLINGS
         self._known |= {letters(spelling): ours for spelling, ours in (extra or {}).items()}
 
     def count_known(self, names: Iterable[object]) -> int:
@@ -83,7 +93,7 @@ class Headers:
         A mapped column replaces one that already has our name. So do those `mapped_elsewhere`,
         which only the source's other records have. An unknown column is kept as `FEATURE` + its
         name if each row is about one model, if its name ends in a, b or difference, or if it may
-        hold criteria.
+        hold criteria or times.
         """
         spelled = [letters(name) for name in names]
         columns = self.find_mapped(names)
@@ -151,7 +161,8 @@ def _feature_column(name: object) -> str | None:
 
 
 def _vote_column(name: object) -> str | None:
-    return _any_column(name) if letters(name) in CRITERION_SYNONYMS else _feature_column(name)
+    is_synonym = letters(name) in (*CRITERION_SYNONYMS, *TIME_SYNONYMS)
+    return _any_column(name) if is_synonym else _feature_column(name)
 
 
 def _any_column(name: object) -> str | None:

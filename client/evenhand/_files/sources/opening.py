@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from evenhand._core.decoding import decode
@@ -104,6 +105,9 @@ def _from_dataframe(table: Any, headers: Headers) -> Table:
 
 
 def _from_pandas(column: Any) -> pl.Series:
+    if column.dtype.kind == "M":  # With a zone, this gives the times in UTC.
+        moments = pl.Series(column.to_numpy("datetime64[us]", na_value=np.datetime64("NaT")))
+        return moments.dt.replace_time_zone("UTC" if column.dt.tz else None)
     values = column.to_numpy()
     if values.dtype.kind in "iufb":
         return pl.Series(values, nan_to_null=True)

@@ -89,6 +89,8 @@ def _annotation_fields(annotation: Record, tags: Sequence[str]) -> Record:
     judge = person["id"] if isinstance(person, dict) else person
     record: Record = {"judge": "unknown" if judge is None else str(judge)}
     record["judge_fingerprint"] = LABEL_STUDIO_FINGERPRINT
+    if "created_at" in annotation:
+        record["created_at"] = annotation["created_at"]
     if len(tags) == 1:
         return record | {"outcome": outcomes.get(tags[0])}
     return record | {"outcomes": {tag: outcomes.get(tag) for tag in tags}}

@@ -14,11 +14,14 @@ from evenhand._core.votes.controls import FEATURE, features_in, is_feature_name
 from evenhand._files.cells.numbers import read_numbers
 from evenhand._files.cells.table import ROW, Table, first_row
 
+_ENDINGS = ("a", "b", "difference")
+
 
 def with_features(table: Table, votes: pl.DataFrame) -> tuple[pl.DataFrame, dict[str, str]]:
     """Adds A's value minus B's for each usable feature. Also returns why others are unusable."""
     unusable = {}
-    for name in sorted({column.rpartition("_")[0] for column in features_in(table.names)} - {""}):
+    parts = (column.rpartition("_") for column in features_in(table.names))
+    for name in sorted({stem for stem, _, end in parts if stem and end in _ENDINGS}):
         try:
             votes = votes.with_columns(_difference(table, name, votes[ROW]).alias(FEATURE + name))
         except InputError as problem:
@@ -27,7 +30,7 @@ def with_features(table: Table, votes: pl.DataFrame) -> tuple[pl.DataFrame, dict
 
 
 def _difference(table: Table, name: str, rows: pl.Series) -> pl.Series:
-    a, b, difference = (f"{name}_{part}" for part in ("a", "b", "difference"))
+    a, b, difference = (f"{name}_{part}" for part in _ENDINGS)
     found = [column for column in (a, b, difference) if table.has(FEATURE + column)]
     if (a in found) != (b in found):
         raise InputError(f"{table.source}: {a} and {b} go together; give both, or {difference}")

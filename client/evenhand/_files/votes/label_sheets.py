@@ -28,7 +28,7 @@ ID_PREFIX = "eh1"
 # Excel holds 32,767 UTF-16 units in a cell. This leaves room for `CUT_MARK`.
 LONGEST_CELL = 32_000
 CUT_MARK = "\n[CUT OFF: too long for a cell]"
-VERDICTS = ("A", "B", "tie")
+VERDICTS = ("A", "B", "tie", "both bad")
 
 
 class Row(NamedTuple):

@@ -16,6 +16,7 @@ from evenhand._files.answers.rows import AnswerTexts
 from evenhand._files.cells.rewriting import Rewrite, prompt_digest, rewrite_rows, turn_id
 from evenhand._files.cells.table import ROW, Record, Table, is_blank
 from evenhand._files.votes.layouts import judge_name, to_two_sides, with_measures
+from evenhand._files.votes.times import time_columns
 
 log = logging.getLogger("evenhand")
 UNNAMED_BASELINE = "baseline"
@@ -26,7 +27,7 @@ ROUNDING = 1e-6
 # The key under which a rewritten vote holds a verdict that could not be read.
 _UNREADABLE = "#unreadable"
 # Columns that mean the same for both sides, so that they can be mapped in any format.
-_UNSIDED = ("prompt_id", "judge", "judge_fingerprint", "category", "weight", "order_known")
+_UNSIDED = ("prompt_id", "judge", "judge_fingerprint", "category", "weight", "order_known", "time")
 
 _ARENA_HARD_COLUMNS = ("games", "model")
 # For the answer shown as A: the outcome, and the weight that Arena-Hard itself gives the verdict.
@@ -74,12 +75,13 @@ def _rewrite_benchmark(table: Table, tool: str, rewrite: Rewrite, has_sides: boo
                 "be mapped; leave out that --column"
             )
     left_out, unreadable = [], []
+    copied = [*table.mapped, *time_columns(table)]
 
     def with_mapped(record: Record) -> Iterator[Record]:
         votes = list(rewrite(record))
         if not votes:
             left_out.append(record[ROW])
-        mapped = {name: record.get(name) for name in table.mapped}
+        mapped = {name: record.get(name) for name in copied}
         for number, vote in enumerate(votes):
             if _UNREADABLE in vote:
                 unreadable.append((record[ROW], vote.pop(_UNREADABLE)))

@@ -152,8 +152,9 @@ def _pairwise_part(table: Table, number: int, unnamed: str, codes: Codes) -> Par
     # Scores that decided a vote cannot also be a control for it.
     deciding_scores = set(result_columns(votes)) & set(SCORE_SIDES)
     frame, unusable = with_features(votes.without(*deciding_scores), frame)
-    frame = with_prompt_digests(votes, with_times(votes, frame))
-    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable)
+    frame, unread = with_times(votes, frame)
+    frame = with_prompt_digests(votes, frame)
+    return Part(votes, frame.with_columns(pl.lit(number).alias(SOURCE)), unusable | unread)
 
 
 def _sheet_part(sheet: Table, number: int, others: Sequence[Part], answers: AnswerTexts) -> Part:

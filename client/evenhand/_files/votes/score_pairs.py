@@ -17,6 +17,7 @@ from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
 from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, parse_score_rows
 from evenhand._files.votes.scores import outcome_of
+from evenhand._files.votes.times import with_times
 
 log = logging.getLogger("evenhand")
 # Each score is compared with at most this many others, drawn at random. More would add little
@@ -34,10 +35,11 @@ def score_votes(
     Each vote has the `ROW` and `SOURCE` of its side A. Sources are numbered from `first_source`.
     """
     # Report each table's own errors first: a failed run would otherwise look like a mismatch.
-    frames = [
-        parse_score_rows(table, codes).with_columns(pl.lit(n).alias(SOURCE))
-        for n, table in enumerate(tables, first_source)
-    ]
+    frames, unread = [], dict[str, str]()
+    for number, table in enumerate(tables, first_source):
+        frame, why = with_times(table, parse_score_rows(table, codes))
+        frames.append(frame.with_columns(pl.lit(number).alias(SOURCE)))
+        unread = why | unread
     _check_scored_alike(tables)
     rows = pl.concat(frames, how="diagonal")
     group = [name for name in GROUP if name in rows]
@@ -85,6 +87,9 @@ def score_votes(
         **{f"{n}_b": side(n, second) for n in MEASURES if n in rows},
         **{n: side(n, first) - side(n, second) for n in rows.columns if n.startswith(FEATURE)},
     )
+    if "time" in rows:  # The two could not be compared before the later was scored.
+        times = (pl.lit(side("time", places)) for places in (first, second))
+        votes = votes.with_columns(time=pl.max_horizontal(times))
     if rows["grader_failed"].sum():
         votes = votes.with_columns(
             grader_failed_a=side("grader_failed", first),
@@ -95,7 +100,7 @@ def score_votes(
         fits = (rows["mechanical"] != 0) | rows["score"].is_null()
         votes = votes.with_columns(mechanical=(fits[first] & fits[second]).cast(pl.Float64))
     log.info("The higher score wins: that makes %s", counted(len(votes), "comparison"))
-    return votes, unusable
+    return votes, unusable | unread
 
 
 def _missing_opponents(alone: pl.DataFrame, rows: pl.DataFrame) -> pl.DataFrame:

@@ -48,7 +48,7 @@ def holds_scores(table: Table) -> bool:
 def columns_used(table: Table) -> list[str]:
     stand_ins = {"prompt_id": "prompt", "answer": "messages"}
     first_choices = [name if table.has(name) else other for name, other in stand_ins.items()]
-    return [*GROUP, *MARKS, "model", "score", "length", "sample", *first_choices]
+    return [*GROUP, *MARKS, "model", "score", "length", "sample", "time", *first_choices]
 
 
 def parse_score_rows(table: Table, codes: Codes) -> pl.DataFrame:

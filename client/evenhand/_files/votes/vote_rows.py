@@ -9,6 +9,7 @@ from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.names import read_names
 from evenhand._files.cells.numbers import read_numbers
 from evenhand._files.cells.table import ROW, Table, first_row
+from evenhand._files.votes.both_bad import with_both_bad
 from evenhand._files.votes.winners import SCORE_SIDES, read_results, result_columns
 from evenhand._files.write.vote_files import FORMAT_COLUMN, FORMAT_VERSION
 
@@ -34,7 +35,9 @@ def parse_votes(table: Table, codes: Codes) -> pl.DataFrame:
     decided = read_results(table, frame, codes)
     optional = [name for name in numbers if name not in (*REQUIRED, *COMPARED_SCORES)]
     unused = [name for name in optional if 0 < len(frame) == frame[name].null_count()]
+    winner = frame.get_column("winner", default=None)
     frame = frame.drop(*results, FORMAT_COLUMN, *unused, strict=False).with_columns(decided)
+    frame = with_both_bad(table, frame, winner, codes)
     if SCORE_SIDES[0] in results and "order_known" not in frame:
         return frame.with_columns(order_known=0.0)
     return frame

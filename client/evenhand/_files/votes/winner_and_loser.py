@@ -10,7 +10,7 @@ from evenhand._core.text import letters, listed, quoted
 from evenhand._files.cells.chats import is_chat, parse_cell
 from evenhand._files.cells.rewriting import rewrite_rows
 from evenhand._files.cells.table import Record, Table
-from evenhand._files.votes.winners import SIDE_WORDS
+from evenhand._files.votes.winners import BOTH_BAD_WORDS, SIDE_WORDS
 
 _COLUMN_PAIRS = (
     ("winner", "loser"),
@@ -46,7 +46,11 @@ def with_marked_ties(table: Table) -> Table:
         return table
 
     def marked(record: Record) -> Iterator[Record]:
-        yield record | ties if _word(table, record, "tie") in _YES else record
+        is_tie = _word(table, record, "tie") in _YES
+        if is_tie and letters(_word(table, record, "winner")) in BOTH_BAD_WORDS:
+            yield record | ties | {"winner": record["winner"]}
+        else:
+            yield record | ties if is_tie else record
 
     return rewrite_rows(table, "votes", marked)
 
@@ -67,6 +71,8 @@ def _winner_first(table: Table, winner: str, loser: str, record: Record) -> Iter
         vote["answer_a"] = _last_message(record.get("chosen"))
         vote["answer_b"] = _last_message(record.get("rejected"))
     tied, outcome = _word(table, record, "tie"), _word(table, record, "outcome")
+    if letters(outcome) in BOTH_BAD_WORDS:
+        vote["both_bad"], outcome = True, "tie"
     if tied not in (*_YES, *_NO):
         raise ValueError(f"tie is {quoted(tied)}, not true or false")
     if outcome not in (*_TIED, *_WON):

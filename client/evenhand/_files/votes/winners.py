@@ -13,11 +13,12 @@ from evenhand._files.votes.scores import outcome_of, read_scores
 
 SCORE_SIDES = (f"{FEATURE}score_a", f"{FEATURE}score_b")
 _SIDE_NOUNS = ("", "model", "answer", "response", "assistant", "candidate", "output", "option")
-_TIES = "tie draw equal same both neither tiebothbad bothbad bothgood tieinconsistent inconsistent"
+_TIES = "tie draw equal same both neither bothgood tieinconsistent inconsistent"
+BOTH_BAD_WORDS = ("tiebothbad", "bothbad", "botharebad", "equallybad")
 _A_WINS = [*(f"{noun}a" for noun in _SIDE_NOUNS), "model1", "left", "first", "awins"]
 _B_WINS = [*(f"{noun}b" for noun in _SIDE_NOUNS), "model2", "right", "second", "bwins"]
 SIDE_WORDS = dict.fromkeys(_A_WINS, 1.0) | dict.fromkeys(_B_WINS, 0.0)
-SIDE_WORDS |= dict.fromkeys(_TIES.split(), 0.5)
+SIDE_WORDS |= dict.fromkeys([*_TIES.split(), *BOTH_BAD_WORDS], 0.5)
 _MEANINGS = {**SIDE_WORDS, **dict.fromkeys(["abstain", "abstention", "none", "skip", ""], None)}
 _VALUES_ADVICE = "say what each code means with --values, as in --values CODE=a,CODE=b,CODE=tie"
 
@@ -119,6 +120,7 @@ def _outcome_of_meaning(meaning: object) -> float | None:
     """The outcome that a code means. A number is refused, as 0 could mean "A loses" or "first"."""
     if meaning is not None and letters(meaning) not in _MEANINGS:
         raise InputError(
-            f"values gives a code the meaning {quoted(meaning)}; it must be a, b, tie or abstain"
+            f"values gives a code the meaning {quoted(meaning)}; it must be a, b, tie or abstain, "
+            "or both_bad for that kind of tie"
         )
     return None if meaning is None else _MEANINGS[letters(meaning)]
