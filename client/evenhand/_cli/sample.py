@@ -45,7 +45,7 @@ def sample(
     rows = draw(tables, pairs, seed, strip_thinking, read)
     write_sheet(rows, output)
     say(f"Wrote {counted(len(rows), 'pair')} to {output}")
-    say("From the top down, put A, B or tie in the verdict column")
+    say("From the top down, put A, B, tie or both bad in the verdict column")
 
 
 def _may_have_verdicts(path: Path) -> bool:

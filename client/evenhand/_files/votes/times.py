@@ -48,7 +48,7 @@ def with_times(table: Table, votes: pl.DataFrame) -> tuple[pl.DataFrame, dict[st
             error = table.error(votes[ROW][problem.index], f"{cells.name} {problem}")
             if "time" in table.mapped:
                 raise error from None
-            if problem.are_dates or cells.name != "time":
+            if cells.name != "time" or (problem.are_dates and _clocks(cells) is None):
                 log.warning("%s. Until then, its votes have no times", error)
                 return votes, {UNREAD_TIMES: f"{error}. If it is not the votes' time, rename it"}
             is_something_else = True
@@ -78,13 +78,18 @@ def _cells(table: Table, rows: pl.Series) -> Iterator[pl.Series]:
 
 def _with_clock(cells: pl.Series, columns: list[pl.Series]) -> Times | None:
     """The times, if `cells` has the day and the column `time` has the time of day."""
-    if letters(cells.name) == "date" and columns[0].name == "time":
-        clocks = tidied(as_text(columns[0]))
-        if are_clocks(clocks).all():
-            days = as_text(cells).str.replace(r"[ T]00:00:00(\.0+)?$", "")
-            with suppress(BadTimeError):
-                return read_times((days + " " + clocks).fill_null(days))
+    is_pair = letters(cells.name) == "date" and columns[0].name == "time"
+    if is_pair and (clocks := _clocks(columns[0])) is not None:
+        days = as_text(cells).str.replace(r"[ T]00:00:00(\.0+)?$", "")
+        with suppress(BadTimeError):
+            return read_times((days + " " + clocks).fill_null(days))
     return None
+
+
+def _clocks(cells: pl.Series) -> pl.Series | None:
+    """The cells as text, if they hold only times of day."""
+    text = tidied(as_text(cells))
+    return text if are_clocks(text.filter(text != "")).all() else None
 
 
 def _refuse_few_serials(cells: pl.Series, times: Times) -> None:
