@@ -253,7 +253,7 @@ def test_a_vote_keeps_its_time_or_takes_its_batch_s(board):
     votes = ["a", "a"], ["b", "b"], [0.5, 1]
     board.add(eh.Comparisons(*votes))
     board.add(eh.Comparisons(*votes, time=[1.7e9, None], both_bad=[True, False]))
-    first, second = (event.time.timestamp() for event in board.history(kinds="batch"))
+    first, second = (event.time.ToMicroseconds() / 1e6 for event in board.history(kinds="batch"))
     exported = board.export().to_pandas()
     assert [each.timestamp() for each in exported.time] == [first, first, 1.7e9, second]
     assert exported.both_bad.tolist() == [False, False, True, False]

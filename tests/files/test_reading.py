@@ -66,7 +66,7 @@ SAME_VOTES = {
     "a title": 'sep=,\nNightly "run, 42\n\n' + CSV,
     "other columns": "".join(f"x,{line},y\n" for line in CSV.splitlines()),
     "winner": CSV.replace("outcome", "winner")
-    .replace("0.5", "Tie (bothbad)")
+    .replace("0.5", "Tie (inconsistent)")
     .replace(",1,", ",café,"),
     "gzip": gzip.compress(CSV.encode()),
     "JSON Lines": JSONL + "\n\n",

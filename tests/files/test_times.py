@@ -237,3 +237,10 @@ def test_an_arbitrated_pair_has_its_latest_time_and_the_majority_s_both_bad():
 
 def test_a_plain_fit_sends_no_times():
     assert "time" not in eh.Fit(eh.Comparisons(**table(time=[MOMENT])))._payload().columns
+
+
+def test_a_long_column_is_judged_as_a_short_one_is(saved):
+    assert "time" not in eh.read(saved(time=[f"{n}ms" for n in range(3000)])).to_pandas()
+    cells = ["03/04/2025"] * 3000
+    cells[1] = "14/04/2025"
+    assert days(eh.read(saved(time=cells)))[0] == "2025-04-03"

@@ -344,6 +344,7 @@ def test_label_studio_votes_give_the_rate_of_the_raw_file(caplog):
 def test_label_studio_sides_are_taken_only_from_keys_that_say_left_and_right():
     assert log_of(EXPORT).records[0].keys() == {
         "prompt_id",
+        "created_at",
         "data",
         "outcome",
         "judge",

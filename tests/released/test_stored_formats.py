@@ -165,7 +165,7 @@ def test_boards_version_1(request, kind):
         "settings batch result decision pin batch retraction batch result"
     )
     assert {each.timestamp() for each in board.export(batch=1).to_pandas().time} == {
-        history[1].time.timestamp()
+        history[1].time.ToMicroseconds() / 1e6
     }
     assert (history[3].decision.decision, history[3].labels) == ("pass", {"release": "1"})
     assert next(board.watch(after=history[2].cursor)) == history[3]

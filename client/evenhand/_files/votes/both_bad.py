@@ -1,6 +1,7 @@
 """Keeps the verdict that both answers are bad, which otherwise counts as a tie."""
 
 import logging
+from copy import copy
 
 import polars as pl
 
@@ -33,6 +34,7 @@ def with_both_bad(
 
 
 def _says_so(winner: pl.Series, codes: Codes) -> pl.Series:
+    codes = copy(codes)  # This look must not count as a use of the codes.
     words = winner.drop_nulls().unique()
     coded = codes.meanings(lambda meaning: float(letters(meaning) in BOTH_BAD_WORDS))
     pairs = zip(words, codes.normalise(words), strict=True)

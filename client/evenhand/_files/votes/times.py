@@ -19,11 +19,13 @@ from evenhand._files.cells.date_texts import are_clocks, tidied
 from evenhand._files.cells.dates import BadTimeError, Times, as_text, read_times
 from evenhand._files.cells.headers import TIME_SYNONYMS
 from evenhand._files.cells.table import ROW, Table
+from evenhand._files.write.vote_files import FORMAT_COLUMN
 
 log = logging.getLogger("evenhand")
 # In a column called `time`, fewer numbers than this could be latencies that only look like the
 # day numbers of a spreadsheet.
 FEWEST_SERIALS = 10
+_SAMPLE = 1000
 
 
 def time_columns(table: Table) -> list[str]:
@@ -41,9 +43,10 @@ def with_times(table: Table, votes: pl.DataFrame) -> tuple[pl.DataFrame, dict[st
     is_something_else = False
     for cells in columns:
         try:
-            times = _with_clock(cells, columns) or read_times(cells)
             if cells.name == "time" and "time" not in table.mapped:
-                _refuse_few_serials(cells, times)
+                times = _read_unless_latencies(cells)
+            else:
+                times = _with_clock(cells, columns) or read_times(cells)
         except BadTimeError as problem:
             error = table.error(votes[ROW][problem.index], f"{cells.name} {problem}")
             if "time" in table.mapped:
@@ -53,7 +56,7 @@ def with_times(table: Table, votes: pl.DataFrame) -> tuple[pl.DataFrame, dict[st
                 return votes, {UNREAD_TIMES: f"{error}. If it is not the votes' time, rename it"}
             is_something_else = True
         else:
-            if not np.isnan(times.seconds).all():
+            if table.has(FORMAT_COLUMN) or not np.isnan(times.seconds).all():
                 zone = ". A time with no zone is taken as UTC" if times.lacks_zone else ""
                 log.info("The column %s of %s dates the votes%s", cells.name, table.source, zone)
                 return votes.with_columns(pl.Series("time", times.seconds, nan_to_null=True)), {}
@@ -92,8 +95,17 @@ def _clocks(cells: pl.Series) -> pl.Series | None:
     return text if are_clocks(text.filter(text != "")).all() else None
 
 
-def _refuse_few_serials(cells: pl.Series, times: Times) -> None:
+def _read_unless_latencies(cells: pl.Series) -> Times:
+    step = len(cells) // _SAMPLE
+    try:
+        if step > 1:  # A fit should not wait for a million latencies to be tried as dates.
+            read_times(cells.gather_every(step))
+    except BadTimeError as in_sample:
+        if not in_sample.are_dates:
+            raise
+    times = read_times(cells)
     known = np.flatnonzero(~np.isnan(times.seconds))
     if times.are_serials and 0 < len(known) < FEWEST_SERIALS:
         problem = "a duration or a spreadsheet's date; if a date, add --column time=time"
         raise BadTimeError(cells, int(known[0]), f"which could be {problem}")
+    return times
