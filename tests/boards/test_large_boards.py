@@ -98,8 +98,9 @@ def test_kept_votes_are_those_joined_at_once(tmp_path, small_pieces, reads, prom
             votes = joined.get(*listed(database, "b"), False)
             plain = join_sets([part._set for part in parts], quietly=True)
             assert (votes.catalog, votes.unusable.keys()) == (plain.catalog, plain.unusable.keys())
-            added = [event.time.ToMicroseconds() / 1e6 for event in board.history(kinds="batch")]
-            times = np.repeat(added, list(map(len, parts)))
+            with database.reading() as sql:
+                added = stored_votes._times_added(sql, listed(database, "b")[0], range(1, 5))
+            times = np.repeat([added[n] for n in sorted(added)], list(map(len, parts)))
             np.testing.assert_equal(votes.columns, plain.columns | {"time": times})
     assert reads == [1, 2, 3, 4]
 
