@@ -11,7 +11,7 @@ import torch
 
 import evenhand as eh
 from benchmarks.common import Scorecard, interleaved
-from tests.support.arenas import BOTH_BAD, HONEST, SPAMMERS, Arena, both_bad_coverage
+from tests.support.crowds import BOTH_BAD, HONEST, SPAMMERS, Arena, both_bad_coverage
 
 LARGE = Arena(votes=10**6, voters=20_000, models=100)
 

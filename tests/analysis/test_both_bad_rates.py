@@ -5,7 +5,7 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 import evenhand as eh
-from tests.support.arenas import BOTH_BAD, both_bad_coverage
+from tests.support.crowds import BOTH_BAD, both_bad_coverage
 from tests.support.command import command
 
 ROWS = np.arange(120)

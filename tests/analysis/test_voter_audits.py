@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from tests.support.arenas import HONEST, SPAMMERS, Arena
+from tests.support.crowds import HONEST, SPAMMERS, Arena
 from tests.support.command import command
 
 SPAMMED = Arena(votes=60_000, voters=1200, spam=800)
@@ -151,6 +151,9 @@ def test_awkward_names_stay_text_and_come_through_a_shell_whole(tmp_path):
     (flags,) = (line for line in printed.splitlines() if line.startswith("--exclude-voter"))
     words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {flags}"]).decode().split("\0")
     assert {f"--exclude-voter={name}" for name in names.values()} < {*words}
+    fitted = command("fit", votes, *words[:-1], "--format", "json")
+    left = sum(f"--exclude-voter={name}" not in words for name in voter)
+    assert eh.FitResult.from_json(fitted.stdout).votes == left < len(voter)
     assert "\x1b" not in printed
     assert "Audit of the voters" in page.read_text()
     assert "<b>bold" not in page.read_text()

@@ -8,11 +8,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from evenhand._api.comparisons import Comparisons
+from evenhand._api.settings import plain_options, settings_message
+from evenhand._api.tasks import Fit
 from evenhand._core.checks import check_columns, check_name, check_range
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.criteria import check_one_criterion
+from evenhand._core.tasks.options import Edge, Names, SelectionOptions, declared
+from evenhand._core.tasks.selection import check_not_excluded, resolve_selection, select, selects
 from evenhand._core.text import as_list, quoted
 from evenhand._core.votes.columns import as_count
 from evenhand._core.votes.vote_set import VoteSet
@@ -20,7 +25,9 @@ from evenhand._files.votes import texts
 from evenhand._files.votes.reading import Located
 from evenhand._files.write.frames import to_pandas
 from evenhand._render.loss_cases import CategoryCounts, Loss, LossList, Reason, print_losses
+from evenhand._render.tables.left_out import left_out_sentence
 from evenhand._render.terminal import console_for
+from evenhand.v1.tasks_pb2 import FitTask
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -46,6 +53,11 @@ class Losses(LossList):
             print_losses(console_for(buffer), self)
             return buffer.getvalue().rstrip()
 
+    def _repr_html_(self) -> str:
+        from evenhand._render.notebook import of_losses
+
+        return of_losses(self)
+
     def to_json(self) -> str:
         return json.dumps(asdict(self), indent=2)
 
@@ -67,6 +79,11 @@ def losses(
     columns: Mapping[str, str] | None = None,
     values: Mapping[Any, Any] | None = None,
     criterion: str | Sequence[str] = (),
+    since: Edge | None = None,
+    until: Edge | None = None,
+    exclude_model: Names | str | None = None,
+    exclude_judge: Names | str | None = None,
+    exclude_voter: Names | str | None = None,
 ) -> Losses:
     """Finds the prompts that a candidate loses most clearly, with the answers and the reasons.
 
@@ -75,6 +92,7 @@ def losses(
             no texts.
         candidate, baseline: The two models.
         limit: The most prompts in each category. Those on which more votes agree come first.
+        since, until, exclude_model, exclude_judge, exclude_voter: Leave votes out, as in `Fit`.
 
     Returns:
         `Losses`, which iterates over those prompts and counts each category's in `tallies`.
@@ -82,6 +100,7 @@ def losses(
     Raises:
         InputError: The votes have no prompt_id, or none sets the two models against each other.
     """
+    selection = {n: value for n, value in locals().items() if n in declared(SelectionOptions)}
     candidate, baseline = str(candidate), str(baseline)
     check_range("limit", limit, 1)
     if candidate == baseline:
@@ -95,7 +114,8 @@ def losses(
         located = texts.read_with_words(sources, columns, baseline, values, as_list(criterion))
     check_one_criterion("finding losses", located.votes.catalog.criteria)
 
-    votes = _head_to_head(located.votes, candidate, baseline)
+    kept, left_out = _selected(located.votes, selection, candidate, baseline)
+    votes = _head_to_head(located.votes, candidate, baseline, kept)
     weight, lead = pl.col("weight"), pl.col("weight") * (2 * pl.col("outcome") - 1)
     prompts = votes.group_by("category", "prompt_id", maintain_order=True).agg(
         "row",
@@ -115,10 +135,26 @@ def losses(
         chosen += in_category.head(int(limit)).to_dicts()
     words = texts.words_behind(located, {r: p["prompt_id"] for p in chosen for r in p["row"]})
     found = (_loss(prompt, words, located.votes, candidate) for prompt in chosen)
-    return Losses(candidate, baseline, tallies, tuple(found))
+    return Losses(candidate, baseline, tallies, tuple(found), left_out)
 
 
-def _head_to_head(votes: VoteSet, candidate: str, baseline: str) -> pl.DataFrame:
+def _selected(
+    votes: VoteSet, options: Mapping[str, Any], candidate: str, baseline: str
+) -> tuple[NDArray[np.bool_] | bool, str | None]:
+    """The rows that a fit with these options would keep, and the sentence that it would give."""
+    if not selects(settings_message(FitTask, plain_options(SelectionOptions, options))):
+        return True, None
+    fit = Fit(Comparisons._of(votes), controls=[], **options)._message().fit
+    resolve_selection(fit)
+    check_not_excluded("candidate", candidate, fit)
+    check_not_excluded("baseline", baseline, fit)
+    kept, counts = select(fit, votes.catalog, votes.columns)
+    return kept, left_out_sentence(counts, fit)
+
+
+def _head_to_head(
+    votes: VoteSet, candidate: str, baseline: str, kept: NDArray[np.bool_] | bool
+) -> pl.DataFrame:
     """The two models' votes against each other, with outcomes from the candidate's side."""
     models, given = list(votes.table("model_a")), votes.columns
     check_name("candidate", candidate, models)
@@ -128,11 +164,11 @@ def _head_to_head(votes: VoteSet, candidate: str, baseline: str) -> pl.DataFrame
     a, b = given["model_a"], given["model_b"]
     weight = given.get("weight", np.ones(len(a)))
     met = ((a == ours) & (b == theirs)) | ((a == theirs) & (b == ours))
-    rows = np.flatnonzero(met & ~np.isnan(given["outcome"]) & (weight > 0))
+    rows = np.flatnonzero(met & kept & ~np.isnan(given["outcome"]) & (weight > 0))
     if not len(rows):
         raise InputError(
             f"no vote with an outcome sets {quoted(candidate)} against {quoted(baseline)}; name a "
-            "baseline that it met"
+            f"baseline that it met{'' if kept is True else ', or leave out fewer votes'}"
         )
 
     def names(column: str) -> pl.Series:

@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from evenhand._api.comparisons import Comparisons
 from evenhand._api.rows import Row, row, rows, standings
 from evenhand._api.tables import audit_columns, leaderboard_columns
+from evenhand._api.notebooks import message_html, show_as_tables
 from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError, ServiceError
@@ -30,6 +31,9 @@ from evenhand.v1.comparisons_pb2 import Catalog
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Every way to get a result, a decision, a board or a job loads this module.
+show_as_tables()
 
 
 class Result:
@@ -90,9 +94,7 @@ class Result:
         return as_text(self.summary)
 
     def _repr_html_(self) -> str:
-        from evenhand._render.pages.page import notebook_html
-
-        return notebook_html(self.summary)
+        return message_html(self.summary)
 
     def _column(self, name: str) -> NDArray[Any]:
         return self._columns.get(name, np.empty(0))
@@ -121,8 +123,16 @@ class FitResult(Result):
 
     @property
     def debiased_probabilities(self) -> NDArray[np.float64]:
-        """For each vote in order, the probability that A wins once the biases are removed."""
+        """For each vote in order, the probability that A wins once the biases are removed.
+
+        It is NaN for a vote that the window or an exclusion left out.
+        """
         return self._column("debiased_probabilities")
+
+    @property
+    def left_out(self) -> pb.LeftOut:
+        """How many `votes` the window and the exclusions left out, and how many for each reason."""
+        return self.summary.left_out
 
     @cached_property
     def model_win_rates(self) -> NDArray[np.float64]:

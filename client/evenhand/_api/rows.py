@@ -7,6 +7,7 @@ from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
 from evenhand.v1.results_pb2 import Estimate, Standing
+from evenhand._api.notebooks import ShownAsTable
 
 M = TypeVar("M", bound=Message)
 # For these, unset is not unknown: no prompts or labels would help, or categories have no bar.
@@ -15,7 +16,7 @@ _ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
 _OFTEN_UNSET = ("both_bad_rate",)
 
 
-class MessageView(Generic[M]):
+class MessageView(ShownAsTable, Generic[M]):
     """Has the fields and methods of `message`, but an unknown figure is None.
 
     It is not itself a message, so give `message` to whatever needs one, as `CopyFrom` does.

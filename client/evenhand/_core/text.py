@@ -35,14 +35,20 @@ def first_twins(names: Iterable[str]) -> tuple[str, str] | None:
 
 
 def quoted(value: object) -> str:
+    """Only text too long to be a name is cut, and it keeps both ends, where variants differ."""
     text = str(value)
-    return repr(text if len(text) <= 80 else text[:77] + "...")
+    return repr(text if len(text) <= 200 else f"{text[:50]}...{text[-27:]}")
 
 
 def listed(names: Iterable[str], most: int = 6) -> str:
     shown: Sequence[str] = [quoted(name) for name in names]
     more = f" and {len(shown) - most} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + more
+
+
+def joined(words: Sequence[str]) -> str:
+    """As "a, b and c"."""
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

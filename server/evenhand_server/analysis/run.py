@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from evenhand._core.tasks import kinds
+from evenhand._core.tasks.selection import selects
 from evenhand._core.wire.chunks import Columns
 from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.results_pb2 import Summary
@@ -13,6 +14,7 @@ from evenhand.v1.tasks_pb2 import Task
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.devices import choose_device, device_for_job
 from evenhand_server.analysis.fit.criteria import fit_each_criterion
+from evenhand_server.analysis.fit.selecting import fit_selected
 from evenhand_server.analysis.panel.arbitration import run_arbitration
 from evenhand_server.analysis.panel.audit import run_audit
 from evenhand_server.stats.monitor import Monitor, monitored_by
@@ -30,7 +32,15 @@ def analyse(
 ) -> tuple[Summary, Columns]:
     """Runs a task that `Admission.finish` returned. Returns its summary and its long columns."""
     kind, settings = kinds.kind_of(task)
+
+    def run(options: Any, names: Catalog, votes: Columns) -> tuple[Any, Columns]:
+        data = Dataset.of(names, votes, choose_device(device_for_job(device, task, names)))
+        return _RUNNERS[kind.name](options, data, monitor)
+
+    summary: Any
     with torch.inference_mode(), monitored_by(monitor):
-        data = Dataset.of(catalog, columns, choose_device(device_for_job(device, task, catalog)))
-        summary, long_columns = _RUNNERS[kind.name](settings, data, monitor)
+        if selects(task.fit):
+            summary, long_columns = fit_selected(settings, catalog, columns, run)
+        else:
+            summary, long_columns = run(settings, catalog, columns)
     return Summary(**{kind.result: summary}), long_columns

@@ -9,6 +9,7 @@ from evenhand._core.tasks.criteria import check_one_criterion
 from evenhand._core.tasks.kinds import FIT, kind_of
 from evenhand._core.tasks.options import Option, declared
 from evenhand._core.tasks.pins import pin_of
+from evenhand._core.tasks.selection import check_names_match, resolve_selection
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import COLUMN_TYPES, model_id
 from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS, control
@@ -41,6 +42,10 @@ def resolve(task: Task, catalog: Catalog, present: Collection[str]) -> Task:
             _check_model(name, value, catalog)
         if option.one_of == "judges":
             check_name(f"the {name} judge", value, catalog.judges)
+    if kind is FIT:
+        resolve_selection(settings)
+        if not catalog.batch_rows:  # A board's exclusions outlast its votes, so it only warns.
+            check_names_match(settings, catalog)
     if kind.check:
         kind.check(settings, present)
     return resolved

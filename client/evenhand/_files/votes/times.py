@@ -100,8 +100,8 @@ def _read_unless_latencies(cells: pl.Series) -> Times:
     try:
         if step > 1:  # A fit should not wait for a million latencies to be tried as dates.
             read_times(cells.gather_every(step))
-    except BadTimeError as problem:
-        if not problem.are_dates:
+    except BadTimeError as in_sample:
+        if not in_sample.are_dates:
             raise
     times = read_times(cells)
     known = np.flatnonzero(~np.isnan(times.seconds))

@@ -11,8 +11,9 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from evenhand._core.text import printable
-from evenhand._render.pages.drawing import Axis
-from evenhand._render.tables.results import AnySummary, headline, tables, warnings
+from evenhand._render.pages.drawing import Axis, wrapped
+from evenhand._render.tables.spreadsheet import as_csv
+from evenhand._render.tables.table import TextTable
 
 
 class WarningGroup(NamedTuple):
@@ -26,8 +27,9 @@ class WarningGroup(NamedTuple):
 class Page:
     """`finding` is a list of sentences, the main one first. `tone` is a gate's decision.
 
-    Each of `blocks` is drawn by the macro in blocks.html that is named after its class. Only a page
-    of the service has `links`, and a `version` by which it notices that it is out of date.
+    Each of `blocks` is drawn by the macro in blocks.html or site.html that is named after its
+    class. Only a page of the service has a `notice`, a menu of `links` in which it may be `here`,
+    and a `version` by which it notices that it is out of date.
     """
 
     title: str
@@ -38,6 +40,7 @@ class Page:
     tone: str = ""
     notice: str = ""
     links: Mapping[str, str] = field(default_factory=dict)
+    here: str = ""
     version: str = ""
 
 
@@ -56,38 +59,49 @@ def _templates() -> Environment:
         lstrip_blocks=True,
         undefined=StrictUndefined,
     )
-    templates.filters |= {"printable": printable, "in_lines": _printable_lines}
+    templates.filters |= {"printable": printable, "in_lines": _printable_lines, "wrapped": wrapped}
     templates.globals |= {"kind_of": lambda block: type(block).__name__.lower(), "Axis": Axis}
+    templates.globals["as_csv"] = as_csv
     return templates
 
 
 @cache
-def _asset(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text("utf-8")
+def _assets(is_served: bool) -> dict[str, str]:
+    """The page's one script and one style sheet, each joined from its files."""
+    names = {"script": ["page.js"], "css": ["page.css"]}
+    if is_served:
+        names["script"] += ["live.js"]
+        names["css"] += ["site.css"]
+    folder = files(__package__) / "templates"
+    return {
+        kind: "\n".join((folder / name).read_text("utf-8") for name in parts)
+        for kind, parts in names.items()
+    }
 
 
 @cache
 def policy(is_served: bool) -> str:
     """The Content-Security-Policy: only the page's own script, style and service are allowed."""
 
-    def allowing(name: str) -> str:
-        digest = hashlib.sha256(_asset(name).encode()).digest()
+    def allowing(kind: str) -> str:
+        digest = hashlib.sha256(_assets(is_served)[kind].encode()).digest()
         return f"'sha256-{base64.b64encode(digest).decode()}'"
 
     rules = ["default-src 'none'", "base-uri 'none'", "form-action 'none'", "img-src data:"]
-    rules += [f"script-src {allowing('page.js')}", f"style-src {allowing('page.css')}"]
+    rules += [f"script-src {allowing('script')}", f"style-src {allowing('css')}"]
     rules += ["require-trusted-types-for 'script'", *(["connect-src 'self'"] if is_served else [])]
     return "; ".join(rules)
 
 
 def as_html(page: Page) -> str:
-    assets = {"css": _asset("page.css"), "script": _asset("page.js")}
+    is_served = bool(page.links)
     template = _templates().get_template("page.html")
-    return template.render(page=page, policy=policy(bool(page.links)), **assets)
+    return template.render(page=page, policy=policy(is_served), **_assets(is_served))
 
 
-def notebook_html(summary: AnySummary) -> str:
+def notebook_html(
+    sentences: Sequence[str], warnings: Sequence[tuple[str, str]], tables: Sequence[TextTable]
+) -> str:
+    """A fragment with no script or style of its own. `warnings` are codes and messages."""
     template = _templates().get_template("notebook.html")
-    return template.render(
-        headline=headline(summary), warnings=warnings(summary), tables=tables(summary)
-    )
+    return template.render(sentences=sentences, warnings=warnings, tables=tables)

@@ -20,7 +20,7 @@ from evenhand_server.stats.intervals.sparse_intervals import SparseIntervals
 from evenhand_server.stats.solve.fit import Fitted
 
 # Without a dense covariance, each takes a solve.
-MOST_LEADS, MOST_SPARSE_LEADS = 100, 8
+MOST_SPARSE_LEADS = 8
 
 
 def add_standings(
@@ -55,9 +55,7 @@ def add_standings(
         connections.group.tolist(),
         connections.provisional.tolist(),
     )
-    counts = torch.stack(_counts(data, fitted))
-    whole = torch.maximum(counts.round(), counts.sign()).clamp(max=MOST_COUNTED)
-    votes, abstentions, prompts = whole.long().tolist()
+    votes, abstentions, prompts = as_counts(torch.stack(_counts(data, fitted))).tolist()
     raw, adjusted = rates.raw.tolist(), rates.adjusted.tolist()
     changes = list(zip(controls, rates.changes.tolist(), strict=True))
 
@@ -99,6 +97,11 @@ def add_both_bad_rates(summary: FitSummary, data: Dataset) -> None:
             row.both_bad_rate.CopyFrom(by_model[row.model])
 
 
+def as_counts(weights: Tensor) -> Tensor:
+    """Totals of weight as whole numbers. Any weight at all counts as 1 or more."""
+    return torch.maximum(weights.round(), weights.sign()).clamp(max=MOST_COUNTED).long()
+
+
 def _counts(data: Dataset, fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:
     """By model: its votes, its abstentions and its prompts."""
     prompts = fitted.prompts_by_model.ceil()
@@ -108,9 +111,9 @@ def _counts(data: Dataset, fitted: Fitted) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def leads(board: Sequence[Standing], data: Dataset, intervals: Bounds) -> list[Lead]:
-    """The gaps between neighbours at the top. A provisional model's place says too little."""
-    most = MOST_SPARSE_LEADS if isinstance(intervals, SparseIntervals) else MOST_LEADS
-    settled = [row for row in board[: 2 * MOST_LEADS] if row.rank and not row.provisional]
+    """The gaps between neighbours. A provisional model's place says too little."""
+    most = MOST_SPARSE_LEADS if isinstance(intervals, SparseIntervals) else None
+    settled = [row for row in board if row.rank and not row.provisional]
     pairs = [(a.model, b.model) for a, b in pairwise(settled) if a.group == b.group][:most]
     if not pairs:
         return []
