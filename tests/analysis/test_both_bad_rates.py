@@ -5,8 +5,8 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 import evenhand as eh
-from tests.support.crowds import BOTH_BAD, both_bad_coverage
 from tests.support.command import command
+from tests.support.crowds import BOTH_BAD, both_bad_coverage
 
 ROWS = np.arange(120)
 

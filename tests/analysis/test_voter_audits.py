@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import evenhand as eh
-from tests.support.crowds import HONEST, SPAMMERS, Arena
 from tests.support.command import command
+from tests.support.crowds import HONEST, SPAMMERS, Arena
 
 SPAMMED = Arena(votes=60_000, voters=1200, spam=800)
 

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evenhand._api.comparisons import Comparisons
+from evenhand._api.notebooks import message_html, show_as_tables
 from evenhand._api.rows import Row, row, rows, standings
 from evenhand._api.tables import audit_columns, leaderboard_columns
-from evenhand._api.notebooks import message_html, show_as_tables
 from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError, ServiceError

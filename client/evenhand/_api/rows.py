@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from evenhand.v1.results_pb2 import Estimate, Standing
 from evenhand._api.notebooks import ShownAsTable
+from evenhand.v1.results_pb2 import Estimate, Standing
 
 M = TypeVar("M", bound=Message)
 # For these, unset is not unknown: no prompts or labels would help, or categories have no bar.

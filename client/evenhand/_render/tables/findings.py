@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 from evenhand._core.gate.causes import cause_of
 from evenhand._core.tasks.rules import FLAG_ABOVE
-from evenhand._render.tables import audit_tables, voter_tables
 from evenhand._core.text import counted, joined, listed, quoted
+from evenhand._render.tables import audit_tables, voter_tables
 from evenhand._render.tables.biases import LengthScale
 from evenhand._render.tables.fit_tables import (
     doubts_on,
