@@ -12,8 +12,8 @@ from evenhand.v1.results_pb2 import Estimate, Standing
 M = TypeVar("M", bound=Message)
 # For these, unset is not unknown: no prompts or labels would help, or categories have no bar.
 _ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
-# Most votes lack the column for this figure, and their rows must stay plain messages.
-_OFTEN_UNSET = ("both_bad_rate",)
+# Most fits have no use for these figures, and their rows must stay plain messages.
+_OFTEN_UNSET = ("both_bad_rate", "judged_votes")
 
 
 class MessageView(ShownAsTable, Generic[M]):
