@@ -110,6 +110,8 @@ def test_doubtful_dates_stop_only_what_needs_them(saved, tmp_path, cells, cause)
     assert eh.run_local(eh.Fit(votes)).votes == len(cells)
     with pytest.raises(eh.InputError, match=cause):
         eh.read(path, columns={"time": "time"})
+    with pytest.raises(eh.InputError, match=cause):
+        eh.Fit(votes, since="2025-01-01")
     dated = eh.Comparisons(["x"], ["y"], [1], time=[MOMENT])
     with pytest.raises(eh.InputError, match=cause):
         eh.open_board("b", tmp_path / "b").add(eh.Comparisons.concat([dated, votes]))
