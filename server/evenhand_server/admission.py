@@ -11,6 +11,7 @@ from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.kinds import AUDIT, kind_of
 from evenhand._core.tasks.pins import pin_of
 from evenhand._core.tasks.resolving import controls_in, families_in, options_set, resolve
+from evenhand._core.tasks.rules import audits_judges
 from evenhand._core.tasks.selection import EXCLUSIONS, selects
 from evenhand._core.text import quoted
 from evenhand._core.votes.columns import (
@@ -174,13 +175,16 @@ def check_header(header: JobHeader, limits: Limits) -> None:
     for name, option in options.items():
         if option.limit:
             limits.check(option.limit, name, values[name])
-    if kind is AUDIT:
-        limits.check("max_audit_judges", "the number of judges to audit", len(catalog.judges))
+    each_judge = kind is AUDIT and audits_judges(settings, len(catalog.judges))
+    if each_judge:
+        asked = "".join(f"with {name}, " for name in ("gold", "families") if name in values)
+        what = f"{asked}the number of judges to audit"
+        limits.check("max_audit_judges", what, len(catalog.judges))
     elif "gold" in values:
         limits.check("max_audit_judges", "the number of judges beside gold", len(catalog.judges))
     if fit.by_category:
         limits.check("max_categories", "the number of categories", len(catalog.categories))
-    if fit.per_judge or kind is AUDIT:
+    if fit.per_judge or each_judge:
         terms = len(catalog.judges) * max(len(terms_of(controls)), 1)
         limits.check("max_judge_terms", "the number of per-judge coefficients", terms)
     check_job_device(header.device or "auto")

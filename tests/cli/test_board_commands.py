@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import evenhand as eh
 from evenhand._cli import app
-from tests.support.boards import batch
+from tests.support.boards import batch, undated
 from tests.support.cluster import EVENHAND
 
 
@@ -49,7 +49,7 @@ def test_from_the_first_batch_to_a_gate_and_back(board):
     assert all(word in history for word in ("commit=\\x1b1", "PASS", "FAIL", "retraction"))
     assert board("history", "--model", "new", "--format", "csv").stdout.count(",new,") >= 3
     board("export", "--output", "back.parquet")
-    assert eh.read("back.parquet") == eh.read("0.csv")
+    assert undated(eh.read("back.parquet")) == eh.read("0.csv")
     assert len(board("export", "--batch", "2").stdout.splitlines()) == 601
     assert "Batch 1" in board("retract", "--request-id", "77").stdout
 

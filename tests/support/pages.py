@@ -37,7 +37,7 @@ def with_pages(cluster, *flags):
     return gateway, port
 
 
-def rows_of(table):
+def listed_rows(table):
     """Each row that is shown, as its cells' text by heading."""
     return table.locator("table").evaluate(
         """({ rows: [head, ...rows] }) => rows.filter((row) => row.checkVisibility()).map((row) =>

@@ -7,6 +7,7 @@ import numpy as np
 
 import evenhand as eh
 from evenhand._core.tasks.options import LengthShape, Rule
+from tests.support.crowds import Arena
 from tests.support.simulation import ALL_CONTROLS, FAMILIES, against_baseline, arrays, simulate
 
 VOTES = 12_000
@@ -44,6 +45,12 @@ def named(column, count):
     return votes(**{column: np.char.add("n", (ROWS // 6 % count).astype(str))})
 
 
+def arena(voters_in="voter"):
+    columns = Arena(votes=VOTES, spam=200, weighted=True).columns(0)
+    columns[voters_in] = columns.pop("voter")
+    return eh.Comparisons(**columns, both_bad=columns["outcome"] == 0.5)
+
+
 def pinned():
     is_old = (columns()["model_a"] != "m4") & (columns()["model_b"] != "m4")
     old = eh.Comparisons(**{name: column[is_old] for name, column in columns().items()})
@@ -72,6 +79,7 @@ JOBS = {
     "unbeaten": (eh.Fit, unbeaten, {"baseline": "m0"}),
     "pooled labels": (eh.Fit, labelled, {}),
     "voters": (eh.Fit, lambda: named("voter", 40), {"baseline": "m0"}),
+    "both bad": (eh.Fit, arena, {}),
     "window and exclusions": (
         eh.Fit,
         lambda: votes(
@@ -110,6 +118,8 @@ JOBS = {
     ),
     "descent": (eh.Fit, lambda: bare(VOTES, 6), {"steps": 30, "learning_rate": 0.5}),
     "audit": (eh.Audit, untidy, {"families": FAMILIES}),
+    "audit of voters": (eh.Audit, arena, {}),
+    "audit of a crowd of judges": (eh.Audit, lambda: arena("judge"), {}),
     "audit by gold": (eh.Audit, labelled, {"gold": "human", "controls": ["length", "style"]}),
     **{rule: (eh.Arbitrate, votes, {"rule": rule}) for rule in get_args(Rule) if rule != "learned"},
     "learned": (eh.Arbitrate, labelled, {"rule": "learned", "gold": "human"}),

@@ -9,7 +9,7 @@ import evenhand as eh
 from tests.support.boards import batch
 from tests.support.cluster import eventually
 from tests.support.command import command
-from tests.support.pages import PHONE, rows_of, section, with_pages
+from tests.support.pages import PHONE, listed_rows, section, with_pages
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,7 @@ def test_figures_are_marked_while_a_refit_waits_or_fails_or_no_vote_is_left(visi
     board.result(timeout=60)
     board.retract(1)  # The baseline's only votes.
     all_say("Its refit failed")
-    listed = rows_of(section(visit(site.home), "All boards"))
+    listed = listed_rows(section(visit(site.home), "All boards"))
     assert [row["Refit"] for row in listed if row["Board"] == "stale"] == ["failed"]
     board.retract(2)
     all_say("Every batch has been retracted")
@@ -101,13 +101,13 @@ def test_the_hint_on_an_empty_page_makes_a_board_on_that_service(visit, cluster,
     _, port = with_pages(cluster)
     page = visit(f"http://127.0.0.1:{port}/")
     (votes := tmp_path / "votes.csv").write_text("model_a,model_b,outcome\na,b,1\nb,a,1\n")
-    program, *words = shlex.split(page.locator("pre").inner_text())
+    program, *words = shlex.split(page.locator("code").inner_text())
     assert program == "evenhand"
     done = command(*({"NAME": "first", "FILE": votes}.get(word, word) for word in words))
     assert done.returncode == 0, done.stderr
     page.get_by_role("link", name="first").click()
     page.get_by_role("link", name="Decisions").click()
-    assert shlex.split(page.locator("pre").inner_text())[-2:] == words[-2:]
+    assert shlex.split(page.locator("code").inner_text())[-2:] == words[-2:]
 
 
 def test_a_frozen_gateway_a_lost_store_and_a_revoked_token_are_told_apart(visit, cluster, tmp_path):

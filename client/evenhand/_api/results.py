@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 from evenhand._api.comparisons import Comparisons
 from evenhand._api.notebooks import message_html, show_as_tables
-from evenhand._api.rows import Row, row, rows
-from evenhand._api.tables import leaderboard_columns, message_columns
+from evenhand._api.rows import Row, row, rows, standings
+from evenhand._api.tables import audit_columns, leaderboard_columns
 from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError, ServiceError
@@ -79,7 +79,7 @@ class Result:
         return to_json(self.summary)
 
     def to_pandas(self) -> "pd.DataFrame":
-        """One row for each model of a fit, judge of an audit, or pair of an arbitration."""
+        """A row for each model of a fit, judge or listed voter of an audit, or arbitrated pair."""
         from evenhand._files.write.frames import to_pandas
 
         return to_pandas(self._table())
@@ -143,7 +143,7 @@ class FitResult(Result):
     @property
     def leaderboard(self) -> Sequence[Row[pb.Standing]]:
         """A row for each model, by group of linked models and then best first."""
-        return rows(self._alone.leaderboard)
+        return standings(self._alone.leaderboard, self._has_both_bad)
 
     @property
     def effects(self) -> Sequence[Row[pb.Effect]]:
@@ -179,14 +179,19 @@ class FitResult(Result):
     def standing(self, model: str | int) -> Row[pb.Standing]:
         """One model's row of the leaderboard. Raises `InputError` if there is no such model."""
         check_name("the model", str(model), self.summary.models)
-        return row(next(each for each in self._alone.leaderboard if each.model == str(model)))
+        found = next(each for each in self._alone.leaderboard if each.model == str(model))
+        return standings([found], self._has_both_bad)[0]
+
+    @cached_property
+    def _has_both_bad(self) -> bool:
+        return any(each.HasField("both_bad_rate") for each in self._alone.leaderboard)
 
     def _table(self) -> dict[str, Any]:
         return leaderboard_columns(self.summary)
 
 
 class AuditResult(Result):
-    """The result of an `Audit`: a row for each of the `judges`, and their biases' `effects`."""
+    """The result of an `Audit`: the `judges`, their biases' `effects`, and the `listed_voters`."""
 
     summary: pb.AuditSummary
     _kind = kinds.AUDIT
@@ -199,8 +204,13 @@ class AuditResult(Result):
     def effects(self) -> Sequence[Row[pb.Effect]]:
         return rows(self.summary.effects)
 
+    @property
+    def listed_voters(self) -> Sequence[Row[pb.ListedVoter]]:
+        """The voters who disagree with the rest, or lean to one side or on one model."""
+        return rows(self.summary.voter_audit.listed)
+
     def _table(self) -> dict[str, Any]:
-        return message_columns(pb.JudgeAudit.DESCRIPTOR, self.summary.judges)
+        return audit_columns(self.summary)
 
 
 class ArbitrationResult(Result):

@@ -25,8 +25,12 @@ def of_losses(found: loss_cases.LossList) -> str:
 
 def of_message(message: Message) -> str:
     if isinstance(message, results.AnySummary):
-        sentences = [results.headline(message), *left_out_sentences(message)]
-        return notebook_html(sentences, results.warnings(message), results.tables(message))
+        sentences = [results.headline(message)]
+        return notebook_html(
+            [*sentences, *left_out_sentences(message)],
+            results.warnings(message),
+            results.tables(message),
+        )
     if isinstance(message, pb.GateDecision):
         tables = decisions.tables(message)
         if not (message.candidates or message.criteria):

@@ -7,7 +7,7 @@ from typing import Any
 from evenhand._core.errors import InputError
 from evenhand._core.tasks import rules as task_rules
 from evenhand._core.tasks.options import ArbitrateOptions, AuditOptions, FitOptions
-from evenhand._core.votes.columns import PROMPT_NAMES
+from evenhand._core.votes.columns import ANNOTATIONS, PROMPT_NAMES
 from evenhand._core.votes.controls import FEATURE, STYLE_COLUMNS
 from evenhand.v1.tasks_pb2 import Task
 
@@ -20,7 +20,7 @@ class Kind:
     # Its field in `Task`, and its result's field in `Summary`.
     name: str
     result: str
-    # As in "an audit needs judge".
+    # As in "arbitration needs prompt_id".
     title: str
     options: type
     # The columns that it cannot work without.
@@ -46,9 +46,8 @@ AUDIT = Kind(
     result="audit",
     title="an audit",
     options=AuditOptions,
-    needs=["judge"],
-    on_demand=[FEATURE, PROMPT_NAMES, "voter", "criterion", "time", "both_bad"],
-    check=task_rules.check_controls,
+    on_demand=[FEATURE, PROMPT_NAMES, "criterion", *ANNOTATIONS],
+    check=task_rules.check_audit,
 )
 ARBITRATE = Kind(
     "arbitrate",

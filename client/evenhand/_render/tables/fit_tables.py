@@ -126,6 +126,9 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
             account.pop("Adjusted", None)
         columns |= account
         notes.append(_account_note(summary, "Beats baseline" if by_rate else "Adjusted"))
+    if any(row.HasField("both_bad_rate") for row in board):
+        columns["Both bad"] = [with_bounds(row.both_bad_rate, ".1%") for row in board]
+        notes.append("Both bad, which counts as a tie, is a share of the votes that record it.")
     columns["Votes"] = [number(row.votes - row.abstentions, ",") for row in board]
     if any(row.abstentions for row in board):
         notes.append("Votes leaves out abstentions.")

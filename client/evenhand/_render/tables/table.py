@@ -34,7 +34,7 @@ class Figure(str):
 class TextTable:
     """`text_columns` are the indexes of the left-aligned columns; the others hold figures.
 
-    Only pages use the last five fields. `links` maps (row, column) to a URL. `plot` has an interval
+    Only pages use these five fields. `links` maps (row, column) to a URL. `plot` has an interval
     to draw in each row, with a line at `plot_mark`. `by_model` lets the search box filter the rows.
     `flagged` are the rows that must stand out.
     """
@@ -49,6 +49,8 @@ class TextTable:
     plot_mark: float | None = None
     by_model: bool = False
     flagged: Collection[int] = ()
+    # Whether its cells are for a command line, so that a terminal must not break them.
+    to_copy: bool = False
 
     @classmethod
     def of_columns(

@@ -1,6 +1,7 @@
 """Lays a fit out as one row a model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 import torch
@@ -14,6 +15,7 @@ from evenhand_server.analysis.messages import estimates, filler, without_bounds
 from evenhand_server.stats.intervals.bounds import Bounds, Interval
 from evenhand_server.stats.intervals.ranks import ranks
 from evenhand_server.stats.intervals.rates import WinRates
+from evenhand_server.stats.intervals.shares import shares_by_model
 from evenhand_server.stats.intervals.sparse_intervals import SparseIntervals
 from evenhand_server.stats.solve.fit import Fitted
 
@@ -79,6 +81,20 @@ def add_standings(
             fill_rating(row.rating, m)
             if fill_chance:
                 fill_chance(row.vs_baseline, m)
+
+
+def add_both_bad_rates(summary: FitSummary, data: Dataset) -> None:
+    """Gives each model its rate among those of the votes, as cast, that record the verdict."""
+    if "both_bad" not in data.columns or not len(data.as_cast):
+        return
+    votes, both_bad = data.as_cast, data.columns["both_bad"]
+    if (unknown := data.columns.get("both_bad_unknown")) is not None:
+        votes = replace(votes, weight=votes.weights() * (both_bad | ~unknown))
+    rates = estimates(shares_by_model(votes, both_bad, data.voter))
+    by_model = dict(zip(data.models, rates, strict=True))
+    for row in summary.leaderboard:
+        if by_model[row.model].HasField("low"):
+            row.both_bad_rate.CopyFrom(by_model[row.model])
 
 
 def as_counts(weights: Tensor) -> Tensor:
