@@ -38,6 +38,7 @@ def run_local(
     """
     from evenhand._api.results import view
     from evenhand._api.tasks import check_is_task
+    from evenhand._core.tasks.payload import name_voters
 
     check_is_task(task)
     with needs_extra("worker", "running locally", " (or use a server)"):
@@ -45,6 +46,7 @@ def run_local(
 
     message, catalog, votes = task._payload()
     summary, columns = analyse_locally(message, catalog, votes, device, on_progress)
+    name_voters(summary, task.votes._set.catalog)
     result: R_co = view(summary, columns)
     return result
 

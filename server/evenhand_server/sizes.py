@@ -59,7 +59,9 @@ def work(kind: Kind, fit: FitTask, catalog: Catalog) -> float:
     if kind is AUDIT:  # It fits again without each judge, and without each group of voters.
         is_crowd = judges > LARGEST_PANEL
         judges = 0 if is_crowd else judges
-        fits = judges + VOTER_FITS * (is_crowd or bool(catalog.voters))
+        fits = judges + VOTER_FITS * (
+            is_crowd or catalog.has_unnamed_voters or bool(catalog.voters)
+        )
         refits = fits * (BOARD_WORK + _solving(votes, models))
         return refits + _solving(votes, models) + _dense_covariance(models + judges)
     criteria, categories = max(len(catalog.criteria), 1), _category_boards(fit, catalog)

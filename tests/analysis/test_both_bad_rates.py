@@ -5,6 +5,7 @@ import pytest
 from statsmodels.stats.proportion import proportion_confint
 
 import evenhand as eh
+from evenhand.v1.results_pb2 import FitSummary
 from tests.support.command import command
 from tests.support.crowds import BOTH_BAD, both_bad_coverage
 
@@ -99,3 +100,12 @@ def test_each_category_and_criterion_has_its_own():
 def test_a_pinned_model_keeps_its_rate():
     result = fit(votes(60, b="new"), pin=fit(votes()))
     assert (rate(result), rate(result, "new")) == (exact(24, 120), exact(60, 120))
+
+
+def test_an_unknown_rate_is_never_zero_and_its_row_is_still_a_message():
+    plain = fit(votes(recorded=False), baseline="a")
+    assert np.isnan(rate(plain, "b")).all()
+    assert FitSummary(leaderboard=plain.leaderboard).leaderboard == plain.summary.leaderboard
+    assert rate(fit(votes(recorded=False))) == (None, None, None)
+    assert "judged_votes" not in plain.to_pandas()
+    assert rate(eh.FitResult.from_json(fit(votes(0)).to_json())) == exact(0, 120)

@@ -8,12 +8,11 @@ from google.protobuf.message import Message
 
 from evenhand._api.notebooks import ShownAsTable
 from evenhand.v1.results_pb2 import Estimate, Standing
+from evenhand.v1.shares_pb2 import Share
 
 M = TypeVar("M", bound=Message)
 # For these, unset is not unknown: no prompts or labels would help, or categories have no bar.
 _ZERO_WHEN_UNSET = ("prompts_needed", "labels_needed", "category_at_least")
-# Most fits have no use for these figures, and their rows must stay plain messages.
-_OFTEN_UNSET = ("both_bad_rate", "judged_votes")
 
 
 class MessageView(ShownAsTable, Generic[M]):
@@ -36,7 +35,7 @@ class MessageView(ShownAsTable, Generic[M]):
         field = self.message.DESCRIPTOR.fields_by_name.get(name)
         if field is None or name in _ZERO_WHEN_UNSET:
             return value
-        if isinstance(value, Estimate):
+        if isinstance(value, Estimate | Share):
             return row(value) if self.message.HasField(name) else PartialRow(value, is_set=False)
         if isinstance(value, int | float) and field.type != FieldDescriptor.TYPE_BOOL:
             is_known = self.message.HasField(name) if field.has_presence else self._is_set
@@ -105,7 +104,8 @@ def _has_unknown(message: Message) -> bool:
             if _is_list_of_messages(field) and any(map(_has_unknown, value)):
                 return True
         elif not message.HasField(field.name):
-            if field.name not in (*_ZERO_WHEN_UNSET, *_OFTEN_UNSET):
+            # Most fits lack a `Share`. It reads as NaN, so their rows can stay plain messages.
+            if field.name not in _ZERO_WHEN_UNSET and not isinstance(value, Share):
                 return True
         elif isinstance(value, Message) and _has_unknown(value):
             return True

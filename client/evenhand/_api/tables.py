@@ -11,6 +11,7 @@ from evenhand._core.tasks.criteria import each_criterion
 from evenhand._render.tables.fit_tables import asked_categories
 from evenhand._render.tables.left_out import left_out_sentences
 from evenhand.v1 import results_pb2 as pb
+from evenhand.v1.shares_pb2 import Share
 
 _ESTIMATE_PARTS = ("standard_error", "low", "high")
 # Lists that go in one cell.
@@ -49,6 +50,8 @@ def audit_columns(summary: pb.AuditSummary) -> dict[str, Any]:
     if not summary.HasField("voter_audit"):
         return judges
     voters = message_columns(pb.ListedVoter.DESCRIPTOR, summary.voter_audit.listed)
+    if all(number is None for number in voters["voter_id"]):
+        del voters["voter_id"]
     if not summary.judges:
         return voters
     no_judges, no_voters = [None] * len(summary.judges), [None] * len(voters["voter"])
@@ -86,7 +89,7 @@ def message_columns(kind: Descriptor | Any, rows: Sequence[Message]) -> dict[str
             columns[field.name] = [separator.join(getattr(row, field.name)) for row in rows]
         elif field.message_type is None:
             columns[field.name] = [value(row, field.name) for row in rows]
-        elif field.message_type is pb.Estimate.DESCRIPTOR:
+        elif field.message_type in (pb.Estimate.DESCRIPTOR, Share.DESCRIPTOR):
             estimates = [value(row, field.name) for row in rows]
             columns[field.name] = [value(estimate, "estimate") for estimate in estimates]
             for part in _ESTIMATE_PARTS:

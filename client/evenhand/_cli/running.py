@@ -74,7 +74,7 @@ def _run_remotely(
         upload = submission(
             task, flags.request_id, key_values("--label", flags.label), None, flags.device
         )
-        job = client._submit(upload, deadline)
+        job = client._submit(task, upload, deadline)
         try:
             # A CI system ends a step with SIGTERM.
             signal.signal(signal.SIGTERM, signal.default_int_handler)

@@ -5,15 +5,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from evenhand._api.results import view
-from evenhand._api.tasks import Task, check_is_task
+from evenhand._api.tasks import Audit, Task, check_is_task
 from evenhand._core.checks import check_choice
 from evenhand._core.errors import InputError, JobCancelledError, JobFailedError
+from evenhand._core.tasks.payload import name_voters
 from evenhand._core.votes.packing import job_messages
 from evenhand._core.wire.chunks import build, join
 from evenhand._core.wire.coding import result_columns
 from evenhand._core.wire.protocol import JobState, check_job_device
 from evenhand._core.wire.versions import versioned
 from evenhand.v1 import service_pb2 as pb
+from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.jobs_pb2 import Job, JobHeader
 from evenhand.v1.results_pb2 import Summary
 
@@ -52,10 +54,17 @@ def has_succeeded(job: Job) -> bool:
     return job.state == JobState.SUCCEEDED.value
 
 
-def result_of(parts: Sequence[pb.ReadResultResponse]) -> Any:
+def names_kept(task: Task[Any]) -> Catalog | None:
+    """The names that the task's result will lack, because they are not sent."""
+    return task.votes._set.catalog if isinstance(task, Audit) else None
+
+
+def result_of(parts: Sequence[pb.ReadResultResponse], names: Catalog | None = None) -> Any:
     """The result that the parts make up: a summary, whole or in pieces, and then columns."""
     pieces = b"".join(part.summary_piece for part in parts)
     summary = Summary.FromString(pieces) if pieces else parts[0].summary
+    if names is not None:
+        name_voters(summary, names)
     return view(summary, join(result_columns(part.columns) for part in parts))
 
 

@@ -97,6 +97,7 @@ class Catalog(google.protobuf.message.Message):
     BATCH_COPIES_FIELD_NUMBER: builtins.int
     CRITERIA_FIELD_NUMBER: builtins.int
     VOTER_IDS_FIELD_NUMBER: builtins.int
+    HAS_UNNAMED_VOTERS_FIELD_NUMBER: builtins.int
     vote_count: builtins.int
     """Rows in the set, abstentions included. An upload that brings any other number is refused."""
     num_models: builtins.int
@@ -107,6 +108,8 @@ class Catalog(google.protobuf.message.Message):
     """
     batch_copies: builtins.int
     """For a board's votes, the most copies that it has of one batch with no prompt ids."""
+    has_unnamed_voters: builtins.bool
+    """Whether an audit has a `voter` column but no `voters`. It only helps to judge the job's size."""
     @property
     def models(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """Model names by id. Without them, a model is named by its id."""
@@ -125,7 +128,7 @@ class Catalog(google.protobuf.message.Message):
 
     @property
     def voters(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
-        """Voter names by id. A fit needs none: without them, any id from 0 is a voter and -1 is unknown."""
+        """Voter names by id. No task needs them: without them, any id from 0 is a voter and -1 is unknown."""
 
     @property
     def batch_rows(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
@@ -154,8 +157,9 @@ class Catalog(google.protobuf.message.Message):
         batch_copies: builtins.int = ...,
         criteria: collections.abc.Iterable[builtins.str] | None = ...,
         voter_ids: collections.abc.Mapping[builtins.str, builtins.int] | None = ...,
+        has_unnamed_voters: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["batch_copies", b"batch_copies", "batch_rows", b"batch_rows", "categories", b"categories", "criteria", b"criteria", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count", "voter_ids", b"voter_ids", "voters", b"voters"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["batch_copies", b"batch_copies", "batch_rows", b"batch_rows", "categories", b"categories", "criteria", b"criteria", "has_unnamed_voters", b"has_unnamed_voters", "judge_fingerprints", b"judge_fingerprints", "judges", b"judges", "judges_are_guessed", b"judges_are_guessed", "models", b"models", "num_models", b"num_models", "vote_count", b"vote_count", "voter_ids", b"voter_ids", "voters", b"voters"]) -> None: ...
 
 global___Catalog = Catalog
 

@@ -6,6 +6,7 @@ isort:skip_file
 import builtins
 import collections.abc
 import evenhand.v1.comparisons_pb2
+import evenhand.v1.shares_pb2
 import evenhand.v1.tasks_pb2
 import google.protobuf.descriptor
 import google.protobuf.internal.containers
@@ -227,7 +228,6 @@ class Standing(google.protobuf.message.Message):
     PROVISIONAL_FIELD_NUMBER: builtins.int
     PINNED_FIELD_NUMBER: builtins.int
     BOTH_BAD_RATE_FIELD_NUMBER: builtins.int
-    JUDGED_VOTES_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     rank: builtins.int
@@ -254,8 +254,6 @@ class Standing(google.protobuf.message.Message):
     """
     pinned: builtins.bool
     """Whether its figures, but for its ranks, are those of the task's `pin`."""
-    judged_votes: builtins.int
-    """With `gold`, the judges' votes on it that have an outcome. `raw_win_rate` rests on them."""
     @property
     def utility(self) -> global___Estimate:
         """Its strength in log-odds, centred on the models of its group that are not provisional."""
@@ -273,7 +271,7 @@ class Standing(google.protobuf.message.Message):
         """What each control did to the win rate."""
 
     @property
-    def both_bad_rate(self) -> global___Estimate:
+    def both_bad_rate(self) -> evenhand.v1.shares_pb2.Share:
         """The share of its votes with an outcome in which both answers were bad. Only the votes that
         record that verdict count, and it is unset if there are none.
         """
@@ -297,13 +295,10 @@ class Standing(google.protobuf.message.Message):
         adjustments: collections.abc.Iterable[global___Adjustment] | None = ...,
         provisional: builtins.bool = ...,
         pinned: builtins.bool = ...,
-        both_bad_rate: global___Estimate | None = ...,
-        judged_votes: builtins.int | None = ...,
+        both_bad_rate: evenhand.v1.shares_pb2.Share | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_judged_votes", b"_judged_votes", "_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "both_bad_rate", b"both_bad_rate", "judged_votes", b"judged_votes", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_judged_votes", b"_judged_votes", "_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "both_bad_rate", b"both_bad_rate", "group", b"group", "judged_votes", b"judged_votes", "model", b"model", "pinned", b"pinned", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
-    @typing.overload
-    def WhichOneof(self, oneof_group: typing.Literal["_judged_votes", b"_judged_votes"]) -> typing.Literal["judged_votes"] | None: ...
+    def HasField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "both_bad_rate", b"both_bad_rate", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "utility", b"utility", "vs_baseline", b"vs_baseline"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_rank", b"_rank", "_rank_best", b"_rank_best", "_rank_worst", b"_rank_worst", "abstentions", b"abstentions", "adjustments", b"adjustments", "both_bad_rate", b"both_bad_rate", "group", b"group", "model", b"model", "pinned", b"pinned", "prompts", b"prompts", "provisional", b"provisional", "rank", b"rank", "rank_best", b"rank_best", "rank_worst", b"rank_worst", "rating", b"rating", "raw_win_rate", b"raw_win_rate", "utility", b"utility", "votes", b"votes", "vs_baseline", b"vs_baseline", "win_rate", b"win_rate"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_rank", b"_rank"]) -> typing.Literal["rank"] | None: ...
     @typing.overload
@@ -853,6 +848,7 @@ class AnchoredModel(google.protobuf.message.Message):
     LABEL_WORTH_FIELD_NUMBER: builtins.int
     LABEL_SHARE_FIELD_NUMBER: builtins.int
     LABEL_ABSTENTIONS_FIELD_NUMBER: builtins.int
+    JUDGED_VOTES_FIELD_NUMBER: builtins.int
     model: builtins.str
     """The model's name."""
     labels: builtins.int
@@ -865,6 +861,8 @@ class AnchoredModel(google.protobuf.message.Message):
     """The share of the anchored variance that more labels would shrink; more votes shrink the rest."""
     label_abstentions: builtins.int
     """Its pairs on which the gold judge abstained."""
+    judged_votes: builtins.int
+    """The judges' votes on it that have an outcome. Its `raw_win_rate` rests on them."""
     @property
     def judges(self) -> global___Estimate:
         """From the judges' votes alone."""
@@ -889,9 +887,12 @@ class AnchoredModel(google.protobuf.message.Message):
         label_worth: builtins.float | None = ...,
         label_share: builtins.float | None = ...,
         label_abstentions: builtins.int = ...,
+        judged_votes: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judges", b"judges", "label_share", b"label_share", "label_worth", b"label_worth", "people", b"people"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judges", b"judges", "label_abstentions", b"label_abstentions", "label_share", b"label_share", "label_worth", b"label_worth", "labelled_prompts", b"labelled_prompts", "labels", b"labels", "model", b"model", "people", b"people"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_judged_votes", b"_judged_votes", "_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judged_votes", b"judged_votes", "judges", b"judges", "label_share", b"label_share", "label_worth", b"label_worth", "people", b"people"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_judged_votes", b"_judged_votes", "_label_share", b"_label_share", "_label_worth", b"_label_worth", "anchored", b"anchored", "judged_votes", b"judged_votes", "judges", b"judges", "label_abstentions", b"label_abstentions", "label_share", b"label_share", "label_worth", b"label_worth", "labelled_prompts", b"labelled_prompts", "labels", b"labels", "model", b"model", "people", b"people"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_judged_votes", b"_judged_votes"]) -> typing.Literal["judged_votes"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_label_share", b"_label_share"]) -> typing.Literal["label_share"] | None: ...
     @typing.overload
@@ -1574,8 +1575,9 @@ class ListedVoter(google.protobuf.message.Message):
     EXPECTED_FIELD_NUMBER: builtins.int
     P_VALUE_FIELD_NUMBER: builtins.int
     Q_VALUE_FIELD_NUMBER: builtins.int
+    VOTER_ID_FIELD_NUMBER: builtins.int
     voter: builtins.str
-    """The voter's name, or their id if the votes came without names."""
+    """The voter's name. It is empty if the votes came without names; see `voter_id`."""
     votes: builtins.int
     """Their votes by weight, ties and abstentions included."""
     reason: builtins.str
@@ -1596,6 +1598,8 @@ class ListedVoter(google.protobuf.message.Message):
     """A bound on the chance that an honest voter would stand out as far, for any of the reasons."""
     q_value: builtins.float
     """The lowest false discovery rate at which they are listed."""
+    voter_id: builtins.int
+    """Their id in the `voter` column, set only in place of a name."""
     def __init__(
         self,
         *,
@@ -1608,10 +1612,14 @@ class ListedVoter(google.protobuf.message.Message):
         expected: builtins.float = ...,
         p_value: builtins.float = ...,
         q_value: builtins.float = ...,
+        voter_id: builtins.int | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_model", b"_model", "model", b"model"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_model", b"_model", "expected", b"expected", "model", b"model", "observed", b"observed", "p_value", b"p_value", "prompts", b"prompts", "q_value", b"q_value", "reason", b"reason", "voter", b"voter", "votes", b"votes"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_model", b"_model", "_voter_id", b"_voter_id", "model", b"model", "voter_id", b"voter_id"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_model", b"_model", "_voter_id", b"_voter_id", "expected", b"expected", "model", b"model", "observed", b"observed", "p_value", b"p_value", "prompts", b"prompts", "q_value", b"q_value", "reason", b"reason", "voter", b"voter", "voter_id", b"voter_id", "votes", b"votes"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_model", b"_model"]) -> typing.Literal["model"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_voter_id", b"_voter_id"]) -> typing.Literal["voter_id"] | None: ...
 
 global___ListedVoter = ListedVoter
 

@@ -10,7 +10,7 @@ from evenhand._client.asynchronous.board import AsyncBoard, list_boards, watch_b
 from evenhand._client.asynchronous.job import CALL_SECONDS, AsyncJob
 from evenhand._client.asynchronous.transport import AsyncGateway, Upload
 from evenhand._client.board_messages import Names
-from evenhand._client.job_messages import States, checked_id, job_filter, submission
+from evenhand._client.job_messages import States, checked_id, job_filter, names_kept, submission
 from evenhand._client.status import Event, JobStatus
 from evenhand._core.deadline import Deadline
 from evenhand._core.wire.protocol import JobDevice
@@ -78,7 +78,7 @@ class AsyncClient:
             InputError: The task is past a limit, or the id was used for other content.
         """
         return await self._submit(
-            submission(task, request_id, labels, time_limit, device), Deadline()
+            task, submission(task, request_id, labels, time_limit, device), Deadline()
         )
 
     async def run(
@@ -97,7 +97,7 @@ class AsyncClient:
         """
         deadline = Deadline(timeout)
         upload = submission(task, request_id, labels, time_limit, device)
-        job: AsyncJob[R_co] = await self._submit(upload, deadline)
+        job: AsyncJob[R_co] = await self._submit(task, upload, deadline)
         return await job._result(deadline)
 
     def job(self, job_id: str) -> AsyncJob[Any]:
@@ -168,7 +168,7 @@ class AsyncClient:
         """
         return watch_boards(self._gateway, after, kinds)
 
-    async def _submit(self, upload: Upload, deadline: Deadline) -> AsyncJob[Any]:
+    async def _submit(self, task: Task[R_co], upload: Upload, deadline: Deadline) -> AsyncJob[R_co]:
         with deadline.during(_UNSENT):
             answer = await self._gateway.upload(upload, pb.SubmitJobResponse, deadline)
-        return AsyncJob(self._gateway, answer.job.id)
+        return AsyncJob(self._gateway, answer.job.id, names_kept(task))

@@ -9,6 +9,7 @@ from evenhand._client.job_messages import has_succeeded, result_of
 from evenhand._client.status import JobStatus
 from evenhand._core.deadline import Deadline
 from evenhand.v1 import service_pb2 as pb
+from evenhand.v1.comparisons_pb2 import Catalog
 
 # A call that the gateway answers at once is tried again if it takes longer than this.
 CALL_SECONDS = 15.0
@@ -22,8 +23,8 @@ class AsyncJob(Generic[R_co]):
     if the gateway stays out of reach.
     """
 
-    def __init__(self, gateway: AsyncGateway, job_id: str) -> None:
-        self._gateway, self.id = gateway, job_id
+    def __init__(self, gateway: AsyncGateway, job_id: str, names: Catalog | None = None) -> None:
+        self._gateway, self.id, self._names = gateway, job_id, names
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id}>"
@@ -69,7 +70,7 @@ class AsyncJob(Generic[R_co]):
             parts = answer.result or await self._gateway.download(
                 request, pb.ReadResultResponse, deadline
             )
-        result: R_co = result_of(parts)
+        result: R_co = result_of(parts, self._names)
         return result
 
     async def _poll(self, deadline: Deadline, most_seconds: float) -> pb.WaitJobResponse:

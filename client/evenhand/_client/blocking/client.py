@@ -11,7 +11,7 @@ from evenhand._client.blocking.board import Board, list_boards, watch_boards
 from evenhand._client.blocking.job import CALL_SECONDS, Job
 from evenhand._client.blocking.transport import Gateway, Upload
 from evenhand._client.board_messages import Names
-from evenhand._client.job_messages import States, checked_id, job_filter, submission
+from evenhand._client.job_messages import States, checked_id, job_filter, names_kept, submission
 from evenhand._client.status import Event, JobStatus
 from evenhand._core.deadline import Deadline
 from evenhand._core.wire.protocol import JobDevice
@@ -78,7 +78,9 @@ class Client:
         Raises:
             InputError: The task is past a limit, or the id was used for other content.
         """
-        return self._submit(submission(task, request_id, labels, time_limit, device), Deadline())
+        return self._submit(
+            task, submission(task, request_id, labels, time_limit, device), Deadline()
+        )
 
     def run(
         self,
@@ -96,7 +98,7 @@ class Client:
         """
         deadline = Deadline(timeout)
         upload = submission(task, request_id, labels, time_limit, device)
-        job: Job[R_co] = self._submit(upload, deadline)
+        job: Job[R_co] = self._submit(task, upload, deadline)
         return job._result(deadline)
 
     def job(self, job_id: str) -> Job[Any]:
@@ -165,7 +167,7 @@ class Client:
         """
         return watch_boards(self._gateway, after, kinds)
 
-    def _submit(self, upload: Upload, deadline: Deadline) -> Job[Any]:
+    def _submit(self, task: Task[R_co], upload: Upload, deadline: Deadline) -> Job[R_co]:
         with deadline.during(_UNSENT):
             answer = self._gateway.upload(upload, pb.SubmitJobResponse, deadline)
-        return Job(self._gateway, answer.job.id)
+        return Job(self._gateway, answer.job.id, names_kept(task))

@@ -281,10 +281,11 @@ def anchoring(summary: pb.FitSummary) -> TextTable:
 def adjustments(summary: pb.FitSummary) -> TextTable:
     """What each bias adds to each win rate. It is empty if the leaderboard shows that already."""
     rows = [] if _has_room_for_raw(summary) else [row for row in summary.leaderboard if row.rank]
+    anchored = {each.model: each for each in summary.anchoring.models}
 
     def votes(row: pb.Standing) -> str:
-        if summary.HasField("anchoring"):
-            return figure(row, "judged_votes", ",")
+        if row.model in anchored:
+            return figure(anchored[row.model], "judged_votes", ",")
         return number(row.votes - row.abstentions, ",")
 
     columns = {

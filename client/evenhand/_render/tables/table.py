@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from evenhand._core.text import counted
 from evenhand.v1 import results_pb2 as pb
+from evenhand.v1.shares_pb2 import Share
 
 ABSENT = "–"
 
@@ -78,14 +79,14 @@ def figure(row: Any, name: str, form: str) -> str:
     return number(value.estimate if isinstance(value, pb.Estimate) else value, form)
 
 
-def bounds(estimate: pb.Estimate, form: str) -> str:
+def bounds(estimate: pb.Estimate | Share, form: str) -> str:
     if not estimate.HasField("low"):
         return Figure(ABSENT, {"low": None, "high": None})
     low, high = estimate.low, estimate.high
     return Figure(f"{low:{form}} to {high:{form}}", {"low": low, "high": high})
 
 
-def with_bounds(estimate: pb.Estimate, form: str) -> str:
+def with_bounds(estimate: pb.Estimate | Share, form: str) -> str:
     if not estimate.ListFields():
         return Figure(ABSENT, dict.fromkeys(("", "low", "high")))
     text, low, high = format(estimate.estimate, form), None, None

@@ -95,10 +95,7 @@ def _show_judges_votes_as_raw(summary: pb.FitSummary, judges: Solution) -> None:
     """The anchored fit is of predicted labels, which nobody cast, so its raw rates are no use."""
     models = judges.data.models
     raw = dict(zip(models, win_rates(judges.fitted, None).raw.tolist(), strict=True))
-    counts = as_counts(judges.fitted.objective.structure.appearances).tolist()
-    judged = dict(zip(models, counts, strict=True))
     for row in summary.leaderboard:
-        row.judged_votes = judged[row.model]
         if row.rank:
             row.adjustments.add(control=JUDGES_TASTE, change=row.raw_win_rate - raw[row.model])
         row.raw_win_rate = raw[row.model]
@@ -126,6 +123,7 @@ def _rows(
         )
         share = from_labels / (from_labels + from_votes)
     prompts = people.fitted.prompts_by_model
+    judged = as_counts(judges.fitted.objective.structure.appearances).tolist()
     for m, model in enumerate(anchored.data.models):
         yield pb.AnchoredModel(
             model=model,
@@ -133,6 +131,7 @@ def _rows(
             people=of_people[m],
             anchored=of_both[m],
             labels=int(labels[m]),
+            judged_votes=judged[m],
             labelled_prompts=int(prompts[m]),
             label_worth=None if m == baseline else messages.known(worth[m]),
             label_share=None if m == baseline else messages.known(share[m]),

@@ -10,6 +10,7 @@ from torch import Tensor
 from evenhand._core.gate.boundary import RATING_CENTRE, RATING_PER_UTILITY
 from evenhand._core.votes.columns import MOST_COUNTED
 from evenhand.v1.results_pb2 import FitSummary, Lead, Standing
+from evenhand.v1.shares_pb2 import Share
 from evenhand_server.analysis.dataset import Dataset
 from evenhand_server.analysis.messages import estimates, filler, without_bounds
 from evenhand_server.stats.intervals.bounds import Bounds, Interval
@@ -93,8 +94,9 @@ def add_both_bad_rates(summary: FitSummary, data: Dataset) -> None:
     rates = estimates(shares_by_model(votes, both_bad, data.voter))
     by_model = dict(zip(data.models, rates, strict=True))
     for row in summary.leaderboard:
-        if by_model[row.model].HasField("low"):
-            row.both_bad_rate.CopyFrom(by_model[row.model])
+        if (rate := by_model[row.model]).HasField("low"):
+            figures = {field.name: value for field, value in rate.ListFields()}
+            row.both_bad_rate.CopyFrom(Share(**figures | {"estimate": rate.estimate}))
 
 
 def as_counts(weights: Tensor) -> Tensor:

@@ -53,7 +53,8 @@ def audit_voters(data: Dataset, controls: Sequence[str], monitor: Monitor) -> Vo
     for n, number in enumerate(figures["voter"]):
         reason = REASONS[figures["reason"][n]]
         audit.listed.add(
-            voter=names[number] if names else str(number),
+            voter=names[number] if names else None,
+            voter_id=None if names else number,
             votes=as_count(votes[n]),
             reason=reason,
             model=data.models[figures["model"][n]] if reason.endswith("_model") else None,
