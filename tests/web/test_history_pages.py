@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evenhand as eh
+from tests.support.arenas import arena, rows_of
 from tests.support.boards import batch
 from tests.support.pages import listed_rows, section, serious_faults
 from tests.support.simulation import duel
@@ -140,6 +141,24 @@ def test_a_decision_shows_what_was_overridden_its_votes_and_what_became_of_them(
     expect(listing.locator(".flagged")).to_contain_text("judge excluded")
     behind.get_by_role("link", name="batch 2").click()
     assert "retracted since" in listed_rows(section(page, "Batches and changes"))[0]["Detail"]
+
+
+def test_only_a_voter_or_a_window_that_takes_out_a_decisions_votes_marks_it(visit, site):
+    board = site.client.board("marked")
+    board.add(rows_of(arena(600)))
+    board.set(baseline="m0")
+    board.gate("m1")
+
+    def marks(**settings):
+        board.set(**settings)
+        page = visit(f"{site.home}/boards/marked/decisions")
+        return listed_rows(section(page, "Gate decisions"))[0].get("Since then")
+
+    board.add(rows_of(arena(50, seed=1) | {"voter": ["later"] * 50}))
+    assert marks(exclude_voter=["later", "never"], since="2025-01-01") is None
+    assert marks(exclude_voter=["never", "v1"]) == "voter excluded"
+    assert marks(exclude_voter=["never"], since="2026-03-01") == "window narrowed"
+    assert marks(since="2025-01-01", until="2026-03-01") == "window narrowed"
 
 
 def test_long_histories_are_paged_with_no_row_lost(visit, site):

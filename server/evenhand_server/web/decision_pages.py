@@ -116,6 +116,7 @@ def _marks(basis: Basis) -> str:
         f"{len(_gone(basis.own)):,} of its batches retracted": _gone(basis.own),
         "other votes retracted": _gone(basis.others) and not _gone(basis.own),
         **{f"{kind} excluded": True for kind in basis.excluded},
+        "window narrowed": basis.is_cut_off,
     }
     return ", ".join(filter(marks.get, marks))
 
@@ -129,6 +130,8 @@ def _notice(basis: Basis) -> str:
     if gone := _gone(basis.others):
         changes.append(f"retracted {_batches(len(gone))} on other models")
     changes += [f"excluded the {kind} {listed(names, 3)}" for kind, names in basis.excluded.items()]
+    if basis.is_cut_off:
+        changes.append("narrowed its window")
     if not changes:
         return ""
     return f"Since this decision, the board has {', and '.join(changes)}. Gate again to rely on it."
