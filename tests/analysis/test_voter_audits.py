@@ -1,6 +1,7 @@
 """An audit lists spammers and leaves honest voters alone. benchmarks/voters.py has longer runs."""
 
 import csv
+import html
 import io
 import subprocess
 from functools import cache
@@ -9,6 +10,8 @@ import numpy as np
 import pytest
 
 import evenhand as eh
+from evenhand._render.tables import voter_tables
+from evenhand._render.tables.spreadsheet import as_csv
 from tests.support.command import command
 from tests.support.crowds import HONEST, SPAMMERS, Arena
 
@@ -128,6 +131,44 @@ def test_the_service_gives_the_same_list(client):
     assert reasons(client.submit(task).result(timeout=60)) == reasons(eh.run_local(task)) != {}
 
 
+@pytest.mark.parametrize("column", ["voter", "judge"])
+def test_more_voters_than_a_header_could_name_are_audited(client, column):
+    given = Arena(votes=110_000, spam=400).columns(0)
+    names = [f"{n:050}" for n in range(110_000)] + [*given.pop("voter")[110_000:]]
+    task = eh.Audit(eh.Comparisons(**given, **{column: names}))
+    result = client.run(task, timeout=120)
+    assert (result.summary.voter_audit.column, result.summary.voter_audit.voters) == (
+        column,
+        110_010,
+    )
+    assert {"first 1", "fan 1"} <= reasons(result).keys() <= SPAMMERS.keys()
+
+
+def test_a_result_fetched_by_id_offers_no_number_as_a_name(client):
+    task = eh.Audit(eh.Comparisons(**columns()))
+    job = client.submit(task, request_id="named")
+    fetched = client.job(job.id).result(timeout=60)
+    assert {row.voter for row in fetched.listed_voters} == {""}
+    assert "--exclude" not in repr(fetched)
+    names = sorted({*columns()["voter"]})
+    again = client.run(task, request_id="named")
+    assert [names[n] for n in fetched.to_pandas()["voter_id"]] == list(reasons(again)) != []
+    assert "voter_id" not in again.to_json() + again.to_pandas().to_csv()
+
+
+def test_the_table_of_voters_downloads_with_every_digit():
+    result = audit(columns())
+    table = next(voter_tables.tables(result.summary.voter_audit))
+    row, first = next(csv.DictReader(io.StringIO(as_csv(table)))), result.listed_voters[0]
+    found = float(row["q"]), float(row["Others would"])
+    assert found == pytest.approx((first.q_value, first.expected), rel=1e-5, abs=0)
+
+
+def test_the_finding_does_not_credit_length_with_the_cap_on_busy_voters():
+    said = repr(eh.run_local(eh.Fit(eh.Comparisons(**columns()))))
+    assert "Removing length and capping the busiest voters" in " ".join(said.split())
+
+
 def test_a_boards_voters_can_be_audited_from_its_export(tmp_path):
     votes, exported = tmp_path / "votes.csv", tmp_path / "exported.parquet"
     eh.Comparisons(**columns()).write(votes)
@@ -157,5 +198,6 @@ def test_awkward_names_stay_text_and_come_through_a_shell_whole(tmp_path):
     assert "\x1b" not in printed
     assert "Audit of the voters" in page.read_text()
     assert "<b>bold" not in page.read_text()
+    assert f"<code>{flags}</code>" in html.unescape(page.read_text())
     rows = csv.DictReader(io.StringIO(command("audit", votes, "--format", "csv").stdout))
     assert {row["voter"]: row["reason"] for row in rows}["'" + names["first 2"]] == "favours_a"

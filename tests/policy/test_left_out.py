@@ -1,6 +1,7 @@
 """Windows and exclusions on the command line and in policy files."""
 
 import json
+import shlex
 
 import pytest
 
@@ -68,3 +69,11 @@ def test_a_board_takes_them_from_a_policy_and_must_keep_to_it():
 def test_a_policy_with_a_wrong_date_is_refused_by_name(repo):
     (repo / "evenhand.toml").write_text('[fit]\nsince = "last month"')
     assert "evenhand.toml: since is 'last month'" in command("fit", "votes.csv").stderr
+
+
+def test_the_losses_command_of_a_gate_reads_the_same_votes_on_a_later_day():
+    flags = "--baseline", "m2", "--until", "1h", "--exclude-voter", "v2", "--at-least", "0.9"
+    printed = command(*GATE, *flags).stdout.splitlines()
+    (words,) = (shlex.split(line) for line in printed if "evenhand losses" in line)
+    assert "1h" not in words
+    assert json.loads(command(*words[1:], "--format", "json").stdout)["left_out"] in printed

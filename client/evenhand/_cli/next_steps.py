@@ -7,6 +7,7 @@ from typing import Any
 
 from evenhand._core.gate.boundary import MOST_PROMPTS
 from evenhand._core.gate.verdict import INCONCLUSIVE
+from evenhand._core.tasks.windows import EDGES
 from evenhand._core.text import as_list
 from evenhand._render.tables.commands import Command, Commands
 from evenhand._render.tables.decisions import has_losses_to_read
@@ -33,10 +34,11 @@ def next_steps(
 
     steps = []
     if decision.explanation and decision.decision != "pass":
-        words = command("fit", *_flag("--baseline", decision.baseline), without=("baseline",))
+        flags = *_flag("--baseline", decision.baseline), *_window_flags(decision)
+        words = command("fit", *flags, without=("baseline", *EDGES))
         steps.append(Command("To see what each model gained or lost from the biases", words))
     if has_prompts and has_losses_to_read(decision):
-        own = ("candidate", "baseline", "column", "values", "criterion")
+        own = ("candidate", "baseline", "column", "values", "criterion", *EDGES)
         words = command("losses", *_losses_flags(decision, options), without=own)
         steps.append(Command("To read the prompts that it loses", words))
     needed = decision.prompts_needed or decision.labels_needed
@@ -82,6 +84,14 @@ def _losses_flags(decision: GateDecision, options: Mapping[str, Any]) -> Iterato
     criteria = [decision.criterion] if decision.criteria else options.get("criterion") or ()
     for criterion in as_list(criteria):
         yield from _flag("--criterion", criterion)
+    yield from _window_flags(decision)
+
+
+def _window_flags(decision: GateDecision) -> Iterator[str]:
+    """The instants that the gate used. An age such as 30d would hold other votes by tomorrow."""
+    for edge in EDGES:
+        if instant := getattr(decision.settings, edge):
+            yield from _flag(f"--{edge}", instant)
 
 
 def _given_flags(context: Any, command: str, without: tuple[str, ...]) -> Iterator[str]:

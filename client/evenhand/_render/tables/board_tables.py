@@ -5,6 +5,7 @@ from typing import Any
 
 from google.protobuf.timestamp_pb2 import Timestamp
 
+from evenhand._core.gate.combining import records_waivers, waived_codes
 from evenhand._core.text import counted, quoted
 from evenhand._render.tables.left_out import left_out_sentences
 from evenhand._render.tables.settings import settings_phrase
@@ -28,10 +29,9 @@ def marks_of(place: Place) -> list[str]:
 
 
 def overridden(decision: GateDecision) -> list[str]:
-    """The codes of the objections that --allow overrode. One that never arose is not among them."""
-    if not decision.HasField("rules"):  # Version 0.1 recorded only what was allowed.
-        return [f"{code} (if it arose)" for code in decision.allowed]
-    return list(dict.fromkeys(waiver.code for waiver in decision.waivers))
+    """The waived codes, each with a caveat if the decision did not record whether it arose."""
+    caveat = "" if records_waivers(decision) else " (if it arose)"
+    return [code + caveat for code in waived_codes(decision)]
 
 
 def boards_table(boards: Sequence[Board], failing: Collection[str] = ()) -> TextTable:
@@ -91,6 +91,8 @@ def detail(event: BoardEvent) -> str:
         case "batch":
             votes = counted(event.batch.votes, "vote")
             return f"batch {event.batch.number}, {votes}, request {event.batch.request_id}"
+        case "settings" if event.kind == "window":
+            return f"the window moved past some votes; {settings_phrase(event.settings)}"
         case "settings":
             rules = (
                 f"; the gate has {settings_phrase(event.rules)}" if event.rules.ListFields() else ""

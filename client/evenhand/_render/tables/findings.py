@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from evenhand._core.gate.causes import cause_of
 from evenhand._core.tasks.rules import FLAG_ABOVE
 from evenhand._core.text import counted, joined, listed, quoted
+from evenhand._core.votes.controls import BUSY_VOTERS
 from evenhand._render.tables import audit_tables, voter_tables
 from evenhand._render.tables.biases import LengthScale
 from evenhand._render.tables.fit_tables import (
@@ -83,7 +84,7 @@ def _baseline(summary: pb.FitSummary) -> Iterator[str]:
             if len(names) > MOST_NAMED + 1:
                 names[MOST_NAMED:] = [f"{len(names) - MOST_NAMED:,} more"]
             parts.append(f"{joined(names)} {'is' if len(names) == 1 else 'are'} {phrase}")
-    sentence = f"Against the baseline {quoted(baseline)}, {'; '.join(parts)}"
+    sentence = f"Compared with {quoted(baseline)} (the baseline): {'; '.join(parts)}"
     if doubts:
         yield f"{sentence}, but see {' and '.join(doubts)} below."
         return
@@ -111,6 +112,8 @@ def _most_moved(summary: pb.FitSummary) -> Iterator[str]:
     most = max(rows, key=lambda r: (round(abs(r.raw_win_rate - r.win_rate), 6), -r.win_rate))
     name, raw, adjusted = quoted(most.model), most.raw_win_rate, most.win_rate
     removed = joined(removed_controls(summary))
+    if any(each.control == BUSY_VOTERS and each.change for each in most.adjustments):
+        removed += " and capping the busiest voters"
     removed += " and anchoring to people" if summary.HasField("anchoring") else ""
     cause = cause_of(raw - adjusted, most.adjustments, summary.effects)
     # A bias that helped a loser, or held back a winner, is not why it lost or won.

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from evenhand._core.tasks.rules import FALSE_DISCOVERY_RATE, FEWEST_VOTER_PROMPTS
 from evenhand._core.text import counted, listed
-from evenhand._render.tables.table import TextTable
+from evenhand._render.tables.table import Figure, TextTable, number
 from evenhand.v1 import results_pb2 as pb
 
 # A browser takes seconds to lay out many more. JSON, CSV and the flags have everyone.
@@ -18,6 +18,10 @@ _PHRASES = {
     "favours_model": "favours {}",
     "opposes_model": "votes against {}",
 }
+_NO_NAMES = (
+    "The service never had the voters' names, so these are numbers. To see the names, run the "
+    "audit on the votes again."
+)
 
 
 def sentences(audit: pb.VoterAudit) -> list[str]:
@@ -32,23 +36,24 @@ def sentences(audit: pb.VoterAudit) -> list[str]:
             f"Of {among}, none clearly disagrees with the others, or favours a side or a model.",
             "A random clicker can take hundreds of votes to show.",
         ]
-    count, names = len(audit.listed), listed((row.voter for row in audit.listed), 3)
+    count, names = len(audit.listed), listed(map(_name, audit.listed), 3)
     return [
         f"Of {among}, {count:,} {'stands' if count == 1 else 'stand'} out: {names}.",
         f"On average, at most {FALSE_DISCOVERY_RATE:.0%} of such a list is there by chance.",
+        *([] if _has_names(audit) else [_NO_NAMES]),
     ]
 
 
 def tables(audit: pb.VoterAudit) -> Iterator[TextTable]:
     rows = audit.listed[:MOST_ROWS]
     columns = {
-        "Voter": [row.voter for row in rows],
+        "Voter": list(map(_name, rows)),
         "Why": [_PHRASES.get(row.reason, "stands out").format(row.model) for row in rows],
-        "Votes": [f"{row.votes:,}" for row in rows],
-        "Prompts": [f"{row.prompts:,}" for row in rows],
-        "Chose it": [f"{row.observed:.0%}" for row in rows],
-        "Others would": [f"{row.expected:.0%}" for row in rows],
-        "q": ["<0.001" if row.q_value < 0.001 else f"{row.q_value:.3f}" for row in rows],
+        "Votes": [number(row.votes, ",") for row in rows],
+        "Prompts": [number(row.prompts, ",") for row in rows],
+        "Chose it": [number(row.observed, ".0%") for row in rows],
+        "Others would": [number(row.expected, ".0%") for row in rows],
+        "q": [_q_value(row.q_value) for row in rows],
     }
     note = (
         "Chose it is how often the voter picked that model or side, or the model's opponent if "
@@ -58,11 +63,24 @@ def tables(audit: pb.VoterAudit) -> Iterator[TextTable]:
     if len(audit.listed) > MOST_ROWS:
         note += f" These are the first {MOST_ROWS} of {len(audit.listed):,}; CSV has them all."
     yield TextTable.of_columns("Voters who stand out", columns, ("Voter", "Why"), note)
-    if audit.listed:
+    if audit.listed and _has_names(audit):
         flag = "--exclude-judge" if audit.column == "judge" else "--exclude-voter"
         flags = " ".join(f"{flag}={_for_a_shell(row.voter)}" for row in audit.listed)
         title, header = "To leave their votes out", ["Add to fit, gate or board set"]
-        yield TextTable(title, header, [[flags]], to_copy=True)
+        note = "On a board these replace the list, so also give those that it already excludes."
+        yield TextTable(title, header, [[flags]], note=note, to_copy=True)
+
+
+def _has_names(audit: pb.VoterAudit) -> bool:
+    return not any(row.HasField("voter_id") for row in audit.listed)
+
+
+def _name(row: pb.ListedVoter) -> str:
+    return f"number {row.voter_id}" if row.HasField("voter_id") else row.voter
+
+
+def _q_value(value: float) -> str:
+    return Figure("<0.001", {"": value}) if value < 0.001 else number(value, ".3f")
 
 
 def _for_a_shell(name: str) -> str:
