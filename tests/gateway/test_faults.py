@@ -25,6 +25,10 @@ def is_serving(gateway):
     return answer.status == answer.SERVING
 
 
+def is_progress(event):
+    return event.state == eh.JobState.RUNNING and event.job.message.HasField("progress")
+
+
 def test_everyone_rides_out_a_redis_restart(cluster):
     worker, port = cluster.worker(), free_port()
     gateway = cluster.gateway("--metrics", f"127.0.0.1:{port}")
@@ -56,7 +60,9 @@ def test_clients_ride_out_a_gateway_restart(cluster, number):
         gateway.start()
         assert waiting.result().converged
         assert again.result().id == job.id
-        seen += [next(events).state, next(events).state]
+        # On a busy machine even a quick job reports progress, which changes no state.
+        changes = (event.state for event in events if not is_progress(event))
+        seen += [next(changes), next(changes)]
         assert seen == [eh.JobState.QUEUED, eh.JobState.RUNNING, eh.JobState.SUCCEEDED]
     assert "Traceback" not in gateway.log
 
