@@ -1,5 +1,5 @@
 # docker compose up --scale worker=4; add --profile gpu for a CUDA worker.
-# --profile monitoring adds Prometheus and Grafana; see docs/monitoring.md.
+# --profile monitoring adds Prometheus and Grafana; see docs/how-to/monitoring.md.
 # It needs EVENHAND_REDIS_PASSWORD and EVENHAND_POSTGRES_PASSWORD (letters and digits) in .env:
 #   for store in REDIS POSTGRES; do echo "EVENHAND_${store}_PASSWORD=$(openssl rand -hex 16)"; done >> .env
 name: evenhand

@@ -1,4 +1,4 @@
-# Scrapes `evenhand serve --metrics 127.0.0.1:9100`. docs/monitoring.md shows how to use it.
+# Scrapes `evenhand serve --metrics 127.0.0.1:9100`. docs/how-to/monitoring.md shows how to use it.
 global:
   scrape_interval: 15s
   evaluation_interval: 15s

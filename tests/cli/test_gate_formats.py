@@ -90,6 +90,8 @@ def test_the_flags_reach_the_gate(tmp_path):
 
 
 def test_actionlint_accepts_the_manuals_workflow():
-    (workflow,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "gating.md").read_text(), re.S)
+    (workflow,) = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/how-to/gating.md").read_text(), re.S
+    )
     done = subprocess.run([tool("actionlint"), "-"], input=workflow, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout

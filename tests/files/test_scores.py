@@ -108,7 +108,7 @@ def test_scores_that_cannot_be_compared_are_explained(tmp_path, content, complai
 
 
 RECIPES = re.findall(
-    r"^\| `(\{.*\})` \| `(--.*)` \|$", (ROOT / "docs" / "files.md").read_text(), re.M
+    r"^\| `(\{.*\})` \| `(--.*)` \|$", (ROOT / "docs/reference/files.md").read_text(), re.M
 )
 
 

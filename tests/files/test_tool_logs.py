@@ -276,7 +276,7 @@ def test_a_log_that_unpacks_too_far_is_refused_before_it_is_unpacked(method, ent
 
 def test_the_manual_states_the_real_limits():
     stated = f"{archives.LARGEST_UNPACKED >> 30} GiB, with {archives.LARGEST_ENTRY >> 20} MiB"
-    assert stated in (LOGS.parents[2] / "docs/tools.md").read_text()
+    assert stated in (LOGS.parents[2] / "docs/reference/tools.md").read_text()
 
 
 def test_lm_eval_filters_are_metrics_and_bleu_is_left_out(caplog):

@@ -272,7 +272,7 @@ def write_inputs(endpoint, folder, given):
 
 @pytest.mark.slow
 def test_the_manual_takes_chats_from_judging_to_a_gate_by_category(endpoint, tmp_path, monkeypatch):
-    manual = (ROOT / "docs" / "judging.md").read_text()
+    manual = (ROOT / "docs/how-to/judging.md").read_text()
     shape = json.loads(re.search(r"```json\n(.*?)```", manual, re.S)[1])
     given = [
         shape

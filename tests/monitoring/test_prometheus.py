@@ -43,7 +43,7 @@ def test_each_alert_fires_and_stays_quiet():
 
 
 def test_the_manual_names_every_alert_and_every_series_of_a_board():
-    named = set(re.findall(r"`(\w+)", (ROOT / "docs" / "monitoring.md").read_text()))
+    named = set(re.findall(r"`(\w+)", (ROOT / "docs/how-to/monitoring.md").read_text()))
     assert {*OPEN, *SCORES, *(rule["alert"] for rule in RULES)} - named == set()
 
 

@@ -168,7 +168,7 @@ def test_the_manuals_steps_name_the_best_checkpoint_on_two_rubrics(repo, endpoin
         return B if wanted in request.answer("b") and wanted not in request.answer("a") else A
 
     endpoint.respond = respond
-    steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs" / "policy.md").read_text(), re.S)[1]
+    steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs/how-to/policy.md").read_text(), re.S)[1]
     _, dry_run, _, gated = done = [command(*shlex.split(s)[1:]) for s in steps.splitlines()]
     assert [each.returncode for each in done] == [0] * 4, [each.stderr for each in done]
     assert "on each criterion" in " ".join(dry_run.stdout.split())

@@ -1,12 +1,10 @@
-"""The manual's snippets and the examples, run as written but for the gateway's port."""
+"""The manual's commands, links and examples."""
 
-import os
 import re
 import shutil
 import subprocess
 import sys
 from dataclasses import fields
-from pathlib import Path
 
 import pytest
 
@@ -14,51 +12,69 @@ import evenhand as eh
 from evenhand_server.limits import Limits
 from tests.support import ROOT
 from tests.support.jobs import quick
+from tests.support.manual import (
+    GATEWAY_PORT,
+    PAGES,
+    RUNNABLE,
+    Reader,
+    anchors_of,
+    blocks_of,
+    prose_of,
+)
 from tests.support.tools import tool
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Blocks marked `sh` need files or hosts of the reader's own.
-SNIPPETS = [
-    pytest.param(language, code, id=f"{page.stem}-{number}")
-    for page in PAGES
-    for number, (language, code) in enumerate(
-        re.findall(r"```(python|bash)\n(.*?)```", page.read_text(), re.S)
-    )
-]
+# A block in any other language could hide a command from the tests.
+NOT_COMMANDS = ("text", "toml", "yaml", "json", "csv", "nginx", "math", "promql")
+MARKS = ("exits ", "runs until ", "saved as ", "output", "run by ")
 
 
-@pytest.mark.parametrize(("language", "code"), SNIPPETS)
+def name_of(page):
+    return str(page.relative_to(ROOT)).removeprefix("docs/").removesuffix(".md")
+
+
+def has_commands(page):
+    return any(block.language in RUNNABLE for block in blocks_of(page))
+
+
+@pytest.mark.parametrize("page", [*filter(has_commands, PAGES)], ids=name_of)
 @pytest.mark.slow
-def test_a_snippet_runs(service, tmp_path, language, code):
-    if "grpcurl" in code:
-        tool("grpcurl")
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    command = [sys.executable, "-c"] if language == "python" else ["bash", "-ec"]
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    done = subprocess.run(
-        [*command, code.replace("127.0.0.1:50051", service.address)],
-        cwd=tmp_path,
-        env=os.environ | {"PATH": path},
-        capture_output=True,
-        text=True,
-    )
-    assert done.returncode == 0, done.stderr
-    assert done.stdout
+def test_a_page_works_from_top_to_bottom(page, tmp_path, request):
+    blocks = blocks_of(page)
+    code = "\n".join(block.code for block in blocks if not block.marked("run by"))
+    for program in re.findall(r"^(grpcurl|prometheus) ", code, re.M):
+        tool(program)
+    is_shared = GATEWAY_PORT in code and "evenhand serve" not in code
+    with Reader(tmp_path, is_shared and request.getfixturevalue("service").port) as reader:
+        for block in blocks:
+            reader.follow(block)
 
 
-def test_every_link_leads_somewhere():
-    links = [
-        page.parent / target.partition("#")[0]
-        for page in PAGES
-        for target in re.findall(r"\]\(([^)]+)\)", page.read_text())
-    ]
-    assert [link for link in links if not link.exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_no_command_escapes_the_tests(page):
+    blocks = blocks_of(page)
+    assert "<!-- test" not in prose_of(page), "a comment must stand right above its block"
+    assert {block.language for block in blocks} <= {*RUNNABLE, *NOT_COMMANDS}
+    assert [block.mark for block in blocks if block.mark and not block.mark.startswith(MARKS)] == []
+    for test in filter(None, (block.marked("run by") for block in blocks)):
+        file, name = test.split("::")
+        assert f"def {name}(" in (ROOT / file).read_text()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_every_link_leads_somewhere(page):
+    broken = []
+    for link in re.findall(r"\]\(([^)]+)\)", prose_of(page)):
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        if not target.exists() or (anchor and anchor not in anchors_of(target)):
+            broken.append(link)
+    assert broken == []
 
 
 def test_the_stated_limits_are_the_real_ones():
     rows = re.findall(
         r"\| `(max_\w+|\w+_seconds)` \| ([\d,]+)( GiB)?",
-        (ROOT / "docs" / "operations.md").read_text(),
+        (ROOT / "docs/how-to/operations.md").read_text(),
     )
     stated = {
         name: int(value.replace(",", "")) << (30 if unit else 0) for name, value, unit in rows

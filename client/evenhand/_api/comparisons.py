@@ -21,7 +21,8 @@ Column = Iterable[Any]
 class Comparisons:
     """A set of votes, checked and copied from columns that have one entry for each vote.
 
-    A column is a list, an array, a tensor or a DataFrame's column. docs/files.md describes each.
+    A column is a list, an array, a tensor or a DataFrame's column.
+    docs/reference/files.md describes each.
 
     Args:
         model_a, model_b: Names, indexed in sorted order, or ids from 0. A was shown first.
