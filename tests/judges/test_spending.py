@@ -16,6 +16,7 @@ from tests.support import ROOT
 from tests.support.command import command
 from tests.support.endpoint import A, answers, completion, graded, prefers_good, prefers_longer
 from tests.support.proxy import Proxy
+from tests.support.manual import blocks_of
 
 PRICE = {"input": 2.5, "output": 10}
 MODELS = [f"m{number}" for number in range(30)]
@@ -272,8 +273,8 @@ def write_inputs(endpoint, folder, given):
 
 @pytest.mark.slow
 def test_the_manual_takes_chats_from_judging_to_a_gate_by_category(endpoint, tmp_path, monkeypatch):
-    manual = (ROOT / "docs/how-to/judging.md").read_text()
-    shape = json.loads(re.search(r"```json\n(.*?)```", manual, re.S)[1])
+    reference = blocks_of(ROOT / "docs/reference/judging.md")
+    shape = json.loads(next(block.code for block in reference if block.language == "json"))
     given = [
         shape
         | row
@@ -282,7 +283,12 @@ def test_the_manual_takes_chats_from_judging_to_a_gate_by_category(endpoint, tmp
     ]
     write_inputs(endpoint, tmp_path, given)
     endpoint.respond = prefers_good
-    commands = re.search(r"```sh\n(.*?)```", manual, re.S)[1].splitlines()
+    steps = [block.code for block in blocks_of(ROOT / "docs/how-to/judging.md")]
+    commands = [
+        step.replace("two-models", "answers").replace("ckpt-2", "new").replace("prod", "old")
+        for step in steps
+        if step.startswith("evenhand ")
+    ][:3]
     monkeypatch.chdir(tmp_path)
     dry, real, gate = (command(*line.split("#")[0].split()[1:]) for line in commands)
     assert re.search(r"\(all\) +300 .*\$1\.", dry.stdout)

@@ -11,6 +11,7 @@ import evenhand as eh
 from tests.support import ROOT
 from tests.support.command import command
 from tests.support.endpoint import A, B, answers
+from tests.support.manual import blocks_of
 
 VOTES = ROOT / "examples" / "votes.csv"
 POLICY = '[fit]\nbaseline = "terse"\n[gate]\nat_least = 0.55\nanytime = true\n'
@@ -168,7 +169,8 @@ def test_the_manuals_steps_name_the_best_checkpoint_on_two_rubrics(repo, endpoin
         return B if wanted in request.answer("b") and wanted not in request.answer("a") else A
 
     endpoint.respond = respond
-    steps = re.search(r"```sh\n(.*?)```", (ROOT / "docs/how-to/policy.md").read_text(), re.S)[1]
+    blocks = blocks_of(ROOT / "docs/how-to/judging.md")
+    (steps,) = [block.code for block in blocks if block.code.startswith("evenhand init")]
     _, dry_run, _, gated = done = [command(*shlex.split(s)[1:]) for s in steps.splitlines()]
     assert [each.returncode for each in done] == [0] * 4, [each.stderr for each in done]
     assert "on each criterion" in " ".join(dry_run.stdout.split())

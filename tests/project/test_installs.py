@@ -2,21 +2,31 @@
 
 import os
 import re
+import shlex
+import shutil
 import signal
 import subprocess
 import sys
 import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 
 from tests.support import ROOT
 from tests.support.cluster import free_port
+from tests.support.manual import blocks_of
 
 pytestmark = pytest.mark.slow
 
 VOTES = ROOT / "examples" / "votes.csv"
 PIP = [sys.executable, "-m", "pip"]
+
+
+@pytest.fixture(autouse=True)
+def _away_from_the_checkout(monkeypatch):
+    for name in ("PYTHONPATH", "PYTHON", "MAKEFLAGS", "PYTEST_ADDOPTS"):
+        monkeypatch.delenv(name, raising=False)
 
 
 def run(*command, cwd="/", **options):
@@ -29,11 +39,31 @@ def succeed(*command, **options):
     return done.stdout
 
 
+def lend_dependencies(environment):
+    """Lets it use this environment's packages but Evenhand, as torch is too large to fetch again.
+
+    They stay outside it, where its pip cannot change them.
+    """
+    lent = environment.with_name("lent")
+    lent.mkdir()
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if "evenhand" not in package.name:
+            (lent / package.name).symlink_to(package)
+    packages = next(environment.glob("lib/*/site-packages"))
+    (packages / "lent.pth").write_text(str(lent))
+    return packages
+
+
 def install(folder, *requirements):
-    """A new environment's bin folder."""
-    venv.create(folder, symlinks=True)
-    succeed(*PIP, "--python", folder / "bin" / "python", "install", "--no-compile", *requirements)
+    """Installs them in that environment, from the checkout's root, and returns its bin folder."""
+    python = folder / "bin" / "python"
+    succeed(*PIP, "--python", python, "install", "--no-compile", *requirements, cwd=ROOT)
     return folder / "bin"
+
+
+def readme_blocks_run_by(test):
+    mark = f"run by tests/project/test_installs.py::{test.__name__}"
+    return [block.code for block in blocks_of(ROOT / "README.md") if block.mark == mark]
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +74,7 @@ def wheel(tmp_path_factory):
 
 
 def test_without_extras_there_is_no_torch_or_redis_and_a_job_still_runs(wheel, service, tmp_path):
+    venv.create(tmp_path, symlinks=True)
     programs = install(tmp_path, wheel)
     for module in ("torch", "redis"):
         assert "ModuleNotFoundError" in run(programs / "python", "-c", f"import {module}").stderr
@@ -61,25 +92,63 @@ def test_without_extras_there_is_no_torch_or_redis_and_a_job_still_runs(wheel, s
         assert (done.returncode, f"pip install '.[{extra}]'" in done.stderr) == (2, True)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_it_fits_locally_and_through_serve(source, wheel, cluster, tmp_path):
+@pytest.mark.parametrize("source", ["folder", "wheel", "git"])
+def test_installed_it_fits_and_gates(source, wheel, cluster, tmp_path):
     if source == "git" and not (ROOT / ".git").exists():
         pytest.skip("not a git checkout")
-    programs = install(
-        tmp_path / "env", "--no-deps", wheel if source == "wheel" else f"git+{ROOT.as_uri()}"
-    )
-    # It borrows this environment's dependencies, as torch is too large to fetch again.
-    packages = next((tmp_path / "env").glob("lib/*/site-packages"))
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    (line,) = readme_blocks_run_by(test_installed_it_fits_and_gates)
+    *words, requirement = shlex.split(line)
+    assert words == ["pip", "install"]
+    extras = requirement.removeprefix(".")
+    elsewhere = {"wheel": f"{wheel}{extras}", "git": f"evenhand{extras} @ git+{ROOT.as_uri()}"}
+    venv.create(tmp_path / "env", symlinks=True)
+    packages = lend_dependencies(tmp_path / "env")
+    programs = install(tmp_path / "env", elsewhere.get(source, requirement))
     assert str(packages) in succeed(programs / "python", "-c", "import evenhand; print(evenhand)")
     assert (packages / "evenhand" / "py.typed").exists()
+
+    local = succeed(programs / "evenhand", "fit", VOTES)
+    assert "'sharp' is clearly the best" in local
+    gate = ["gate", VOTES, "--candidate", "sharp", "--baseline", "steady"]
+    assert succeed(programs / "evenhand", *gate).startswith("PASS")
+    if source == "folder":  # pip builds the same wheel from it.
+        return
 
     address = f"127.0.0.1:{free_port()}"
     command = [programs / "evenhand", "serve", "--listen", address, "--data-dir", tmp_path / "data"]
     serve = cluster.spawn(command, "Gateway listening").ready()
-    local = succeed(programs / "evenhand", "fit", VOTES)
     assert succeed(programs / "evenhand", "fit", VOTES, "--server", address) == local
     assert serve.stop(signal.SIGINT) == 0
+
+
+def test_make_demo_and_make_test_work_in_a_fresh_copy(tmp_path):
+    commands, shown = readme_blocks_run_by(test_make_demo_and_make_test_work_in_a_fresh_copy)
+    demo, test = (shlex.split(line, comments=True) for line in commands.splitlines())
+    copy = tmp_path / "copy"
+    for name in ("client", "server", "examples", "scripts"):
+        shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("Makefile", "pyproject.toml", "constraints.txt", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, copy)
+    succeed("make", ".venv/pyvenv.cfg", f"PYTHON={sys.executable}", cwd=copy)
+    lend_dependencies(copy / ".venv")
+
+    printed = " ".join(succeed(*demo, cwd=copy).split())
+    for part in shown.split("..."):
+        assert " ".join(part.split()) in printed
+
+    # The suite cannot hold itself, so one test stands in for it. Lint is only planned, since the
+    # `make test` that runs this has just done it.
+    (copy / "tests").mkdir()
+    (copy / "tests" / "test_one.py").write_text(
+        f"import evenhand\ndef test_one(): assert evenhand.__file__.startswith({str(copy)!r})"
+    )
+    launcher = copy / ".venv" / "bin" / "pytest"  # A lent package brings no program.
+    launcher.write_text('#!/bin/sh\nexec .venv/bin/python -m pytest "$@"')
+    launcher.chmod(0o755)
+    planned = succeed(*test, "--dry-run", cwd=copy)
+    assert re.search(r"\.\[dev\].*ruff check.*mypy.*pytest", planned, re.S)
+    without_lint = ["--old-file=lint", "--old-file=.venv-protos/pyvenv.cfg"]
+    assert "1 passed" in succeed(*test, *without_lint, cwd=copy)
 
 
 def test_the_clients_tests_pass_on_the_oldest_grpcio_and_protobuf(tmp_path):
