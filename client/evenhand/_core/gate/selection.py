@@ -1,5 +1,6 @@
 """Widens the interval of a candidate that may have been picked as the best of many."""
 
+from functools import partial
 from statistics import NormalDist
 
 from evenhand._core.gate.boundary import MISS_RATE, anytime_critical, logit, sigmoid
@@ -35,12 +36,7 @@ def widened(match: Match, rate: Estimate, best_of: int, anytime: bool) -> Estima
     widest = match.evidence.anytime_among_models if anytime else match.evidence.among_models
     if best_of == 1 or not widest.HasField("low"):
         return rate
-
-    def critical(models: int) -> float:
-        if anytime:
-            return anytime_critical(match.prompts, MISS_RATE / models)
-        return NormalDist().inv_cdf(1 - MISS_RATE / models / 2)
-
+    critical = partial(_critical, match, anytime)
     all_models = max(len(match.board.gate_evidence) - 1, 2)
     share = (critical(best_of) - critical(1)) / (critical(all_models) - critical(1))
     low, high = (
@@ -48,3 +44,16 @@ def widened(match: Match, rate: Estimate, best_of: int, anytime: bool) -> Estima
         for near, far in ((rate.low, widest.low), (rate.high, widest.high))
     )
     return Estimate(estimate=rate.estimate, standard_error=rate.standard_error, low=low, high=high)
+
+
+def widened_low(match: Match, rate: Estimate, best_of: int, anytime: bool) -> float:
+    """A cross-check's lower bound at that level. The fit has its interval at only the usual one."""
+    stretch = _critical(match, anytime, best_of) / _critical(match, anytime, 1)
+    centre = logit(rate.estimate)
+    return sigmoid(centre - stretch * (centre - logit(rate.low)))
+
+
+def _critical(match: Match, anytime: bool, models: int) -> float:
+    if anytime:
+        return anytime_critical(match.prompts, MISS_RATE / models)
+    return NormalDist().inv_cdf(1 - MISS_RATE / models / 2)

@@ -1,5 +1,6 @@
 """Judges a candidate on one leaderboard: the whole, or one category's."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from evenhand._core.gate.boundary import FEWEST_PROMPTS
@@ -7,7 +8,7 @@ from evenhand._core.gate.codes import Code
 from evenhand._core.gate.cross_checks import HIGHEST_BAR_OF_A_MEAN, Checked, cross_checks
 from evenhand._core.gate.match import Match
 from evenhand._core.gate.objections import Objection, objections, objections_to_passing
-from evenhand._core.gate.selection import rivals, widened
+from evenhand._core.gate.selection import rivals, widened, widened_low
 from evenhand._core.gate.sentence import finding
 from evenhand._core.text import quoted
 from evenhand.v1.results_pb2 import Estimate
@@ -68,6 +69,8 @@ def judge(
     if verdict.side == PASS:
         failed = [each for each in verdict.checks if not each.outcome.holds]
         found += [each.objection() for each in sorted(failed, key=_lower_bound)]
+        if not match.board.HasField("category"):
+            found += _held_by_luck(match, verdict.checks, allowed, anytime, named)
     for objection in dict.fromkeys(found):
         (verdict.waived if objection.code in allowed else verdict.standing).append(objection)
     return verdict
@@ -141,6 +144,29 @@ def _as_best_of_many(
         "votes were seen, use --allow BEST_OF_MANY"
     )
     return alone if is_waived else picked, [Objection(Code.BEST_OF_MANY, why)]
+
+
+def _held_by_luck(
+    match: Match, checks: list[Checked], allowed: frozenset[str], anytime: bool, named: int
+) -> Iterator[Objection]:
+    """An objection for each cross-check that holds only until the choice is allowed for.
+
+    Where a bias lifts every candidate in the main fit, one cross-check alone stands in their way,
+    and each candidate is another chance to clear it by luck.
+    """
+    if (best_of := max(rivals(match), named)) == 1:
+        return
+    for check in sorted(checks, key=_lower_bound):
+        outcome = check.outcome
+        low = widened_low(match, outcome.vs_baseline, best_of, anytime)
+        if outcome.holds and not outcome.weak and low < check.bar:
+            why = (
+                f"{check.finding()}, and the lower end falls to {low:.1%} once it is widened for "
+                f"the best of {best_of} models; add prompts or, if the candidate was chosen before "
+                "these votes were seen, use --allow BEST_OF_MANY"
+            )
+            # To waive a cross-check is to waive it at any level.
+            yield Objection(outcome.code if outcome.code in allowed else Code.BEST_OF_MANY, why)
 
 
 def _doubts_of_a_fail(
