@@ -67,7 +67,7 @@ def test_a_job_is_accepted_only_with_room_for_its_result():
 
 
 def test_a_redis_user_needs_only_the_commands_in_the_manual(cluster):
-    manual = (ROOT / "docs/how-to/operations.md").read_text()
+    manual = (ROOT / "docs/reference/service.md").read_text()
     rights = re.search(r"ACL SETUSER evenhand on >PASSWORD (.*?)```", manual, re.DOTALL)[1]
     cluster.connect().execute_command("ACL", "SETUSER", "plain", "on", ">word", *rights.split())
     cluster.url = f"redis://plain:word@127.0.0.1:{cluster.port}/0"
