@@ -113,9 +113,9 @@ def test_the_command_gives_up_on_a_gateway_that_freezes(cluster):
 
 def test_behind_nginx(service, tmp_path):
     """With the manual's recipe, and with nginx's own limit on a request's size."""
-    recipe = re.search(
-        r"```nginx\n(.*?)```", (ROOT / "docs/how-to/scaling.md").read_text(), re.S
-    )[1]
+    recipe = re.search(r"```nginx\n(.*?)```", (ROOT / "docs/how-to/scaling.md").read_text(), re.S)[
+        1
+    ]
     recipe = recipe.replace("10.0.0.1:50051", service.address)
     ports = free_port(), free_port()
     servers = [
