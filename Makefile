@@ -19,6 +19,7 @@ lint: .venv-protos/.ready .venv/.dev
 	$(BIN)/lint-imports
 	scripts/stubs.sh --check
 	$(BIN)/python scripts/blocking_client.py --check
+	$(BIN)/python scripts/reference.py --check
 
 format: .venv/.dev
 	$(BIN)/ruff format .
@@ -27,6 +28,7 @@ format: .venv/.dev
 stubs: .venv-protos/.ready .venv/.dev
 	scripts/stubs.sh
 	$(BIN)/python scripts/blocking_client.py
+	$(BIN)/python scripts/reference.py
 
 redis:
 	scripts/install-redis.sh

@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 import evenhand as eh
-from evenhand_server.gateway.scraping.series import OPEN, SCORES
 from tests.support import ROOT
 from tests.support.boards import batch
 from tests.support.cluster import eventually, free_port
@@ -42,9 +41,9 @@ def test_each_alert_fires_and_stays_quiet():
     }
 
 
-def test_the_manual_names_every_alert_and_every_series_of_a_board():
+def test_the_manual_names_every_alert():
     named = set(re.findall(r"`(\w+)", (ROOT / "docs/how-to/monitoring.md").read_text()))
-    assert {*OPEN, *SCORES, *(rule["alert"] for rule in RULES)} - named == set()
+    assert {rule["alert"] for rule in RULES} - named == set()
 
 
 @pytest.mark.slow

@@ -4,12 +4,10 @@ import re
 import shutil
 import subprocess
 import sys
-from dataclasses import fields
 
 import pytest
 
 import evenhand as eh
-from evenhand_server.limits import Limits
 from tests.support import ROOT
 from tests.support.jobs import quick
 from tests.support.manual import (
@@ -69,17 +67,6 @@ def test_every_link_leads_somewhere(page):
         if not target.exists() or (anchor and anchor not in anchors_of(target)):
             broken.append(link)
     assert broken == []
-
-
-def test_the_stated_limits_are_the_real_ones():
-    rows = re.findall(
-        r"\| `(max_\w+|\w+_seconds)` \| ([\d,]+)( GiB)?",
-        (ROOT / "docs/how-to/operations.md").read_text(),
-    )
-    stated = {
-        name: int(value.replace(",", "")) << (30 if unit else 0) for name, value, unit in rows
-    }
-    assert stated == {field.name: field.default for field in fields(Limits)}
 
 
 def test_the_example_votes_are_what_their_script_writes(tmp_path):

@@ -31,13 +31,20 @@ def _print_version(wanted: bool) -> None:
 @app.callback()
 def _evenhand(
     version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+        bool,
+        typer.Option(
+            "--version", callback=_print_version, help="Print Evenhand's version and exit."
+        ),
     ] = False,
 ) -> None:
-    """Leaderboards from LLM-judge votes, with the judges' biases measured and removed.
+    """Evenhand turns LLM judges' votes into leaderboards and release decisions.
 
-    Exit codes: 0 done or gate passed, 1 gate failed, 2 bad input, 3 gate inconclusive,
-    4 service or job failure.
+    A vote says which of two models' answers a judge preferred. Evenhand measures the judges'
+    biases, such as a taste for long answers, and removes them. Start with `evenhand fit
+    VOTES.csv`, and add --help to any command to see its options.
+
+    The exit code is 0 for success or a gate that passed, 1 for a gate that failed, 2 for bad
+    input, 3 for an inconclusive gate, and 4 if the service or a job failed.
     """
 
 

@@ -24,12 +24,16 @@ def fit(
     gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
-    """Rank the models, with the judges' biases removed."""
+    """Rank the models, with the judges' biases removed.
+
+    Prints a leaderboard with 95% intervals, and the size of each bias. For example: `evenhand fit
+    votes.csv --baseline prod`.
+    """
     from evenhand._api.tasks import Fit
     from evenhand._cli import running
 
     policy = config.under(source.reading(), vars(options))
-    running.check_output(report, [*source.files, *map(policy.options.get, ("families", "pin"))])
+    running.check_output(report, [*source.files, *map(policy._options.get, ("families", "pin"))])
     task = Fit(running.read_for_a_fit(source, policy), **policy._fit_options())
     result = running.run(task, gateway, job)
     running.write_page(result, report, source.name())
@@ -47,7 +51,11 @@ def audit(
     gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
-    """Measure each judge's biases and reliability, and list the voters who stand out."""
+    """Measure each judge's biases and reliability.
+
+    If the votes have a voter column, it also lists the voters who disagree with the rest, or who
+    favour a side or a model.
+    """
     from evenhand._api.tasks import Audit
     from evenhand._cli import running
 
@@ -64,13 +72,21 @@ def arbitrate(
     source: VoteFiles,
     options: ArbitrateOptions,
     output: Annotated[
-        Path | None, Option(metavar="FILE", help="Write the verdicts as votes, one row a pair.")
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="Write the verdicts to this file, as votes that `evenhand fit` can read.",
+        ),
     ] = None,
     style: FormatFlag = Format.TABLE,
     gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
-    """Settle each pair from its judges' votes, recusing conflicted judges."""
+    """Combine several judges' votes into one verdict per pair.
+
+    With --families, a judge counts for less on a pair in which one model is of its own family. The
+    votes need a prompt_id column.
+    """
     import json
     from dataclasses import asdict
 

@@ -34,18 +34,37 @@ from evenhand._core.gate.options import CandidateOptions, GateOptions
 from evenhand._core.tasks.options import FitOptions
 from evenhand._core.text import counted, listed, printable, quoted
 
-app = typer.Typer(no_args_is_help=True, help="Keep leaderboards that last, and add votes to them.")
+app = typer.Typer(
+    no_args_is_help=True,
+    help="Keep a leaderboard that you add votes to over time.\n\n"
+    "A board stores its votes, its settings and a history of results and "
+    "decisions. It is kept on this computer unless you give --server.",
+)
 command = partial(app.command, cls=SingleFlagCommand)
 
-Name = Annotated[str, Argument(metavar="NAME", help="The board.")]
-Baseline = Annotated[str | None, Option(metavar="MODEL", help="In place of the board's baseline.")]
-Revision = Annotated[int | None, Option(min=1, metavar="N", help="The board as it was then.")]
-Timeout = Annotated[float | None, Option(min=0, metavar="SECONDS", help="How long to wait.")]
+Name = Annotated[str, Argument(metavar="NAME", help="The name of the board.")]
+Baseline = Annotated[
+    str | None,
+    Option(metavar="MODEL", help="Compare with this model instead of the board's own baseline."),
+]
+Revision = Annotated[
+    int | None,
+    Option(
+        min=1,
+        metavar="N",
+        help="Use the board as it was at this revision. `evenhand board history` lists "
+        "the revisions.",
+    ),
+]
+Timeout = Annotated[
+    float | None, Option(min=0, metavar="SECONDS", help="Give up after waiting this long.")
+]
 Kinds = Annotated[
     list[str] | None,
     Option(
         "--kind",
-        help="batch, retraction, settings, pin, unpin, window, result, failure or decision.",
+        help="Show only these kinds of event, separated by commas. Choose from batch, "
+        "retraction, settings, pin, unpin, window, result, failure and decision.",
     ),
 ]
 
@@ -56,20 +75,37 @@ def add(
     *,
     name: Name,
     source: VoteFiles,
-    request_id: Annotated[str | None, Option(help="Makes a rerun add nothing.")] = None,
+    request_id: Annotated[
+        str | None,
+        Option(
+            help="An id of your choice for the batch. If you run the command again with the "
+            "same id, the votes are not added twice."
+        ),
+    ] = None,
     label: Labels = None,
     baseline: Annotated[
         str | None,
-        Option(metavar="MODEL", help="The files' baseline, and the board's if it has none."),
+        Option(
+            metavar="MODEL",
+            help="The model that the files' other models are compared with. It becomes the "
+            "board's baseline if the board has none yet.",
+        ),
     ] = None,
     order_unknown: Annotated[
-        bool, Option("--order-unknown", help="In these files, A was not known to be shown first.")
+        bool,
+        Option(
+            "--order-unknown",
+            help="Do not assume that the judge saw model_a's answer first in these files.",
+        ),
     ] = False,
     config: PolicyFlags,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """Add the files' votes as one batch, and create the board if need be."""
+    """Add votes to a board, creating the board if it is new.
+
+    The files' votes are stored as one batch, which `evenhand board retract` can take out again.
+    """
     policy = config.under(source.reading(), {"baseline": baseline})
     votes, labels = source.read_under(policy), key_values("--label", label)
     if order_unknown:
@@ -102,7 +138,10 @@ def show(
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """Print what `fit` would for all the votes so far."""
+    """Print a board's leaderboard.
+
+    The output is what `evenhand fit` would print for all the board's votes.
+    """
     from evenhand._cli import running
 
     running.check_output(report, [location.database])
@@ -122,7 +161,10 @@ def gate(
     demands: GateOptions,
     baseline: Baseline = None,
     by_category: Annotated[
-        bool | None, Option(help="Gate each category too.  [default: if there are any]")
+        bool | None,
+        Option(
+            help="Also gate each category on its own.  [default: on if the votes have categories]"
+        ),
     ] = None,
     config: PolicyFlags,
     label: Labels = None,
@@ -131,9 +173,12 @@ def gate(
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """Decide on a candidate from all the votes so far, and record the decision.
+    """Gate a candidate on a board's votes, and record that.
 
-    Exits with 0 for pass, 1 for fail and 3 for inconclusive.
+    Flags and a policy file override the rules that `evenhand board set` stored. The decision is
+    added to the board's history.
+
+    The exit code is 0 for a pass, 1 for a fail and 3 if the gate is inconclusive.
     """
     from evenhand._cli import running
     from evenhand._policy.boards import board_departures, board_gate_request, check_board_follows
@@ -143,7 +188,7 @@ def gate(
     policy = config.under(vars(candidates), vars(demands), chosen)
     request = board_gate_request(policy)
     with location.board(name, needs_fit=True) as board:
-        if policy.name:
+        if policy._name:
             status = board.status(timeout=timeout)
             check_board_follows(policy, status)
             request.loosened.extend(board_departures(policy, status))
@@ -158,14 +203,22 @@ def history(
     *,
     name: Name,
     model: Annotated[
-        list[str] | None, Option(metavar="MODEL", help="Follow this one's rating and rank.")
+        list[str] | None,
+        Option(
+            metavar="MODEL",
+            help="List this model's rating and rank in each result, instead of the events. "
+            "Repeat it for several.",
+        ),
     ] = None,
     kind: Kinds = None,
     style: FormatFlag = Format.TABLE,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """List the batches, changes, results and decisions, oldest first."""
+    """List a board's events, oldest first.
+
+    The events are its batches of votes, changes of settings, results and decisions.
+    """
     from evenhand._cli.listings import print_listing
     from evenhand._core.wire.json_form import to_json
     from evenhand._render.tables.board_tables import history_table, places_table
@@ -189,16 +242,19 @@ def history(
 @with_groups
 def watch(
     *,
-    name: Annotated[str | None, Argument(metavar="[NAME]", help="The board.")] = None,
+    name: Annotated[str | None, Argument(metavar="[NAME]", help="The name of the board.")] = None,
     every: Annotated[
-        bool, Option("--all", help="Every board in place of NAME, those made later too.")
+        bool,
+        Option(
+            "--all", help="Watch all boards, including any that are created later. Leave out NAME."
+        ),
     ] = False,
     after: After = None,
     kind: Kinds = None,
     style: LineFormatFlag = LineFormat.TEXT,
     location: BoardLocation,
 ) -> None:
-    """Follow new results and decisions, a line each, until Ctrl-C."""
+    """Print a board's events as they happen, until Ctrl-C."""
     from evenhand._core.wire.json_form import to_json
     from evenhand._render.tables.board_tables import detail
 
@@ -223,16 +279,28 @@ def set_options(
     options: FitOptions,
     demands: GateOptions,
     config: Annotated[
-        Path | None, Option(metavar="FILE.toml", help="Also set what this policy sets.")
+        Path | None,
+        Option(
+            metavar="FILE.toml",
+            help="Also store the options in this policy file. A flag overrides the file.",
+        ),
     ] = None,
     reset: Annotated[
-        list[str] | None, Option(metavar="OPTION", help="Put an option back to its default.")
+        list[str] | None,
+        Option(
+            metavar="OPTION",
+            help="Put an option back to its default, as in --reset since. Repeat it for several.",
+        ),
     ] = None,
     label: Labels = None,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """Change how the board is fitted and gated, or create it. With no option, print that."""
+    """Change a board's settings and its gate's rules.
+
+    The board is created if it is new. Options that you do not give stay as they are. With no
+    option, this prints the current settings.
+    """
     from evenhand._core.tasks.selection import EXCLUSIONS
     from evenhand._policy.policy import Policy
     from evenhand._render.tables.settings import settings_phrase
@@ -240,7 +308,7 @@ def set_options(
 
     flags = vars(options) | vars(demands)
     policy = (Policy.from_file(config) if config else Policy())._with_flags(flags)
-    given = {key: value for key, value in policy.options.items() if key in flags}
+    given = {key: value for key, value in policy._options.items() if key in flags}
     for word in comma_separated(reset):
         key = word.lstrip("-").replace("-", "_")
         if given.setdefault("controls" if key == "control" else key, None) is not None:
@@ -267,7 +335,10 @@ def set_options(
 def pin(
     *, name: Name, label: Labels = None, timeout: Timeout = None, location: BoardLocation
 ) -> None:
-    """Keep every score as it is now. Later votes place only new models."""
+    """Freeze the scores of a board's current models.
+
+    Later votes are used only to place new models, until you run `evenhand board unpin`.
+    """
     with location.board(name, needs_fit=True) as board:
         event = board.pin(labels=key_values("--label", label), timeout=timeout)
     print(f"Pinned {name}, as revision {event.revision}")
@@ -278,7 +349,7 @@ def pin(
 def unpin(
     *, name: Name, label: Labels = None, timeout: Timeout = None, location: BoardLocation
 ) -> None:
-    """Fit all the models from all the votes again."""
+    """Unfreeze a pinned board, and fit every model again."""
     with location.board(name) as board:
         event = board.unpin(labels=key_values("--label", label), timeout=timeout)
     print(f"Unpinned {name}, as revision {event.revision}")
@@ -290,16 +361,27 @@ def retract(
     *,
     name: Name,
     batch: Annotated[
-        str | None, Argument(help="Its number in the history, or its request id.")
+        str | None,
+        Argument(
+            help="The batch's number in `evenhand board history`, or the request id that it "
+            "was added with."
+        ),
     ] = None,
     request_id: Annotated[
-        str | None, Option(help="In place of BATCH, for an id of digits.")
+        str | None,
+        Option(
+            help="Name the batch by its request id, instead of BATCH. Use this if the id is "
+            "all digits, and would be read as a batch's number."
+        ),
     ] = None,
     label: Labels = None,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """Take a batch out. It stays in the history."""
+    """Take a batch of votes out of a board's leaderboard.
+
+    The batch stays in the history, and can still be exported.
+    """
     if (batch is None) == (request_id is None):
         raise InputError("name the batch by its number or by --request-id, and not by both")
     which = int(batch) if batch and batch.isdecimal() else batch or request_id or ""
@@ -315,16 +397,23 @@ def export(
     name: Name,
     output: Annotated[
         Path | None,
-        Option(metavar="FILE", help="A .csv, .tsv, .jsonl or .parquet; else CSV is printed."),
+        Option(
+            metavar="FILE",
+            help="The .csv, .tsv, .jsonl or .parquet file to write. Without this, the votes "
+            "are printed as CSV.",
+        ),
     ] = None,
     revision: Revision = None,
     batch: Annotated[
-        int | None, Option(metavar="N", help="One batch, even a retracted one.")
+        int | None,
+        Option(
+            metavar="N", help="Export only the batch with this number, even if it was retracted."
+        ),
     ] = None,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """Give back the votes."""
+    """Write a board's votes to a file, or print them."""
     from evenhand._cli.running import print_csv
     from evenhand._files.write.vote_files import check_votes_path
 
@@ -359,11 +448,13 @@ def list_boards(
 def delete(
     *,
     name: Name,
-    yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False,
+    yes: Annotated[
+        bool, Option("--yes", "-y", help="Delete without asking for confirmation.")
+    ] = False,
     timeout: Timeout = None,
     location: BoardLocation,
 ) -> None:
-    """Delete a board for good, with its votes and its history."""
+    """Permanently delete a board, its votes and its history."""
     with location.board(name) as board:
         votes = counted(board.status(timeout=timeout).votes, "vote")
         if not yes:

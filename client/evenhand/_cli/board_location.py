@@ -22,7 +22,12 @@ if TYPE_CHECKING:
 class BoardLocation(GatewayFlags):
     database: Annotated[
         str | None,
-        Option(metavar="URL", help="Without --server.  [default: SQLite in your data folder]"),
+        Option(
+            metavar="URL",
+            help="Open the boards in this database directly, without a gateway. Give a "
+            "PostgreSQL URL or an SQLite file.  [default: EVENHAND_DATABASE, or else an "
+            "SQLite file in your user data folder]",
+        ),
     ] = None
 
     @contextmanager

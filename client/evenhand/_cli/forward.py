@@ -28,22 +28,46 @@ class DiscreetCommand(SingleFlagCommand):
 @dataclass
 class DestinationFlags:
     webhook: Annotated[
-        str | None, Option(metavar="URL", envvar="EVENHAND_WEBHOOK", help="Post CloudEvents here.")
+        str | None,
+        Option(
+            metavar="URL",
+            envvar="EVENHAND_WEBHOOK",
+            help="Post each event to this URL, as a CloudEvent in JSON.",
+        ),
     ] = None
     webhook_secret: Annotated[
         str | None,
-        Option(metavar="whsec_...", envvar="EVENHAND_WEBHOOK_SECRET", help="Sign them with this."),
+        Option(
+            metavar="whsec_...",
+            envvar="EVENHAND_WEBHOOK_SECRET",
+            help="Sign the posts to --webhook with this secret, which is whsec_ followed by "
+            "a key in base64.",
+        ),
     ] = None
     slack: Annotated[
-        str | None, Option(metavar="URL", envvar="EVENHAND_SLACK", help="A Slack incoming webhook.")
+        str | None,
+        Option(
+            metavar="URL",
+            envvar="EVENHAND_SLACK",
+            help="Post a sentence about each event to this Slack incoming webhook.",
+        ),
     ] = None
     otlp: Annotated[
         str | None,
-        Option(metavar="URL", envvar="EVENHAND_OTLP", help="An OpenTelemetry collector, by HTTP."),
+        Option(
+            metavar="URL",
+            envvar="EVENHAND_OTLP",
+            help="Send each event as a log record to this OpenTelemetry collector, over "
+            "OTLP/HTTP (usually port 4318). /v1/logs is added if the URL lacks it.",
+        ),
     ] = None
     otlp_headers: Annotated[
         str | None,
-        Option(metavar="NAME=VALUE,...", envvar="EVENHAND_OTLP_HEADERS", help="Headers for it."),
+        Option(
+            metavar="NAME=VALUE,...",
+            envvar="EVENHAND_OTLP_HEADERS",
+            help="HTTP headers for --otlp, as in authorization=Bearer%20KEY,x-team=evals.",
+        ),
     ] = None
 
 
@@ -57,7 +81,9 @@ def forward(
             "--kind",
             metavar="KIND,...",
             envvar="EVENHAND_FORWARD_KINDS",
-            help="The kinds of event.  [default: result,decision,failure]",
+            help="The kinds of event to deliver, separated by commas. Choose from result, "
+            "decision, failure, cancellation, batch, retraction, settings, pin, unpin "
+            "and window.  [default: result,decision,failure]",
         ),
     ] = None,
     state: Annotated[
@@ -65,14 +91,17 @@ def forward(
         Option(
             metavar="FILE",
             envvar="EVENHAND_FORWARD_STATE",
-            help="Keeps the cursors.  [default: forward.json in your state folder]",
+            help="The file that records how far each destination has come, so that a restart "
+            "carries on from there.  [default: forward.json in your user state folder]",
         ),
     ] = None,
     gateway: GatewayFlags,
 ) -> None:
-    """Deliver the events of jobs and boards to a webhook, Slack or OpenTelemetry.
+    """Send events to a webhook, Slack or OpenTelemetry.
 
-    Others can read a command line, so give URLs and secrets by their variables.
+    Follows a gateway's jobs and boards until you stop it. Give at least one destination. Other
+    users of this computer can read a command line, so put URLs and secrets in the environment
+    variables.
     """
     from evenhand._client.address import Target
 

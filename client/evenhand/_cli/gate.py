@@ -35,7 +35,13 @@ class GateFormat(StrEnum):
 
 
 GateFormatFlag = Annotated[
-    GateFormat, Option("--format", case_sensitive=False, help="How to print.")
+    GateFormat,
+    Option(
+        "--format",
+        case_sensitive=False,
+        help="The format of the output. Use markdown for a pull request, and junit for a "
+        "CI system's test report.",
+    ),
 ]
 
 
@@ -53,22 +59,27 @@ def gate(
     gateway: GatewayFlags,
     job: JobFlags,
 ) -> None:
-    """Decide whether a candidate beats the baseline, however the votes are fairly read.
+    """Decide whether a candidate model beats the baseline.
 
-    Exits with 0 for pass, 1 for fail and 3 for inconclusive.
+    The candidate passes if the whole interval for its chance of beating the baseline is above the
+    bar, and that still holds when the votes are analysed in other reasonable ways. It fails if the
+    interval is below the bar. For example: `evenhand gate votes.csv --candidate new --baseline
+    prod`.
+
+    The exit code is 0 for a pass, 1 for a fail and 3 if the gate is inconclusive.
     """
     from evenhand._cli import running
     from evenhand._cli.next_steps import for_sharing, next_steps
     from evenhand._render.tables.results import warnings
 
     policy = config.under(source.reading(), vars(candidates), vars(demands), vars(options))
-    running.check_output(report, [*source.files, *map(policy.options.get, ("families", "pin"))])
+    running.check_output(report, [*source.files, *map(policy._options.get, ("families", "pin"))])
     policy = policy._loaded()
     rules = policy._rules()
     votes = running.read_for_a_fit(source, policy)
     result = running.run(policy._gated_fit(votes), gateway, job)
     decision = rules.decide(result.summary)
-    steps = next_steps(context, decision, policy.options, "prompt_id" in votes._set.columns)
+    steps = next_steps(context, decision, policy._options, "prompt_id" in votes._set.columns)
     shared = for_sharing(steps)
     running.write_gate_page(decision, result.summary, shared, report, source.name())
     steps = steps if style == GateFormat.TABLE else shared

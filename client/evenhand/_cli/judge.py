@@ -27,24 +27,60 @@ if TYPE_CHECKING:
 
 @dataclass
 class RunFlags:
-    output: Annotated[Path | None, Option(metavar="FILE", help="Where to write the votes.")] = None
+    output: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE",
+            help="The file to write the votes to, such as votes.jsonl. It is required, "
+            "except with --dry-run.",
+        ),
+    ] = None
     baseline: Annotated[
-        str | None, Option(metavar="MODEL", help="Judge each model against this one alone.")
+        str | None,
+        Option(
+            metavar="MODEL",
+            help="Compare each model only with this one, instead of with every other model.",
+        ),
     ] = None
     pairs_per_prompt: Annotated[
-        int | None, Option(min=1, metavar="K", help="Judge this many pairs of models a prompt.")
+        int | None,
+        Option(min=1, metavar="K", help="Judge only this many pairs of models on each prompt."),
     ] = None
-    max_calls: Annotated[int | None, Option(min=0, help="Make at most this many new calls.")] = None
+    max_calls: Annotated[
+        int | None,
+        Option(
+            min=0,
+            help="Make at most this many calls to the judges. Replies from the cache do not count.",
+        ),
+    ] = None
     max_cost: Annotated[
-        float | None, Option(min=0, metavar="DOLLARS", help="Spend at most this on new calls.")
+        float | None,
+        Option(
+            min=0,
+            metavar="DOLLARS",
+            help="Spend at most this much, by the prices in the panel file. Replies from the "
+            "cache do not count.",
+        ),
     ] = None
-    seed: Annotated[int, Option(help="Picks the order of prompts and pairs.")] = 0
+    seed: Annotated[
+        int,
+        Option(help="The random seed that sets the order in which prompts and pairs are judged."),
+    ] = 0
     skip_conflicted: Annotated[
-        bool, Option("--skip-conflicted", help="Do not ask a judge that is kin to one side.")
+        bool,
+        Option(
+            "--skip-conflicted",
+            help="Do not ask a judge about a pair in which just one of the two models is of "
+            "the judge's own family.",
+        ),
     ] = False
     strip_thinking: StripThinking = False
     retry_unreadable: Annotated[
-        bool, Option("--retry-unreadable", help="Ask again where a cached reply has no verdict.")
+        bool,
+        Option(
+            "--retry-unreadable",
+            help="Ask the judge again wherever its cached reply has no readable verdict.",
+        ),
     ] = False
 
 
@@ -52,16 +88,41 @@ class RunFlags:
 class DecidingFlags:
     """The options of the gate behind --until-decided."""
 
-    candidate: Annotated[str | None, Option(metavar="MODEL", help="That gate's candidate.")] = None
-    at_least: Annotated[float | None, Option(help="That gate's bar.  [default: 0.5]")] = None
+    candidate: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="With --until-decided, the model that you want to release."),
+    ] = None
+    at_least: Annotated[
+        float | None,
+        Option(
+            help="With --until-decided, the bar for the candidate's chance of beating the "
+            "baseline.  [default: 0.5]"
+        ),
+    ] = None
     require: Annotated[
-        list[str] | None, Option(metavar="NAME=BAR", help="A criterion's own bar in it.")
+        list[str] | None,
+        Option(
+            metavar="NAME=BAR",
+            help="With --until-decided, give one criterion its own bar, as in safety=0.6.",
+        ),
     ] = None
     controls: Annotated[
         list[str] | None,
-        Option("--control", metavar="LIST", help="That gate's controls.  [default: length]"),
+        Option(
+            "--control",
+            metavar="LIST",
+            help="With --until-decided, the biases to remove, as for `evenhand gate`.  "
+            "[default: length]",
+        ),
     ] = None
-    allow: Annotated[list[str] | None, Option(metavar="CODE", help="Waive a warning in it.")] = None
+    allow: Annotated[
+        list[str] | None,
+        Option(
+            metavar="CODE",
+            help="With --until-decided, let the gate decide in spite of the problem with "
+            "this code.",
+        ),
+    ] = None
 
 
 @with_groups
@@ -69,33 +130,63 @@ def judge(
     *,
     answers: Annotated[
         list[str],
-        Argument(metavar="[NAME=]ANSWERS...", help="Rows of prompt_id, prompt, model, answer."),
+        Argument(
+            metavar="[NAME=]ANSWERS...",
+            help="Files of answers, with the columns prompt_id, prompt, model and answer. "
+            "NAME=FILE gives the model in that file a name.",
+        ),
     ],
-    panel: Annotated[Path, Option(metavar="FILE.toml", help="The judges and the families.")],
+    panel: Annotated[
+        Path,
+        Option(
+            metavar="FILE.toml",
+            help="The panel file, which lists the judges, how to reach them, and the models' "
+            "families.",
+        ),
+    ],
     flags: RunFlags,
     rubric: Annotated[
         list[str] | None,
         Option(
-            metavar="[NAME=]FILE", help="What to judge by. Repeat it, with names, for criteria."
+            metavar="[NAME=]FILE",
+            help="A text file that tells the judges what makes an answer better. To judge "
+            "several criteria separately, repeat it with a name for each, as in "
+            "safety=safety.txt.",
         ),
     ] = None,
     cache_dir: Annotated[
-        Path | None, Option(envvar="EVENHAND_CACHE_DIR", help="Where replies are kept.")
+        Path | None,
+        Option(
+            envvar="EVENHAND_CACHE_DIR",
+            help="The folder in which the judges' replies are cached, so that a rerun does "
+            "not pay for them again. By default it is in your user cache folder.",
+        ),
     ] = None,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Show the cost, and how small a lead it could show.")
+        bool,
+        Option(
+            "--dry-run",
+            help="Call no judge. Print the expected cost, and the smallest lead that this "
+            "many prompts could detect.",
+        ),
     ] = False,
     column: ColumnNames = None,
     until_decided: Annotated[
-        bool, Option("--until-decided", help="Stop when the anytime gate decides; exit as it does.")
+        bool,
+        Option(
+            "--until-decided",
+            help="Gate --candidate as the votes come in, and stop as soon as it passes or "
+            "fails. The exit code is the gate's.",
+        ),
     ] = False,
     deciding: DecidingFlags,
     config: PolicyFlags,
     gateway: GatewayFlags,
 ) -> None:
-    """Ask a panel of judges about pairs of answers, and write their votes.
+    """Ask LLM judges to compare answers, and write their votes.
 
-    A gateway is used only for the fits of --until-decided, and sees no text.
+    The judges are called from this computer. A gateway, if you give one, only runs the fits for
+    --until-decided, and never sees prompts or answers.
     """
     from evenhand._cli.running import check_output
     from evenhand._core.decoding import decode
@@ -123,7 +214,7 @@ def judge(
     check_deciding(until_decided, vars(deciding))
     policy = config.under(vars(deciding), {"baseline": flags.baseline})
     decider = Decider.under(policy, judges.families, run_fit) if until_decided else None
-    if (baseline := policy.options.get("baseline")) is not None:
+    if (baseline := policy._options.get("baseline")) is not None:
         flags.baseline = str(baseline)
     candidate = decider.rules.candidates[0] if decider else None
     options = RunOptions(**vars(flags), candidate=candidate, columns=key_values("--column", column))

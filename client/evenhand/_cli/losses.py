@@ -15,15 +15,24 @@ from evenhand._core.tasks.options import SelectionOptions
 def losses(
     *,
     source: VoteFiles,
-    candidate: Annotated[str, Option(metavar="MODEL", help="The model under test.")],
-    baseline: Annotated[str, Option(metavar="MODEL", help="The model that it loses to.")],
-    limit: Annotated[int, Option(min=1, metavar="N", help="The most in each category.")] = 10,
+    candidate: Annotated[
+        str, Option(metavar="MODEL", help="The model whose losses you want to read.")
+    ],
+    baseline: Annotated[
+        str, Option(metavar="MODEL", help="The model that the candidate was compared with.")
+    ],
+    limit: Annotated[
+        int, Option(min=1, metavar="N", help="Show at most this many prompts in each category.")
+    ] = 10,
     selection: SelectionOptions,
     config: PolicyFlags,
     style: FormatFlag = Format.TABLE,
     report: ReportFlag = None,
 ) -> None:
-    """Show the prompts that a candidate loses most clearly, with the answers and the reasons."""
+    """Show the prompts on which a candidate loses most clearly.
+
+    Both answers and the judges' reasons are shown, if the files have them.
+    """
     from evenhand._api.losses import losses as find_losses
     from evenhand._cli import running
     from evenhand._render.loss_cases import print_losses
@@ -31,7 +40,7 @@ def losses(
 
     running.check_output(report, source.files)
     # The policy's window and exclusions apply, so that these are the votes that its gate used.
-    options = config.under(vars(selection)).options
+    options = config.under(vars(selection))._options
     found = find_losses(
         source.files,
         candidate=candidate,

@@ -29,32 +29,65 @@ class LineFormat(StrEnum):
 
 
 LineFormatFlag = Annotated[
-    LineFormat, Option("--format", case_sensitive=False, help="How to print.")
+    LineFormat, Option("--format", case_sensitive=False, help="The format of the output.")
 ]
 After = Annotated[
-    str | None, Option(metavar="CURSOR", help="A cursor, or beginning.  [default: from now]")
+    str | None,
+    Option(
+        metavar="CURSOR",
+        help="Start after the event with this cursor, which is printed with each event. "
+        "Write beginning to start with the oldest event that is kept.  [default: "
+        "only new events]",
+    ),
 ]
-FormatFlag = Annotated[Format, Option("--format", case_sensitive=False, help="How to print.")]
-ReportFlag = Annotated[Path | None, Option(metavar="FILE.html", help="Also write a report page.")]
-Labels = Annotated[list[str] | None, Option("--label", metavar="KEY=VALUE", help="A label.")]
+FormatFlag = Annotated[
+    Format, Option("--format", case_sensitive=False, help="The format of the output.")
+]
+ReportFlag = Annotated[
+    Path | None,
+    Option(metavar="FILE.html", help="Also write a report to this file, as one HTML page."),
+]
+Labels = Annotated[
+    list[str] | None,
+    Option(
+        "--label",
+        metavar="KEY=VALUE",
+        help="Attach a label of your own, such as commit=abc123. Repeat it for several.",
+    ),
+]
 StripThinking = Annotated[
-    bool, Option("--strip-thinking", help="Take <think> blocks off the start of answers.")
+    bool,
+    Option(
+        "--strip-thinking",
+        help="Remove a leading <think> block from each answer before it is shown.",
+    ),
 ]
 ColumnNames = Annotated[
     list[str] | None,
     Option(
         "--column",
         metavar="OURS=THEIRS",
-        help="Use another column, or a dotted path: winner=result.best.",
+        help="Say which of your columns holds one that Evenhand expects, as in "
+        "winner=preferred. Reach into nested JSON with dots, as in "
+        "winner=result.best. Repeat it for several.",
     ),
 ]
 Values = Annotated[
     list[str] | None,
-    Option("--values", metavar="CODE=MEANING,...", help="What winner's codes mean: 0=a,1=b,2=tie."),
+    Option(
+        "--values",
+        metavar="CODE=MEANING,...",
+        help="Say what the values of the winner column mean, as in 0=a,1=b,2=tie.",
+    ),
 ]
 Criteria = Annotated[
     list[str] | None,
-    Option("--criterion", metavar="NAME", help="Use only this criterion, or this metric of a log."),
+    Option(
+        "--criterion",
+        metavar="NAME",
+        help="Read only the votes on this criterion, or only this metric of an "
+        "evaluation tool's log. Repeat it for several.",
+    ),
 ]
 
 
@@ -87,7 +120,9 @@ class VoteFiles:
         list[str],
         Argument(
             metavar="[NAME=]FILE...",
-            help="Votes or scores, and any answers. NAME names a file's model; - is stdin.",
+            help="Files of votes or scores, or logs of an evaluation tool. Add files of "
+            "answers to supply their lengths and text. NAME=FILE gives the model in "
+            "that file a name, and - reads standard input.",
         ),
     ]
     column: ColumnNames = None
@@ -133,14 +168,32 @@ class GatewayFlags:
     """How to reach a gateway."""
 
     server: Annotated[
-        str | None, Option(metavar="HOST:PORT", envvar="EVENHAND_SERVER", help="A gateway to use.")
+        str | None,
+        Option(
+            metavar="HOST:PORT",
+            envvar="EVENHAND_SERVER",
+            help="The address of a gateway, as started by `evenhand serve`. Without it, fits "
+            "and boards run on this computer, and commands that need a gateway try "
+            "127.0.0.1:50051.",
+        ),
     ] = None
     token: Annotated[
-        str | None, Option(envvar="EVENHAND_TOKEN", help="Its token; the variable is safer.")
+        str | None,
+        Option(
+            envvar="EVENHAND_TOKEN",
+            help="The gateway's access token. Prefer the variable, because other users of "
+            "this computer can read a command line.",
+        ),
     ] = None
-    tls: Annotated[bool, Option("--tls", envvar="EVENHAND_TLS", help="Connect with TLS.")] = False
+    tls: Annotated[
+        bool, Option("--tls", envvar="EVENHAND_TLS", help="Connect to the gateway with TLS.")
+    ] = False
     ca_file: Annotated[
-        Path | None, Option(envvar="EVENHAND_CA_FILE", help="Connect with TLS, trusting this CA.")
+        Path | None,
+        Option(
+            envvar="EVENHAND_CA_FILE",
+            help="Connect with TLS, and trust the certificate authority in this PEM file.",
+        ),
     ] = None
 
     def connect(self) -> "Client":
@@ -154,8 +207,25 @@ class JobFlags:
     """How to run a task, on a gateway or in this process."""
 
     label: Labels = None
-    request_id: Annotated[str | None, Option(help="Makes a rerun reuse the same job.")] = None
-    timeout: Annotated[
-        float | None, Option(min=0, metavar="SECONDS", help="How long to wait for a gateway's job.")
+    request_id: Annotated[
+        str | None,
+        Option(
+            help="An id of your choice for the job. If you run the command again with the "
+            "same id, it gets the same job's result and starts no second job."
+        ),
     ] = None
-    device: Annotated[str, Option(help="auto, cpu or cuda; or cuda:N for a local run.")] = "auto"
+    timeout: Annotated[
+        float | None,
+        Option(
+            min=0,
+            metavar="SECONDS",
+            help="Stop waiting for the gateway's job after this long. The job itself goes on.",
+        ),
+    ] = None
+    device: Annotated[
+        str,
+        Option(
+            help="Where to compute: auto, cpu or cuda. With --server, this chooses the pool "
+            "of workers. Without it, cuda:N chooses one GPU."
+        ),
+    ] = "auto"

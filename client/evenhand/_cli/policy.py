@@ -19,9 +19,13 @@ if TYPE_CHECKING:
 class PolicyFlags:
     config: Annotated[
         Path | None,
-        Option(metavar="FILE.toml", help="The policy.  [default: the nearest evenhand.toml]"),
+        Option(
+            metavar="FILE.toml",
+            help="The policy file to take options from. A flag overrides the file.  "
+            "[default: the nearest evenhand.toml, in this folder or above]",
+        ),
     ] = None
-    no_config: Annotated[bool, Option("--no-config", help="Use no policy file.")] = False
+    no_config: Annotated[bool, Option("--no-config", help="Ignore any policy file.")] = False
 
     def under(self, *flags: dict[str, Any]) -> "Policy":
         """The policy, or an empty one, with these groups of flags laid over it."""
@@ -48,14 +52,28 @@ class PolicyFlags:
 def init(
     files: Annotated[
         list[str] | None,
-        Argument(metavar="[[NAME=]FILE...]", help="Votes, scores or answers to look at."),
+        Argument(
+            metavar="[[NAME=]FILE...]",
+            help="Files of votes, scores or answers. Their models, categories and criteria "
+            "are used to fill in the policy.",
+        ),
     ] = None,
     column: ColumnNames = None,
     values: Values = None,
     criterion: Criteria = None,
-    baseline: Annotated[str | None, Option(metavar="MODEL", help="The model to beat.")] = None,
+    baseline: Annotated[
+        str | None,
+        Option(
+            metavar="MODEL",
+            help="The model that candidates must beat.  [default: guessed from the files]",
+        ),
+    ] = None,
 ) -> None:
-    """Write an evenhand.toml in this folder, to keep your release rules in."""
+    """Write a policy file, evenhand.toml, in this folder.
+
+    A policy holds your release rules, so that you need not repeat them as flags. The file has
+    comments that explain its keys.
+    """
     from evenhand._files.votes.reading import open_tables
     from evenhand._files.write.destinations import replacing
     from evenhand._policy.files import FILE_NAME, find_policy

@@ -131,7 +131,9 @@ def read_for_a_fit(source: VoteFiles, policy: Policy) -> Comparisons:
     """Reads the votes, and says so if they lack lengths or prompt ids."""
     votes = source.read_under(policy)
     present = contents_of(votes._set.columns)
-    if "controls" not in policy.options and not (has_lengths(present) or ALL_MECHANICAL in present):
+    if "controls" not in policy._options and not (
+        has_lengths(present) or ALL_MECHANICAL in present
+    ):
         say("The votes have no lengths, so length bias stays in; add lengths or answer files")
     if "prompt_id" not in present:
         say("The votes have no prompt_id, so the intervals take them to be independent")

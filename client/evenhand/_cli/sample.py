@@ -17,14 +17,21 @@ from evenhand._core.text import counted
 def sample(
     *,
     source: options.VoteFiles,
-    pairs: Annotated[int, Option(min=1, max=100_000, metavar="N", help="How many to draw.")],
-    output: Annotated[Path, Option(metavar="SHEET", help="The .xlsx or .csv file to write.")],
-    seed: Annotated[int, Option(help="Picks the pairs, and the order of their answers.")] = 0,
+    pairs: Annotated[
+        int, Option(min=1, max=100_000, metavar="N", help="How many pairs of answers to draw.")
+    ],
+    output: Annotated[
+        Path, Option(metavar="SHEET", help="The sheet to write, as an .xlsx or .csv file.")
+    ],
+    seed: Annotated[
+        int, Option(help="The random seed that picks the pairs and the order of their answers.")
+    ] = 0,
     strip_thinking: options.StripThinking = False,
 ) -> None:
-    """Draw pairs at random, and write a blind sheet for people to label.
+    """Write a sheet of random pairs for people to label.
 
-    Give the votes and their answers. An earlier sheet among the files is carried on from.
+    Give the files of votes and of answers. The sheet does not show which model wrote which answer.
+    To draw more pairs later, give the earlier sheet as one of the files.
     """
     from evenhand._cli.running import check_output
     from evenhand._files.votes.label_sheets import check_sheet_path, write_sheet

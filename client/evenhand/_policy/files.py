@@ -25,16 +25,16 @@ READING = {
     "criterion": list[str] | None,
 }
 # By table, each option's type.
-_TABLES: dict[str, dict[str, Any]] = {
+TABLES: dict[str, dict[str, Any]] = {
     "fit": get_type_hints(FitOptions) | READING,
     "gate": get_type_hints(CandidateOptions) | get_type_hints(GateOptions),
 }
 _DESCRIPTIONS = {
     bool: "true or false",
+    list: "a list of names in quotes",
+    str: "text in quotes",
     int: "a whole number",
     float: "a number",
-    str: "text in quotes",
-    list: "a list of names in quotes",
     dict: "a table, as in { name = ... }",
 }
 
@@ -66,7 +66,7 @@ def read_policy(path: Path) -> dict[str, Any]:
     document = read_toml(path)
     try:
         if path.name == PROJECT_FILE or "tool" in document:
-            if stray := sorted(document.keys() & _TABLES.keys()):
+            if stray := sorted(document.keys() & TABLES.keys()):
                 raise InputError(f"[{stray[0]}] must be [tool.evenhand.{stray[0]}] here; rename it")
             document = _section(document)
             if not isinstance(document, dict):
@@ -89,34 +89,34 @@ def _options_in(document: dict[str, Any], folder: Path) -> dict[str, Any]:
     options = {}
     for table, entries in document.items():
         _check_place(table, None)
-        check_choice("a table's name", table, list(_TABLES))
+        check_choice("a table's name", table, list(TABLES))
         if not isinstance(entries, dict):
             raise InputError(f"{table} must be a table; start it with the line [{table}]")
         for key, value in normalise_keys(entries).items():
             name = "controls" if key == "control" else key  # The flag is in the singular.
             _check_place(name, table)
-            check_choice(f"a key of [{table}]", name, list(_TABLES[table]))
+            check_choice(f"a key of [{table}]", name, list(TABLES[table]))
             if name in options:
                 raise InputError(f"{key} is given twice; keep one")
-            options[name] = _as_option(name, value, _TABLES[table][name], folder)
+            options[name] = _as_option(name, value, TABLES[table][name], folder)
     return options
 
 
 def _check_place(name: str, table: str | None) -> None:
-    for home, options in _TABLES.items():
+    for home, options in TABLES.items():
         if name in options and home != table:
             raise InputError(f"{name} belongs under [{home}]; move it there")
 
 
 def _as_option(name: str, value: Any, kind: Any, folder: Path) -> Any:
     """The value in the form that the option takes, if it is of one of the types in `kind`."""
-    forms = {_toml_type(form): form for form in get_args(kind)}
-    if isinstance(value, str) and PathLike[str] in get_args(kind):
+    forms = _forms(kind)
+    if isinstance(value, str) and PathLike[str] in forms:
         return folder / Path(value).expanduser()
-    if isinstance(value, str) and list in forms:  # As the flag would take it.
+    if isinstance(value, str) and list in map(_toml_type, forms):  # As the flag would take it.
         value = [value] if name in ("candidate", "criterion", *EXCLUSIONS) else value.split(",")
-    if not any(_is_of(value, form) for form in get_args(kind)):
-        wanted = next(text for form, text in _DESCRIPTIONS.items() if form in forms)
+    if not any(_is_of(value, form) for form in forms):
+        wanted = type_in_words(kind)
         raise InputError(f"{name} is {quoted(value)}, a wrong type; it must be {wanted}")
     if name == "controls":
         names = [word.strip().lower() for word in value]
@@ -124,6 +124,17 @@ def _as_option(name: str, value: Any, kind: Any, folder: Path) -> Any:
     if name in EDGES:
         instant(name, value := as_edge(value), now=0)  # Raises if it is neither a time nor an age.
     return value
+
+
+def type_in_words(kind: Any) -> str:
+    """How to write a value of this type in TOML. Of several ways, it is the most usual."""
+    forms = set(map(_toml_type, _forms(kind)))
+    return next(text for form, text in _DESCRIPTIONS.items() if form in forms)
+
+
+def _forms(kind: Any) -> tuple[Any, ...]:
+    """The types of a union, or the one type of a switch."""
+    return get_args(kind) or (kind,)
 
 
 def _toml_type(form: Any) -> Any:

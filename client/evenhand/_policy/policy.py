@@ -32,13 +32,11 @@ FREE_TO_GIVE = ("baseline", "exact", "by_category")
 
 @dataclass(frozen=True)
 class Policy:
-    """A team's rules for fitting votes and gating a release. Make one with `from_file`.
+    """A team's rules for fitting votes and gating a release. Make one with `from_file`."""
 
-    `name` is the file's, and `options` has its values by name.
-    """
-
-    name: str = ""
-    options: Mapping[str, Any] = field(default_factory=dict)
+    # The file's name, and its values by their keys.
+    _name: str = ""
+    _options: Mapping[str, Any] = field(default_factory=dict)
     # How flags or arguments departed from the file, for the decision to record.
     _loosened: Sequence[str] = ()
 
@@ -73,7 +71,7 @@ class Policy:
         policy = self._with_flags({"candidate": names, "best": best})._loaded()
         if not isinstance(votes, Comparisons):
             votes = policy._read(votes)
-        elif (wanted := self.options.get("criterion")) and {*votes._set.catalog.criteria} - {
+        elif (wanted := self._options.get("criterion")) and {*votes._set.catalog.criteria} - {
             *wanted
         }:
             raise InputError("the policy picks a criterion; give it the files, or read only that")
@@ -83,13 +81,13 @@ class Policy:
     def _with_flags(self, flags: Mapping[str, Any]) -> Self:
         """A copy in which each flag that is not None beats the file."""
         given = {name: value for name, value in flags.items() if value is not None}
-        options = {**self.options, **given}
+        options = {**self._options, **given}
         if "require" in given:  # A flag sets one criterion's bar, and drops no other's.
-            options["require"] = {**self.options.get("require", {}), **given["require"]}
+            options["require"] = {**self._options.get("require", {}), **given["require"]}
         for name in EXCLUSIONS.keys() & given.keys():  # Likewise, it lets nobody back in.
-            options[name] = [*self.options.get(name, ()), *given[name]]
-        changed = replace(self, options=options)
-        if not self.name:
+            options[name] = [*self._options.get(name, ()), *given[name]]
+        changed = replace(self, _options=options)
+        if not self._name:
             return changed
         loosened = loosenings(self._demands(), changed._demands(), "the policy's")
         return replace(changed, _loosened=[*self._loosened, *loosened, *self._departures(given)])
@@ -97,7 +95,7 @@ class Policy:
     def _departures(self, given: Mapping[str, Any]) -> Iterator[str]:
         """The changes to the fit. Any of them could flatter a candidate, so all are recorded."""
         for name, value in given.items():
-            own = self.options.get(name)
+            own = self._options.get(name)
             if name == "by_category":
                 if value is False and own is not False:
                     yield "by_category is off, against the policy's rule"
@@ -117,23 +115,23 @@ class Policy:
 
     def _loaded(self) -> Self:
         """A copy with the files of the families and the pin read, and the pin's baseline."""
-        options = {**self.options, **plain_options(FitOptions, self.options)}
+        options = {**self._options, **plain_options(FitOptions, self._options)}
         if (pin := options.get("pin")) and pin.summary.settings.HasField("baseline"):
             options.setdefault("baseline", pin.summary.settings.baseline)
-        return replace(self, options=options)
+        return replace(self, _options=options)
 
     def _read(self, sources: Any) -> Comparisons:
-        baseline = self.options.get("baseline")
+        baseline = self._options.get("baseline")
         return read(
             sources,
-            columns=self.options.get("column"),
-            values=self.options.get("values"),
-            criterion=self.options.get("criterion", ()),
+            columns=self._options.get("column"),
+            values=self._options.get("values"),
+            criterion=self._options.get("criterion", ()),
             baseline=None if baseline is None else str(baseline),
         )
 
     def _fit_options(self) -> dict[str, Any]:
-        return {name: self.options[name] for name in declared(FitOptions) if name in self.options}
+        return {name: self._options[name] for name in declared(FitOptions) if name in self._options}
 
     def _gated_fit(self, votes: Comparisons) -> Fit:
         """The fit for this gate. What the gate would refuse is refused now, before any work."""
@@ -148,23 +146,23 @@ class Policy:
         return replace(task, exact=names[0]) if needs_exact and len(names) == 1 else task
 
     def _demands(self) -> GateRules:
-        return demands_of({name: self.options.get(name) for name in declared(GateOptions)})
+        return demands_of({name: self._options.get(name) for name in declared(GateOptions)})
 
     def _candidates(self) -> list[str]:
-        if not self.options.get("candidate"):
+        if not self._options.get("candidate"):
             raise InputError("a gate needs --candidate, the model under test")
-        return as_list(self.options["candidate"])
+        return as_list(self._options["candidate"])
 
     def _rules(self) -> Rules:
-        if self.options.get("baseline") is None:
+        if self._options.get("baseline") is None:
             raise InputError("a gate needs --baseline, the model to beat, or a policy that has one")
         return Rules(
             self._candidates(),
-            str(self.options["baseline"]),
+            str(self._options["baseline"]),
             self._demands(),
-            bool(self.options.get("best")),
-            self.options.get("by_category"),
-            self.name,
+            bool(self._options.get("best")),
+            self._options.get("by_category"),
+            self._name,
             self._loosened,
         )
 

@@ -20,11 +20,17 @@ class CandidateOptions:
     candidate: Annotated[
         Names | None,
         Option(
-            "The model under test. Repeat it, or give a pattern such as 'ckpt-*'.", metavar="MODEL"
+            "The model that you want to release. For several, repeat it or give a "
+            "pattern such as 'ckpt-*'.",
+            metavar="MODEL",
         ),
     ] = None
     best: Annotated[
-        bool | None, Option("Gate only the best of the candidates. Without it, all must pass.")
+        bool | None,
+        Option(
+            "With several candidates, pick the best and require only that one to pass. "
+            "Without this, all must pass."
+        ),
     ] = None
 
 
@@ -33,17 +39,41 @@ class GateOptions:
     """What a gate demands. Each name is also a field of `GateRules` in results.proto."""
 
     at_least: Annotated[
-        float | None, Option("The bar for its chance of beating the baseline.", DEFAULT_BAR)
+        float | None,
+        Option(
+            "The bar: the candidate passes if its chance of beating the baseline is "
+            "shown to be above this. 0.5 demands a better model, and 0.45 one that is "
+            "not much worse.",
+            DEFAULT_BAR,
+        ),
     ] = None
     category_at_least: Annotated[
-        float | None, Option("The bar in each category.  [default: the bar of the whole]")
+        float | None,
+        Option(
+            "The gate fails if the candidate is clearly below this bar in any category.  "
+            "[default: the same as --at-least]"
+        ),
     ] = None
     require: Annotated[
         Mapping[str, float] | None,
-        Option("A criterion that the votes must have, and its own bar.", metavar="NAME=BAR"),
+        Option(
+            "Give one criterion its own bar, as in safety=0.6, and refuse votes that "
+            "lack that criterion. Repeat it for several.",
+            metavar="NAME=BAR",
+        ),
     ] = None
-    allow: Annotated[Waivers | None, Option("Waive an objection.", metavar="CODE")] = None
+    allow: Annotated[
+        Waivers | None,
+        Option(
+            "Let the gate decide in spite of the problem with this code, such as "
+            "ONE_SIDED_ORDER. The decision records the waiver. Repeat it for several.",
+            metavar="CODE",
+        ),
+    ] = None
     anytime: Annotated[
         bool | None,
-        Option("Use intervals that hold however often you rerun.  [default: only on a board]"),
+        Option(
+            "Use wider intervals that stay valid however often you add votes and run "
+            "the gate again.  [default: on for a board, and otherwise off]"
+        ),
     ] = None

@@ -55,74 +55,145 @@ class Option:
     metavar: str | None = None
 
 
-_BUILT_IN = ",".join(CONTROLS)
+_BUILT_IN = ", ".join(CONTROLS)
 
 
 def _gold(text: str) -> Option:
     return Option(text, one_of="judges", needs=["judge", "prompt_id"], metavar="JUDGE")
 
 
-_FAMILIES = Option("A [families] table, or a panel file.", metavar="FILE.toml")
+_FAMILIES = Option(
+    "A TOML file whose [families] table says which models and judges come from "
+    "the same maker. A panel file will do.",
+    metavar="FILE.toml",
+)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class _FittingOptions:
     controls: Annotated[
         Names | None,
-        Option(f"Of {_BUILT_IN} and your own columns; or none.  [default: length]", metavar="LIST"),
+        Option(
+            f"The biases to remove, separated by commas. Choose from {_BUILT_IN} and the "
+            "names of your own numeric columns, or write none.  [default: length]",
+            metavar="LIST",
+        ),
     ] = None
     baseline: Annotated[
-        str | int | None, Option("The model to compare with.", one_of="models", metavar="MODEL")
+        str | int | None,
+        Option(
+            "The model to compare the others with, such as the one in production. Its "
+            "rating is fixed at 1000, and every other model gets a chance of beating "
+            "it.",
+            one_of="models",
+            metavar="MODEL",
+        ),
     ] = None
     length_shape: Annotated[
         LengthShape | None,
-        Option("How length enters.", "capped", choices=get_args(LengthShape), metavar="SHAPE"),
+        Option(
+            "How a difference in length is assumed to sway a judge. With capped, the "
+            "effect grows with the difference up to a cap, so that blank and runaway "
+            "answers earn nothing.",
+            "capped",
+            choices=get_args(LengthShape),
+            metavar="SHAPE",
+        ),
     ] = None
-    per_judge: Annotated[bool, Option("Fit each judge's own biases.", needs=["judge"])] = False
+    per_judge: Annotated[
+        bool,
+        Option(
+            "Estimate the biases separately for each judge. This needs a judge column.",
+            needs=["judge"],
+        ),
+    ] = False
     families: Annotated[Families | None, _FAMILIES] = None
     prompt_effects: Annotated[
-        bool, Option("Let the baseline's strength vary by prompt.", needs=["prompt_id"])
+        bool,
+        Option(
+            "Allow for the baseline being harder to beat on some prompts than on "
+            "others. Every vote must involve the baseline and have a prompt_id.",
+            needs=["prompt_id"],
+        ),
     ] = False
     by_category: Annotated[
         bool | None,
-        Option("Fit and gate each category too.  [default: only for a gate]", needs=["category"]),
+        Option(
+            "Also fit and gate each value of the category column on its own.  [default: "
+            "on if there is a baseline and the votes have 2 to 200 categories]",
+            needs=["category"],
+        ),
     ] = None
     order_unknown: Annotated[
-        bool, Option("A is not known to be the answer that was shown first.")
+        bool,
+        Option(
+            "Do not assume that the judge saw model_a's answer first. Use this if the "
+            "votes do not record the order in which the answers were shown."
+        ),
     ] = False
     gold: Annotated[
-        str | None, _gold("Anchor the judges to this one's labels of random pairs.")
+        str | None,
+        _gold(
+            "The judge whose votes are the truth, usually people who labelled a random "
+            "sample of the pairs. The other judges' votes are corrected to agree with "
+            "them."
+        ),
     ] = None
     pin: Annotated[
         EarlierFit | str | PathLike[str] | None,
-        Option("Keep this result's scores, and fit only new models.", metavar="RESULT.json"),
+        Option(
+            "An earlier result, saved with --format json. Its models keep their scores, "
+            "and only new models are fitted.",
+            metavar="RESULT.json",
+        ),
     ] = None
     exact: Annotated[
         str | int | None,
         Option(
-            "In a large fit, the model whose interval against the baseline must be exact.",
+            "Compute this model's interval against the baseline exactly, even in a fit "
+            "so large that intervals are approximated.",
             one_of="models",
             metavar="MODEL",
         ),
     ] = None
     ridge: Annotated[
-        float | None, Option("The penalty.", default=RIDGE, least=0, most=LARGEST_SETTING)
+        float | None,
+        Option(
+            "The strength of the L2 penalty on ratings and biases. It keeps the rating "
+            "of a model that never lost finite, and matters less as votes are added.",
+            default=RIDGE,
+            least=0,
+            most=LARGEST_SETTING,
+        ),
     ] = None
     bootstrap: Annotated[
         int | None,
         Option(
-            "Take intervals from N resamples of the prompts.",
+            "Compute the intervals by resampling the prompts N times, at least 20. With "
+            "0, they come from a formula, which is faster.",
             default=0,
             limit="max_replicates",
             metavar="N",
         ),
     ] = None
-    seed: Annotated[int | None, Option("Seeds the bootstrap.", default=0)] = None
+    seed: Annotated[int | None, Option("The random seed for --bootstrap.", default=0)] = None
     steps: Annotated[
-        int | None, Option("Run the reference descent for this long.", least=0, limit="max_steps")
+        int | None,
+        Option(
+            "Replace the usual solver with exactly this many steps of plain gradient "
+            "descent. It is only for comparison, gives no intervals, and needs "
+            "--learning-rate.",
+            least=0,
+            limit="max_steps",
+        ),
     ] = None
     learning_rate: Annotated[
-        float | None, Option("The reference descent's rate.", least=0, most=LARGEST_SETTING)
+        float | None,
+        Option(
+            "The step size of the gradient descent that --steps runs.",
+            least=0,
+            most=LARGEST_SETTING,
+        ),
     ] = None
 
 
@@ -133,21 +204,36 @@ class SelectionOptions:
     since: Annotated[
         Edge | None,
         Option(
-            "Use only votes from this date, time or age (30d) on.", needs=["time"], metavar="WHEN"
+            "Leave out the votes that were cast before this. Give an ISO date or time, "
+            "or an age such as 30d.",
+            needs=["time"],
+            metavar="WHEN",
         ),
     ] = None
     until: Annotated[
         Edge | None,
-        Option("Use only votes up to this date, time or age.", needs=["time"], metavar="WHEN"),
+        Option(
+            "Leave out the votes that were cast after this. It takes the same forms as --since.",
+            needs=["time"],
+            metavar="WHEN",
+        ),
     ] = None
     exclude_model: Annotated[
-        Names | str | None, Option("Leave out the votes on this model.", metavar="MODEL")
+        Names | str | None,
+        Option(
+            "Leave out every vote that involves this model. Repeat it for several.", metavar="MODEL"
+        ),
     ] = None
     exclude_judge: Annotated[
-        Names | str | None, Option("Leave out this judge's votes.", metavar="JUDGE")
+        Names | str | None,
+        Option("Leave out this judge's votes. Repeat it for several.", metavar="JUDGE"),
     ] = None
     exclude_voter: Annotated[
-        Names | str | None, Option("Leave out this voter's votes.", metavar="VOTER")
+        Names | str | None,
+        Option(
+            "Leave out the votes that have this name in the voter column. Repeat it for several.",
+            metavar="VOTER",
+        ),
     ] = None
 
 
@@ -161,12 +247,18 @@ class AuditOptions:
     families: Annotated[Families | None, _FAMILIES] = None
     gold: Annotated[
         str | None,
-        Option("Score the other judges against this one.", one_of="judges", metavar="JUDGE"),
+        Option(
+            "The judge whose votes are the truth, usually people. The audit measures "
+            "how well each other judge agrees with it.",
+            one_of="judges",
+            metavar="JUDGE",
+        ),
     ] = None
     controls: Annotated[
         Names | None,
         Option(
-            f"The biases to measure, of {_BUILT_IN} and your own columns.  "
+            f"The biases to measure, separated by commas. Choose from {_BUILT_IN} and the "
+            "names of your own numeric columns.  "
             "[default: length,position,family, where the votes allow]",
             metavar="LIST",
         ),
@@ -177,13 +269,33 @@ class AuditOptions:
 class ArbitrateOptions:
     families: Annotated[Families | None, _FAMILIES] = None
     rule: Annotated[
-        Rule | None, Option("How ballots add up.", "consistent", choices=get_args(Rule))
+        Rule | None,
+        Option(
+            "How to combine the judges' votes on a pair. With plurality, the most "
+            "common vote wins. With borda, the votes are averaged. The rule consistent "
+            "also counts a judge for less if its vote changes when the answers swap "
+            "places. The rule learned weights the judges by what it learns from --gold.",
+            "consistent",
+            choices=get_args(Rule),
+        ),
     ] = None
     recusal_weight: Annotated[
-        float | None, Option("The weight of a judge that is kin to one side.", 0.5, least=0, most=1)
+        float | None,
+        Option(
+            "How much a judge's vote counts, from 0 to 1, when the judge is of the same "
+            "family as just one of the two models. This needs --families.",
+            0.5,
+            least=0,
+            most=1,
+        ),
     ] = None
-    quorum: Annotated[int | None, Option("The fewest judges for a verdict.", 1, least=1)] = None
-    gold: Annotated[str | None, _gold("The judge that the rule learned learns from.")] = None
+    quorum: Annotated[
+        int | None,
+        Option("How many judges must vote on a pair for it to get a verdict.", 1, least=1),
+    ] = None
+    gold: Annotated[
+        str | None, _gold("The judge whose votes are the truth for --rule learned.")
+    ] = None
 
 
 @cache

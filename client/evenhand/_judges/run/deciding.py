@@ -41,7 +41,7 @@ class Decider:
     ) -> Self:
         """The policy's gate, made anytime. `families` are the panel's, for a policy without any."""
         policy = policy._with_flags({"anytime": True})._loaded()
-        if not {"candidate", "baseline"} <= policy.options.keys():
+        if not {"candidate", "baseline"} <= policy._options.keys():
             raise InputError("until_decided needs a candidate and a baseline")
         rules = policy._rules()
         if len(rules.candidates) > 1:

@@ -16,7 +16,7 @@ from evenhand_server.runtime import split_address
 
 log = logging.getLogger(__name__)
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
-_MEANINGS = {
+OF_THE_SCRAPE = {
     "scores_shown": "Whether this scrape may see scores and decisions.",
     "board_metrics_up": "Whether every board could be read from the database just now.",
 }
@@ -45,7 +45,7 @@ class Endpoint:
         may_see = self._may_see_scores(request)
         page = pages.with_scores if may_see else pages.without_scores
         flags = {"scores_shown": may_see, "board_metrics_up": pages.are_complete}
-        own = {PREFIX + name: render(name, _MEANINGS[name], flags[name]) for name in flags}
+        own = {PREFIX + name: render(name, OF_THE_SCRAPE[name], flags[name]) for name in flags}
         own = own if self._boards else {}
         if names := parse_qs(request.get("QUERY_STRING", "")).get("name[]"):
             chosen = [text for name, text in (page.metrics | own).items() if name in names]
