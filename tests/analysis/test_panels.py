@@ -115,7 +115,7 @@ def test_partisan_judges_are_flagged_and_the_panel_stays_even():
     assert (own.win_rate, own.loss_rate, own.tie_rate) == pytest.approx((0.58, 0.3, 0.12), abs=0.02)
     first, second = result.summary.panel_records
     assert abs(first.win_rate - second.win_rate) < 0.03
-    assert "no pair sets a model of its family" in result.judges[2].absent["favoritism_margin"]
+    assert "no pair compares a model of its family" in result.judges[2].absent["favoritism_margin"]
     without = {
         row.judge: {c.model: c.rank_without for c in row.rank_changes} for row in result.judges
     }

@@ -146,7 +146,7 @@ def test_a_pinned_pass_falls_when_the_votes_with_nothing_pinned_contradict_it():
     assert reading.vs_baseline.estimate == pytest.approx(free.estimate, abs=1e-3)
     assert eh.gate(result, "m1").decision == "pass"
     reading.vs_baseline.low, reading.weak = 0.45, False
-    assert "with nothing pinned" in eh.gate(result, "m1").reason
+    assert "with no model's score pinned" in eh.gate(result, "m1").reason
 
 
 @pytest.mark.parametrize(
@@ -225,11 +225,16 @@ def test_a_category_pinned_undecided_cannot_hide_a_later_regression():
 
 def test_a_pinned_model_does_not_pass_checks_whose_votes_are_missing():
     pin = fit(EARLIER, baseline="m0")
-    assert "pinned on" in eh.gate(fit(LATER, pin=pin, baseline="m2"), "m1").reason
+    assert (
+        "the pinned result was fitted" in eh.gate(fit(LATER, pin=pin, baseline="m2"), "m1").reason
+    )
     assert eh.gate(fit(EARLIER, LATER, pin=pin, baseline="m2"), "m1").decision == "pass"
     later = LATER | {"category": np.full(len(LATER["outcome"]), "chat")}
     decision = eh.gate(fit(later, pin=pin, by_category=True), "m1", by_category=True)
-    assert (decision.decision, "pinned on" in decision.reason) == ("inconclusive", True)
+    assert (decision.decision, "the pinned result was fitted" in decision.reason) == (
+        "inconclusive",
+        True,
+    )
 
 
 def test_a_pin_without_length_takes_votes_with_lengths_only_if_told_to():
@@ -264,7 +269,7 @@ def test_votes_that_are_not_about_the_pin_are_refused():
     with pytest.raises(eh.InputError, match="letter case"):
         fit(duel(0, 0.5, 10, "M1", "m0"), pin=pin)
     del pin.summary.basis.covariance[-1]
-    with pytest.raises(eh.InputError, match="do not belong together"):
+    with pytest.raises(eh.InputError, match="are not consistent"):
         fit(LATER, pin=pin)
 
 

@@ -263,7 +263,7 @@ def test_a_control_that_rests_on_self_battles_blocks_the_gate():
     (warning,) = result.warnings
     assert (warning.code, warning.controls) == ("SELF_BATTLES", ["position"])
     assert "In 100 votes" in warning.message
-    assert "position control rests on them alone" in warning.message
+    assert "position control was measured only on those votes" in warning.message
     assert eh.gate(result, "new").decision == "inconclusive"
     assert eh.gate(result, "new", allow="SELF_BATTLES").decision == "pass"
     both_orders = eh.Comparisons.concat([votes, record(("old", "new", 20, 80), order_known=True)])

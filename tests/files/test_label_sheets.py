@@ -100,7 +100,7 @@ def test_labels_stay_gold_once_saved_and_in_every_task(files, tmp_path):
     for again in (votes, eh.read(tmp_path / "all.csv"), eh.read(votes.to_pandas())):
         tasks = eh.Fit(again), eh.Audit(again), eh.Arbitrate(again, rule="learned")
         assert [task.gold for task in tasks] == ["human"] * 3
-    with pytest.raises(eh.InputError, match="only the rule learned"):
+    with pytest.raises(eh.InputError, match="only the rule 'learned'"):
         eh.Arbitrate(votes)
 
 

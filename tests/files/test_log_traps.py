@@ -121,7 +121,7 @@ def test_an_older_inspect_logs_missing_grade_is_no_wrong_answer(tmp_path):
 def test_a_mechanical_score_gets_no_length_control_unless_it_is_asked_for(metric, tmp_path):
     result = fit(inspect("rambling"), metric)
     assert (rate(result), list(result.effects)) == (0.75, [])
-    assert "as the scores are mechanical" in eh.gate(result, "new").reason
+    assert "as the scores come from a mechanical check" in eh.gate(result, "new").reason
     assert fit(inspect("rambling"), metric, controls=["length"]).length_coefficient != 0
 
     read(inspect("rambling"), metric).write(tmp_path / "saved.csv")

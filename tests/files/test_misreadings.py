@@ -95,7 +95,7 @@ def test_refusals(read, texts, options, cause):
     ("texts", "options", "warning"),
     [
         (["model_a,model_b,winner / p,q,model_a"], {"values": {"A": "b"}}, "any of the codes"),
-        (["prompt_id,model,score / 1,p,1 / 1,p,0 / 1,q,1"], {}, "count as samples"),
+        (["prompt_id,model,score / 1,p,1 / 1,p,0 / 1,q,1"], {}, "count as repeated samples"),
         (
             [
                 "prompt_id,model,acc / 1,p,1 / 1,q,0",

@@ -64,7 +64,7 @@ def test_a_file_a_model_with_answers_numbers_and_samples(tmp_path, caplog):
     compared = frame.dropna(subset="outcome")[columns]
     assert compared.values.tolist() == [["new", 0.5, 0, 2, 0, 5], ["new", 1, 8, 2, 1, 4]]
     assert frame.outcome.isna().sum() == 1  # It keeps a trace of the row that is absent.
-    assert "make no comparison with it: 'new' for 1" in caplog.text
+    assert "give no vote on that model: 'new' for 1" in caplog.text
 
 
 def test_answers_beside_votes_lend_only_their_lengths_unless_asked():

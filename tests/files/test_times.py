@@ -100,7 +100,7 @@ def test_the_whole_column_settles_the_order(saved, cells, expected):
         (["2025-03-14 25:00"], "row 2: .* no whole date"),
         (["2025-03-14 15:30 IST"], "row 2: .* zone that is no offset"),
         (["14-Mar"], "row 2: .* no whole date"),
-        (["1741966200", "1741966300", "0"], "row 4: .* no date in seconds"),
+        (["1741966200", "1741966300", "0"], "row 4: .* no date, either in seconds"),
         (["0001-01-01T00:00:00Z"], "row 2: .* not from 1970 to 2099"),
     ],
 )

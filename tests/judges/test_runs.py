@@ -148,7 +148,7 @@ def test_a_conflicted_judge_is_recused_or_never_called(endpoint, client, caplog)
     pair = ("Why?", "zeta", "Because of this.", "gpt-4o-mini", "No.")
     assert panel.compare(*pair, skip_conflicted=True).ballots == (eh.Ballot("other", 1, 1),)
     assert {request.body["model"] for request in endpoint.requests} == {"other"}
-    assert "an audit needs them" in caplog.text
+    assert "an audit needs those votes" in caplog.text
 
     verdict = panel.compare(*pair)
     assert (verdict.model_a, verdict.winner, verdict.total_a, verdict.total_b) == (

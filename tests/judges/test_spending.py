@@ -240,7 +240,7 @@ def test_a_rate_limited_judge_waits_slows_and_goes_on(endpoint, monkeypatch, cap
 def test_a_rate_limit_that_never_lifts_ends_the_run(endpoint, monkeypatch):
     monkeypatch.setattr(pacing, "RATE_LIMIT_PATIENCE", 0.3)
     endpoint.respond = lambda _: (429, {})
-    with pytest.raises(eh.ServiceError, match="rate limit outlasts"):
+    with pytest.raises(eh.ServiceError, match="still rate limited after"):
         eh.Panel([endpoint.judge(retries=0)]).judge(answers())
 
 

@@ -210,7 +210,7 @@ def test_a_board_does_not_ask_less_than_the_policy_unseen(repo):
     command("board", "add", "b", VOTES)
     command("board", "set", "b", "--allow", "STYLE", "--control", "none")
     assert board_gate()["loosened"] == [
-        "STYLE is allowed, beyond the policy's waivers",
+        "STYLE is allowed, which is not among the policy's waivers",
         "the board sets controls, which the policy does not set",
     ]
     (repo / "evenhand.toml").write_text(POLICY + "allow = []")

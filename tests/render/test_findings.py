@@ -64,7 +64,7 @@ def test_an_audit_gives_each_judge_one_verdict(data):
     votes, families = eh.read(data / "vicuna80_judges.csv"), data / "vicuna80_families.toml"
     verdicts = said(eh.run_local(eh.Audit(votes, families=families)))
     assert verdicts.startswith("No judge is flagged")
-    assert "lean is clear for 'bard', 'gpt35', 'gpt4', 'vicuna-13b'." in verdicts
+    assert "clear but smaller favouritism for 'bard', 'gpt35', 'gpt4', 'vicuna-13b'." in verdicts
     assert said(eh.run_local(eh.Audit(votes))).startswith("These votes cannot measure")
 
 

@@ -167,7 +167,7 @@ def test_a_waiver_that_mattered_only_in_a_category_is_recorded():
     assert decision.passed
     assert waived_codes(decision.message) == ["LOW_COVERAGE"]
     assert decisions.sentences(decision.message)[-1] == (
-        "Waived LOW_COVERAGE: it is in doubt in 'code'."
+        "Waived LOW_COVERAGE: the candidate may be below the bar in 'code'."
     )
 
 

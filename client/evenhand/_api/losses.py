@@ -108,7 +108,7 @@ def losses(
     if any(isinstance(source, Comparisons) for source in sources):
         if len(sources) > 1 or columns or values or criterion:
             advice = "for texts, give the files that it came from"
-            raise InputError(f"a Comparisons goes alone; {advice}")
+            raise InputError(f"a Comparisons cannot be given together with other sources; {advice}")
         located = Located(sources[0]._set, pl.DataFrame(), [], [])
     else:
         located = texts.read_with_words(sources, columns, baseline, values, as_list(criterion))

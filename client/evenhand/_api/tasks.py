@@ -156,7 +156,8 @@ class Arbitrate(ArbitrateOptions, Task[ArbitrationResult]):
         options = super()._options()
         if options["rule"] != "learned" and self.votes._set.sheet_judge():
             raise InputError(
-                "only the rule learned uses a sheet of labels; pick it, or drop the sheet"
+                "only the rule 'learned' uses a sheet of labels; choose that rule, or leave out "
+                "the sheet"
             )
         return self._with_sheet_as_gold(options)
 

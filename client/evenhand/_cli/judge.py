@@ -135,7 +135,7 @@ def judge(
             demands = decider.rules.demands if decider else policy._demands()
             print(textwrap.fill(power_sentence(session.plan, demands), 100))
             if decider:
-                say("That is the most; --until-decided stops sooner if it can.")
+                say("That is an upper limit; --until-decided stops as soon as the gate can decide.")
             return
         try:
             with progress("judging") as report:

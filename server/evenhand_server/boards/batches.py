@@ -117,8 +117,8 @@ def _check_compatible(
             check_columns("a batch for this board", [what], ())
         if has and not had:
             raise InputError(
-                f"the batch has {what}, but the board's votes have not, and cannot be weighed as "
-                "fairly; add it to a new board"
+                f"the batch has {what}, but the board's votes have not, so the two cannot be "
+                "fitted together; add the batch to a new board"
             )
 
 

@@ -104,7 +104,8 @@ class FeedWatch:
             # Positions follow the clock, so what was written since then has a higher one.
             resume = cursor.at(last_entry(sql, feed.c.position < cursor.position))
             raise _expired(
-                f"the database has no event at cursor {cursor}, so it was restored or is another",
+                f"the database has no event at cursor {cursor}, so it was restored from a backup "
+                "or is a different database",
                 str(resume),
             )
         return rows[1:]
@@ -122,7 +123,7 @@ class FeedWatch:
         )
         count, last = sql.execute(missed).one()
         return _expired(
-            f"deleting a board took {counted(count, 'event')} that this watch had not read",
+            f"deleting a board removed {counted(count, 'event')} that this watch had not read",
             str(self._cursor._replace(deleted_through=last)),
         )
 

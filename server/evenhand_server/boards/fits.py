@@ -174,7 +174,10 @@ class FitStore:
         task = copy(plan.task)
         plan.window.write_to(task)
         if "length" in votes.unusable and not (task.HasField("controls") or task.HasField("pin")):
-            raise InputError("only some of the board's batches have lengths; set its controls")
+            raise InputError(
+                "only some of the board's batches have lengths, so length bias cannot be removed "
+                "by default; set its controls with `evenhand board set`"
+            )
         if plan.restores:
             task, votes = without_selection(task), _in_standing_windows(plan, votes)
         gold = votes.sheet_judge()
@@ -193,9 +196,12 @@ class FitStore:
                 sql, batches.live_at(request.board_id, change.revision)
             )
         if copies > 1:
-            message = f"Batch {number} is on the board {copies} times, with no prompt_id."
+            message = (
+                f"Batch {number} is on the board {copies} times, with no prompt_id, so its votes "
+                "count as independent and the intervals are too narrow."
+            )
             for each in each_criterion(summary):
-                each.warnings.add(code="REPEATED_VOTES", message=f"{message} Retract copies.")
+                each.warnings.add(code="REPEATED_VOTES", message=f"{message} Retract the copies.")
         data = pack(summary)
         with self._lock(request) as locked:
             sql, board = locked.sql, locked.board

@@ -95,7 +95,11 @@ def _with_rivals_put_back(summary: FitSummary, restored: FitSummary) -> dict[str
 
 def warn_not_restored(summary: FitSummary, error: Exception, how: str) -> None:
     """Nothing automatic may make a fit fail, so the gate is told what could not be checked."""
-    _warn(summary, f"A gate cannot put the {how} votes back, as {str(error).partition(';')[0]}")
+    _warn(
+        summary,
+        f"A gate cannot check the result with the {how} votes put back, as "
+        f"{str(error).partition(';')[0]}",
+    )
 
 
 def _warn(summary: FitSummary, problem: str) -> None:

@@ -69,19 +69,26 @@ def _record_waivers(decision: GateDecision, cleared: list[Match]) -> None:
             if _is_suspect(match, _judge(match, decision, rest), decision, rest)
         ]
         if stopping:
-            decision.waivers.add(code=code, overrode=f"it is in doubt in {listed(stopping)}")
+            decision.waivers.add(
+                code=code, overrode=(f"the candidate may be below the bar in {listed(stopping)}")
+            )
 
 
 def _regress(decision: GateDecision, regressed: list[str], is_sound: bool) -> None:
     below = f"is below {decision.category_at_least:.1%} in {listed(regressed)}"
-    message = f"{quoted(decision.candidate)} {below}. Read its losses there before a release."
+    message = (
+        f"{quoted(decision.candidate)} {below}. Before you release it, read the prompts that it "
+        "loses there."
+    )
     decision.warnings.add(
         code=Code.CATEGORY_REGRESSED, message=message, models=[decision.candidate]
     )
     if Code.CATEGORY_REGRESSED in decision.allowed:
         decision.waivers.add(code=Code.CATEGORY_REGRESSED, overrode=f"it {below}")
     else:
-        decision.reason = f"{Code.CATEGORY_REGRESSED}: it {below}; overall, {decision.reason}"
+        decision.reason = (
+            f"{Code.CATEGORY_REGRESSED}: the candidate {below}; overall, {decision.reason}"
+        )
         decision.decision = FAIL if is_sound else INCONCLUSIVE
 
 
@@ -93,12 +100,16 @@ def _doubt(decision: GateDecision, summary: FitSummary, suspects: list[Match]) -
     )
     # Each count is rounded, as weights need not be whole.
     if whole.pinned and sum(part.votes + 0.5 for part in parts) < whole.votes:
-        return "the categories lack votes that it was pinned on; add them"
+        return (
+            "the categories cannot be checked without the votes from which the pinned result was "
+            "fitted; add those votes"
+        )
     if not suspects:
         return None
     doubt = (
-        f"in {listed([match.board.category for match in suspects])} it seems to lose the votes, or "
-        "most are abstentions, and no sound interval clears it; read its answers and add prompts"
+        f"in {listed([match.board.category for match in suspects])} the candidate seems to be "
+        "below the bar, or most votes on it are abstentions, and the votes are not enough to rule "
+        "out a regression; read its answers there and add prompts"
     )
     if any(match.evidence.unprofiled for match in suspects):
         doubt += f", or {ask_exactly(decision.candidate)}"

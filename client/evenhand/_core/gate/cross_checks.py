@@ -25,12 +25,14 @@ class Checked(NamedTuple):
         return self.outcome.vs_baseline.high < self.bar
 
     def objection(self) -> Objection:
-        return Objection(self.outcome.code, f"{self.finding()}; {self.remedy}")
+        return Objection(
+            self.outcome.code, f"{self.finding()}, which does not clear the bar; {self.remedy}"
+        )
 
     def finding(self) -> str:
         rate = self.outcome.vs_baseline
         interval = f"{rate.low:.1%} to {rate.high:.1%}"
-        return f"{self.outcome.reading}, it has {rate.estimate:.1%} ({interval})"
+        return f"{self.outcome.reading}, the candidate's rate is {rate.estimate:.1%} ({interval})"
 
 
 def cross_checks(match: Match, bar: float, anytime: bool) -> list[Checked]:

@@ -60,6 +60,6 @@ def loosenings(standing: GateRules, used: GateRules, whose: str) -> Iterator[str
         if now < before:
             yield f"{name} is {now:g}, below {whose} {before:g}"
     for code in sorted({*used.allow} - {*standing.allow}):
-        yield f"{code} is allowed, beyond {whose} waivers"
+        yield f"{code} is allowed, which is not among {whose} waivers"
     if standing.anytime and not used.anytime:
         yield f"anytime is off, against {whose} rule"

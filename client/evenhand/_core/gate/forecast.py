@@ -35,7 +35,7 @@ def add_forecast(decision: pb.GateDecision, match: Match, verdict: Verdict) -> N
             f"; about {counted(decision.labels_needed, 'more label')} would settle it"
         )
     if more and not decision.anytime:
-        decision.reason += "; looking again with more votes calls for --anytime"
+        decision.reason += "; if you add votes and gate again, use --anytime"
 
 
 def likely_end(decision: pb.GateDecision) -> str:

@@ -10,13 +10,17 @@ from evenhand._core.text import quoted
 from evenhand.v1.results_pb2 import Estimate
 
 _OF_ONE_MODEL: dict[str, str] = {
-    Code.LOW_COVERAGE: "over 10% of the {}'s votes are abstentions; judge those pairs again",
+    Code.LOW_COVERAGE: (
+        "over 10% of the votes on the {} are abstentions, so the rest may not be typical; judge "
+        "those pairs again"
+    ),
     Code.EXTRAPOLATED: (
-        "the {}'s answers are almost never like its opponents' in a control; add votes on answers "
-        "that are alike"
+        "the {}'s answers are almost always far from its opponents' in length or another control, "
+        "so the adjusted rate is a guess; add votes on answers that are alike in that respect"
     ),
     Code.MIXED_JUDGE: (
-        "the {} was not judged under the same set-up as the rest; have the same judges vote on all"
+        "the {} was not judged by the same judges and settings as the other models, so the gap "
+        "may come from the judging; have the same judges vote on all models"
     ),
 }
 # A `shown_first_lead` this large means being shown on one side in 3 votes of 4.
@@ -41,21 +45,37 @@ def objections(match: Match) -> Iterator[Objection]:
     """What makes the interval unsound in either direction."""
     board, candidate, baseline = match.board, match.candidate, match.baseline
     if candidate.group != baseline.group:
-        yield Objection(Code.DISCONNECTED, "no chain of votes links the candidate to the baseline")
+        yield Objection(
+            Code.DISCONNECTED,
+            "no chain of votes links the candidate to the baseline; add votes between the two",
+        )
     if not board.converged:
-        yield Objection(Code.NOT_CONVERGED, "the fit did not converge")
+        yield Objection(
+            Code.NOT_CONVERGED, "the fit did not converge, so its figures cannot be trusted"
+        )
     if candidate.vs_baseline.HasField("low") and not match.evidence.cross_checked:
         why = "the result lacks the cross-checks that a gate needs; fit the votes again"
         yield Objection(Code.OUTDATED_RESULT, why)
     if match.evidence.unprofiled:
-        why = f"the fit was too large to bound its one-sided votes; {ask_exactly(candidate.model)}"
+        why = (
+            "the candidate's votes are so one-sided that they need an exact interval, and the fit "
+            f"was too large to give every model one; {ask_exactly(candidate.model)}"
+        )
         yield Objection(Code.APPROXIMATE, why)
     confounded = (term.control for term in board.dropped_controls if term.reason == "confounded")
     for control in dict.fromkeys(confounded):
-        yield Objection(Code.CONTROL_DROPPED, f"{control} cannot be told apart from the models")
+        yield Objection(
+            Code.CONTROL_DROPPED,
+            f"the effect of {control} cannot be told apart from the models' strength, so that "
+            "bias is still in the rate; add votes in which it varies between the same two models",
+        )
     # A category's drift counts for the whole, or its pinned score could hide a regression.
     if any(w.code == Code.DRIFT for each in (board, *board.categories) for w in each.warnings):
-        yield Objection(Code.DRIFT, "the votes contradict what is pinned")
+        yield Objection(
+            Code.DRIFT,
+            "the votes contradict the pinned result, so its scores may be out of date; find what "
+            "has changed, or fit without the pin",
+        )
     yield from _from_warnings(match)
 
 
@@ -64,9 +84,17 @@ def _from_warnings(match: Match) -> Iterator[Objection]:
     for warning in match.board.warnings:
         code, models = warning.code, warning.models
         if code == Code.SELF_BATTLES and warning.controls:
-            yield Objection(code, f"{warning.controls[0]} rests on votes of a model against itself")
+            yield Objection(
+                code,
+                f"the effect of {warning.controls[0]} was measured only on votes of a model "
+                "against itself; add votes in which it varies between two different models",
+            )
         if code == Code.FEW_LABELS and {candidate, baseline} & {*models}:
-            yield Objection(code, "there are too few labels to trust")
+            yield Objection(
+                code,
+                "there are too few labels from people to correct the judges; label more pairs, "
+                "drawn at random",
+            )
         # Missing scores have cross-checks of their own.
         if code not in _OF_ONE_MODEL or (code == Code.LOW_COVERAGE and match.evidence.only_scores):
             continue
@@ -81,10 +109,19 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     evidence, name = match.evidence, match.candidate.model
     for warning in match.board.warnings:
         if warning.code == Code.POOLED_LABELS:
-            choice = "anchor to them with --gold, or pool them with --allow POOLED_LABELS"
-            yield Objection(warning.code, f"people's votes are mixed in with the judges'; {choice}")
+            choice = (
+                "correct the judges by them with --gold, or count them as ordinary votes with "
+                "--allow POOLED_LABELS"
+            )
+            yield Objection(
+                warning.code,
+                f"people's votes are mixed in with the judges', which can outweigh them; {choice}",
+            )
         if warning.code == Code.CONTROL_DROPPED and warning.controls and name in warning.models:
-            why = "a judge is of its family, and that bias could not be removed"
+            why = (
+                "a judge is of the candidate's family and may favour it, and that bias could not "
+                "be removed"
+            )
             yield Objection(warning.code, f"{why}; add a judge of another family")
         if warning.code in (Code.UNCHECKED, Code.RETRACTED):
             why = warning.message.rstrip(".")
@@ -92,15 +129,22 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     if place := _usual_place(match):
         yield Objection(
             Code.ONE_SIDED_ORDER,
-            f"it was mostly shown {place}, so a judge's taste for that place counts as merit; "
-            "judge both orders or, if A was not the answer shown first, use --order-unknown",
+            f"the candidate was shown {place} far more often than the baseline, so a judge's "
+            "position bias could look like merit; judge both orders or, if A was not the answer "
+            "shown first, use --order-unknown",
         )
     if evidence.unchecked:
-        why = "the votes that it was pinned on are needed to check this; add them"
+        why = (
+            "the cross-checks need the votes from which the pinned result was fitted; add those "
+            "votes"
+        )
         yield Objection(Code.UNBALANCED, why)
     reach, lead = (logit(rate.estimate) - logit(other) for other in (rate.low, bar))
     if evidence.approximate and reach <= lead < reach * APPROXIMATION_MARGIN:
-        why = f"its interval is approximate, and too near the bar for that; {ask_exactly(name)}"
+        why = (
+            "the interval is approximate, and so near the bar that the exact one might not clear "
+            f"it; {ask_exactly(name)}"
+        )
         yield Objection(Code.APPROXIMATE, why)
 
 

@@ -52,8 +52,8 @@ class Rules:
             raise InputError("category_at_least has no effect with by_category off; leave one out")
         if self.best and Code.BEST_OF_MANY in self.demands.allow:
             raise InputError(
-                "best chooses the candidate from these votes, so BEST_OF_MANY cannot be waived; "
-                "leave one out"
+                "the option best chooses the candidate from these votes, so BEST_OF_MANY cannot "
+                "be waived; leave out either best or that waiver"
             )
 
     def candidates_in(self, models: Sequence[str], of: str = "votes") -> list[str]:
@@ -144,7 +144,7 @@ class Rules:
             is_sound = all(each.code in allowed for each in objections(match))
             add_categories(decision, fit, is_sound)
         if match.candidate.pinned and match.baseline.pinned:
-            decision.reason += "; both are pinned, so later votes do not move this"
+            decision.reason += "; both are pinned, so later votes do not change this rate"
         elif decision.decision == INCONCLUSIVE and decision.vs_baseline.HasField("low"):
             add_forecast(decision, match, verdict)
         return decision

@@ -10,7 +10,9 @@ def finding(match: Match, rate: Estimate) -> str:
     """How often the candidate wins, with the raw rate and the biases that were removed."""
     raw = f"{match.raw_rate:.1%}"
     if not match.evidence.HasField("raw_head_to_head"):
-        raw += f" to {match.baseline.raw_win_rate:.1%}, each against its own opponents"
+        raw += (
+            f" and the baseline's {match.baseline.raw_win_rate:.1%}, each against its own opponents"
+        )
     elif match.met_others:
         votes = counted(match.raw_votes, "vote") if match.raw_votes else "votes"
         raw += f" in only the {votes} between the two"
@@ -47,7 +49,7 @@ def _controls(board: FitSummary) -> str:
         return f"with {names} removed"
     why = ""
     if board.mechanical:
-        why = ", as the scores are mechanical"
+        why = ", as the scores come from a mechanical check and not from a judge"
     elif any(t.control == "length" and t.reason == "constant" for t in board.dropped_controls):
         why = ", as the answers are equally long"
     elif not board.length_curve:

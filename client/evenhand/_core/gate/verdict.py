@@ -137,8 +137,8 @@ def _as_best_of_many(
     if alone.side != PASS or picked.side == PASS:
         return alone if is_waived else picked, []
     why = (
-        f"the best of {best_of} equal models often looks this good; if it was chosen before these "
-        "votes were seen, use --allow BEST_OF_MANY"
+        f"the best of {best_of} equal models often looks this good by chance; if the candidate "
+        "was chosen before these votes were seen, use --allow BEST_OF_MANY"
     )
     return alone if is_waived else picked, [Objection(Code.BEST_OF_MANY, why)]
 

@@ -65,7 +65,10 @@ def inherit_settings(fit: FitTask, with_lengths: bool) -> None:
         "per_judge": fit.per_judge and not earlier.per_judge,
     }
     if name := next(filter(differs.get, differs), None):
-        raise InputError(f"{name} is not as in the pin, whose scores rest on it; leave it out")
+        raise InputError(
+            f"{name} is not as in the pin, and the pinned scores depend on it; leave it out to "
+            "use the pin's"
+        )
     if with_lengths and not (fit.HasField("controls") or "length" in earlier.controls.names):
         raise InputError(
             "the votes have lengths, but the pin does not control for length, so long answers "
@@ -121,4 +124,7 @@ def _check_figures(pin: FitSummary) -> None:
             and len(board.basis.covariance) in (0, size * (size + 1) // 2)
             and all(map(math.isfinite, figures))
         ):
-            raise InputError("the pin's figures do not belong together; give it as it was saved")
+            raise InputError(
+                "the pin's figures are not consistent with each other; give the result as it was "
+                "saved, unedited"
+            )

@@ -51,7 +51,10 @@ def check_fit(fit: FitTask, present: Collection[str]) -> None:
         _check_anchoring(fit)
     check_controls(fit, present)
     if fit.order_unknown and "position" in fit.controls.names:
-        raise InputError("the position control needs the order; leave out it or order_unknown")
+        raise InputError(
+            "the position control needs the order in which answers were shown; leave out either "
+            "that control or order_unknown"
+        )
     if fit.bootstrap:
         check_range("bootstrap", fit.bootstrap, FEWEST_REPLICATES)
     if fit.HasField("exact") and not fit.HasField("baseline"):
@@ -102,7 +105,9 @@ def audited_by_default(columns: Mapping[str, Any], knows_families: bool) -> list
 
 def check_arbitration(task: ArbitrateTask, present: Collection[str]) -> None:
     if (task.rule == "learned") != task.HasField("gold"):
-        raise InputError("the rule learned and gold go together; give both, or neither")
+        raise InputError(
+            "the rule 'learned' and the option gold go together; give both, or neither"
+        )
 
 
 def _check_anchoring(fit: FitTask) -> None:

@@ -53,6 +53,6 @@ def families_of(names: Iterable[str], families: Mapping[str, str]) -> list[str |
 
 def unknown_family_message(names: Iterable[str]) -> str:
     return (
-        f"No family is known for {listed(names)}, so they are nobody's kin. "
-        "Add them to the [families] table."
+        f"No family is known for {listed(names)}, so no bias of a judge for its own family is "
+        "measured or removed for them. Add them to the [families] table."
     )

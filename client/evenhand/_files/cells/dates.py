@@ -83,7 +83,10 @@ def _from_text(cells: pl.Series) -> Times:
     worded = np.flatnonzero(text.is_not_null().to_numpy() & ~is_number)
     has_dates = np.isfinite(seconds).sum() > is_stray.sum() or resemble_dates(text[worded]).any()
     if is_stray.any():
-        problem = f"which is no date in seconds since 1970 or as a spreadsheet counts; {_AS_ISO}"
+        problem = (
+            "which is no date, either in seconds since 1970 or as a spreadsheet's day number; "
+            f"{_AS_ISO}"
+        )
         raise BadTimeError(cells, int(is_stray.argmax()), problem, has_dates)
     _refuse_rounded(cells, text, is_number)
     lacks_zone = bool(is_serial.any())

@@ -219,7 +219,10 @@ def unnamed_baseline(tables: Sequence[Table], answers: AnswerTexts, given: str |
     if judgments:
         remedy = "name it with --baseline"
         if given:
-            remedy = f"{quoted(given)} is not it, as it is far from even with it"
+            remedy = (
+                f"{quoted(given)} cannot be that baseline, as its win rate against it is far from "
+                "50%"
+            )
         message = "%s does not name its baseline, so it is called %s; %s"
         log.warning(message, judgments[0].source, quoted(UNNAMED_BASELINE), remedy)
     return UNNAMED_BASELINE

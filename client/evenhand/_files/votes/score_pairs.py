@@ -211,8 +211,9 @@ def _warn_of_missing_rows(rows: pl.DataFrame, group: Sequence[str]) -> None:
     counts = rows.unique([*group, "model"])["model"].value_counts().sort("count", "model")
     if short := [f"{quoted(m)} for {groups - n:,}" for m, n in counts.iter_rows() if n < groups]:
         log.warning(
-            "Of %s, some have no row for a model, and make no comparison with it: %s. A gate "
-            "checks that as the lowest score, so run every model on the same prompts",
+            "Of %s, some have no row for a model, and give no vote on that model: %s. A gate also "
+            "checks the result with each missing score counted as the lowest, so run every model "
+            "on the same prompts",
             counted(groups, "prompt"),
             ", ".join(short[:6]) + (", and more" if short[6:] else ""),
         )

@@ -169,8 +169,8 @@ def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
             )
     if repeats and "model" in frame and "sample" not in frame and not table.tool:
         log.warning(
-            "%s has %s that score a model on a prompt again. They count as samples; if they are, "
-            "number them in a sample column",
+            "%s has %s that score a model on a prompt again. They count as repeated samples; if "
+            "that is right, number them in a sample column",
             table.source,
             counted(repeats, "row"),
         )

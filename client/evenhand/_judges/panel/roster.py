@@ -41,8 +41,8 @@ class Roster:
         if min(len(closed), len(opened)) >= 2 and len(closed | opened) >= 4:
             return []
         message = (
-            f"The panel's known families number {len(closed)} closed and {len(opened)} "
-            "open-weight, so one vendor's taste can carry it. Use two closed and two open-weight "
-            "judges, all of different families."
+            f"The panel's judges come from {len(closed)} closed and {len(opened)} open-weight "
+            "known model families, so one vendor's preferences can decide the result. Use two "
+            "closed and two open-weight judges, all of different families."
         )
         return [results_pb2.Warning(code="WEAK_PANEL", message=message)]

@@ -84,14 +84,16 @@ def _log_problems(plan: RunPlan, matchups_left: int) -> None:
             log.warning("Judge %s abstained: %s", who, reasons)
     if skipped := sum(usage.skipped for usage in usages):
         log.warning(
-            "Skipped %s by conflicted judges; an audit needs them to measure self-preference",
+            "Skipped %s by conflicted judges (of the same family as a model in the pair); an "
+            "audit needs those votes to measure self-preference",
             counted(skipped, "call"),
         )
     has_budget = (plan.options.max_calls, plan.options.max_cost) != (None, None)
     if matchups_left and has_budget and not all(usage.stopped for usage in usages):
         calls = matchups_left * plan.schedule.min_calls // plan.schedule.matchups
         log.warning(
-            "The budget left %s for the next run. It buys whole pairs: both orders, every judge",
+            "The budget left %s for the next run. A pair is judged only if the budget covers both "
+            "orders and every judge",
             counted(calls, "call"),
         )
 

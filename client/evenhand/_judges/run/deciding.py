@@ -91,7 +91,7 @@ class Decider:
         if decision.blocked_by:
             raise InputError(
                 "no verdicts on these answers could let the gate decide, so no judge was asked: "
-                f"{decision.reason.partition(', but ')[2].partition('; looking again')[0]}"
+                f"{decision.reason.partition(', but ')[2].partition('; if you add votes')[0]}"
             )
 
     def _decide(self, session: Session, votes: Sequence[Vote]) -> GateDecision:

@@ -84,7 +84,7 @@ class Pacer:
         now = time.monotonic()
         self._limited_since = self._limited_since or now
         if now + (error.retry_after or 0) - self._limited_since > RATE_LIMIT_PATIENCE:
-            why = f"its rate limit outlasts {RATE_LIMIT_PATIENCE:g} s of waiting: {error}"
+            why = f"it is still rate limited after {RATE_LIMIT_PATIENCE:g} s of waiting: {error}"
             self.stopped = self.stopped or why
         if self.stopped or now < self._paused_until:  # The others in flight met the same limit.
             return False

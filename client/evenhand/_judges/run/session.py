@@ -143,7 +143,10 @@ class Session:
             pacer.in_flight -= 1
             if isinstance(outcome, RateLimitedError):
                 if pacer.slow_down(outcome) and not usage.was_limited:
-                    log.warning("Judge %s is rate limited, so it waits and slows", quoted(name))
+                    log.warning(
+                        "Judge %s is rate limited, so its calls wait and are sent more slowly",
+                        quoted(name),
+                    )
                 usage.was_limited = True
                 self.plan.waiting[name].appendleft(call)
             else:

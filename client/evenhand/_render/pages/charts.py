@@ -114,8 +114,8 @@ def length_curve(summary: pb.FitSummary) -> Iterator[LineChart]:
         adjusted = [(each.length_difference, each.debiased) for each in bins]
         series.append(Series("Adjusted", adjusted))
         note += (
-            "Where they stray from the fitted line, try another --length-shape. Any slope left in "
-            "the adjusted line is that of better models writing longer answers."
+            "Where they stray from the fitted line, try another --length-shape. The adjusted line "
+            "still slopes if the better models write longer answers."
         )
     else:
         note += "If they are steeper than the fitted line, add --control length."

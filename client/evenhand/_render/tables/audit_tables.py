@@ -106,7 +106,8 @@ def _favouritism(judges: Sequence[pb.JudgeAudit]) -> TextTable:
     note = (
         "Margin is how many more points of win rate a judge gives its own family than the other "
         f"judges do. Over {limit} is {FLAGGED}. Otherwise the verdict is “{LEANS}” if the "
-        f"interval is above 0, “{CLEAR}” if it is under {limit}, and “{UNSURE}” if it holds both."
+        f"interval is above 0, “{CLEAR}” if it is under {limit}, and “{UNSURE}” if it includes "
+        f"both 0 and {limit}."
     )
     texts = ("Judge", "Family", "Verdict")
     return TextTable.of_columns(
@@ -126,11 +127,12 @@ def _cross_checks(summary: pb.AuditSummary) -> TextTable:
         "Kin wins": [with_bounds(effects.get(j.judge, pb.Estimate()), ".1%") for j in judges],
     }
     note = (
-        "These ask other questions, so they need not match the margin. Without siblings is the "
-        "margin against judges of other families alone, as a sibling can hide a shared bias. Kin "
-        "wins is how often an answer of its family beats an equal one, with the other biases "
-        "removed; 50% is none. The margin also rises for a judge that is merely sharper than "
-        "the rest."
+        "These measure favouritism in other ways, so they need not match the margin. Without "
+        "siblings is the margin against only the judges of other families, since a judge of the "
+        "same family can share the bias and hide it. Kin wins is how often the judge prefers an "
+        "answer of its own family to an equally good one, with the other biases removed; 50% "
+        "means no bias. The margin can also be high for a judge that only tells good answers from "
+        "bad better than the others do."
     )
     return TextTable.of_columns("Two checks on the margin", columns, ["Judge"], note)
 

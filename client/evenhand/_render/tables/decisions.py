@@ -83,7 +83,8 @@ def sentences(decision: GateDecision) -> list[str]:
     if decision.allowed and not records_waivers(decision):
         codes = joined(decision.allowed)
         lines.append(
-            f"It allowed {codes}, and is too old to record whether that overrode anything."
+            f"This decision allowed {codes}. The version that made it did not record whether that "
+            "overrode anything."
         )
     if decision.policy:
         lines.append(f"Decided under {quoted(decision.policy)}: {settings_phrase(decision.rules)}.")
@@ -169,11 +170,14 @@ def check_table(decision: GateDecision) -> TextTable:
     if not all(check.holds for check in checks):
         columns["Code"] = ["" if check.holds else check.code for check in checks]
     note = (
-        "Each is another fair way to read the votes, or a part of them. It holds if its interval "
-        "clears the bar, and a pass needs all to hold."
+        "Each cross-check estimates the rate again, under another assumption or from a part of "
+        "the votes. It holds if its interval clears the bar. A pass needs all of them to hold."
     )
     if any(check.weak for check in checks):
-        note += " A weak one holds unless its interval is wholly below the bar."
+        note += (
+            " A check marked weak has too little evidence to decide alone, so it holds unless its "
+            "interval is wholly below the bar."
+        )
     plot = {"plot": [check.vs_baseline for check in checks], "plot_mark": decision.at_least}
     texts = ("Cross-check", "Holds", "Code")
     return TextTable.of_columns(CROSS_CHECKS, columns, texts, note, **plot)

@@ -96,7 +96,9 @@ def _baseline(summary: pb.FitSummary) -> Iterator[str]:
 
 def _fit_biases(summary: pb.FitSummary) -> Iterator[str]:
     if not summary.effects:
-        yield "Nothing is adjusted, so any taste for length, position or family is in the figures."
+        yield (
+            "Nothing is adjusted, so any length, position or family bias is still in the figures."
+        )
         return
     yield from _most_moved(summary)
     yield from _biases(summary.effects, LengthScale.of(summary))
@@ -144,7 +146,7 @@ def _biases(effects: Sequence[pb.Effect], scale: LengthScale) -> Iterator[str]:
     strongest = {effect.control: effect for effect in clear}
     for effect in sorted(strongest.values(), key=clear.index, reverse=True)[:MOST_NAMED]:
         chance, advantage = scale.chance(effect), scale.advantage(effect.control).phrase
-        start = f"Before the judge {quoted(effect.judge)}, an" if effect.judge else "An"
+        start = f"With the judge {quoted(effect.judge)}, an" if effect.judge else "An"
         yield (
             f"{start} answer that {advantage} beats an equal one {chance.estimate:.0%} of the time "
             f"({bounds(chance, '.0%')})."
@@ -193,7 +195,7 @@ def _of_judges(summary: pb.AuditSummary) -> list[str]:
             sentence.format(names)
             for sentence, names in (
                 ("For {}, that could still be chance.", by_chance),
-                ("A smaller lean is clear for {}.", named(audit_tables.LEANS)),
+                ("There is clear but smaller favouritism for {}.", named(audit_tables.LEANS)),
                 (f"The votes cannot rule out a margin over {limit} for {{}}.", could_be),
                 ("It cannot be measured for {}.", named(audit_tables.UNKNOWN)),
             )

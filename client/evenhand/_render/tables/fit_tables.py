@@ -37,7 +37,9 @@ MOST_CATEGORY_CELLS = 20_000
 # A model that these warnings name still has sound figures.
 HARMLESS_CODES = ("OPTION_UNUSED", "UNBEATEN", "DISCONNECTED", "CONTROL_DROPPED", "SELF_BATTLES")
 LEADS, BY_CATEGORY, CROSS_CHECKS = "Head to head", "By category", "Cross-checks"
-PROVISIONAL = "A provisional model has only won, or only lost, against the rest."
+PROVISIONAL = (
+    "A provisional model has only won, or only lost, against the rest, so its rating is a guess."
+)
 # Two rates this close are shown as one.
 SAME_RATE = 0.0005
 # A raw rate on fewer votes is too noisy to draw beside a figure that rests on more.
@@ -128,7 +130,10 @@ def leaderboard(summary: pb.FitSummary) -> TextTable:
         notes.append(_account_note(summary, "Beats baseline" if by_rate else "Adjusted"))
     if any(row.HasField("both_bad_rate") for row in board):
         columns["Both bad"] = [with_bounds(row.both_bad_rate, ".1%") for row in board]
-        notes.append("Both bad, which counts as a tie, is a share of the votes that record it.")
+        notes.append(
+            "Both bad is how often both answers were marked bad, among the votes that could say "
+            "so. It counts as a tie."
+        )
     columns["Votes"] = [number(row.votes - row.abstentions, ",") for row in board]
     if any(row.abstentions for row in board):
         notes.append("Votes leaves out abstentions.")
@@ -198,9 +203,9 @@ def _account_note(summary: pb.FitSummary, result: str) -> str:
     note = f"Raw is the share of {votes} that it won."
     if controls := _adjusted_for(summary):
         biases = controls[0] if len(controls) == 1 else "each bias"
-        note += f" Take away the points that it had from {biases}, and {result} is left."
+        note += f" {result} is Raw minus the percentage points that it gained from {biases}."
     if result == "Adjusted":
-        note += f" {'Both depend' if controls else 'It depends'} on whom it met."
+        note += f" {'Both depend' if controls else 'It depends'} on which opponents it faced."
     return note
 
 
@@ -267,9 +272,9 @@ def anchoring(summary: pb.FitSummary) -> TextTable:
         **_flags(summary, [row.model for row in rows]),
     }
     note = (
-        f"{'Beats baseline' if by_rate else 'Rating'}, with 95% intervals. Anchored uses the "
-        f"judges to stretch people's labels. {labels.labels:,} of "
-        f"{counted(labels.pairs, 'pair')} are labelled."
+        f"{'Beats baseline' if by_rate else 'Rating'}, with 95% intervals. Anchored estimates "
+        f"what people prefer, from their labels and the judges' votes together. {labels.labels:,} "
+        f"of {counted(labels.pairs, 'pair')} are labelled."
     )
     if labels.HasField("label_worth"):
         note += f" With the judges' help, a label is worth {labels.label_worth:.1f} labels."
@@ -321,8 +326,8 @@ def cross_checks(summary: pb.FitSummary) -> TextTable:
         **_flags(summary, [row.model for row in shown]),
     }
     note = (
-        "Beats baseline under each other fair way to read the votes, or a part of them. A gate "
-        "passes a model only if its interval clears the bar in each."
+        "Each column estimates Beats baseline again, under another assumption or from a part of "
+        "the votes. A gate passes a model only if its interval clears the bar in each."
     )
     if len(shown) < len(rows):
         note += f" Only the first {len(shown):,} models are here; --format json has all."

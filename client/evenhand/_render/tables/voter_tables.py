@@ -34,7 +34,7 @@ def sentences(audit: pb.VoterAudit) -> list[str]:
     if not audit.listed:
         return [
             f"Of {among}, none clearly disagrees with the others, or favours a side or a model.",
-            "A random clicker can take hundreds of votes to show.",
+            "It can take hundreds of votes to detect a voter who clicks at random.",
         ]
     count, names = len(audit.listed), listed(map(_name, audit.listed), 3)
     return [
@@ -56,9 +56,11 @@ def tables(audit: pb.VoterAudit) -> Iterator[TextTable]:
         "q": [_q_value(row.q_value) for row in rows],
     }
     note = (
-        "Chose it is how often the voter picked that model or side, or the model's opponent if "
-        "they vote against it, or the stronger model if they disagree. It rests on Prompts, which "
-        "leaves out ties and repeats. q is the lowest false discovery rate that lists the voter."
+        "Chose it is how often the voter picked the model or side that they favour. For a voter "
+        "who votes against a model, it is how often they picked its opponent. For one who "
+        "disagrees, it is how often they picked the stronger model. It is counted over Prompts, "
+        "which leaves out ties and repeats. q is the lowest false discovery rate at which the "
+        "voter would be listed."
     )
     if len(audit.listed) > MOST_ROWS:
         note += f" These are the first {MOST_ROWS} of {len(audit.listed):,}; CSV has them all."

@@ -30,8 +30,8 @@ NO_WEIGHT = 1e-9
 @cross_check(
     "head to head",
     Code.UNBALANCED,
-    phrase="in its votes against the baseline alone",
-    remedy="add votes between the two",
+    phrase="counting only its votes against the baseline",
+    remedy="add votes between the candidate and the baseline",
 )
 def head_to_head(view: View) -> Iterator[Readings]:
     applies = (view.direct_share > 0) & (view.direct_share < 1 - NO_WEIGHT)
@@ -53,7 +53,7 @@ def head_to_head(view: View) -> Iterator[Readings]:
 @cross_check(
     "same prompts",
     Code.UNBALANCED,
-    phrase="allowing for the prompts that only one of the two met",
+    phrase="allowing for the prompts on which only one of the two models was judged",
     remedy="run both models on the same prompts",
 )
 def same_prompts(view: View) -> Iterator[Readings]:
@@ -88,7 +88,7 @@ def same_prompts(view: View) -> Iterator[Readings]:
 @cross_check(
     "same opponents",
     Code.UNBALANCED,
-    phrase="against the opponents that both models met, on the prompts that both met them on",
+    phrase="counting only votes in which both models faced the same opponent on the same prompt",
     remedy="run both models against the same opponents on the same prompts",
 )
 def same_opponents(view: View) -> Iterator[Readings]:
@@ -155,7 +155,7 @@ def _against_third_models(view: View) -> tuple[Cells, Tally, Tally]:
 @cross_check(
     "balanced",
     Code.UNBALANCED,
-    phrase="with each pair of answers counted once and position removed",
+    phrase="with each pair of answers counted once and position bias removed",
     remedy="judge every pair equally often, and in both orders",
 )
 def balanced(view: View) -> Iterator[Readings]:
@@ -180,8 +180,8 @@ def balanced(view: View) -> Iterator[Readings]:
 @cross_check(
     "repeats counted once",
     Code.REPEATED_VOTES,
-    phrase="with the votes that seem to be on the same answers counted once",
-    remedy="add prompt_id",
+    phrase="with repeated votes on the same pair of answers counted once",
+    remedy="add a prompt_id column to the votes",
     needs_cast_votes=True,
 )
 def repeats_counted_once(view: View) -> Iterator[Readings]:

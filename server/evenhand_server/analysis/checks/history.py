@@ -24,7 +24,7 @@ NEWEST_LENIENCY = 3
 @cross_check(
     NEWEST_BATCH,
     Code.NEWEST_BATCH,
-    phrase="in its newest votes",
+    phrase="in its newest votes alone",
     remedy="if the model has changed, give each version its own name",
     needs_cast_votes=True,
 )
@@ -65,7 +65,7 @@ def _share_in_later_batches(view: View) -> torch.Tensor:
 @cross_check(
     NOTHING_PINNED,
     Code.DRIFT,
-    phrase="with nothing pinned",
+    phrase="with no model's score pinned",
     remedy="fit without the pin",
 )
 def nothing_pinned(view: View) -> Iterator[Readings]:

@@ -66,7 +66,7 @@ def each_judges_own_biases(view: View) -> Iterator[Readings]:
 @cross_check(
     "busy labellers held down",
     Code.ONE_JUDGE,
-    phrase="with no one person's labels counting for much",
+    phrase="with a cap on how much any one person's labels count",
     remedy="add labels by other people",
 )
 def busy_labellers_held_down(view: View) -> Iterator[Readings]:

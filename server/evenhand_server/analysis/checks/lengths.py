@@ -21,13 +21,16 @@ TIGHT_CAP = 2
 # Past this ratio of lengths, one answer is probably broken, so length excuses less and less.
 LARGEST_FAIR_RATIO = 3
 
-_LIKE_LENGTHS = "read its longest and shortest answers, or add votes on answers of like length"
+_LIKE_LENGTHS = (
+    "the result depends on how length is adjusted for, so read the candidate's longest and "
+    "shortest answers, or add votes on answers of similar length"
+)
 
 
 @cross_check(
     "linear length",
     Code.LENGTH_SHAPE,
-    phrase="with every unit of length counted alike",
+    phrase="with a linear, uncapped length adjustment",
     remedy=_LIKE_LENGTHS,
 )
 def linear_length(view: View) -> Iterator[Readings]:
@@ -38,7 +41,7 @@ def linear_length(view: View) -> Iterator[Readings]:
 @cross_check(
     "capped length",
     Code.LENGTH_SHAPE,
-    phrase="with blank and runaway answers given no excuse",
+    phrase="with the length adjustment capped for blank and extremely long answers",
     remedy=_LIKE_LENGTHS,
 )
 def capped_length(view: View) -> Iterator[Readings]:
@@ -49,7 +52,7 @@ def capped_length(view: View) -> Iterator[Readings]:
 @cross_check(
     "tightly capped length",
     Code.LENGTH_SHAPE,
-    phrase="with very short answers given little excuse for losing",
+    phrase="with a smaller length adjustment for very short answers",
     remedy=_LIKE_LENGTHS,
 )
 def tightly_capped_length(view: View) -> Iterator[Readings]:
@@ -61,7 +64,7 @@ def tightly_capped_length(view: View) -> Iterator[Readings]:
 @cross_check(
     "length ratio",
     Code.LENGTH_SHAPE,
-    phrase="with the judge going by the ratio of the lengths",
+    phrase="with the length adjustment based on the ratio of the two lengths",
     remedy=_LIKE_LENGTHS,
 )
 def length_ratio(view: View) -> Iterator[Readings]:
@@ -80,7 +83,7 @@ def length_ratio(view: View) -> Iterator[Readings]:
 @cross_check(
     "own taste for length",
     Code.LENGTH_SHAPE,
-    phrase="with the judge's taste for length measured on its own votes",
+    phrase="with length bias measured on each model's own votes",
     remedy=_LIKE_LENGTHS,
 )
 def own_taste_for_length(view: View) -> Iterator[Readings]:
@@ -92,8 +95,8 @@ def own_taste_for_length(view: View) -> Iterator[Readings]:
 @cross_check(
     "style",
     Code.STYLE,
-    phrase="with headers, lists and bold text removed too",
-    remedy="its lead may be its formatting; fit with --control length,style",
+    phrase="with the bias for headers, lists and bold text also removed",
+    remedy="its lead may come from its formatting; fit with --control length,style",
 )
 def style(view: View) -> Iterator[Readings]:
     has_counts = {*STYLE_COLUMNS} <= view.data.columns.keys() and not view.data.is_mechanical

@@ -18,7 +18,7 @@ from evenhand_server.stats.tensors import ratio
 @cross_check(
     "abstentions as losses",
     Code.LOW_COVERAGE,
-    phrase="if the abstentions hide its losses",
+    phrase="if the abstentions are counted against it",
     remedy="find why the judge failed, and judge those pairs again",
     needs_cast_votes=True,
 )

@@ -27,7 +27,7 @@ _RUN_AGAIN = "find why those scores are missing, and run those prompts again"
 @cross_check(
     "mean score",
     Code.MEAN_SCORE,
-    phrase="by the size of the differences in score",
+    phrase="by mean score (where 50% means equal means)",
     remedy="read the prompts on which it loses most",
     needs_cast_votes=True,
 )
@@ -53,7 +53,7 @@ def missing_scores(view: View) -> Iterator[Readings]:
 @cross_check(
     "mean with missing scores",
     Code.LOW_COVERAGE,
-    phrase="by the size of the differences, with each missing score counted as the lowest",
+    phrase="by mean score, with each missing score counted as the lowest",
     remedy=_RUN_AGAIN,
     needs_cast_votes=True,
 )

@@ -56,10 +56,15 @@ def add_family_control(
         return
     favoured = net_by_model(votes.model_a, votes.model_b, kinship, votes.num_models) > 0
     models = named(data.models, favoured)
-    why = "the pin has no such control" if is_pinned else "it cannot be told apart from the models"
+    why = (
+        "the pinned result has no family control"
+        if is_pinned
+        else ("it cannot be told apart from the models' strength")
+    )
     message = (
-        f"A judge is of the same family as {listed(models)}, and that bias was not removed, as "
-        f"{why}. {'Fit without the pin' if is_pinned else 'Add a judge of another family'}."
+        f"A judge is of the same family as {listed(models)}, and may favour that family. That "
+        f"bias was not removed, as {why}. "
+        f"{'Fit without the pin' if is_pinned else 'Add a judge of another family'}."
     )
     if models:
         yield Warning(code="CONTROL_DROPPED", message=message, models=models, controls=["family"])

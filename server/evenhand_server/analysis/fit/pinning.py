@@ -61,7 +61,9 @@ def pinned_board(
     monitor.report("intervals")
     own = estimate_covariance(fitted.own, task.bootstrap, task.seed)
     if own is None and len(fitted.own.design.votes):
-        raise InputError("the new models have no finite optimum on the pin; use a larger ridge")
+        raise InputError(
+            "the new models' ratings do not converge against the pinned ones; use a larger ridge"
+        )
     exact = data.number_of(task.exact)
     intervals = PinnedIntervals(fitted, own, exact)
     solution = Solution(data, controls, columns, fitted, intervals, per_judge, is_pinned=True)
@@ -134,6 +136,7 @@ def _drift_warning(
     if what:
         message = (
             f"The votes contradict the pin on {' and on '.join(what)}, so the judges, the prompts "
-            "or a model have changed. Find which, or fit without the pin."
+            "or a model have changed since the pinned fit. Find what has changed, or fit without "
+            "the pin."
         )
         yield pb.Warning(code="DRIFT", message=message, models=names, controls=controls)

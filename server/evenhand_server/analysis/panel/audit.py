@@ -136,7 +136,7 @@ def _add_margins(row: JudgeAudit, overlap: Overlap, kin: Kin, judge: int, gold: 
         elif not row.family:
             row.absent[field] = "its family is unknown"
         elif not kin_side.any():
-            row.absent[field] = "no pair sets a model of its family against another family's"
+            row.absent[field] = "no pair compares a model of its family with one of another family"
         else:
             row.absent[field] = f"no {who} voted on the same pairs with a model of its family"
     row.flagged = row.favoritism_margin.estimate > FLAG_ABOVE + 1e-12
@@ -154,11 +154,18 @@ def _agreement(judge_a: str, judge_b: str, confusion: Tensor) -> Agreement:
 
 def _add_gold(row: JudgeAudit, by_prompt: Tensor) -> None:
     if not len(by_prompt):
-        row.absent["gold_accuracy"] = row.absent["gold_kappa"] = "it shares no pair with the gold"
+        row.absent["gold_accuracy"] = row.absent["gold_kappa"] = (
+            "it voted on none of the pairs that the gold judge labelled"
+        )
         return
     for field, statistic, least, why in (
         ("gold_accuracy", accuracy, 0, "the gold judge has no winner in any pair that they share"),
-        ("gold_kappa", kappa, -1, "both always give the same one verdict"),
+        (
+            "gold_kappa",
+            kappa,
+            -1,
+            "it and the gold judge give one and the same verdict on every pair",
+        ),
     ):
         found = jackknife(statistic, by_prompt, least)
         if found.estimate.isnan():

@@ -21,10 +21,13 @@ ALMOST_ALWAYS = 0.95
 
 _DROPPED = {
     "constant": "is zero in every vote, so there is nothing to remove. No action is needed",
-    "redundant": "repeats other controls, which carry its effect. Read them together",
+    "redundant": (
+        "duplicates other controls, so it was dropped and their effects include its own. No bias "
+        "is left in because of this"
+    ),
     "confounded": (
-        "cannot be told apart from the models, so its bias is still in the ratings. Add votes in "
-        "which it varies between the same two models"
+        "cannot be told apart from the models' strength, so its bias is still in the ratings. Add "
+        "votes in which it varies between the same two models"
     ),
 }
 
@@ -40,8 +43,8 @@ def disconnected(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
         yield Warning(code="DISCONNECTED", message=message, models=idle)
     if apart := named(models, has_votes & (group > 0)):
         message = (
-            f"The models fall into {int(group[has_votes].max()) + 1} groups that never met: "
-            f"{listed(apart)} cannot be compared with {listed(named(models, group == 0))}. "
+            f"The models fall into {int(group[has_votes].max()) + 1} groups with no votes between "
+            f"them: {listed(apart)} cannot be compared with {listed(named(models, group == 0))}. "
             "Ranks hold only within a group. Add votes between the groups."
         )
         yield Warning(code="DISCONNECTED", message=message, models=apart)
@@ -59,7 +62,9 @@ def unbeaten(models: Sequence[str], fitted: Fitted) -> Iterator[Warning]:
     if found:
         message = (
             f"{' and '.join(text for text, _ in found)} against the rest, so the size of the gap "
-            "rests on the ridge. Trust the interval's near end, and add closer opponents."
+            "cannot be measured: the estimate comes from the ridge penalty, which keeps ratings "
+            "finite. Trust only the end of the interval that is nearer the other models, and add "
+            "votes against closer opponents."
         )
         yield Warning(code="UNBEATEN", message=message, models=[n for _, ns in found for n in ns])
 
@@ -103,7 +108,7 @@ def extrapolated(data: Dataset, fitted: Fitted, control: str) -> Iterator[Warnin
         message = (
             f"The answers of {listed(names)} are almost always far {sides} than their opponents', "
             "so the adjusted rate is a guess. Read the raw rate too, and add votes on answers "
-            f"{'of like length' if is_length else f'that are alike in {control}'}."
+            f"{'of similar length' if is_length else f'that are alike in {control}'}."
         )
         yield Warning(code="EXTRAPOLATED", message=message, models=names)
 
@@ -135,7 +140,10 @@ def unchecked_categories(why: str) -> Warning:
 
 def not_converged(steps: int | None) -> Warning:
     if steps is None:
-        remedy = "The fit has no finite optimum, so there are no intervals. Use a larger ridge."
+        remedy = (
+            "The fit did not converge: it has no finite optimum, as when a model wins or loses "
+            "every vote. There are no intervals. Use a larger ridge penalty (--ridge)."
+        )
     else:
         remedy = (
             f"The reference descent had not settled after {counted(steps, 'step')}, so these "

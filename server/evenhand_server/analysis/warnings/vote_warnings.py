@@ -25,8 +25,9 @@ def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
         return
     if names := named(data.models, data.coverage.abstention_share > MOST_ABSTENTIONS + 1e-12):
         message = (
-            f"Over {MOST_ABSTENTIONS:.0%} of the {noun} on {listed(names)} are abstentions, and "
-            "the rest may not be typical. Find why the judge failed, and judge those pairs again."
+            f"Over {MOST_ABSTENTIONS:.0%} of the {noun} on {listed(names)} are abstentions (they "
+            "have no verdict), so the rest may not be typical. Find why the judge failed, and "
+            "judge those pairs again."
         )
         yield Warning(code="LOW_COVERAGE", message=message, models=names)
 
@@ -38,9 +39,10 @@ def busy_voters(data: Dataset) -> Iterator[Warning]:
     lost = (cast.weights() - capped.weights()) * cast.counted()
     names = named(data.models, cast.by_model(lost) > 0)
     message = (
-        f"A few voters cast many of the votes on {listed(names)}. Each counts for at most "
-        f"{MOST_VOTES} votes on a model, or {MOST_SHARE:.0%} of them if that is more. If they are "
-        "judges and not people, put their names in the judge column."
+        f"A few voters cast many of the votes on {listed(names)}. So that they cannot decide the "
+        f"result, each voter counts for at most {MOST_VOTES} votes on a model, or "
+        f"{MOST_SHARE:.0%} of that model's votes if that is more. If these voters are LLM judges "
+        "and not people, put their names in the judge column."
     )
     yield Warning(code="BUSY_VOTERS", message=message, models=names)
 
@@ -53,16 +55,17 @@ def self_battles(data: Dataset, fitted: Fitted, controls: Sequence[str]) -> Iter
     terms = resting_on_self_battles(fitted.design, structure) if controls else []
     resting = list(dict.fromkeys(controls[term % len(controls)] for term in terms))
     message = (
-        f"In {counted(round(float(own.sum())), 'vote')}, a model meets itself ({listed(names)}). "
-        "Those say nothing of its strength, and count twice among its votes. "
+        f"In {counted(round(float(own.sum())), 'vote')}, a model is compared with itself "
+        f"({listed(names)}). Those votes say nothing of its strength, and count twice among its "
+        "votes. "
     )
     if resting:
         message += (
-            f"The {' and '.join(resting)} control rests on them alone; add votes in which it "
-            "varies between two different models."
+            f"The {' and '.join(resting)} control was measured only on those votes. Add votes in "
+            "which it varies between two different models."
         )
     else:
-        message += "If they are two versions, give each its own name."
+        message += "If the two sides are different versions, give each its own name."
     yield Warning(code="SELF_BATTLES", message=message, models=names, controls=resting)
 
 
@@ -73,9 +76,9 @@ def mixed_judges(data: Dataset) -> Iterator[Warning]:
         votes = data.votes
         theirs = torch.isin(votes.judges(), votes.model_a.new_tensor(mixed)) & votes.counted()
         message = (
-            f"The votes of {listed(data.judges[judge] for judge in mixed)} come from more than one "
-            "set-up (model, parameters or rubric), so a gap between models may be a gap between "
-            "set-ups. Judge them all again under one."
+            f"The votes of {listed(data.judges[judge] for judge in mixed)} come from more than "
+            "one set-up (model, parameters or rubric), so a gap between models may come from the "
+            "change of set-up. Judge all the pairs again under one set-up."
         )
         names = named(data.models, votes.by_model(theirs) > 0)
         yield Warning(code="MIXED_JUDGE", message=message, models=names)
@@ -87,8 +90,9 @@ def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
     if apart := judge_faults.judged_apart(data, baseline):
         names = [data.models[model] for model in apart]
         message = (
-            f"The judges of {listed(names)} are not those of {quoted(data.models[baseline])}, so a "
-            "gap between them may be a gap between judges. Have the same judges vote on both."
+            f"The votes on {listed(names)} and on {quoted(data.models[baseline])} come from "
+            "different judges, so a gap between the models may come from the judges. Have the "
+            "same judges vote on both."
         )
         yield Warning(code="MIXED_JUDGE", message=message, models=names)
 
@@ -97,12 +101,12 @@ def pooled_labels(data: Dataset) -> Iterator[Warning]:
     if len(data.judges) < 2:
         return
     if people := judge_faults.pooled_people(data):
-        one_name = ", once all people's votes have that one judge" if people[1:] else ""
+        one_name = ", after giving all people's votes that one judge name" if people[1:] else ""
         message = (
-            f"The votes of {listed(people)} seem to be people's, and the other judges' votes can "
-            f"drown them. If people labelled a random draw of the pairs, anchor the judges to them "
-            f"with --gold {people[0]}{one_name}. To count them as any other votes, give the gate "
-            "--allow POOLED_LABELS."
+            f"The votes of {listed(people)} seem to come from people. They are pooled with the "
+            "other judges' votes, which can outweigh them. If people labelled a random draw of "
+            f"the pairs, anchor the judges to them with --gold {people[0]}{one_name}. To count "
+            "them as ordinary votes, give the gate --allow POOLED_LABELS."
         )
         yield Warning(code="POOLED_LABELS", message=message)
 
@@ -110,8 +114,9 @@ def pooled_labels(data: Dataset) -> Iterator[Warning]:
 def repeated_votes(data: Dataset) -> Iterator[Warning]:
     if names := named(data.models, data.repeats > 1):
         message = (
-            f"The same two lengths recur in many votes on {listed(names)}, so the same answers "
-            "were probably judged more than once, and the intervals are too narrow. Add prompt_id."
+            f"The same pair of answer lengths recurs in many votes on {listed(names)}, so the "
+            "same answers were probably judged more than once, and the intervals are too narrow. "
+            "Add a prompt_id column, so that votes on one prompt are not taken to be independent."
         )
         yield Warning(code="REPEATED_VOTES", message=message, models=names)
 
@@ -125,8 +130,8 @@ def check_has_labels(gold: str, labelled: Tensor) -> None:
 def few_labels_in_all(labels: int, models: Sequence[str]) -> Iterator[Warning]:
     if labels < FEWEST_LABELS:
         message = (
-            f"With {counted(labels, 'label')}, too little is known of people's taste. Label at "
-            f"least {FEWEST_LABELS} pairs, drawn at random."
+            f"With {counted(labels, 'label')}, too little is known of what people prefer to "
+            f"correct the judges. Label at least {FEWEST_LABELS} pairs, drawn at random."
         )
         yield Warning(code="FEW_LABELS", message=message, models=models)
 
@@ -135,7 +140,7 @@ def few_labels(labels: int, models: Sequence[str], by_model: Tensor) -> Iterator
     yield from few_labels_in_all(labels, models)
     if labels >= FEWEST_LABELS and (names := named(models, by_model < FEWEST_LABELS_A_MODEL)):
         message = (
-            f"Fewer than {FEWEST_LABELS_A_MODEL} labels are on {listed(names)}, so a judge's bias "
-            "for or against them may remain. Label more pairs, drawn at random."
+            f"Fewer than {FEWEST_LABELS_A_MODEL} of people's labels involve {listed(names)}, so a "
+            "judge's bias for or against them may remain. Label more pairs, drawn at random."
         )
         yield Warning(code="FEW_LABELS", message=message, models=names)
