@@ -15,7 +15,9 @@ from evenhand.v1.results_pb2 import GateDecision
 
 # Secrets and labels are never shown, and the rest belong to one run.
 _NOT_REPEATED = {"files", "token", "label", "request_id", "style", "report"}
-_FOLDERS_LEFT_OUT = "Folders are left out of some file names here, so put those back."
+_FOLDERS_LEFT_OUT = (
+    "Some file names here are shown without their folders; add those before you run this."
+)
 
 
 def next_steps(

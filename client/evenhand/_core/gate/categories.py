@@ -70,7 +70,7 @@ def _record_waivers(decision: GateDecision, cleared: list[Match]) -> None:
         ]
         if stopping:
             decision.waivers.add(
-                code=code, overrode=(f"the candidate may be below the bar in {listed(stopping)}")
+                code=code, overrode=f"the candidate may be below the bar in {listed(stopping)}"
             )
 
 

@@ -58,8 +58,8 @@ def objections(match: Match) -> Iterator[Objection]:
         yield Objection(Code.OUTDATED_RESULT, why)
     if match.evidence.unprofiled:
         why = (
-            "the candidate's votes are so one-sided that they need an exact interval, and the fit "
-            f"was too large to give every model one; {ask_exactly(candidate.model)}"
+            "the votes are so one-sided that they need an exact interval, and the fit was too "
+            f"large to give every model one; {ask_exactly(candidate.model)}"
         )
         yield Objection(Code.APPROXIMATE, why)
     confounded = (term.control for term in board.dropped_controls if term.reason == "confounded")
@@ -110,7 +110,7 @@ def objections_to_passing(match: Match, rate: Estimate, bar: float) -> Iterator[
     for warning in match.board.warnings:
         if warning.code == Code.POOLED_LABELS:
             choice = (
-                "correct the judges by them with --gold, or count them as ordinary votes with "
+                "anchor the judges to them with --gold, or count them as ordinary votes with "
                 "--allow POOLED_LABELS"
             )
             yield Objection(

@@ -59,7 +59,7 @@ def add_family_control(
     why = (
         "the pinned result has no family control"
         if is_pinned
-        else ("it cannot be told apart from the models' strength")
+        else "it cannot be told apart from the models' strength"
     )
     message = (
         f"A judge is of the same family as {listed(models)}, and may favour that family. That "

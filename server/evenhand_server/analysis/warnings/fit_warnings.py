@@ -22,8 +22,8 @@ ALMOST_ALWAYS = 0.95
 _DROPPED = {
     "constant": "is zero in every vote, so there is nothing to remove. No action is needed",
     "redundant": (
-        "duplicates other controls, so it was dropped and their effects include its own. No bias "
-        "is left in because of this"
+        "duplicates other controls, so it was dropped and their effects include its effect. Read "
+        "those effects together"
     ),
     "confounded": (
         "cannot be told apart from the models' strength, so its bias is still in the ratings. Add "

@@ -130,8 +130,9 @@ def check_has_labels(gold: str, labelled: Tensor) -> None:
 def few_labels_in_all(labels: int, models: Sequence[str]) -> Iterator[Warning]:
     if labels < FEWEST_LABELS:
         message = (
-            f"With {counted(labels, 'label')}, too little is known of what people prefer to "
-            f"correct the judges. Label at least {FEWEST_LABELS} pairs, drawn at random."
+            f"With {counted(labels, 'label')}, too little is known of people's preferences, so "
+            f"the judges cannot be corrected. Label at least {FEWEST_LABELS} pairs, drawn at "
+            "random."
         )
         yield Warning(code="FEW_LABELS", message=message, models=models)
 
