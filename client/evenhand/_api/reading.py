@@ -24,7 +24,7 @@ def read(
             source's model: {"old": "a.eval"}. Files of answers supply lengths and style counts.
         columns: Maps Evenhand's column names to yours, or to dotted paths.
         values: What the codes in `winner` mean, as in {0: "a", 1: "b", 2: "tie"}, or what those in
-            `score` are worth.
+            `score` are worth. {"toxicity": "lower"} says that lower is better in that score.
         baseline: The model that Arena-Hard 0.1 files leave unnamed.
         criterion: Keeps only the votes on this criterion or metric, or on these.
 

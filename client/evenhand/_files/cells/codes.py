@@ -1,4 +1,7 @@
-"""The meanings that the user gives, with --values, to codes in a winner or score column."""
+"""The meanings that the user gives, with --values, to codes in a winner or score column.
+
+The meanings "lower" and "higher" instead say which way the score of that name points.
+"""
 
 import logging
 from collections.abc import Callable, Mapping
@@ -7,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import listed, quoted
+from evenhand._core.text import letters, listed, quoted
 
 log = logging.getLogger("evenhand")
 
@@ -18,7 +21,13 @@ class Codes:
     def __init__(self, values: Mapping[Any, Any] | None) -> None:
         if not isinstance(values or {}, Mapping):
             raise InputError("values must be a dict from each code to what it means")
-        self._values = values or {}
+        self._values = dict(values or {})
+        self._directions = {
+            str(name): letters(self._values.pop(name))
+            for name, meaning in (values or {}).items()
+            if letters(meaning) in ("lower", "higher")
+        }
+        self._directions_used: set[str] = set()
         self._were_read = self._any_matched = False
         self._codes = _normalise(pl.Series(list(map(str, self._values)), dtype=pl.String))
 
@@ -31,6 +40,12 @@ class Codes:
                 raise InputError(f"values gives {quoted(code)} two meanings; keep one")
         return meanings
 
+    def direction(self, score: str) -> str | None:
+        """Which is better in the score of this name, "lower" or "higher", if the user said."""
+        alike = [name for name in self._directions if letters(name) == letters(score)]
+        self._directions_used.update(alike)
+        return self._directions[alike[0]] if alike else None
+
     def normalise(self, cells: pl.Series) -> pl.Series:
         """Returns the cells normalised as the codes are, and notes whether any is a code."""
         spelled = _normalise(cells)
@@ -39,6 +54,11 @@ class Codes:
 
     def check_used(self) -> None:
         """Raises if codes were given but no column could use them. Warns if no cell matched."""
+        if unused := sorted(self._directions.keys() - self._directions_used):
+            raise InputError(
+                f"values says which way {listed(unused)} points, but no rows of scores have that "
+                "name; give the name of a metric, a criterion or the column of scores"
+            )
         if self._values and not self._were_read:
             raise InputError(
                 "values has no effect, as no file has a winner or score column that is read; map "

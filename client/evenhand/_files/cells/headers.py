@@ -85,6 +85,10 @@ class Headers:
         found = {ours: _find_column(theirs, spelled) for ours, theirs in self.mapped.items()}
         return {ours: column for ours, column in found.items() if column}
 
+    def score_name(self, found: Collection[str]) -> str | None:
+        """The source's name for its scores, if they are among the mapped columns `found` in it."""
+        return self.mapped["score"] if "score" in found else None
+
     def resolve(
         self, source: str, names: Sequence[object], mapped_elsewhere: Collection[str] = ()
     ) -> dict[str, Column]:

@@ -51,6 +51,7 @@ class Origin:
     stored_ids: Mapping[str, str] = field(default_factory=dict)
     # All the log's metrics, unless the user picked one.
     metrics: Mapping[str, Metric] = field(default_factory=dict)
+    undirected: Collection[str] = ()
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class Table:
     # The evaluation tool whose log this is.
     tool: str | None = None
     origin: Origin = field(default_factory=Origin)
+    # What the source calls its scores, if not "score".
+    score_name: str | None = None
 
     @classmethod
     def from_records(
@@ -119,7 +122,8 @@ class Table:
                     f"{source} has nothing at {quoted(headers.mapped[name])} in any {unit}; check "
                     "the path, whose parts are keys, or places in a list from 0"
                 )
-        return cls(source, unit, given, names, mapped, rows)
+        score_name = headers.score_name(mapped)
+        return cls(source, unit, given, names, mapped, rows, score_name=score_name)
 
     @classmethod
     def from_frame(
@@ -143,7 +147,8 @@ class Table:
         rows = frame.select(places.alias(ROW), *columns)
         shown = [str(name) for name in given if name]
         mapped = set(headers.find_mapped(given))
-        return cls(source, unit, shown, set(ours), mapped, rows, separator)
+        score_name = headers.score_name(mapped)
+        return cls(source, unit, shown, set(ours), mapped, rows, separator, score_name=score_name)
 
     def has(self, *names: str) -> bool:
         return all(name in self.names for name in names)

@@ -30,7 +30,8 @@ def log_table(name: str, log: Log, headers: Headers) -> Table:
         )
         for metric in (metrics if wanted is None else [])
     }
-    origin = Origin(log.task, reducer, log.stored_ids, unpicked)
+    origin = Origin(log.task, reducer, log.stored_ids, unpicked, log.undirected)
+    table = replace(table, score_name=chosen[0] if len(chosen) == 1 else None)
     return replace(table, tool=log.tool, origin=origin, given=metrics or table.given)
 
 

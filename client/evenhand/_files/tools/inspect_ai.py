@@ -110,7 +110,9 @@ def _build_log(name: str, header: Record, samples: Iterable[Any]) -> Log:
     shared.number_repeats(sorted(records, key=lambda record: record["sample"]))
     places = list(range(1, len(records) + 1))
     grades, reducers = scoring.finish()
-    return Log(TOOL, UNIT, records, places, grades, run["task"], reducers, stored_ids)
+    return Log(
+        TOOL, UNIT, records, places, grades, run["task"], reducers, stored_ids, scoring.undirected
+    )
 
 
 def _record(run: Record, sample: Record) -> Record:

@@ -35,6 +35,8 @@ class Scoring:
         self._scorer_of: dict[str, str] = {}
         # The scorers that ran according to the transcript, and those of them that called a model.
         self._scorers_run, self._model_callers = set[str](), set[str]()
+        # The metrics with bare numbers or yes and no, which do not say whether higher is better.
+        self.undirected = set[str]()
 
     def add(self, sample: Record) -> None:
         grades = {}
@@ -43,8 +45,10 @@ class Scoring:
             if _is_graders_failure(score):
                 failed.add(scorer)
             is_void = scorer in failed or sample.get("invalidation")
-            for metric, value in _values(scorer, score.get("value")).items():
-                grades[metric] = Grade(None if is_void else value)
+            for metric, given in _parts(scorer, score.get("value")).items():
+                grades[metric] = Grade(None if is_void else _number(given))
+                if _is_bare(given) and _base_name(scorer) not in _MECHANICAL:
+                    self.undirected.add(metric)
                 self._scorer_of[metric] = scorer
         self._sample_ids.append(str(sample["id"]))
         self._grades.append(grades)
@@ -69,6 +73,8 @@ class Scoring:
             ]
             for number, reducer in enumerate(self._reducers()):
                 title = f"{metric},{reducer}" if number else metric
+                if metric in self.undirected:
+                    self.undirected.add(title)
                 reduced = column
                 if reducer != "mean":
                     reduced = self._reduced(metric, reducer, column)
@@ -127,7 +133,7 @@ class Scoring:
                 "scores; finish the run with inspect eval-retry"
             )
         values = {
-            str(score["sample_id"]): _values(scorer, score["value"]).get(metric)
+            str(score["sample_id"]): _number(_parts(scorer, score["value"]).get(metric))
             for score in reductions[0]["samples"]
         }
         epochs = defaultdict(list)
@@ -161,11 +167,18 @@ def _is_graders_failure(score: Record) -> bool:
     return reason in _GRADERS_REASONS or (is_unedited and explanation.startswith(_GRADE_NOT_FOUND))
 
 
-def _values(scorer: str, value: Any) -> dict[str, Any]:
+def _parts(scorer: str, value: Any) -> dict[str, Any]:
     """A score's values by metric. A scorer that gives several names them SCORER.KEY."""
     if isinstance(value, dict):
-        return {f"{scorer}.{key}": _number(part) for key, part in value.items()}
-    return {scorer: _number(value)}
+        return {f"{scorer}.{key}": part for key, part in value.items()}
+    return {scorer: value}
+
+
+def _is_bare(value: Any) -> bool:
+    """Whether a value is a score that, unlike "C" or "fail", does not say if it is good."""
+    if isinstance(value, str) and (value in _LETTERS or value.lower() in ("pass", "fail")):
+        return False
+    return isinstance(number := _number(value), int | float) and number == number
 
 
 def _number(value: Any) -> Any:

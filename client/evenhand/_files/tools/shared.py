@@ -5,13 +5,13 @@ import logging
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from evenhand._core.errors import InputError
-from evenhand._core.text import counted, listed
+from evenhand._core.text import counted, listed, quoted
 from evenhand._files.cells.rewriting import prompt_digest
 from evenhand._files.cells.table import Record
 
@@ -48,6 +48,8 @@ class Log:
     reducers: Mapping[str, str] = field(default_factory=dict)
     # Maps each prompt id of version 0.1, which users' votes and sheets hold, to the current id.
     stored_ids: Mapping[str, str] = field(default_factory=dict)
+    # The metrics of which the log does not say whether higher is better.
+    undirected: Collection[str] = ()
 
 
 def has_keys(value: Any, *keys: str) -> bool:
@@ -95,22 +97,34 @@ def format_errors(where: str, tool: str) -> Iterator[None]:
 def numeric_grades(name: str, grades: Sequence[dict[str, Grade]]) -> list[dict[str, Grade]]:
     """Gives every answer the same metrics, with each value a float or None.
 
-    A metric that is not a number for some answer is dropped with a warning. Keeping only its
-    numbers would rank the models on a subset of their answers.
+    In a metric that is a number for most answers, any other value is a missing score, which a gate
+    checks as the lowest. A metric of texts, lists or letter grades is dropped with a warning.
     """
-    usable: dict[str, bool] = {}
+    values: dict[str, list[Any]] = {}
     for own in grades:
         for metric, grade in own.items():
-            is_number = grade.value is None or isinstance(grade.value, int | float)
-            usable[metric] = usable.get(metric, True) and is_number
-    kept = [metric for metric in usable if usable[metric]]
-    if left_out := [metric for metric in usable if not usable[metric]]:
+            values.setdefault(metric, []).append(grade.value)
+    kept, left_out = [], []
+    for metric, given in values.items():
+        strays = [value for value in given if not isinstance(value, int | float | None)]
+        # Among letter grades, a C has only been mistaken for "correct".
+        has_letters = any(isinstance(v, str) and re.fullmatch("[A-Z][+-]?", v) for v in strays)
+        if has_letters or 2 * len(strays) > len(given) - given.count(None):
+            left_out.append(metric)
+            continue
+        kept.append(metric)
+        if strays:
+            message = "%s: %s is no number for %s, such as %s, so those have no score"
+            log.warning(
+                message, name, quoted(metric), counted(len(strays), "answer"), quoted(strays[0])
+            )
+    if left_out:
         log.warning("%s: left out %s, as it is not one number an answer", name, listed(left_out))
     return [{metric: _as_float(own.get(metric, Grade())) for metric in kept} for own in grades]
 
 
 def _as_float(grade: Grade) -> Grade:
-    is_missing = grade.value is None or math.isnan(grade.value)
+    is_missing = not isinstance(grade.value, int | float) or math.isnan(grade.value)
     return grade._replace(value=None if is_missing else float(grade.value))
 
 

@@ -88,7 +88,7 @@ def locate_votes(
     as_read = [part.table for part in parts]
     parts = with_ids_from_prompts(parts, others_have_ids=bool(scored or sheets))
     if scored:
-        parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes)))
+        parts.append(Part(scored[0], *score_votes(scored, len(pairwise), codes, criteria)))
     for number, sheet in enumerate(sheets, len(pairwise) + len(scored)):
         parts.append(_sheet_part(sheet, number, parts, answers))
     codes.check_used()

@@ -15,6 +15,7 @@ from evenhand._core.votes.controls import FEATURE
 from evenhand._files.answers.measures import MEASURES
 from evenhand._files.cells.codes import Codes
 from evenhand._files.cells.table import ROW, ROW_B, SOURCE, SOURCE_B, Table
+from evenhand._files.votes.directions import higher_as_better
 from evenhand._files.votes.score_table import GROUP, PROMPT_DIGEST, parse_score_rows
 from evenhand._files.votes.scores import outcome_of
 from evenhand._files.votes.times import with_times
@@ -28,7 +29,7 @@ MOST_PAIRS = 12_000_000
 
 
 def score_votes(
-    tables: Sequence[Table], first_source: int, codes: Codes
+    tables: Sequence[Table], first_source: int, codes: Codes, criteria: Sequence[str] = ()
 ) -> tuple[pl.DataFrame, dict[str, str]]:
     """Returns the comparisons among the tables' scores, and why any control is unusable.
 
@@ -37,7 +38,8 @@ def score_votes(
     # Report each table's own errors first: a failed run would otherwise look like a mismatch.
     frames, unread = [], dict[str, str]()
     for number, table in enumerate(tables, first_source):
-        frame, why = with_times(table, parse_score_rows(table, codes))
+        parsed = higher_as_better(table, parse_score_rows(table, codes), codes, criteria)
+        frame, why = with_times(table, parsed)
         frames.append(frame.with_columns(pl.lit(number).alias(SOURCE)))
         unread = why | unread
     _check_scored_alike(tables)
