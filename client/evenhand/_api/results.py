@@ -15,7 +15,7 @@ from evenhand._api.comparisons import Comparisons
 from evenhand._api.notebooks import message_html, show_as_tables
 from evenhand._api.rows import Row, row, rows, standings
 from evenhand._api.tables import audit_columns, leaderboard_columns
-from evenhand._api.verdicts import Verdict, each_verdict, verdicts_from_json
+from evenhand._api.verdicts import Verdict, each_verdict, in_order_shown, verdicts_from_json
 from evenhand._core.checks import check_name
 from evenhand._core.errors import InputError, ServiceError
 from evenhand._core.tasks import kinds
@@ -235,6 +235,9 @@ class ArbitrationResult(Result):
     @cached_property
     def comparisons(self) -> Comparisons:
         """The verdicts as votes, one for each pair. Raises `InputError` if loaded from JSON."""
+        return self._as_votes(self._columns.get("only_order"))
+
+    def _as_votes(self, only_order: NDArray[Any] | None = None) -> Comparisons:
         if self.summary.pairs and not self._columns:
             raise InputError(
                 "this result came from JSON, which does not hold the pairs as votes; save those "
@@ -246,6 +249,8 @@ class ArbitrationResult(Result):
             if name.startswith("verdicts.")
         }
         prompt_names = list(columns.pop(PROMPT_NAMES, []))
+        if only_order is not None:
+            columns = in_order_shown(columns, only_order)
         catalog = Catalog(
             models=self.summary.models,
             categories=self.summary.categories,
@@ -258,12 +263,12 @@ class ArbitrationResult(Result):
         """One verdict for each pair. For millions of pairs, `to_pandas` is far lighter."""
         if not self.summary.pairs:
             return []
-        pairs = self.comparisons._set.named_columns()
+        pairs = self._as_votes()._set.named_columns()
         return list(each_verdict(pairs, self._columns, list(self.summary.judges)))
 
     def _table(self) -> dict[str, Any]:
         totals = {f"total_{side}": self._column(f"total_{side}") for side in ("a", "b", "tie")}
-        return self.comparisons._set.named_columns() | totals
+        return self._as_votes()._set.named_columns() | totals
 
 
 _VIEWS = {view._kind.result: view for view in Result.__subclasses__()}

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from evenhand._core.errors import InputError
 from evenhand._core.votes.columns import REQUIRED
+from evenhand._core.votes.controls import FEATURE
 from evenhand._core.wire.chunks import Columns
 
 
@@ -56,6 +58,24 @@ def each_verdict(pairs: Columns, columns: Columns, judges: Sequence[str]) -> Ite
     for pair, (prompt, a, b, outcome, for_a, for_b, for_tie) in enumerate(rows):
         own = tuple(ballots[starts[pair] : starts[pair + 1]])
         yield Verdict(prompt, a, b, _none_if_nan(outcome), for_a, for_b, for_tie, own)
+
+
+def in_order_shown(pairs: Columns, only_order: NDArray[Any]) -> Columns:
+    """The pairs as votes, with each that was only ever shown in one order written in that order.
+
+    Merging such a pair's votes removed no taste for a position, so a gate must still see the order.
+    `only_order` is 1 where A was always first, −1 where B was, and otherwise 0.
+    """
+
+    def turned(name: str) -> NDArray[Any]:
+        if name.startswith(FEATURE) or name == "length_difference":
+            return -pairs[name]
+        if name.endswith(("_a", "_b")):
+            return pairs[name[:-1] + ("b" if name.endswith("a") else "a")]
+        return 1 - pairs[name] if name == "outcome" else pairs[name]
+
+    shown = {name: np.where(only_order < 0, turned(name), each) for name, each in pairs.items()}
+    return shown | {"order_known": only_order != 0}
 
 
 def verdicts_from_json(entries: Sequence[Mapping[str, Any]]) -> list[Verdict]:

@@ -1793,6 +1793,7 @@ class ResultColumns(google.protobuf.message.Message):
     BALLOT_OUTCOME_FIELD_NUMBER: builtins.int
     BALLOT_WEIGHT_FIELD_NUMBER: builtins.int
     CODED_PROBABILITIES_FIELD_NUMBER: builtins.int
+    ONLY_ORDER_FIELD_NUMBER: builtins.int
     @property
     def debiased_probabilities(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Fit: each vote's probability that A wins with the biases removed, in vote order."""
@@ -1833,6 +1834,12 @@ class ResultColumns(google.protobuf.message.Message):
     def coded_probabilities(self) -> global___CodedColumn:
         """In place of this chunk's `debiased_probabilities`, only for a caller that set `accept_coded`."""
 
+    @property
+    def only_order(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
+        """Arbitration, by pair: 1 if A was shown first in all its votes with an outcome, -1 if B was, and
+        otherwise 0.
+        """
+
     def __init__(
         self,
         *,
@@ -1846,9 +1853,10 @@ class ResultColumns(google.protobuf.message.Message):
         ballot_outcome: collections.abc.Iterable[builtins.float] | None = ...,
         ballot_weight: collections.abc.Iterable[builtins.float] | None = ...,
         coded_probabilities: global___CodedColumn | None = ...,
+        only_order: collections.abc.Iterable[builtins.int] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["coded_probabilities", b"coded_probabilities", "verdicts", b"verdicts"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["ballot_judge", b"ballot_judge", "ballot_outcome", b"ballot_outcome", "ballot_pair", b"ballot_pair", "ballot_weight", b"ballot_weight", "coded_probabilities", b"coded_probabilities", "debiased_probabilities", b"debiased_probabilities", "total_a", b"total_a", "total_b", b"total_b", "total_tie", b"total_tie", "verdicts", b"verdicts"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["ballot_judge", b"ballot_judge", "ballot_outcome", b"ballot_outcome", "ballot_pair", b"ballot_pair", "ballot_weight", b"ballot_weight", "coded_probabilities", b"coded_probabilities", "debiased_probabilities", b"debiased_probabilities", "only_order", b"only_order", "total_a", b"total_a", "total_b", b"total_b", "total_tie", b"total_tie", "verdicts", b"verdicts"]) -> None: ...
 
 global___ResultColumns = ResultColumns
 

@@ -11,6 +11,7 @@ from evenhand_server.analysis.checks.declare import cross_check
 from evenhand_server.analysis.checks.readings import Readings
 from evenhand_server.analysis.checks.view import View
 from evenhand_server.analysis.controls import control_columns
+from evenhand_server.analysis.kin_by_name import families_by_name
 from evenhand_server.stats.panel.subsets import shift_of
 from evenhand_server.stats.tensors import ratio
 
@@ -50,6 +51,21 @@ def without_each_judge(view: View) -> Iterator[Readings]:
         # Judges that are only named after their files may be one and the same.
         share_kept = 0.0 if view.data.judges_are_guessed else found.share
         yield replace(found, applies=found.applies & applies, share=share_kept, subject=name)
+
+
+@cross_check(
+    "without its family's judges",
+    Code.ONE_JUDGE,
+    phrase="without the judges whose names show its own family",
+    remedy="give the families with --families, so that their bias is removed",
+)
+def without_its_familys_judges(view: View) -> Iterator[Readings]:
+    """Two judges of one family vouch for each other when only one is left out at a time."""
+    for family in families_by_name(view.task, view.data) if _is_panel(view) else ():
+        rows = (~family.votes).nonzero()[:, 0]
+        if len(family.judges) > 1 and len(rows):
+            found = view.refitted(view.data.votes.take(rows), view.columns[:, rows])
+            yield replace(found, applies=found.applies & family.models)
 
 
 @cross_check(

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from evenhand.v1.results_pb2 import FitSummary, GateEvidence
 from evenhand_server.analysis.checks import (  # noqa: F401 (each declares its checks)
+    both_bad,
     ground,
     history,
     judges,

@@ -19,7 +19,7 @@ from evenhand_server.analysis.fit.defaults import add_family_control, uses_famil
 from evenhand_server.analysis.fit.gate_evidence import add_gate_evidence, view_of
 from evenhand_server.analysis.fit.pinning import check_models, pinned_board
 from evenhand_server.analysis.fit.solution import lay_out, solve
-from evenhand_server.analysis.warnings import fit_warnings
+from evenhand_server.analysis.warnings import fit_warnings, vote_warnings
 from evenhand_server.stats.intervals.budget import shared_among
 from evenhand_server.stats.intervals.rates import debiased_probabilities
 from evenhand_server.stats.monitor import Monitor
@@ -35,7 +35,7 @@ def run_fit(task: FitTask, data: Dataset, monitor: Monitor) -> tuple[FitSummary,
     data = _as_the_task_reads(task, data)
     family_warnings = list(add_family_control(task, data, bool(pin.models), monitor))
     summary, fitted = _board(task, pin, data, monitor)
-    summary.warnings.extend(family_warnings)
+    summary.warnings.extend([*family_warnings, *vote_warnings.judged_by_kin(task, data)])
     summary.warnings.extend(fit_warnings.unused_options(task, uses_families(task, data)))
     if task.by_category:
         summary.categories.extend(_category_boards(task, pin, data, monitor))

@@ -10,7 +10,7 @@ from evenhand.v1.results_pb2 import ArbitrationSummary, JudgeWeight, LearnedRule
 from evenhand.v1.tasks_pb2 import ArbitrateTask
 from evenhand_server.analysis.dataset import Dataset, Kin
 from evenhand_server.analysis.messages import known, record_rows
-from evenhand_server.analysis.pairs import pair_columns
+from evenhand_server.analysis.panel.verdict_votes import only_order, verdict_votes
 from evenhand_server.analysis.warnings import fit_warnings, vote_warnings
 from evenhand_server.analysis.warnings.judge_faults import mixed_judges
 from evenhand_server.stats.monitor import Monitor
@@ -48,11 +48,12 @@ def run_arbitration(
         summary.warnings.extend(vote_warnings.few_labels_in_all(learned.labels, data.models))
     summary.warnings.extend(vote_warnings.mixed_judges(data))
     monitor.check()
-    as_votes = pair_columns(data, ballots, verdicts.outcome)
+    as_votes = verdict_votes(data, ballots, verdicts.outcome)
     if (setups := _setups(data, ballots)) is not None:
         summary.judge_fingerprints.extend(setups[0])
         as_votes["judge_fingerprint"] = setups[1]
     tensors = {f"verdicts.{name}": column for name, column in as_votes.items()} | {
+        "only_order": only_order(data, ballots),
         "total_a": verdicts.total_a,
         "total_b": verdicts.total_b,
         "total_tie": verdicts.total_tie,

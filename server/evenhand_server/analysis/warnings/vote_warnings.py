@@ -8,7 +8,9 @@ from torch import Tensor
 from evenhand._core.errors import InputError
 from evenhand._core.text import counted, listed, quoted
 from evenhand.v1.results_pb2 import Warning  # noqa: A004
+from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.analysis.dataset import Dataset
+from evenhand_server.analysis.kin_by_name import families_by_name
 from evenhand_server.analysis.warnings import judge_faults
 from evenhand_server.analysis.warnings.fit_warnings import named
 from evenhand_server.stats.model.structure import resting_on_self_battles
@@ -16,6 +18,8 @@ from evenhand_server.stats.model.voters import MOST_SHARE, MOST_VOTES
 from evenhand_server.stats.solve.fit import Fitted
 
 MOST_ABSTENTIONS = 0.10
+# With a smaller share of a model's votes by other judges, nothing can check its family's verdict.
+LEAST_BY_OTHERS = 0.1
 # With fewer, the weights of the judges and the intervals themselves are too unsure.
 FEWEST_LABELS, FEWEST_LABELS_A_MODEL = 50, 20
 
@@ -91,6 +95,26 @@ def judged_apart(data: Dataset, baseline: int) -> Iterator[Warning]:
             "gap between them may be a gap between judges. Have the same judges vote on both."
         )
         yield Warning(code="MIXED_JUDGE", message=message, models=names)
+
+
+def judged_by_kin(task: FitTask, data: Dataset) -> Iterator[Warning]:
+    """Warns of the models that hardly any judge of another family has seen."""
+    votes = data.as_cast
+    for family in families_by_name(task, data):
+        weight = votes.weights() * votes.counted()
+        by_kin_alone = votes.by_model(weight * ~family.votes) < LEAST_BY_OTHERS * votes.by_model(
+            weight
+        )
+        if models := named(data.models, family.models & by_kin_alone):
+            message = (
+                f"By their names, {listed(models)} and the judge {listed(family.judges)} are of "
+                "one family, and the baseline is not. Judges favour their own family, and that "
+                "bias could not be removed. Add a judge of another family or, if the names "
+                "mislead, give the true families with --families."
+            )
+            yield Warning(
+                code="CONTROL_DROPPED", message=message, models=models, controls=["family"]
+            )
 
 
 def pooled_labels(data: Dataset) -> Iterator[Warning]:
