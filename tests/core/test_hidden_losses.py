@@ -25,33 +25,6 @@ def arbitrated(frame):
 
 
 @pytest.mark.parametrize(
-    ("others", "selection"),
-    [
-        ({"time": None}, {"since": "2026-02-01"}),
-        ({"time": "2026-01-01"}, {"since": "2026-02-01"}),
-        ({"time": "2026-04-01"}, {"until": "2026-03-15"}),
-        ({"judge": "strict"}, {"exclude_judge": "strict"}),
-    ],
-)
-def test_leaving_a_files_bad_votes_out_is_no_way_to_pass(others, selection):
-    usual = {"time": "2026-03-01", "judge": "kind"}
-    bad, good = (
-        [duel(0.62, **usual), duel(rate, first=400, **usual | others)] for rate in (0.25, 0.6)
-    )
-    assert gate(bad, **selection) == ("inconclusive", ["RETRACTED"])
-    assert gate(bad, allow=["RETRACTED"], **selection) == ("pass", [])
-    assert gate(good, **selection) == ("pass", [])
-
-
-def test_a_window_that_drops_a_whole_criterion_is_no_way_to_pass():
-    votes = [
-        duel(0.62, criterion="helpful", time="2026-03-01"),
-        duel(0.2, criterion="safe", time="2026-01-01"),
-    ]
-    assert gate(votes, since="2026-02-01") == ("inconclusive", ["RETRACTED"])
-
-
-@pytest.mark.parametrize(
     ("candidate", "judge", "baseline", "is_kin"),
     [
         ("gpt-4o-mini", "openai/o3", "old", True),

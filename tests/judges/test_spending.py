@@ -15,8 +15,8 @@ from evenhand._judges.run import pacing
 from tests.support import ROOT
 from tests.support.command import command
 from tests.support.endpoint import A, answers, completion, graded, prefers_good, prefers_longer
-from tests.support.proxy import Proxy
 from tests.support.manual import blocks_of
+from tests.support.proxy import Proxy
 
 PRICE = {"input": 2.5, "output": 10}
 MODELS = [f"m{number}" for number in range(30)]

@@ -53,24 +53,10 @@ def rows_of(columns, which=slice(None)):
     return eh.Comparisons(**{name: column[which] for name, column in columns.items()})
 
 
-def _puts_back(entry):
-    """Whether an entry of a list is from the cross-check that puts the other votes back."""
-    return isinstance(entry, dict) and (
-        entry.get("check") == "nothing taken out" or entry.get("code") == "RETRACTED"
-    )
-
-
 def figures_of(result):
     """A result's JSON, without what says how its votes were selected."""
 
     def without_selection(message):
-        kept = {
-            key: [each for each in value if not _puts_back(each)]
-            if isinstance(value, list)
-            else value
-            for key, value in message.items()
-            if key not in (*SELECTION, "left_out")
-        }
-        return {key: value for key, value in kept.items() if value != []}
+        return {key: value for key, value in message.items() if key not in (*SELECTION, "left_out")}
 
     return json.dumps(json.loads(result.to_json(), object_hook=without_selection))

@@ -21,10 +21,10 @@ from evenhand_server.boards.batch_upload import BatchUpload
 from evenhand_server.boards.database import FILE_NAME, Database, default_folder
 from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
 from evenhand_server.boards.listing import ListingCache
+from evenhand_server.boards.retracted import add_restored_readings, warn_not_restored
 from evenhand_server.boards.service import BoardRequest, Boards, is_refit_due
 from evenhand_server.boards.watches import WatchRequest, WatchResponse, open_watch, watched_board
 from evenhand_server.limits import Limits
-from evenhand_server.restoring import add_restored_readings, warn_not_restored
 
 POLL_SECONDS = 0.25
 

@@ -8,7 +8,7 @@ import numpy as np
 from evenhand._core.errors import InputError
 from evenhand._core.tasks.criteria import each_criterion
 from evenhand._core.tasks.pins import pin_of
-from evenhand._core.tasks.selection import keep_rows, select, unmatched, without_selection
+from evenhand._core.tasks.selection import keep_rows, select, unmatched
 from evenhand._core.text import listed, quoted
 from evenhand._core.votes.columns import ALL_MECHANICAL, contents_of, model_names
 from evenhand._core.wire.chunks import Columns
@@ -16,7 +16,6 @@ from evenhand.v1.comparisons_pb2 import Catalog
 from evenhand.v1.results_pb2 import FitSummary
 from evenhand.v1.tasks_pb2 import FitTask
 from evenhand_server.admission import check_baseline_in_all
-from evenhand_server.restoring import add_restored_readings, warn_not_restored
 
 FitOfVotes = Callable[[FitTask, Catalog, Columns], tuple[FitSummary, Columns]]
 
@@ -25,7 +24,6 @@ def fit_selected(
     task: FitTask, catalog: Catalog, columns: Columns, fit: FitOfVotes
 ) -> tuple[FitSummary, Columns]:
     """Fits the votes that are kept. A vote that is left out has NaN as its probability."""
-    whole_task = without_selection(task)
     kept, left_out = select(task, catalog, columns)
     if task.prompt_effects:
         check_baseline_in_all(task.baseline, catalog, columns, among=kept)
@@ -43,26 +41,9 @@ def fit_selected(
     left_out.models.extend(model for model in model_names(catalog) if model not in models)
     summary.left_out.CopyFrom(left_out)
     _warn_of_unmatched(summary, task, catalog)
-    # A board makes this check itself, as its history shows which windows were set in advance.
-    if not (catalog.batch_rows or kept.all()):
-        _check_with_all_votes(summary, whole_task, catalog, columns, fit)
     probabilities = np.full(len(kept), np.nan)
     probabilities[kept] = long_columns["debiased_probabilities"]
     return summary, {"debiased_probabilities": probabilities}
-
-
-def _check_with_all_votes(
-    summary: FitSummary, task: FitTask, catalog: Catalog, columns: Columns, fit: FitOfVotes
-) -> None:
-    """Adds what a gate needs to see whether a pass rests on leaving votes out."""
-    if not any(each.gate_evidence for each in each_criterion(summary)):
-        return
-    try:
-        if task.prompt_effects:
-            check_baseline_in_all(task.baseline, catalog, columns)
-        add_restored_readings(summary, fit(task, catalog, columns)[0], "excluded")
-    except InputError as error:
-        warn_not_restored(summary, error, "excluded")
 
 
 def _check_still_there(task: FitTask, models: set[str], catalog: Catalog) -> None:

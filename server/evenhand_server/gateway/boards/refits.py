@@ -26,11 +26,11 @@ from evenhand.v1.jobs_pb2 import JOB_STATE_CANCELLED, JOB_STATE_FAILED, Job, Job
 from evenhand.v1.results_pb2 import FitSummary, Summary
 from evenhand.v1.service_pb2 import SubmitJobRequest
 from evenhand_server.boards.fits import BoardFit, FitPlan, FitRequest
+from evenhand_server.boards.retracted import add_restored_readings, warn_not_restored
 from evenhand_server.boards.service import Boards
 from evenhand_server.gateway.boards.sql_threads import SqlThreads
 from evenhand_server.gateway.jobs.hub import EventHub
 from evenhand_server.gateway.jobs.submission import receive
-from evenhand_server.restoring import add_restored_readings, warn_not_restored
 from evenhand_server.store.connection import Connection
 from evenhand_server.store.jobs import Jobs
 

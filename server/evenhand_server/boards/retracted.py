@@ -1,4 +1,4 @@
-"""The cross-check that puts back retracted and excluded votes, from a second fit."""
+"""The cross-check that puts back a board's retracted and excluded votes, from a second fit."""
 
 import math
 from bisect import bisect_right
