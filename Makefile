@@ -38,7 +38,7 @@ $(addsuffix /pyvenv.cfg,.venv .venv-protos .venv-lowest .venv-arena): always
 	@"$(or $(PYTHON),python3)" scripts/environment.py $(@D) "$(PYTHON)"
 
 .venv/.demo: pyproject.toml constraints.txt .venv/pyvenv.cfg
-	$(BIN)/pip install -q -c constraints.txt -e '.[worker,judge]'
+	$(BIN)/pip install -q -c constraints.txt -e '.[worker,judge,forward]'
 	touch $@
 
 .venv/.dev: pyproject.toml constraints.txt .venv/pyvenv.cfg

@@ -9,6 +9,8 @@ import pytest
 import evenhand as eh
 from evenhand._cli import app
 from evenhand._core.gate.codes import WAIVABLE
+from evenhand_server.analysis.checks.run import CHECKS
+from evenhand_server.boards.retracted import NOTHING_TAKEN_OUT
 from evenhand_server.gateway import metrics as gateway_metrics
 from evenhand_server.gateway.scraping.endpoint import OF_THE_SCRAPE
 from evenhand_server.gateway.scraping.series import OPEN, SCORES
@@ -74,6 +76,12 @@ def test_every_code_is_explained_and_says_truly_whether_it_can_be_waived():
             code in {*eh.Code}
         )
         assert ("**Can be waived:** Yes" in text) == (code in WAIVABLE), code
+
+
+def test_the_stated_cross_checks_are_the_real_ones():
+    stated = set(re.findall(r"^\| `(.+?)` \|.*\| `([A-Z_]+)` \|$", page("cross-checks"), re.M))
+    declared = {(check.description.name, check.description.code) for check in CHECKS}
+    assert stated == declared | {(NOTHING_TAKEN_OUT, "RETRACTED")}
 
 
 def test_the_stated_metrics_are_the_real_ones():

@@ -77,7 +77,8 @@ Values = Annotated[
     Option(
         "--values",
         metavar="CODE=MEANING,...",
-        help="Say what the values of the winner column mean, as in 0=a,1=b,2=tie.",
+        help="Say what the values of the winner column mean, as in 0=a,1=b,2=tie. Or say that "
+        "lower is better in a score, as in toxicity=lower.",
     ),
 ]
 Criteria = Annotated[
