@@ -100,7 +100,8 @@ def test_installed_it_fits_and_gates(source, wheel, cluster, tmp_path):
     *words, requirement = shlex.split(line)
     assert words == ["pip", "install"]
     extras = requirement.removeprefix(".")
-    elsewhere = {"wheel": f"{wheel}{extras}", "git": f"evenhand{extras} @ git+{ROOT.as_uri()}"}
+    git_url = f"git+file://localhost{ROOT}"  # Older versions of pip refuse a URL with no host.
+    elsewhere = {"wheel": f"{wheel}{extras}", "git": f"evenhand{extras} @ {git_url}"}
     venv.create(tmp_path / "env", symlinks=True)
     packages = lend_dependencies(tmp_path / "env")
     programs = install(tmp_path / "env", elsewhere.get(source, requirement))

@@ -283,7 +283,7 @@ def test_the_commands_of_the_compose_file_work_as_plain_processes(cluster, postg
         cluster.spawn(command, ready, variables).ready()
         check = [here(word, port) for word in service["healthcheck"]["test"][1:]]
         if is_redis:
-            check = [check[0], "-p", str(redis_port), *check[1:]]
+            check = [shutil.which(check[0]) or "valkey-cli", "-p", str(redis_port), *check[1:]]
         subprocess.run(check, env=os.environ | variables, check=True, capture_output=True)
     with eh.Client(address) as client:
         client.board("composed").add(quick().votes)

@@ -30,6 +30,7 @@ from pathlib import Path
 from tests.support import ROOT
 from tests.support.cluster import Process, free_port
 from tests.support.forks import forked_command
+from tests.support.tools import tool
 
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
 GATEWAY_PORT = "50051"
@@ -85,8 +86,10 @@ class Reader(ExitStack):
         for path in [*self._folder.rglob("*.toml"), *self._folder.rglob("*.yml")]:
             path.write_text(self._on_free_ports(path.read_text()))
         self._forked = self.enter_context(forked_command())
+        if not shutil.which("redis-server"):  # The pages say that Valkey will do as well.
+            (self._notes / "redis-server").symlink_to(tool("valkey-server"))
         self._variables = os.environ | {
-            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+            "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}:{self._notes}",
             "EVENHAND_LISTEN": f"127.0.0.1:{self._ports[GATEWAY_PORT]}",
             "COLUMNS": "100",
         }
