@@ -32,6 +32,15 @@ def test_the_luckiest_of_many_does_not_get_past_a_cross_check(lucky, candidate, 
     assert "'fan'" in decision.reason
 
 
+def test_the_cross_check_that_blocks_is_shown_as_it_was_decided_on(lucky):
+    decision = eh.gate(lucky, "c0")
+    (blocking,) = [check for check in decision.checks if not check.holds]
+    assert (blocking.subject, blocking.code) == ("fan", "BEST_OF_MANY")
+    assert blocking.vs_baseline.low < 0.5 < blocking.vs_baseline.estimate
+    assert decision.prompts_needed > 0
+    assert all(check.holds for check in eh.gate(lucky, "c0", allow=["BEST_OF_MANY"]).checks)
+
+
 @pytest.mark.parametrize("code", ["BEST_OF_MANY", "ONE_JUDGE"])
 def test_waiving_the_choice_or_the_cross_check_passes_it_and_is_recorded(lucky, code):
     decision = eh.gate(lucky, "c0", allow=[code])

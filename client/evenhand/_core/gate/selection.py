@@ -46,11 +46,18 @@ def widened(match: Match, rate: Estimate, best_of: int, anytime: bool) -> Estima
     return Estimate(estimate=rate.estimate, standard_error=rate.standard_error, low=low, high=high)
 
 
-def widened_low(match: Match, rate: Estimate, best_of: int, anytime: bool) -> float:
-    """A cross-check's lower bound at that level. The fit has its interval at only the usual one."""
-    stretch = _critical(match, anytime, best_of) / _critical(match, anytime, 1)
+def stretch_for(match: Match, best_of: int, anytime: bool) -> float:
+    """How many times wider a cross-check's interval is at that level, in log-odds."""
+    return _critical(match, anytime, best_of) / _critical(match, anytime, 1)
+
+
+def stretched(rate: Estimate, stretch: float) -> Estimate:
+    """`rate` with its interval that many times wider, in log-odds."""
+    if stretch == 1:
+        return rate
     centre = logit(rate.estimate)
-    return sigmoid(centre - stretch * (centre - logit(rate.low)))
+    low, high = (sigmoid(centre + stretch * (logit(end) - centre)) for end in (rate.low, rate.high))
+    return Estimate(estimate=rate.estimate, standard_error=rate.standard_error, low=low, high=high)
 
 
 def _critical(match: Match, anytime: bool, models: int) -> float:

@@ -1,6 +1,5 @@
 """Judges a candidate on one leaderboard: the whole, or one category's."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from evenhand._core.gate.boundary import FEWEST_PROMPTS
@@ -8,7 +7,7 @@ from evenhand._core.gate.codes import Code
 from evenhand._core.gate.cross_checks import HIGHEST_BAR_OF_A_MEAN, Checked, cross_checks
 from evenhand._core.gate.match import Match
 from evenhand._core.gate.objections import Objection, objections, objections_to_passing
-from evenhand._core.gate.selection import rivals, widened, widened_low
+from evenhand._core.gate.selection import rivals, widened
 from evenhand._core.gate.sentence import finding
 from evenhand._core.text import quoted
 from evenhand.v1.results_pb2 import Estimate
@@ -58,10 +57,11 @@ def judge(
     assert rate is not None
     verdict = _by_interval(match, rate, bar, anytime)
     found = list(objections(match))
-    if verdict.side != FAIL and not match.board.HasField("category"):
-        verdict, selection = _as_best_of_many(match, verdict, bar, allowed, anytime, named)
+    best_of = _best_of(match, rate, bar, named)
+    if best_of > 1:
+        verdict, selection = _as_best_of_many(match, verdict, bar, allowed, anytime, best_of)
         found += selection
-    verdict.checks = cross_checks(match, bar, anytime)
+    verdict.checks = _checks_as_best_of_many(match, bar, allowed, anytime, best_of)
     if verdict.side == FAIL:
         found = _doubts_of_a_fail(match, found, verdict.checks, bar)
     else:
@@ -69,8 +69,8 @@ def judge(
     if verdict.side == PASS:
         failed = [each for each in verdict.checks if not each.outcome.holds]
         found += [each.objection() for each in sorted(failed, key=_lower_bound)]
-        if not match.board.HasField("category"):
-            found += _held_by_luck(match, verdict.checks, allowed, anytime, named)
+    if Code.BEST_OF_MANY in allowed:  # What it overrode is recorded, but nothing is shown widened.
+        verdict.checks = cross_checks(match, bar, anytime)
     for objection in dict.fromkeys(found):
         (verdict.waived if objection.code in allowed else verdict.standing).append(objection)
     return verdict
@@ -122,17 +122,21 @@ def _by_interval(
     return Verdict(INCONCLUSIVE, f"{found} includes {bar:.1%}", rate, best_of)
 
 
-def _as_best_of_many(
-    match: Match, alone: Verdict, bar: float, allowed: frozenset[str], anytime: bool, named: int
-) -> tuple[Verdict, list[Objection]]:
-    """The verdict once the choice of the candidate is allowed for, and the objection if that tells.
+def _best_of(match: Match, rate: Estimate, bar: float, named: int) -> int:
+    """How many models' worth of choice the intervals must allow for.
 
     Being picked as the best flatters a model, so it is no reason to doubt one below the bar.
     """
+    if rate.estimate < bar or match.board.HasField("category"):
+        return 1
+    return max(rivals(match), named)
+
+
+def _as_best_of_many(
+    match: Match, alone: Verdict, bar: float, allowed: frozenset[str], anytime: bool, best_of: int
+) -> tuple[Verdict, list[Objection]]:
+    """The verdict once the choice is allowed for, and the objection if that changes it."""
     assert alone.rate is not None
-    best_of = max(rivals(match), named)
-    if best_of == 1 or alone.rate.estimate < bar:
-        return alone, []
     picked = _by_interval(
         match, widened(match, alone.rate, best_of, anytime), bar, anytime, best_of
     )
@@ -146,27 +150,30 @@ def _as_best_of_many(
     return alone if is_waived else picked, [Objection(Code.BEST_OF_MANY, why)]
 
 
-def _held_by_luck(
-    match: Match, checks: list[Checked], allowed: frozenset[str], anytime: bool, named: int
-) -> Iterator[Objection]:
-    """An objection for each cross-check that holds only until the choice is allowed for.
+def _checks_as_best_of_many(
+    match: Match, bar: float, allowed: frozenset[str], anytime: bool, best_of: int
+) -> list[Checked]:
+    """The cross-checks, widened for the choice. One that held until then gets that choice's code.
 
     Where a bias lifts every candidate in the main fit, one cross-check alone stands in their way,
     and each candidate is another chance to clear it by luck.
     """
-    if (best_of := max(rivals(match), named)) == 1:
-        return
-    for check in sorted(checks, key=_lower_bound):
-        outcome = check.outcome
-        low = widened_low(match, outcome.vs_baseline, best_of, anytime)
-        if outcome.holds and not outcome.weak and low < check.bar:
-            why = (
-                f"{check.finding()}, and the lower end falls to {low:.1%} once it is widened for "
-                f"the best of {best_of} models; add prompts or, if the candidate was chosen before "
-                "these votes were seen, use --allow BEST_OF_MANY"
-            )
-            # To waive a cross-check is to waive it at any level.
-            yield Objection(outcome.code if outcome.code in allowed else Code.BEST_OF_MANY, why)
+    remedy = (
+        f"its interval is widened for the best of {best_of} models, so add prompts or, if the "
+        "candidate was chosen before these votes were seen, use --allow BEST_OF_MANY"
+    )
+    checks = []
+    for alone, picked in zip(
+        cross_checks(match, bar, anytime), cross_checks(match, bar, anytime, best_of), strict=True
+    ):
+        is_luck = alone.outcome.holds and not picked.outcome.holds
+        # To waive a cross-check is to waive it at any level.
+        if is_luck and picked.outcome.code not in allowed:
+            picked.outcome.code = Code.BEST_OF_MANY
+            checks.append(picked._replace(remedy=remedy))
+        else:
+            checks.append(alone if Code.BEST_OF_MANY in allowed else picked)
+    return checks
 
 
 def _doubts_of_a_fail(

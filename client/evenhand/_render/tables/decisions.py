@@ -173,6 +173,8 @@ def check_table(decision: GateDecision) -> TextTable:
         "Each cross-check estimates the rate again, under another assumption or from a part of "
         "the votes. It holds if its interval clears the bar. A pass needs all of them to hold."
     )
+    if decision.best_of > 1:
+        note += f" The intervals are widened for the best of {decision.best_of} models."
     if any(check.weak for check in checks):
         note += (
             " A check marked weak has too little evidence to decide alone, so it holds unless its "
