@@ -40,7 +40,21 @@ def inspect_logs(folder, **scores_by_model):
     return [folder / f"{model}.json" for model in scores_by_model]
 
 
-@pytest.mark.parametrize("name", ["toxicity", "latency_ms", "wordErrorRate"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "toxicity",
+        "latency_ms",
+        "wordErrorRate",
+        "incorrect",
+        "attack_success",
+        "wrong_facts",
+        "false_negative",
+        "not_answered",
+        "ungrounded",
+        "neg_log_likelihood",
+    ],
+)
 @pytest.mark.parametrize("form", ["column", "criterion", "log", "picked from a log"])
 def test_a_score_that_sounds_unwanted_needs_its_direction(tmp_path, name, form):
     options = {"columns": {"score": name}} if form in ("column", "picked from a log") else {}
@@ -58,6 +72,18 @@ def test_scores_that_show_their_direction_need_no_more(tmp_path):
     logs = inspect_logs(tmp_path, new=lambda n: {"toxic": "C"}, old=lambda n: {"toxic": "I"})
     for source in (logs, rows("pass", "fail", criterion="toxic"), rows(1, 0, criterion="no_harm")):
         assert gate(source).decision == "pass"
+
+
+@pytest.mark.parametrize("name", ["helpful", "mistral_score", "understanding", "error_free"])
+def test_a_plain_name_is_taken_as_higher_is_better_and_the_reader_is_told(tmp_path, caplog, name):
+    caplog.set_level("INFO", "evenhand")
+    logs = inspect_logs(tmp_path, new=lambda n: {name: 0.75}, old=lambda n: {name: 0.25})
+    assert gate(logs).decision == "pass"
+    assert "their mean is 0.75" in caplog.text
+    assert f"higher is taken as better; if lower is better, add --values '{name}=" in caplog.text
+    caplog.clear()
+    assert gate(logs, values={name: "lower"}).decision == "fail"
+    assert "higher" not in caplog.text.replace(str(tmp_path), "")
 
 
 def test_a_direction_turns_only_its_own_criterion():

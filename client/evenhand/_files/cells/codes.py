@@ -40,6 +40,11 @@ class Codes:
                 raise InputError(f"values gives {quoted(code)} two meanings; keep one")
         return meanings
 
+    @property
+    def any_is_lower(self) -> bool:
+        """Whether the user said of any score that lower is better."""
+        return "lower" in self._directions.values()
+
     def direction(self, score: str) -> str | None:
         """Which is better in the score of this name, "lower" or "higher", if the user said."""
         alike = [name for name in self._directions if letters(name) == letters(score)]

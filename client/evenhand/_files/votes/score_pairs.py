@@ -101,7 +101,8 @@ def score_votes(
         # A row with no score may not know its scorer. Its votes abstain anyway.
         fits = (rows["mechanical"] != 0) | rows["score"].is_null()
         votes = votes.with_columns(mechanical=(fits[first] & fits[second]).cast(pl.Float64))
-    log.info("The higher score wins: that makes %s", counted(len(votes), "comparison"))
+    which = "better" if codes.any_is_lower else "higher"
+    log.info("The %s score wins: that makes %s", which, counted(len(votes), "comparison"))
     return votes, unusable | unread
 
 

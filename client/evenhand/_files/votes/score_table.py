@@ -152,7 +152,22 @@ def _log_what_was_read(table: Table, frame: pl.DataFrame) -> None:
     read = counted(len(frame), kind)
     if table.tool and "criterion" in frame:
         read += f" of {quoted(table.given[0])}"
-    log.info("Read %s from %s, with %s missing%s", read, table.source, f"{missing:,}", whose)
+    log.info(
+        "Read %s from %s, with %s missing%s%s",
+        read,
+        table.source,
+        f"{missing:,}",
+        whose,
+        _mean_phrase(frame) if table.tool else "",
+    )
+
+
+def _mean_phrase(frame: pl.DataFrame) -> str:
+    """One model's mean score, which users can check against the figure that their tool printed."""
+    # A negative score may be a loss that was turned round, and would not match that figure.
+    if frame["model"].n_unique() > 1 or (frame["score"] < 0).any():
+        return ""
+    return f"; their mean is {frame.select(pl.col('score').mean()).item():.4g}"
 
 
 def _check_repeats(table: Table, frame: pl.DataFrame) -> None:
