@@ -30,6 +30,8 @@ def test_the_luckiest_of_many_does_not_get_past_a_cross_check(lucky, candidate, 
     decision = eh.gate(lucky, candidate, best=best)
     assert (decision.decision, list(decision.blocked_by)) == ("inconclusive", ["BEST_OF_MANY"])
     assert "'fan'" in decision.reason
+    # With `best` that waiver is refused, so it must not be offered.
+    assert ("--allow BEST_OF_MANY" in decision.reason) is not best
 
 
 def test_the_cross_check_that_blocks_is_shown_as_it_was_decided_on(lucky):

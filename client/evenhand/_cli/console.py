@@ -54,7 +54,7 @@ def progress(first_stage: str) -> Iterator[Callable[[str, float], None]]:
     def report(stage: str, done: float) -> None:
         nonlocal last_line
         if time.monotonic() - last_line > QUIET_SECONDS:
-            say(f"{stage}: {done:.0%}" if done else stage)
+            say(f"Progress: {stage}" + (f", {done:.0%}" if done else ""))
             last_line = time.monotonic()
 
     yield report

@@ -117,7 +117,7 @@ class Rules:
         criterion = fit.criterion if fit.HasField("criterion") else None
         bar, allowed = bar_of(self.demands, criterion), frozenset(self.demands.allow)
         match = Match.on(fit, candidate, self.baseline)
-        verdict = judge(match, bar, allowed, self.demands.anytime, named)
+        verdict = judge(match, bar, allowed, self.demands.anytime, named, self.best)
         decision = pb.GateDecision(
             decision=verdict.decision,
             reason=verdict.reason,

@@ -8,7 +8,9 @@ from evenhand.v1.results_pb2 import Estimate, FitSummary
 
 def finding(match: Match, rate: Estimate) -> str:
     """How often the candidate wins, with the raw rate and the biases that were removed."""
-    raw = f"{match.raw_rate:.1%}"
+    # Equal rates must not be rounded apart by the solver's last digits.
+    is_raw = abs(rate.estimate - (match.raw_rate or 0)) < 1e-6
+    raw = f"{rate.estimate if is_raw else match.raw_rate:.1%}"
     if not match.evidence.HasField("raw_head_to_head"):
         raw += (
             f" and the baseline's {match.baseline.raw_win_rate:.1%}, each against its own opponents"

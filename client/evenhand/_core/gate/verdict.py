@@ -1,6 +1,7 @@
 """Judges a candidate on one leaderboard: the whole, or one category's."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from evenhand._core.gate.boundary import FEWEST_PROMPTS
 from evenhand._core.gate.codes import Code
@@ -43,12 +44,34 @@ class Verdict:
         return f"{self.statement}, but {'; '.join(map(str, reversed(first_of_each)))}"
 
 
+class _Choice(NamedTuple):
+    """How many models the candidate may have been picked from, and whether the gate picks it."""
+
+    best_of: int
+    is_by_the_gate: bool
+
+    @property
+    def remedy(self) -> str:
+        remedy = "gate this candidate alone on new prompts"
+        if self.is_by_the_gate:
+            return remedy
+        return (
+            f"{remedy} or, if it was chosen before these votes were seen, use --allow BEST_OF_MANY"
+        )
+
+
 def judge(
-    match: Match, bar: float, allowed: frozenset[str], anytime: bool, named: int = 1
+    match: Match,
+    bar: float,
+    allowed: frozenset[str],
+    anytime: bool,
+    named: int = 1,
+    takes_best: bool = False,
 ) -> Verdict:
     """Sets the candidate's interval, and then every cross-check, against the bar.
 
-    `named` is how many candidates the gate was asked about.
+    `named` is how many candidates the gate was asked about, and `takes_best` whether it chooses
+    the best of them.
     """
     rate = _rate(match, anytime)
     if why := _why_no_interval(match, rate):
@@ -57,11 +80,11 @@ def judge(
     assert rate is not None
     verdict = _by_interval(match, rate, bar, anytime)
     found = list(objections(match))
-    best_of = _best_of(match, rate, bar, named)
-    if best_of > 1:
-        verdict, selection = _as_best_of_many(match, verdict, bar, allowed, anytime, best_of)
+    choice = _Choice(_best_of(match, rate, bar, named), takes_best)
+    if choice.best_of > 1:
+        verdict, selection = _as_best_of_many(match, verdict, bar, allowed, anytime, choice)
         found += selection
-    verdict.checks = _checks_as_best_of_many(match, bar, allowed, anytime, best_of)
+    verdict.checks = _checks_as_best_of_many(match, bar, allowed, anytime, choice)
     if verdict.side == FAIL:
         found = _doubts_of_a_fail(match, found, verdict.checks, bar)
     else:
@@ -133,35 +156,36 @@ def _best_of(match: Match, rate: Estimate, bar: float, named: int) -> int:
 
 
 def _as_best_of_many(
-    match: Match, alone: Verdict, bar: float, allowed: frozenset[str], anytime: bool, best_of: int
+    match: Match,
+    alone: Verdict,
+    bar: float,
+    allowed: frozenset[str],
+    anytime: bool,
+    choice: _Choice,
 ) -> tuple[Verdict, list[Objection]]:
     """The verdict once the choice is allowed for, and the objection if that changes it."""
     assert alone.rate is not None
+    best_of = choice.best_of
     picked = _by_interval(
         match, widened(match, alone.rate, best_of, anytime), bar, anytime, best_of
     )
     is_waived = Code.BEST_OF_MANY in allowed
     if alone.side != PASS or picked.side == PASS:
         return alone if is_waived else picked, []
-    why = (
-        f"the best of {best_of} equal models often looks this good by chance; if the candidate "
-        "was chosen before these votes were seen, use --allow BEST_OF_MANY"
-    )
+    why = f"the best of {best_of} equal models often looks this good by chance; {choice.remedy}"
     return alone if is_waived else picked, [Objection(Code.BEST_OF_MANY, why)]
 
 
 def _checks_as_best_of_many(
-    match: Match, bar: float, allowed: frozenset[str], anytime: bool, best_of: int
+    match: Match, bar: float, allowed: frozenset[str], anytime: bool, choice: _Choice
 ) -> list[Checked]:
     """The cross-checks, widened for the choice. One that held until then gets that choice's code.
 
     Where a bias lifts every candidate in the main fit, one cross-check alone stands in their way,
     and each candidate is another chance to clear it by luck.
     """
-    remedy = (
-        f"its interval is widened for the best of {best_of} models, so add prompts or, if the "
-        "candidate was chosen before these votes were seen, use --allow BEST_OF_MANY"
-    )
+    best_of = choice.best_of
+    remedy = f"its interval is widened for the best of {best_of} models, so {choice.remedy}"
     checks = []
     for alone, picked in zip(
         cross_checks(match, bar, anytime), cross_checks(match, bar, anytime, best_of), strict=True

@@ -78,6 +78,11 @@ def sentences(decision: GateDecision) -> list[str]:
     elif needed:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
+    if needed and _looks_equal(decision):
+        lines.append(
+            "The two models look about equal, and an equal model is not meant to pass this bar. "
+            "If it is enough to be not much worse, choose a lower bar for your releases."
+        )
     lines += left_out_sentences(decision)
     lines += [f"Waived {each.code}{where}: {each.overrode}." for each, where in _waivers(decision)]
     if decision.allowed and not records_waivers(decision):
@@ -89,6 +94,13 @@ def sentences(decision: GateDecision) -> list[str]:
     if decision.policy:
         lines.append(f"Decided under {quoted(decision.policy)}: {settings_phrase(decision.rules)}.")
     return lines + [f"Loosened: {each}." for each in decision.loosened]
+
+
+def _looks_equal(decision: GateDecision) -> bool:
+    """Whether the bar is 50%, and a narrow interval has it near its middle."""
+    rate = decision.vs_baseline
+    width = rate.high - rate.low
+    return decision.at_least == 0.5 and width < 0.15 and abs(rate.estimate - 0.5) < width / 5
 
 
 def _waivers(decision: GateDecision) -> Iterator[tuple[Waiver, str]]:
@@ -167,12 +179,18 @@ def check_table(decision: GateDecision) -> TextTable:
         "Interval": [bounds(check.vs_baseline, ".1%") for check in checks],
         "Holds": [_holds(check, decision) for check in checks],
     }
-    if not all(check.holds for check in checks):
-        columns["Code"] = ["" if check.holds else check.code for check in checks]
+    # A code names a cause, which a check has only if it stood in the way of a pass.
+    causes = {*decision.blocked_by, *(waiver.code for waiver in decision.waivers)}
+    codes = [check.code if not check.holds and check.code in causes else "" for check in checks]
+    if any(codes):
+        columns["Code"] = codes
     note = (
         "Each cross-check estimates the rate again, under another assumption or from a part of "
         "the votes. It holds if its interval clears the bar. A pass needs all of them to hold."
     )
+    is_moot = causes.isdisjoint(check.code for check in checks)
+    if is_moot and decision.vs_baseline.low < decision.at_least:
+        note += " Here the main interval does not clear the bar, so they do not decide anything."
     if decision.best_of > 1:
         note += f" The intervals are widened for the best of {decision.best_of} models."
     if any(check.weak for check in checks):

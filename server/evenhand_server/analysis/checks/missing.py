@@ -19,7 +19,7 @@ from evenhand_server.stats.tensors import ratio
     "abstentions as losses",
     Code.LOW_COVERAGE,
     phrase="if the abstentions are counted against it",
-    remedy="find why the judge failed, and judge those pairs again",
+    remedy="find out why the judge or a model gave nothing, and run those prompts again",
     needs_cast_votes=True,
 )
 def abstentions_as_losses(view: View) -> Iterator[Readings]:

@@ -30,8 +30,8 @@ def low_coverage(data: Dataset, noun: str = "votes") -> Iterator[Warning]:
     if names := named(data.models, data.coverage.abstention_share > MOST_ABSTENTIONS + 1e-12):
         message = (
             f"Over {MOST_ABSTENTIONS:.0%} of the {noun} on {listed(names)} are abstentions (they "
-            "have no verdict), so the rest may not be typical. Find why the judge failed, and "
-            "judge those pairs again."
+            "have no verdict), so the rest may not be typical. Find out why the judge or a model "
+            "gave nothing, and run those prompts again."
         )
         yield Warning(code="LOW_COVERAGE", message=message, models=names)
 
