@@ -1,6 +1,7 @@
 """A gate with no flags: what stops a candidate that is no better, and what it then says."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -200,3 +201,17 @@ def test_a_small_category_that_collapses_stops_a_pass_although_it_cannot_fail():
     decisions = [cases.decide(cases.one_category_collapses(seed, 140)) for seed in range(12)]
     assert sum(each.blocked_by == ["CATEGORY_REGRESSED"] for each in decisions) >= 2
     assert not any(decisions)
+
+
+def test_a_wordy_equal_does_not_pass_on_a_taste_for_length_that_levels_off():
+    decision = cases.decide(cases.a_judge_whose_taste_levels_off(0, 2000))
+    assert decision.vs_baseline.low > 0.5
+    assert [check.name for check in decision.checks if not check.holds] == ["longer by any amount"]
+    assert list(decision.blocked_by) == ["LENGTH_SHAPE"]
+
+
+def test_the_forecast_for_a_second_look_is_what_an_anytime_gate_forecasts():
+    votes = cases.like_lengths(1, 60)
+    again = cases.decide(votes, anytime=True).prompts_needed
+    said = re.search(r"--anytime, which needs about ([\d,]+)", cases.decide(votes).reason)
+    assert int(said[1].replace(",", "")) == pytest.approx(again, rel=0.15)

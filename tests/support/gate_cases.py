@@ -83,6 +83,13 @@ def a_judge_that_goes_by_the_ratio(seed, prompts):
     return both_orders(random, 1.4 * np.log(own / other), own, other)
 
 
+def a_judge_whose_taste_levels_off(seed, prompts):
+    random = np.random.default_rng(seed)
+    scale = random.lognormal(0, 0.4, prompts)
+    own, other = (np.ceil(scale * random.lognormal(np.log(n), 0.25, prompts)) for n in (880, 550))
+    return both_orders(random, np.tanh(np.log(own / other) / 0.15), own, other)
+
+
 def _score_table(new, old, **more):
     prompts = len(new)
     table = {"prompt_id": np.tile(np.arange(prompts), 2), "score": np.concatenate([new, old])}
@@ -238,6 +245,7 @@ NO_BETTER = [
     answers_cut_short,
     answers_that_loop,
     a_judge_that_goes_by_the_ratio,
+    a_judge_whose_taste_levels_off,
     wrong_answers_are_short,
     rare_disasters,
     failed_rows_left_out,

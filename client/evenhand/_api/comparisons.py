@@ -42,6 +42,7 @@ class Comparisons:
         compared_score_a, compared_score_b: The two scores that a vote was made from.
         grader_failed_a, grader_failed_b: True where a score is missing because its grader failed.
         mechanical: True where a program decided the vote, as by an exact match.
+        mechanical_assumed: True where that is a guess. A gate then also tries removing length.
         features: Your own controls by name, each A's value minus B's.
         num_models: With ids, the number of models. By default the highest id plus 1.
 
@@ -75,6 +76,7 @@ class Comparisons:
         grader_failed_a: Column | None = None,
         grader_failed_b: Column | None = None,
         mechanical: Column | None = None,
+        mechanical_assumed: Column | None = None,
         voter: Column | None = None,
         criterion: Column | None = None,
         time: Column | None = None,

@@ -219,6 +219,7 @@ class VoteColumns(google.protobuf.message.Message):
     TIME_FIELD_NUMBER: builtins.int
     BOTH_BAD_FIELD_NUMBER: builtins.int
     BOTH_BAD_UNKNOWN_FIELD_NUMBER: builtins.int
+    MECHANICAL_ASSUMED_FIELD_NUMBER: builtins.int
     @property
     def model_a(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.int]:
         """The model whose answer was shown first."""
@@ -343,6 +344,12 @@ class VoteColumns(google.protobuf.message.Message):
     def both_bad_unknown(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
         """Whether the vote came from a source that does not record `both_bad`. False when absent."""
 
+    @property
+    def mechanical_assumed(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.bool]:
+        """Whether `mechanical` is only assumed, as for a user's own scorer, which may ask a judge unseen.
+        A pass must then survive the removal of length too. False when absent.
+        """
+
     def __init__(
         self,
         *,
@@ -376,8 +383,9 @@ class VoteColumns(google.protobuf.message.Message):
         time: collections.abc.Iterable[builtins.float] | None = ...,
         both_bad: collections.abc.Iterable[builtins.bool] | None = ...,
         both_bad_unknown: collections.abc.Iterable[builtins.bool] | None = ...,
+        mechanical_assumed: collections.abc.Iterable[builtins.bool] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "both_bad", b"both_bad", "both_bad_unknown", b"both_bad_unknown", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "criterion", b"criterion", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "time", b"time", "voter", b"voter", "weight", b"weight"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bold_a", b"bold_a", "bold_b", b"bold_b", "both_bad", b"both_bad", "both_bad_unknown", b"both_bad_unknown", "category", b"category", "compared_score_a", b"compared_score_a", "compared_score_b", b"compared_score_b", "criterion", b"criterion", "features", b"features", "grader_failed_a", b"grader_failed_a", "grader_failed_b", b"grader_failed_b", "headers_a", b"headers_a", "headers_b", b"headers_b", "judge", b"judge", "judge_fingerprint", b"judge_fingerprint", "length_a", b"length_a", "length_b", b"length_b", "length_difference", b"length_difference", "lists_a", b"lists_a", "lists_b", b"lists_b", "mechanical", b"mechanical", "mechanical_assumed", b"mechanical_assumed", "model_a", b"model_a", "model_b", b"model_b", "order_known", b"order_known", "outcome", b"outcome", "prompt_id", b"prompt_id", "prompt_names", b"prompt_names", "time", b"time", "voter", b"voter", "weight", b"weight"]) -> None: ...
 
 global___VoteColumns = VoteColumns
 

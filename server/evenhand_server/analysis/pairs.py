@@ -38,6 +38,8 @@ def pair_columns(data: Dataset, ballots: Ballots, outcome: Tensor) -> dict[str, 
             votes[name] = mean(torch.where(turned, -delta, delta))
     if "mechanical" in given:
         votes["mechanical"] = mean(given["mechanical"].double()) == 1
+    if "mechanical_assumed" in given:
+        votes["mechanical_assumed"] = mean(given["mechanical_assumed"].double()) > 0
     if "both_bad" in given:
         decided = mean((~given["outcome"].isnan()).double())
         votes["both_bad"] = (outcome == 0.5) & (2 * mean(given["both_bad"].double()) > decided)

@@ -29,6 +29,7 @@ class Code(StrEnum):
     STYLE = "STYLE"
     UNBALANCED = "UNBALANCED"
     UNCHECKED = "UNCHECKED"
+    UNKNOWN_SCORER = "UNKNOWN_SCORER"
 
 
 # The same codes as plain strings, for type checkers, which cannot read them from the enum.
@@ -57,6 +58,7 @@ CodeName = Literal[
     "STYLE",
     "UNBALANCED",
     "UNCHECKED",
+    "UNKNOWN_SCORER",
 ]
 # What `--allow` takes. Only another fit settles the rest.
 WAIVABLE = tuple(

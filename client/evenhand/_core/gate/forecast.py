@@ -7,6 +7,7 @@ from evenhand._core.gate.boundary import FEWEST_PROMPTS, MOST_PROMPTS, anytime_c
 from evenhand._core.gate.codes import Code
 from evenhand._core.gate.cross_checks import Checked
 from evenhand._core.gate.match import Match
+from evenhand._core.gate.selection import stretch_to_anytime, stretched
 from evenhand._core.gate.verdict import INCONCLUSIVE, Verdict
 from evenhand._core.text import counted
 from evenhand.v1 import results_pb2 as pb
@@ -36,6 +37,8 @@ def add_forecast(decision: pb.GateDecision, match: Match, verdict: Verdict) -> N
         )
     if more and not decision.anytime:
         decision.reason += "; if you add votes and gate again, use --anytime"
+        if not match.anchored and (then := _more_with_anytime(decision, match, verdict, failed)):
+            decision.reason += f", which needs about {counted(then, 'more prompt')}"
 
 
 def likely_end(decision: pb.GateDecision) -> str:
@@ -59,13 +62,33 @@ def _more_prompts(
     decision: pb.GateDecision, match: Match, verdict: Verdict, failed: list[Checked]
 ) -> int | None:
     """The prompts that the slowest interval needs, or None if something else is in the way."""
-    intervals = [(each.outcome.vs_baseline, each.bar) for each in failed]
-    if verdict.side == INCONCLUSIVE:
-        intervals.append((decision.vs_baseline, decision.at_least))
+    intervals = _undecided(decision, verdict, failed)
     others = {*verdict.standing} - {each.objection() for each in failed}
     if not intervals or any(each.code not in _SETTLED_BY_MORE for each in others):
         return None
     return max(prompts_needed(*each, match.prompts, decision.anytime) for each in intervals)
+
+
+def _more_with_anytime(
+    decision: pb.GateDecision, match: Match, verdict: Verdict, failed: list[Checked]
+) -> int | None:
+    """As `_more_prompts`, for a next gate with anytime intervals. None if it is too many to say."""
+    stretch = stretch_to_anytime(match, verdict.best_of)
+    more = max(
+        prompts_needed(stretched(rate, stretch), bar, match.prompts, anytime=True)
+        for rate, bar in _undecided(decision, verdict, failed)
+    )
+    return more if more < MOST_PROMPTS else None
+
+
+def _undecided(
+    decision: pb.GateDecision, verdict: Verdict, failed: list[Checked]
+) -> list[tuple[pb.Estimate, float]]:
+    """Each interval that has yet to clear its bar, with that bar."""
+    intervals = [(each.outcome.vs_baseline, each.bar) for each in failed]
+    if verdict.side == INCONCLUSIVE:
+        intervals.append((decision.vs_baseline, decision.at_least))
+    return intervals
 
 
 def prompts_needed(rate: pb.Estimate, at_least: float, prompts: int, anytime: bool) -> int:

@@ -51,6 +51,11 @@ def stretch_for(match: Match, best_of: int, anytime: bool) -> float:
     return _critical(match, anytime, best_of) / _critical(match, anytime, 1)
 
 
+def stretch_to_anytime(match: Match, best_of: int) -> float:
+    """How many times wider an anytime interval is than an ordinary one, in log-odds."""
+    return _critical(match, True, best_of) / _critical(match, False, best_of)
+
+
 def stretched(rate: Estimate, stretch: float) -> Estimate:
     """`rate` with its interval that many times wider, in log-odds."""
     if stretch == 1:

@@ -212,5 +212,7 @@ def _doubts_of_a_fail(
     for each in checks if bar <= HIGHEST_BAR_OF_A_MEAN else []:
         if each.outcome.code == Code.MEAN_SCORE and not each.is_below:
             why = f"{each.finding()}, so it loses more often but may not score less"
+            if match.board.effects:
+                why = f"{each.finding()}; no bias is removed from that, but it may not score less"
             found = [*found, Objection(Code.MEAN_SCORE, why)]
     return found

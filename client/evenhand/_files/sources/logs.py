@@ -40,5 +40,6 @@ def _grade_columns(grade: Grade) -> Record:
         "score": grade.value,
         "grader_failed": grade.grader_failed,
         "mechanical": grade.mechanical,
+        "mechanical_assumed": grade.mechanical_assumed,
         STOOD_FOR: not grade.is_counted,
     }

@@ -67,8 +67,9 @@ class Scoring:
             scorer = self._scorer_of[metric]
             column = [own.pop(metric) for own in grades]
             is_mechanical = self._is_mechanical(scorer, column)
+            is_assumed = is_mechanical and _base_name(scorer) not in _MECHANICAL
             column = [
-                Grade(grade.value, scorer in failed, is_mechanical)
+                Grade(grade.value, scorer in failed, is_mechanical, mechanical_assumed=is_assumed)
                 for grade, failed in zip(column, self._failed_graders, strict=True)
             ]
             for number, reducer in enumerate(self._reducers()):

@@ -195,6 +195,9 @@ def _grades(run: Run, sample: Record, applied: str, unsigned: set[str]) -> dict[
             unsigned.add(metric)
         elif metric != _BYPASS:
             is_mechanical = not _JUDGE_NAME.search(f"{run.task} {metric}")
+            is_assumed = is_mechanical and metric not in (*_HIGHER_IS_BETTER, _PERPLEXITY)
             signed = run.signs[metric] * value if is_number else value
-            grades[metric + suffix] = Grade(signed, mechanical=is_mechanical)
+            grades[metric + suffix] = Grade(
+                signed, mechanical=is_mechanical, mechanical_assumed=is_assumed
+            )
     return grades

@@ -28,6 +28,8 @@ class Grade(NamedTuple):
     mechanical: bool = False
     # False for an epoch whose score was reduced into another epoch's grade.
     is_counted: bool = True
+    # Whether `mechanical` is a guess, as the scorer is not one of the tool's own.
+    mechanical_assumed: bool = False
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Gives a question one id in all the sources that are read together with a tool's log."""
+"""Gives a question one id and category in all the sources that are read with a tool's log."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,6 +15,8 @@ def with_shared_prompt_ids(tables: Sequence[Table]) -> list[Table]:
     # model and its own task, treat the tasks as one.
     if 1 < len(logs) == len(tasks) == len({table.record(0)["model"] for table in logs}):
         tables = [_rename_task(table, min(tasks)) for table in tables]
+    elif len(tasks) > 1:
+        tables = list(map(_with_task_in_categories, tables))
     current_ids = {old: new for table in tables for old, new in table.origin.stored_ids.items()}
     return [_with_current_ids(table, current_ids) if current_ids else table for table in tables]
 
@@ -34,6 +36,19 @@ def _rename_task(table: Table, task: str) -> Table:
     stored_ids = {old: task + new.removeprefix(own) for old, new in table.origin.stored_ids.items()}
     origin = replace(table.origin, task=task, stored_ids=stored_ids)
     return replace(rewrite_rows(table, "a log", renamed), origin=origin)
+
+
+def _with_task_in_categories(table: Table) -> Table:
+    """Names a log's own categories TASK/CATEGORY, so that no task can hide in another's."""
+    task = table.origin.task
+    if task is None or all(record.get("category") == task for record in table.records()):
+        return table
+
+    def renamed(record: Record) -> list[Record]:
+        category = record.get("category")
+        return [record if category == task else record | {"category": f"{task}/{category}"}]
+
+    return rewrite_rows(table, "a log", renamed)
 
 
 def _with_current_ids(table: Table, current_ids: dict[str, str]) -> Table:

@@ -55,8 +55,9 @@ def score_votes(
 
     if rows["model"].n_unique() == 1:
         raise InputError(
-            f"every score is of {quoted(rows['model'][0])}; add another model's or, for two "
-            "set-ups of one, name each file's model, as in old=FILE new=FILE"
+            f"every score is of {quoted(rows['model'][0])}, and scores are compared only among "
+            "the files that are given together; add another model's or, for two set-ups of one, "
+            "name each file's model, as in old=FILE new=FILE"
         )
     _refuse_lone_criteria(rows)
     is_alone = pl.col("model").n_unique().over(group) == 1
@@ -101,6 +102,9 @@ def score_votes(
         # A row with no score may not know its scorer. Its votes abstain anyway.
         fits = (rows["mechanical"] != 0) | rows["score"].is_null()
         votes = votes.with_columns(mechanical=(fits[first] & fits[second]).cast(pl.Float64))
+    if rows["mechanical_assumed"].sum():
+        assumed = side("mechanical_assumed", first) + side("mechanical_assumed", second)
+        votes = votes.with_columns(mechanical_assumed=(assumed > 0).cast(pl.Float64))
     which = "better" if codes.any_is_lower else "higher"
     log.info("The %s score wins: that makes %s", which, counted(len(votes), "comparison"))
     return votes, unusable | unread

@@ -25,7 +25,7 @@ log = logging.getLogger("evenhand")
 # Scores are compared only where these agree.
 GROUP = ("prompt_id", "judge", "category", "criterion")
 # Flags on a score, each false by default.
-MARKS = ("grader_failed", "mechanical")
+MARKS = ("grader_failed", "mechanical", "mechanical_assumed")
 # A digest of the row's prompt, where it has the text as well as an id.
 PROMPT_DIGEST = "#prompt"
 # Columns that, in a long-format table, say which metric or data set a score belongs to.

@@ -78,6 +78,8 @@ def sentences(decision: GateDecision) -> list[str]:
     elif needed:
         more = counted(needed, "more prompt")
         lines.append(f"About {more} would settle it, as {likely_end(decision)} if the rate holds.")
+        if not decision.anytime:
+            lines[-1] += " That figure is without --anytime."
     if needed and _looks_equal(decision):
         lines.append(
             "The two models look about equal, and an equal model is not meant to pass this bar. "

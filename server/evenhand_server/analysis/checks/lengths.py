@@ -13,6 +13,7 @@ from evenhand_server.analysis.checks.declare import cross_check
 from evenhand_server.analysis.checks.readings import Readings
 from evenhand_server.analysis.checks.view import View
 from evenhand_server.analysis.controls import control_columns
+from evenhand_server.stats.model import controls
 from evenhand_server.stats.panel.subsets import own_slopes
 from evenhand_server.stats.solve.fit import Fitted
 
@@ -20,6 +21,8 @@ from evenhand_server.stats.solve.fit import Fitted
 TIGHT_CAP = 2
 # Past this ratio of lengths, one answer is probably broken, so length excuses less and less.
 LARGEST_FAIR_RATIO = 3
+# The gap over which the bonus for being longer builds up, as a share of the typical gap.
+STEP_WIDTH = 0.25
 
 _LIKE_LENGTHS = (
     "the result depends on how length is adjusted for, so read the candidate's longest and "
@@ -81,6 +84,22 @@ def length_ratio(view: View) -> Iterator[Readings]:
 
 
 @cross_check(
+    "longer by any amount",
+    Code.LENGTH_SHAPE,
+    phrase="with a bonus for the longer answer, however small the gap, also removed",
+    remedy=_LIKE_LENGTHS,
+)
+def longer_by_any_amount(view: View) -> Iterator[Readings]:
+    """For a judge whose taste for length levels off, which every smooth shape underrates."""
+    if _controls_length(view) and (typical_gap := view.data.length_scale("capped")):
+        step = _delta(view).div(STEP_WIDTH * typical_gap).tanh_()
+        fitted = view.refit(columns=torch.cat([view.columns, step[None]]))
+        # If one model is nearly always the longer, the step is hard to tell from its merit.
+        yield (found := replace(view.readings_of(fitted), share=0.0))
+        yield from _with_own_slopes(view, fitted, found, step)
+
+
+@cross_check(
     "own taste for length",
     Code.LENGTH_SHAPE,
     phrase="with length bias measured on each model's own votes",
@@ -104,7 +123,31 @@ def style(view: View) -> Iterator[Readings]:
         columns = view.data.zero_mechanical(control_columns(view.data, ["style"])[1])
         if columns.any():
             # Good layout is partly merit, so only a clear fall counts against a model.
-            yield replace(view.refitted(columns=torch.cat([view.columns, columns])), share=0.0)
+            yield _with_more_controls(view, columns)
+
+
+@cross_check(
+    "scorer as a judge",
+    Code.UNKNOWN_SCORER,
+    phrase="if the scorer favours long answers, as a judge would",
+    remedy="if the scorer is plain code that asks no model, use --allow UNKNOWN_SCORER",
+)
+def scorer_as_a_judge(view: View) -> Iterator[Readings]:
+    data = view.data
+    is_removed = data.is_mechanical and "length" in view.terms
+    if {"mechanical_assumed", "length_a"} <= data.columns.keys() and not is_removed:
+        delta = (data.columns["length_a"] - data.columns["length_b"]).mul_(
+            data.columns["mechanical_assumed"]
+        )
+        if delta.any():
+            median = controls.median_length(data.votes, delta)
+            column = controls.capped_length(delta, data.shorter_length(), median)
+            yield _with_more_controls(view, column[None])
+
+
+def _with_more_controls(view: View, columns: Tensor) -> Readings:
+    """The readings with these columns beside the fit's own. Only a clear fall blocks a pass."""
+    return replace(view.refitted(columns=torch.cat([view.columns, columns])), share=0.0)
 
 
 def _controls_length(view: View) -> bool:
