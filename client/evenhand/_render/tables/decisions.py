@@ -99,10 +99,10 @@ def sentences(decision: GateDecision) -> list[str]:
 
 
 def _looks_equal(decision: GateDecision) -> bool:
-    """Whether the bar is 50%, and a narrow interval has it near its middle."""
+    """Whether the bar is 50%, and the estimate is within two points of it and fairly sure."""
     rate = decision.vs_baseline
-    width = rate.high - rate.low
-    return decision.at_least == 0.5 and width < 0.15 and abs(rate.estimate - 0.5) < width / 5
+    is_narrow = rate.high - rate.low < 0.15
+    return decision.at_least == 0.5 and is_narrow and abs(rate.estimate - 0.5) < 0.02
 
 
 def _waivers(decision: GateDecision) -> Iterator[tuple[Waiver, str]]:
