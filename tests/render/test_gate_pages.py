@@ -85,10 +85,10 @@ def test_what_length_gave_is_measured_in_the_votes_between_the_two():
 
 
 def test_an_equal_model_is_called_equal_and_no_cross_check_is_blamed(gate):
-    page, _ = gate(duel(4, 0.5, 2000), *NEW, "--no-by-category")
+    page, _ = gate(duel(0, 0.5, 2000), *NEW, "--no-by-category")
     assert "The two models look about equal" in said(page)
-    assert "they do not decide anything" in said(page)
-    assert "LENGTH_SHAPE" not in said(page)
+    assert "they do not decide anything" in page.inner_text("body")
+    assert "LENGTH_SHAPE" not in page.inner_text("body")
 
 
 def test_an_inconclusive_gate_says_how_more_prompts_would_end_it(gate):
