@@ -34,6 +34,7 @@ def arbitrated(frame):
         ("gpt-j", "gpt-4o", "old", False),
         ("ollama/ours", "llama3", "old", False),
         ("new", "claude-3", "claude-2", False),
+        ("1", "1", "0", False),
     ],
 )
 def test_a_lone_judge_whose_name_shows_the_candidates_family_cannot_pass_it(

@@ -64,5 +64,7 @@ def families_by_name(task: FitTask, data: Dataset) -> Iterator[Family]:
 
 def _families(name: str) -> set[str]:
     """The vendors that a name shows, or else the name itself: a model is its own kin."""
+    if name.isdecimal():  # Judge 1 and model 1 only have the same place in their lists.
+        return set()
     folded = name.casefold()
     return {each.pattern for each in _PATTERNS if each.search(folded)} or {name_key(name)}
