@@ -30,7 +30,7 @@ def thin_categories(card, _):
 
 def many_models_with_a_baseline(card, _):
     ours, plain = gated(arrays(0, MILLION, 4000, 1)), fitting(arrays(0, MILLION, MODELS, 1))
-    against(card, "1M votes, 4,000 models, a baseline", ours, plain, "plain", 95, rounds=1)
+    against(card, "1M votes, 4,000 models, a baseline", ours, plain, "plain", 95, rounds=3)
 
 
 PARTS = (thin_board, thin_categories, many_models_with_a_baseline)
