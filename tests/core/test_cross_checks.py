@@ -12,6 +12,7 @@ import evenhand as eh
 from tests.support import gate_cases as cases
 from tests.support import reference
 from tests.support.command import command
+from tests.support.simulation import sigmoid
 
 # An equal model passes one time in forty by chance. `benchmarks.default_gate` measures the rates.
 SEEDS = range(2)
@@ -208,6 +209,29 @@ def test_a_wordy_equal_does_not_pass_on_a_taste_for_length_that_levels_off():
     assert decision.vs_baseline.low > 0.5
     assert [check.name for check in decision.checks if not check.holds] == ["longer by any amount"]
     assert list(decision.blocked_by) == ["LENGTH_SHAPE"]
+
+
+@pytest.mark.parametrize("width", [0.05, 0.15, 0.35])
+def test_a_taste_for_length_that_levels_off_leaves_no_bias_in_its_cross_check(width):
+    votes = cases.a_judge_whose_taste_levels_off(0, 2000)
+    # Each outcome is the judge's exact chance, so any lead that is left is bias and not luck.
+    votes["outcome"] = sigmoid(np.tanh(np.log(votes.length_a / votes.length_b) / width))
+    checks = {each.name: each.vs_baseline.estimate for each in cases.decide(votes).checks}
+    assert checks["linear length"] > 0.55
+    assert checks["longer by any amount"] == pytest.approx(0.5, abs=0.003)
+
+
+@pytest.mark.parametrize(
+    ("case", "prompts", "code"),
+    [
+        (cases.a_judge_whose_taste_levels_off, 150, "LENGTH_SHAPE"),
+        (cases.a_judge_that_likes_bold_text, 300, "STYLE"),
+    ],
+)
+def test_a_bias_too_small_to_prove_still_passes_no_equal_model(case, prompts, code):
+    decisions = [cases.decide(case(seed, prompts)) for seed in range(40)]
+    assert sum(each.passed for each in decisions) <= 2
+    assert sum(each.blocked_by == [code] for each in decisions) >= 5
 
 
 def test_the_forecast_for_a_second_look_is_what_an_anytime_gate_forecasts():

@@ -90,6 +90,14 @@ def a_judge_whose_taste_levels_off(seed, prompts):
     return both_orders(random, np.tanh(np.log(own / other) / 0.15), own, other)
 
 
+def a_judge_that_likes_bold_text(seed, prompts):
+    random = np.random.default_rng([seed, 1])
+    own, other = random.poisson(4, prompts), random.poisson(1.5, prompts)
+    table = pairs(seed, prompts, 0.5, extra=0.4 * (own - other) / np.maximum(own + other, 1))
+    unused = dict.fromkeys(["headers_a", "headers_b", "lists_a", "lists_b"], 0)
+    return table.assign(bold_a=np.r_[own, other], bold_b=np.r_[other, own], **unused)
+
+
 def _score_table(new, old, **more):
     prompts = len(new)
     table = {"prompt_id": np.tile(np.arange(prompts), 2), "score": np.concatenate([new, old])}
@@ -246,6 +254,7 @@ NO_BETTER = [
     answers_that_loop,
     a_judge_that_goes_by_the_ratio,
     a_judge_whose_taste_levels_off,
+    a_judge_that_likes_bold_text,
     wrong_answers_are_short,
     rare_disasters,
     failed_rows_left_out,

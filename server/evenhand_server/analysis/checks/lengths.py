@@ -21,8 +21,8 @@ from evenhand_server.stats.solve.fit import Fitted
 TIGHT_CAP = 2
 # Past this ratio of lengths, one answer is probably broken, so length excuses less and less.
 LARGEST_FAIR_RATIO = 3
-# The gap over which the bonus for being longer builds up, as a share of the typical gap.
-STEP_WIDTH = 0.25
+# The gaps over which a bonus for being longer may build up, as shares of the typical gap.
+STEP_WIDTHS = (0.25, 1.0)
 
 _LIKE_LENGTHS = (
     "the result depends on how length is adjusted for, so read the candidate's longest and "
@@ -91,12 +91,17 @@ def length_ratio(view: View) -> Iterator[Readings]:
 )
 def longer_by_any_amount(view: View) -> Iterator[Readings]:
     """For a judge whose taste for length levels off, which every smooth shape underrates."""
-    if _controls_length(view) and (typical_gap := view.data.length_scale("capped")):
-        step = _delta(view).div(STEP_WIDTH * typical_gap).tanh_()
-        fitted = view.refit(columns=torch.cat([view.columns, step[None]]))
-        # If one model is nearly always the longer, the step is hard to tell from its merit.
-        yield (found := replace(view.readings_of(fitted), share=0.0))
-        yield from _with_own_slopes(view, fitted, found, step)
+    if not _controls_length(view):
+        return
+    gap = _delta(view)
+    if (shorter := view.data.shorter_length()) is not None:
+        gap = gap.abs().div_(shorter.add_(1)).log1p_().copysign_(gap)
+    if typical_gap := controls.median_length(view.data.votes, gap):
+        steps = [gap.div(width * typical_gap).tanh_()[None] for width in STEP_WIDTHS]
+        fitted = view.refit(columns=torch.cat([view.columns, *steps]))
+        found = view.readings_of(fitted)
+        yield _weak_unless_lower(found)
+        yield from _with_own_slopes(view, fitted, found, steps[0][0])
 
 
 @cross_check(
@@ -122,7 +127,6 @@ def style(view: View) -> Iterator[Readings]:
     if has_counts and "length" in view.terms and STYLES[0] not in view.terms:
         columns = view.data.zero_mechanical(control_columns(view.data, ["style"])[1])
         if columns.any():
-            # Good layout is partly merit, so only a clear fall counts against a model.
             yield _with_more_controls(view, columns)
 
 
@@ -146,8 +150,17 @@ def scorer_as_a_judge(view: View) -> Iterator[Readings]:
 
 
 def _with_more_controls(view: View, columns: Tensor) -> Readings:
-    """The readings with these columns beside the fit's own. Only a clear fall blocks a pass."""
-    return replace(view.refitted(columns=torch.cat([view.columns, columns])), share=0.0)
+    """The readings with these columns beside the fit's own. Only a fall blocks a pass."""
+    return _weak_unless_lower(view.refitted(columns=torch.cat([view.columns, columns])))
+
+
+def _weak_unless_lower(found: Readings) -> Readings:
+    """Readings with added controls, which must clear the bar if they lower the model's lead.
+
+    A control can be hard to tell from a model's merit, as when its answers are always the shorter.
+    That widens the interval, but it raises no doubt unless the lead falls.
+    """
+    return replace(found, share=0.0, leniency=0.0)
 
 
 def _controls_length(view: View) -> bool:
