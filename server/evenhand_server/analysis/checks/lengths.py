@@ -97,11 +97,14 @@ def longer_by_any_amount(view: View) -> Iterator[Readings]:
     if (shorter := view.data.shorter_length()) is not None:
         gap = gap.abs().div_(shorter.add_(1)).log1p_().copysign_(gap)
     if typical_gap := controls.median_length(view.data.votes, gap):
-        steps = [gap.div(width * typical_gap).tanh_()[None] for width in STEP_WIDTHS]
-        fitted = view.refit(columns=torch.cat([view.columns, *steps]))
+        columns = torch.cat([view.columns, gap.expand(len(STEP_WIDTHS), -1)])
+        steps = columns[len(view.columns) :]
+        for step, width in zip(steps, STEP_WIDTHS, strict=True):
+            step.div_(width * typical_gap).tanh_()
+        fitted = view.refit(columns=columns)
         found = view.readings_of(fitted)
         yield _weak_unless_lower(found)
-        yield from _with_own_slopes(view, fitted, found, steps[0][0])
+        yield from _with_own_slopes(view, fitted, found, steps[0])
 
 
 @cross_check(
