@@ -58,8 +58,8 @@ lowest: .venv-lowest/pyvenv.cfg redis .venv-lowest/.ready
 .venv-lowest/.ready: pyproject.toml constraints.txt scripts/lowest.py .venv-lowest/pyvenv.cfg
 	.venv-lowest/bin/python scripts/lowest.py > .venv-lowest/pins.txt
 	.venv-lowest/bin/pip install -q -c constraints.txt -r .venv-lowest/pins.txt -e '.[worker,judge,forward]' \
-	  hypothesis junitparser openpyxl pandas playwright psutil pyarrow pytest pytest-timeout pyyaml \
-	  scipy statsmodels trustme
+	  huggingface-hub hypothesis junitparser openpyxl pandas playwright psutil pyarrow pytest pytest-timeout pyyaml \
+	  scipy statsmodels tokenizers trustme
 	touch $@
 
 # The peers are no dependencies of Evenhand, and arena-rank's pins need an environment of their own.
