@@ -234,6 +234,13 @@ def test_a_bias_too_small_to_prove_still_passes_no_equal_model(case, prompts, co
     assert sum(each.blocked_by == [code] for each in decisions) >= 5
 
 
+@pytest.mark.parametrize("seed", [19, 34, 36])
+def test_other_models_votes_do_not_hide_a_taste_for_formatting(seed):
+    # With these seeds, the style effect of all the votes together leaves "new" clearly ahead.
+    decision = cases.decide(cases.among_many(cases.a_judge_that_likes_bold_text, seed, 500))
+    assert list(decision.blocked_by) == ["STYLE"]
+
+
 def test_the_forecast_for_a_second_look_is_what_an_anytime_gate_forecasts():
     votes = cases.like_lengths(1, 60)
     again = cases.decide(votes, anytime=True).prompts_needed

@@ -130,7 +130,7 @@ def style(view: View) -> Iterator[Readings]:
     if has_counts and "length" in view.terms and STYLES[0] not in view.terms:
         columns = view.data.zero_mechanical(control_columns(view.data, ["style"])[1])
         if columns.any():
-            yield _with_more_controls(view, columns)
+            yield from _with_more_controls(view, columns)
 
 
 @cross_check(
@@ -149,12 +149,17 @@ def scorer_as_a_judge(view: View) -> Iterator[Readings]:
         if delta.any():
             median = controls.median_length(data.votes, delta)
             column = controls.capped_length(delta, data.shorter_length(), median)
-            yield _with_more_controls(view, column[None])
+            yield from _with_more_controls(view, column[None])
 
 
-def _with_more_controls(view: View, columns: Tensor) -> Readings:
+def _with_more_controls(view: View, columns: Tensor) -> Iterator[Readings]:
     """The readings with these columns beside the fit's own. Only a fall blocks a pass."""
-    return _weak_unless_lower(view.refitted(columns=torch.cat([view.columns, columns])))
+    fitted = view.refit(columns=torch.cat([view.columns, columns]))
+    found = view.readings_of(fitted)
+    yield _weak_unless_lower(found)
+    by_judge = fitted.parameters[fitted.design.num_models :].view(fitted.design.num_sections, -1)
+    joint_effect = by_judge[:, len(view.columns) :].mean(0) @ columns
+    yield from map(_weak_unless_lower, _with_own_slopes(view, fitted, found, joint_effect))
 
 
 def _weak_unless_lower(found: Readings) -> Readings:
@@ -194,9 +199,9 @@ def _with_length(view: View, column: Tensor) -> Iterator[Readings]:
 def _with_own_slopes(
     view: View, fitted: Fitted, found: Readings, column: Tensor
 ) -> Iterator[Readings]:
-    """The readings `found` in a fit, once each model has a length coefficient of its own.
+    """The readings `found` in a fit, once each model has its own coefficient for `column`.
 
-    Other models' votes, perhaps on other kinds of prompts, may show a weaker taste for length.
+    Other models' votes, perhaps on other kinds of prompts, may show a weaker bias.
     """
     if fitted.rated.sum() > 2:
         shift, widening = own_slopes(fitted, fitted.in_design_order(column))
