@@ -55,7 +55,7 @@ lowest: .venv-lowest/pyvenv.cfg redis .venv-lowest/.ready
 	.venv-lowest/bin/pytest -q --timeout 240 tests/serve tests/boards tests/gateway/test_boards.py \
 	  tests/cli tests/judges tests/files tests/forward
 
-.venv-lowest/.ready: pyproject.toml constraints.txt scripts/lowest.py .venv-lowest/pyvenv.cfg
+.venv-lowest/.ready: Makefile pyproject.toml constraints.txt scripts/lowest.py .venv-lowest/pyvenv.cfg
 	.venv-lowest/bin/python scripts/lowest.py > .venv-lowest/pins.txt
 	.venv-lowest/bin/pip install -q -c constraints.txt -r .venv-lowest/pins.txt -e '.[worker,judge,forward]' \
 	  huggingface-hub hypothesis junitparser openpyxl pandas playwright psutil pyarrow pytest pytest-timeout pyyaml \
