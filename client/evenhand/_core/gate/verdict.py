@@ -81,10 +81,12 @@ def judge(
     verdict = _by_interval(match, rate, bar, anytime)
     found = list(objections(match))
     choice = _Choice(_best_of(match, rate, bar, named), takes_best)
+    verdict.checks = unwidened = cross_checks(match, bar, anytime)
     if choice.best_of > 1:
         verdict, selection = _as_best_of_many(match, verdict, bar, allowed, anytime, choice)
         found += selection
-    verdict.checks = _checks_as_best_of_many(match, bar, allowed, anytime, choice)
+        widened_checks = cross_checks(match, bar, anytime, choice.best_of)
+        verdict.checks = _checks_as_best_of_many(unwidened, widened_checks, allowed, choice)
     if verdict.side == FAIL:
         found = _doubts_of_a_fail(match, found, verdict.checks, bar)
     else:
@@ -93,7 +95,7 @@ def judge(
         failed = [each for each in verdict.checks if not each.outcome.holds]
         found += [each.objection() for each in sorted(failed, key=_lower_bound)]
     if Code.BEST_OF_MANY in allowed:  # What it overrode is recorded, but nothing is shown widened.
-        verdict.checks = cross_checks(match, bar, anytime)
+        verdict.checks = unwidened
     for objection in dict.fromkeys(found):
         (verdict.waived if objection.code in allowed else verdict.standing).append(objection)
     return verdict
@@ -177,7 +179,10 @@ def _as_best_of_many(
 
 
 def _checks_as_best_of_many(
-    match: Match, bar: float, allowed: frozenset[str], anytime: bool, choice: _Choice
+    unwidened: list[Checked],
+    widened_checks: list[Checked],
+    allowed: frozenset[str],
+    choice: _Choice,
 ) -> list[Checked]:
     """The cross-checks, widened for the choice. One that held until then gets that choice's code.
 
@@ -187,9 +192,7 @@ def _checks_as_best_of_many(
     best_of = choice.best_of
     remedy = f"its interval is widened for the best of {best_of} models, so {choice.remedy}"
     checks = []
-    for alone, picked in zip(
-        cross_checks(match, bar, anytime), cross_checks(match, bar, anytime, best_of), strict=True
-    ):
+    for alone, picked in zip(unwidened, widened_checks, strict=True):
         is_luck = alone.outcome.holds and not picked.outcome.holds
         # To waive a cross-check is to waive it at any level.
         if is_luck and picked.outcome.code not in allowed:

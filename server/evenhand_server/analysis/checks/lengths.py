@@ -71,9 +71,8 @@ def tightly_capped_length(view: View) -> Iterator[Readings]:
     remedy=_LIKE_LENGTHS,
 )
 def length_ratio(view: View) -> Iterator[Readings]:
-    if _controls_length(view) and (shorter := view.data.shorter_length()) is not None:
+    if _controls_length(view) and (ratio := _longer_over_shorter(view)) is not None:
         delta = _delta(view)
-        ratio = delta.abs().div_(shorter.add_(1)).add_(1)
         fading = (math.log(LARGEST_FAIR_RATIO) * LARGEST_FAIR_RATIO) / ratio
         log_ratio = ratio.log_()
         # The two curves cross at the largest fair ratio.
@@ -94,8 +93,8 @@ def longer_by_any_amount(view: View) -> Iterator[Readings]:
     if not _controls_length(view):
         return
     gap = _delta(view)
-    if (shorter := view.data.shorter_length()) is not None:
-        gap = gap.abs().div_(shorter.add_(1)).log1p_().copysign_(gap)
+    if (ratio := _longer_over_shorter(view)) is not None:
+        gap = ratio.log_().copysign_(gap)
     if typical_gap := controls.median_length(view.data.votes, gap):
         columns = torch.cat([view.columns, gap.expand(len(STEP_WIDTHS), -1)])
         steps = columns[len(view.columns) :]
@@ -179,6 +178,16 @@ def _delta(view: View) -> Tensor:
     delta = view.data.length_difference
     assert delta is not None, "length is a control"
     return delta
+
+
+def _longer_over_shorter(view: View) -> Tensor | None:
+    """The ratio of each vote's two lengths, as a new tensor, if they are known.
+
+    1 is added to both, so that a blank answer has a ratio too.
+    """
+    if (shorter := view.data.shorter_length()) is None:
+        return None
+    return _delta(view).abs().div_(shorter.add_(1)).add_(1)
 
 
 def _with_length(view: View, column: Tensor) -> Iterator[Readings]:
