@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import psycopg
 
-from tests.support.cluster import Process, free_port
+from tests.support.cluster import Process, eventually, free_port
 from tests.support.tools import tool
 
 PASSWORD = "s3cret-postgres-password"
@@ -73,7 +73,7 @@ class Postgres(Process):
     def frozen(self):
         """All of its processes, so that the connections that are open go silent too."""
         with super().frozen():
-            children = psutil.Process(self.process.pid).children()
+            children = self._children_once_stopped()
             try:
                 _signal(children, signal.SIGSTOP)
                 yield
@@ -83,10 +83,16 @@ class Postgres(Process):
     def kill(self):
         """All of its processes at once, as a power cut would."""
         self.process.send_signal(signal.SIGSTOP)
-        children = psutil.Process(self.process.pid).children()
+        children = self._children_once_stopped()
         _signal(children, signal.SIGKILL)
         self.stop()
         psutil.wait_procs(children, timeout=2)
+
+    def _children_once_stopped(self):
+        """A signal takes a moment to land, and a backend started in that moment would be missed."""
+        server = psutil.Process(self.process.pid)
+        eventually(lambda: server.status() == psutil.STATUS_STOPPED)
+        return server.children()
 
 
 def _signal(processes, number):
