@@ -1,6 +1,7 @@
 """Fixtures import lazily, so that the GPU tests need no browser or database driver."""
 
 import os
+import signal
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,6 +11,8 @@ import pytest
 from tests.support import ROOT
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# A shell starts a background job with Ctrl-C ignored, and some tests press it.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 if sys.platform == "linux":  # On macOS, the system's libraries may crash in a fork.
     os.environ.setdefault("EVENHAND_TEST_FORKS", "1")
 if find_spec("hypothesis"):
